@@ -1,0 +1,215 @@
+//! What to run, and what came of it.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{self, Stdio};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use crate::watch::{self, Bounds};
+use crate::{Cancel, Error};
+
+/// A program, its arguments, its whole environment, and its bounds.
+#[derive(Clone)]
+#[must_use]
+pub struct Command {
+    program: PathBuf,
+    args: Vec<OsString>,
+    env: BTreeMap<OsString, OsString>,
+    folder: Option<PathBuf>,
+    stdin: Vec<u8>,
+    timeout: Option<Duration>,
+    grace: Duration,
+    cancel: Option<Cancel>,
+    caps: (usize, usize),
+}
+
+/// One of a child's two outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stream {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+/// How a child ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It exited with this code.
+    Exited(u8),
+    /// This signal, which we did not send, killed it.
+    Signalled(u8),
+    /// We ended it at its timeout.
+    TimedOut,
+    /// We ended it because its [`Cancel`] was raised.
+    Cancelled,
+}
+
+/// The first bytes of a stream.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Captured {
+    /// What was kept.
+    pub bytes: Vec<u8>,
+    /// Whether more came than was kept.
+    pub truncated: bool,
+}
+
+/// How a child ended, and what it printed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Output {
+    /// How it ended.
+    pub ending: Ending,
+    /// Its standard output.
+    pub stdout: Captured,
+    /// Its standard error.
+    pub stderr: Captured,
+}
+
+impl Command {
+    /// A command with no arguments, no variables and an empty input. A bare name is looked up in
+    /// the `PATH` that you set, not in the caller's.
+    pub fn new(program: impl Into<PathBuf>) -> Self {
+        Self {
+            program: program.into(),
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            folder: None,
+            stdin: Vec::new(),
+            timeout: None,
+            grace: Duration::from_secs(2),
+            cancel: None,
+            caps: (8 << 20, 64 << 10),
+        }
+    }
+
+    /// Adds arguments.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    /// Sets one variable.
+    pub fn env(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.envs([(name, value)])
+    }
+
+    /// Sets variables.
+    pub fn envs(
+        mut self,
+        vars: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        self.env.extend(vars.into_iter().map(|(k, v)| (k.as_ref().into(), v.as_ref().into())));
+        self
+    }
+
+    /// Sets the child's folder. The default is the caller's.
+    pub fn current_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folder = Some(folder.into());
+        self
+    }
+
+    /// Sets the child's whole input.
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.stdin = bytes.into();
+        self
+    }
+
+    /// Ends the child this long after it started.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Sets the time between `SIGTERM` and `SIGKILL` when we end the child. The default is 2 s.
+    pub fn kill_grace(mut self, grace: Duration) -> Self {
+        self.grace = grace;
+        self
+    }
+
+    /// Ends the child within 50 ms of `cancel` being raised.
+    pub fn cancel_on(mut self, cancel: &Cancel) -> Self {
+        self.cancel = Some(cancel.clone());
+        self
+    }
+
+    /// Sets how many bytes of each stream [`output`](Self::output) keeps.
+    pub fn max_output(mut self, stdout: usize, stderr: usize) -> Self {
+        self.caps = (stdout, stderr);
+        self
+    }
+
+    /// Runs the child to its end, and keeps the first bytes of each stream.
+    ///
+    /// # Errors
+    /// If it could not be started or followed.
+    pub fn output(&self) -> Result<Output, Error> {
+        let (mut stdout, mut stderr) = (Captured::default(), Captured::default());
+        let ending = self.stream(|stream, bytes| {
+            let (kept, cap) = match stream {
+                Stream::Stdout => (&mut stdout, self.caps.0),
+                Stream::Stderr => (&mut stderr, self.caps.1),
+            };
+            let room = bytes.len().min(cap - kept.bytes.len());
+            kept.bytes.extend_from_slice(&bytes[..room]);
+            kept.truncated |= room < bytes.len();
+            Ok(())
+        })?;
+        Ok(Output { ending, stdout, stderr })
+    }
+
+    /// Runs the child to its end, and hands its output to `sink` as it comes.
+    ///
+    /// # Errors
+    /// If it could not be started or followed, or if `sink` failed.
+    pub fn stream(
+        &self,
+        mut sink: impl FnMut(Stream, &[u8]) -> io::Result<()>,
+    ) -> Result<Ending, Error> {
+        if self.cancel.as_ref().is_some_and(Cancel::is_cancelled) {
+            return Ok(Ending::Cancelled);
+        }
+        let child = self.spawn()?;
+        let bounds = Bounds {
+            deadline: self.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            grace: self.grace,
+            cancel: self.cancel.as_ref(),
+        };
+        watch::to_the_end(child, &self.stdin, &bounds, &mut sink)
+    }
+
+    fn spawn(&self) -> Result<process::Child, Error> {
+        let mut command = process::Command::new(&self.program);
+        command.args(&self.args).env_clear().envs(&self.env).process_group(0);
+        command.stdin(if self.stdin.is_empty() { Stdio::null() } else { Stdio::piped() });
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        command.spawn().map_err(|source| {
+            let program = self.program.clone();
+            // A missing folder gives the same errno as a missing program.
+            let folder_exists = self.folder.as_ref().is_none_or(|folder| folder.is_dir());
+            if source.kind() == io::ErrorKind::NotFound && folder_exists {
+                Error::NotFound { program }
+            } else {
+                Error::Spawn { program, source }
+            }
+        })
+    }
+}
+
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Command")
+            .field("program", &self.program)
+            .field("args", &self.args)
+            .field("env", &self.env.keys())
+            .field("timeout", &self.timeout)
+            .finish_non_exhaustive()
+    }
+}

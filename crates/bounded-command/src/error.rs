@@ -1,0 +1,42 @@
+use std::io;
+use std::path::PathBuf;
+
+/// Why a command could not be run or followed. A command that fails is an
+/// [`Ending`](crate::Ending), not an error.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The program does not exist. Nothing ran.
+    #[error("{program:?} was not found; install it, or add its folder to PATH")]
+    NotFound {
+        /// The program, as it was named.
+        program: PathBuf,
+    },
+    /// The program could not be started. Nothing ran.
+    #[error("cannot start {program:?}: {source}")]
+    Spawn {
+        /// The program, as it was named.
+        program: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// The program started, but could not be followed, and was killed.
+    #[error("lost track of a child process: {0}")]
+    Io(#[source] io::Error),
+    /// The output callback failed, and the program was ended.
+    #[error("cannot pass on the output: {0}")]
+    Sink(#[source] io::Error),
+}
+
+impl Error {
+    /// An identifier for programs to match on. Messages may change; codes never do.
+    #[must_use]
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::NotFound { .. } => "program_not_found",
+            Self::Spawn { .. } => "spawn_failed",
+            Self::Io(_) => "child_io",
+            Self::Sink(_) => "output_closed",
+        }
+    }
+}

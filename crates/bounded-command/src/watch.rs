@@ -1,0 +1,163 @@
+//! Follows a started child on the calling thread: feeds it, drains it, and ends its group.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+
+use crate::{Cancel, Ending, Error, Stream};
+
+/// The longest that a timeout, a cancellation or an exit goes unnoticed.
+const TICK: Duration = Duration::from_millis(50);
+/// The most that a pipe can hold. More than this after the exit comes from an escaped descendant.
+const PIPE_CAPACITY: usize = 1 << 20;
+
+type Sink<'a> = dyn FnMut(Stream, &[u8]) -> io::Result<()> + 'a;
+
+pub(crate) struct Bounds<'a> {
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) grace: Duration,
+    pub(crate) cancel: Option<&'a Cancel>,
+}
+
+impl Bounds<'_> {
+    fn passed(&self) -> Option<Ending> {
+        if self.cancel.is_some_and(Cancel::is_cancelled) {
+            return Some(Ending::Cancelled);
+        }
+        self.deadline.filter(|deadline| Instant::now() >= *deadline).map(|_| Ending::TimedOut)
+    }
+}
+
+pub(crate) fn to_the_end(
+    mut child: Child,
+    input: &[u8],
+    bounds: &Bounds<'_>,
+    sink: &mut Sink<'_>,
+) -> Result<Ending, Error> {
+    let group = Pid::from_child(&child);
+    let followed = Pipes::take(&mut child, input)
+        .and_then(|mut pipes| follow(group, &mut pipes, bounds, sink));
+    // The leader is not yet reaped, so the group's number cannot belong to anyone else.
+    let _ = kill_process_group(group, Signal::KILL);
+    let status = child.wait().map_err(Error::Io)?;
+    let own = match status.signal() {
+        Some(signal) => Ending::Signalled(signal as u8),
+        None => Ending::Exited(status.code().unwrap_or(1) as u8),
+    };
+    followed.map_err(Error::Io)?.unwrap_or(Ok(own))
+}
+
+/// Returns once the child has exited, with our reason for ending it if we did.
+fn follow(
+    group: Pid,
+    pipes: &mut Pipes<'_>,
+    bounds: &Bounds<'_>,
+    sink: &mut Sink<'_>,
+) -> io::Result<Option<Result<Ending, Error>>> {
+    let mut refused = None;
+    let mut stopping: Option<(Option<Ending>, Instant)> = None;
+    let mut nap = Duration::from_micros(50);
+    let mut left_after_exit = 2 * PIPE_CAPACITY;
+    loop {
+        let exited = has_exited(group)?;
+        if !exited {
+            // Closed pipes mean that the exit is moments away.
+            pipes.wait(if pipes.outputs.is_empty() { nap } else { TICK })?;
+            nap = if pipes.outputs.is_empty() { TICK.min(nap * 2) } else { nap };
+        }
+        let moved = pipes.pump(&mut |stream, bytes| {
+            if refused.is_none() {
+                refused = sink(stream, bytes).err();
+            }
+        })?;
+        if exited {
+            left_after_exit = left_after_exit.saturating_sub(moved);
+            if moved == 0 || left_after_exit == 0 {
+                let ending = stopping.and_then(|(ending, _)| ending);
+                return Ok(refused.map(|error| Err(Error::Sink(error))).or(ending.map(Ok)));
+            }
+        } else if let Some((_, since)) = stopping {
+            if since.elapsed() >= bounds.grace {
+                let _ = kill_process_group(group, Signal::KILL);
+            }
+        } else if refused.is_some() || bounds.passed().is_some() {
+            let _ = kill_process_group(group, Signal::TERM);
+            stopping = Some((bounds.passed(), Instant::now()));
+        }
+    }
+}
+
+fn has_exited(pid: Pid) -> io::Result<bool> {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    Ok(waitid(WaitId::Pid(pid), options)?.is_some())
+}
+
+/// The child's open pipes, none of which blocks.
+struct Pipes<'a> {
+    input: Option<(File, &'a [u8])>,
+    outputs: Vec<(Stream, File)>,
+    buffer: Vec<u8>,
+}
+
+impl<'a> Pipes<'a> {
+    fn take(child: &mut Child, input: &'a [u8]) -> io::Result<Self> {
+        fn open(pipe: Option<impl Into<OwnedFd>>) -> io::Result<Option<File>> {
+            let Some(pipe) = pipe.map(Into::into) else { return Ok(None) };
+            rustix::io::ioctl_fionbio(&pipe, true)?;
+            Ok(Some(pipe.into()))
+        }
+        let stdout = open(child.stdout.take())?.map(|pipe| (Stream::Stdout, pipe));
+        let stderr = open(child.stderr.take())?.map(|pipe| (Stream::Stderr, pipe));
+        Ok(Self {
+            input: open(child.stdin.take())?.map(|pipe| (pipe, input)),
+            outputs: stdout.into_iter().chain(stderr).collect(),
+            buffer: vec![0; 64 << 10],
+        })
+    }
+
+    fn wait(&self, timeout: Duration) -> io::Result<()> {
+        let reads = self.outputs.iter().map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN));
+        let write = self.input.iter().map(|(pipe, _)| PollFd::new(pipe, PollFlags::OUT));
+        let timeout = Timespec::try_from(timeout).map_err(io::Error::other)?;
+        match poll(&mut reads.chain(write).collect::<Vec<_>>(), Some(&timeout)) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Makes one write and one read of each pipe, and returns how many bytes were read.
+    fn pump(&mut self, sink: &mut dyn FnMut(Stream, &[u8])) -> io::Result<usize> {
+        if let Some((pipe, rest)) = &mut self.input {
+            match pipe.write(rest) {
+                Ok(written) if written < rest.len() => *rest = &rest[written..],
+                Err(error) if is_transient(&error) => {}
+                // A child may stop reading; its ending says whether that was a failure.
+                _ => self.input = None,
+            }
+        }
+        let mut moved = 0;
+        for index in (0..self.outputs.len()).rev() {
+            let (stream, pipe) = &mut self.outputs[index];
+            match pipe.read(&mut self.buffer) {
+                Ok(0) => drop(self.outputs.remove(index)),
+                Ok(read) => {
+                    moved += read;
+                    sink(*stream, &self.buffer[..read]);
+                }
+                Err(error) if is_transient(&error) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(moved)
+    }
+}
+
+fn is_transient(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
+}
