@@ -1,0 +1,17 @@
+//! `cargo bench --bench ratios [-- PREFIX]` prints `NAME<TAB>OURS<TAB>OTHER<TAB>RATIO` for each
+//! ratio whose name starts with `PREFIX`. A ratio above 1 means that we are faster.
+#![allow(
+    clippy::expect_used,
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a failure ends the run"
+)]
+#![allow(clippy::print_stdout, clippy::print_stderr, reason = "this is a program")]
+#![allow(unreachable_pub, dead_code, reason = "each feature uses a part of the harness")]
+
+mod harness;
+
+fn main() {
+    let prefix = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
+    let _bench = harness::Bench::new(prefix);
+}

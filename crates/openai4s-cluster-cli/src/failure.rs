@@ -1,0 +1,56 @@
+//! How the program ends when it cannot do what was asked.
+
+use std::fmt::Display;
+use std::io;
+use std::process::ExitCode;
+
+use crate::print;
+
+/// What a shell reports for a program that wrote to a closed pipe.
+const BROKEN_PIPE: u8 = 141;
+
+/// A stable code, a message with its remedy, and the exit code.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    code: &'static str,
+    message: String,
+    exit: u8,
+}
+
+impl Failure {
+    pub(crate) fn new(code: &'static str, message: impl Display) -> Self {
+        Self { code, message: message.to_string(), exit: 1 }
+    }
+
+    /// Replaces the exit code, which is 1 by default.
+    pub(crate) fn exit(self, exit: u8) -> Self {
+        Self { exit, ..self }
+    }
+
+    /// Our own output could not be written.
+    pub(crate) fn output(error: io::Error) -> Self {
+        let failure = Self::new("output_closed", format!("cannot write the output: {error}"));
+        if error.kind() == io::ErrorKind::BrokenPipe { failure.exit(BROKEN_PIPE) } else { failure }
+    }
+
+    pub(crate) fn report(&self, json: bool) -> ExitCode {
+        if json {
+            print::note(serde_json::json!({ "error": self.code, "message": self.message }));
+        } else if (self.code, self.exit) != ("output_closed", BROKEN_PIPE) {
+            print::note(format_args!("error: {}", self.message));
+        }
+        ExitCode::from(self.exit)
+    }
+}
+
+/// Prints help, the version or a usage error.
+pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
+    let mut options = std::env::args_os().take_while(|arg| arg != "--");
+    if error.use_stderr() && options.any(|arg| arg == "--json") {
+        let text = error.to_string();
+        let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        return Failure::new("usage", cause.trim_end()).exit(2).report(true);
+    }
+    let _ = error.print();
+    ExitCode::from(if error.use_stderr() { 2 } else { 0 })
+}

@@ -1,0 +1,33 @@
+//! The options that every command takes.
+
+use std::path::PathBuf;
+
+use crate::failure::Failure;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Global {
+    /// The data folder [default: $OPENAI4S_DATA_DIR, else ~/.openai4s]
+    #[arg(long, global = true, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The profiles [default: cluster.toml in the data folder]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// Print results as JSON Lines, and a failure as one JSON line on stderr
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+impl Global {
+    pub(crate) fn data_dir(&self) -> Result<PathBuf, Failure> {
+        let named = std::env::var_os("OPENAI4S_DATA_DIR").filter(|name| !name.is_empty());
+        (self.data_dir.clone().or(named.map(PathBuf::from)))
+            .or_else(|| Some(std::env::home_dir()?.join(".openai4s")))
+            .ok_or_else(|| Failure::new("no_data_dir", "there is no home folder; give --data-dir"))
+    }
+
+    /// The folder of the secret, the fence and the journal.
+    pub(crate) fn state_dir(&self) -> Result<PathBuf, Failure> {
+        Ok(self.data_dir()?.join("cluster"))
+    }
+}

@@ -1,0 +1,48 @@
+//! Turns Ctrl-C, SIGTERM and a hang-up into a cancellation, so that clean-up can finish.
+
+use std::sync::{Arc, OnceLock};
+use std::thread;
+
+use openai4s_cluster::bounded_command::Cancel;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::failure::Failure;
+
+#[derive(Debug)]
+pub(crate) struct Interrupt {
+    pub(crate) cancel: Cancel,
+    signal: Arc<OnceLock<u8>>,
+}
+
+impl Interrupt {
+    /// From now on the first signal raises `cancel`, and later ones do nothing.
+    pub(crate) fn catch() -> Result<Self, Failure> {
+        let wanted =
+            [SIGINT, SIGTERM, SIGQUIT].into_iter().chain((!under_nohup()).then_some(SIGHUP));
+        let mut signals = Signals::new(wanted)
+            .map_err(|error| Failure::new("signals", format!("cannot catch signals: {error}")))?;
+        let this = Self { cancel: Cancel::new(), signal: Arc::default() };
+        let (cancel, first) = (this.cancel.clone(), this.signal.clone());
+        thread::spawn(move || {
+            for signal in &mut signals {
+                first.get_or_init(|| signal as u8);
+                cancel.cancel();
+            }
+        });
+        Ok(this)
+    }
+
+    /// 128 plus the signal, if one came.
+    pub(crate) fn exit_code(&self) -> Option<u8> {
+        self.signal.get().map(|signal| 128 + signal)
+    }
+}
+
+/// Whether we inherited an ignored SIGHUP, which catching it would undo.
+fn under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
+}

@@ -1,0 +1,39 @@
+//! The `openai4s-cluster` program: arguments, progress and printing.
+
+mod failure;
+mod global;
+mod interrupt;
+mod print;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::failure::Failure;
+use crate::global::Global;
+
+/// Run a gang of workers on a Slurm cluster, or on this machine
+#[derive(Debug, Parser)]
+#[command(name = "openai4s-cluster", version, max_term_width = 100)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {}
+
+fn dispatch(command: Command, _global: &Global) -> Result<ExitCode, Failure> {
+    match command {}
+}
+
+fn main() -> ExitCode {
+    match Cli::try_parse() {
+        Ok(Cli { global, command }) => {
+            dispatch(command, &global).unwrap_or_else(|failure| failure.report(global.json))
+        }
+        Err(error) => failure::report_usage(&error),
+    }
+}

@@ -1,0 +1,3 @@
+//! The workspace's libraries under one name.
+
+pub use bounded_command;
