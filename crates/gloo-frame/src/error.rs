@@ -1,0 +1,97 @@
+use crate::{Digest, FrameError, GatherError, Operation, Ranks, RecordError, Sides};
+
+/// Why the ranks reached no result. A vote that is lost is a [`Tally`](crate::Tally), not an error.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The transport's rank or world size is out of range.
+    #[error("rank {rank} of {world_size} is out of range; use 1 to 4096 ranks, counted from 0")]
+    InvalidGroup {
+        /// The transport's rank.
+        rank: usize,
+        /// The transport's world size.
+        world_size: usize,
+    },
+    /// This rank's record has no canonical form.
+    #[error(transparent)]
+    Record(#[from] RecordError),
+    /// This rank's vote sequence does not fit the format.
+    #[error("vote sequence {sequence} is too large; use at most 2^63 - 1")]
+    InvalidSequence {
+        /// The sequence that was given.
+        sequence: u64,
+    },
+    /// The compatible mode has no way to send a refusal.
+    #[error("a refusal cannot be sent in the compatible mode; vote no, or use the tagged mode")]
+    NotTagged,
+    /// The transport failed.
+    #[error(transparent)]
+    Gather(#[from] GatherError),
+    /// Other ranks refused their own input. Tagged mode only.
+    #[error("the input was refused on {ranks}; see the error there")]
+    PeerRefused {
+        /// The ranks that refused.
+        ranks: Ranks,
+    },
+    /// The ranks made different calls. Tagged mode only.
+    #[error("the ranks are in different operations: {0}; make the same calls on every rank")]
+    OperationsDisagree(Sides<Operation>),
+    /// The ranks voted on different sequences.
+    #[error("the ranks' vote sequences disagree: {0}; number the votes alike on every rank")]
+    SequencesDisagree(Sides<u64>),
+    /// The ranks gave different digests, or records.
+    #[error("the ranks' digests disagree: {0}; give every rank the same input")]
+    DigestsDisagree(Sides<Digest>),
+    /// What some ranks sent is not a message of this operation and mode.
+    #[error("{ranks} sent a malformed message; make the same calls in the same mode on every rank")]
+    MalformedMessage {
+        /// The ranks that sent one.
+        ranks: Ranks,
+    },
+    /// What a rank sent is not a frame.
+    #[error("rank {rank} sent a malformed frame: {error}; make the same calls on every rank")]
+    MalformedFrame {
+        /// The first rank that sent one.
+        rank: usize,
+        /// What is wrong with it.
+        error: FrameError,
+    },
+    /// There is not one record for each rank.
+    #[error("there are {count} records for {world_size} ranks; give one for each rank")]
+    RecordCount {
+        /// The number of records.
+        count: usize,
+        /// The number of ranks.
+        world_size: usize,
+    },
+    /// A record is not in its rank's place.
+    #[error("record {position} names rank {found}; list each rank's record once, in rank order")]
+    RankOrder {
+        /// The record's place in the list.
+        position: usize,
+        /// The rank that it names.
+        found: usize,
+    },
+}
+
+impl Error {
+    /// An identifier for programs to match on. Messages may change; codes never do.
+    #[must_use]
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::InvalidGroup { .. } => "invalid_group",
+            Self::Record(error) => error.code(),
+            Self::InvalidSequence { .. } => "invalid_sequence",
+            Self::NotTagged => "not_tagged",
+            Self::Gather(error) => error.code(),
+            Self::PeerRefused { .. } => "peer_refused",
+            Self::OperationsDisagree(_) => "operations_disagree",
+            Self::SequencesDisagree(_) => "sequences_disagree",
+            Self::DigestsDisagree(_) => "digests_disagree",
+            Self::MalformedMessage { .. } => "malformed_message",
+            Self::MalformedFrame { .. } => "malformed_frame",
+            Self::RecordCount { .. } => "record_count",
+            Self::RankOrder { .. } => "rank_order",
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The values that a record may hold, and the limits on them.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::RecordError;
+use crate::Capacity;
+
+pub(super) const MAX_DEPTH: usize = 16;
+pub(super) const MAX_VALUES: usize = 4096;
+pub(super) const FLOAT: RecordError =
+    RecordError::UnsupportedType { kind: "a floating-point number" };
+
+/// Not a `serde_json::Value`, whose key order any crate in the build can change with a feature.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Node {
+    Null,
+    Bool(bool),
+    Integer(i64),
+    Text(String),
+    List(Vec<Node>),
+    /// The byte order of UTF-8 is the order of code points.
+    Map(BTreeMap<String, Node>),
+}
+
+/// What a record has used so far.
+pub(super) struct Budget {
+    capacity: usize,
+    values: usize,
+    text_bytes: usize,
+}
+
+impl Budget {
+    pub(super) fn new(capacity: Capacity) -> Self {
+        Self { capacity: capacity.get(), values: 1, text_bytes: 0 }
+    }
+
+    pub(super) fn root(&mut self) -> Place<'_> {
+        Place { budget: self, depth: 0 }
+    }
+}
+
+/// Room for one value, already counted.
+pub(super) struct Place<'a> {
+    budget: &'a mut Budget,
+    depth: usize,
+}
+
+impl<'a> Place<'a> {
+    /// Makes room for one more value inside this one.
+    pub(super) fn child(&mut self) -> Result<Place<'_>, RecordError> {
+        self.reborrow().into_child()
+    }
+
+    pub(super) fn into_child(self) -> Result<Place<'a>, RecordError> {
+        self.budget.values += 1;
+        if self.depth == MAX_DEPTH {
+            Err(RecordError::TooDeep)
+        } else if self.budget.values > MAX_VALUES {
+            Err(RecordError::TooManyValues)
+        } else {
+            Ok(Place { budget: self.budget, depth: self.depth + 1 })
+        }
+    }
+
+    pub(super) fn reborrow(&mut self) -> Place<'_> {
+        Place { budget: self.budget, depth: self.depth }
+    }
+
+    /// Copies a string or a key, if the text so far can still fit.
+    pub(super) fn text(&mut self, text: &str) -> Result<String, RecordError> {
+        self.budget.text_bytes += text.len();
+        if self.budget.text_bytes > self.budget.capacity {
+            return Err(RecordError::TooLarge { capacity: self.budget.capacity });
+        }
+        Ok(text.to_owned())
+    }
+}
+
+pub(super) fn insert(
+    map: &mut BTreeMap<String, Node>,
+    key: String,
+    value: Node,
+) -> Result<(), RecordError> {
+    map.insert(key, value).map_or(Ok(()), |_| Err(RecordError::DuplicateKey))
+}

@@ -1,0 +1,142 @@
+//! An all-gather between the threads of one process.
+
+use std::fmt;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::ranks::all_equal;
+use crate::{AllGather, GatherError, Ranks, Sides};
+
+/// One rank of a group of threads, for testing code that takes an [`AllGather`].
+///
+/// An all-gather fails with `peer_lost` if a rank is dropped, as it is when its thread panics;
+/// with `peer_timeout` if a rank stays away; and with `length_mismatch` if the blocks differ in
+/// length. As on a network, the group is unusable after that.
+pub struct ThreadRank {
+    rank: usize,
+    world_size: usize,
+    timeout: Duration,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// The blocks of the round under way, by rank.
+    blocks: Vec<Option<Vec<u8>>>,
+    arrived: usize,
+    rounds: u64,
+    /// The last whole round. The next cannot replace it until every rank has read it and is back.
+    result: Vec<u8>,
+    failure: Option<Failure>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+enum Failure {
+    #[error("rank {0} left the group; see the error there")]
+    Lost(usize),
+    #[error("{0} did not take part in time; make the same calls on every rank")]
+    Silent(Ranks),
+    #[error("the blocks differ in length: {0}; make the same calls on every rank")]
+    Lengths(Sides<usize>),
+}
+
+impl From<Failure> for GatherError {
+    fn from(failure: Failure) -> Self {
+        let (code, ranks) = match &failure {
+            Failure::Lost(rank) => ("peer_lost", vec![*rank]),
+            Failure::Silent(ranks) => ("peer_timeout", ranks.as_slice().to_vec()),
+            Failure::Lengths(_) => ("length_mismatch", Vec::new()),
+        };
+        Self::new(code, failure).blaming(ranks)
+    }
+}
+
+impl ThreadRank {
+    /// Makes the ranks of a new group, in order. `timeout` bounds each all-gather.
+    #[must_use]
+    pub fn group(world_size: usize, timeout: Duration) -> Vec<Self> {
+        let shared = Arc::new(Shared::default());
+        shared.lock().blocks.resize(world_size, None);
+        (0..world_size)
+            .map(|rank| Self { rank, world_size, timeout, shared: Arc::clone(&shared) })
+            .collect()
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn finish_round(&mut self) {
+        if let Err(sides) = all_equal(self.blocks.iter().flatten().map(Vec::len)) {
+            self.failure = Some(Failure::Lengths(sides));
+            return;
+        }
+        self.result.clear();
+        self.result.extend(self.blocks.iter_mut().filter_map(Option::take).flatten());
+        self.arrived = 0;
+        self.rounds += 1;
+    }
+}
+
+impl AllGather for ThreadRank {
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn world_size(&self) -> usize {
+        self.world_size
+    }
+
+    fn all_gather(&mut self, block: &[u8], gathered: &mut [u8]) -> Result<(), GatherError> {
+        if block.len().checked_mul(self.world_size) != Some(gathered.len()) {
+            let message = "the buffer has the wrong length; make room for one block for each rank";
+            return Err(GatherError::new("invalid_buffer", message));
+        }
+        let mut state = self.shared.lock();
+        let round = state.rounds;
+        if state.failure.is_none() {
+            state.blocks[self.rank] = Some(block.to_vec());
+            state.arrived += 1;
+            if state.arrived == self.world_size {
+                state.finish_round();
+                self.shared.changed.notify_all();
+            }
+        }
+        let waiting = |state: &mut State| state.rounds == round && state.failure.is_none();
+        let (mut state, _) = (self.shared.changed.wait_timeout_while(state, self.timeout, waiting))
+            .unwrap_or_else(PoisonError::into_inner);
+        if state.rounds != round {
+            gathered.copy_from_slice(&state.result);
+            return Ok(());
+        }
+        let absent = (0..self.world_size).filter(|&rank| state.blocks[rank].is_none()).collect();
+        let failure = state.failure.get_or_insert(Failure::Silent(absent)).clone();
+        self.shared.changed.notify_all();
+        Err(failure.into())
+    }
+}
+
+impl Drop for ThreadRank {
+    fn drop(&mut self) {
+        self.shared.lock().failure.get_or_insert(Failure::Lost(self.rank));
+        self.shared.changed.notify_all();
+    }
+}
+
+impl fmt::Debug for ThreadRank {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("ThreadRank").field("rank", &self.rank))
+            .field("world_size", &self.world_size)
+            .finish_non_exhaustive()
+    }
+}
