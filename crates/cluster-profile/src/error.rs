@@ -1,0 +1,156 @@
+use std::num::NonZeroU32;
+use std::time::Duration;
+use std::{fmt, io};
+
+/// A place in a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Location {
+    /// The file's path, or the name given to [`Config::parse`](crate::Config::parse).
+    pub file: String,
+    /// The line, counted from one.
+    pub line: usize,
+    /// The key, such as `profiles.gpu.cpus`, safe to print. A syntax error may have none.
+    pub key: Option<String>,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)?;
+        self.key.iter().try_for_each(|key| write!(f, ": {key}"))
+    }
+}
+
+/// Why a `cluster.toml` cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// Something is at the path, but it cannot be read.
+    #[error("cannot read {file}: {source}; check the path and its permissions")]
+    Unreadable {
+        /// The file's path.
+        file: String,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// The file is over 4 MiB.
+    #[error("{file} is larger than 4 MiB; check that it is the right file")]
+    TooLarge {
+        /// The file's path or name.
+        file: String,
+    },
+    /// The file is not UTF-8, or not TOML.
+    #[error("{at}: {problem}")]
+    Syntax {
+        /// Where reading stopped.
+        at: Location,
+        /// What is wrong, and the remedy.
+        problem: String,
+    },
+    /// A key is not in the schema, or is in the wrong table.
+    #[error("{at}: unknown key; {hint}")]
+    UnknownKey {
+        /// The key.
+        at: Location,
+        /// The nearest key, the table that the key belongs in, or the keys to choose from.
+        hint: String,
+    },
+    /// A value has the wrong type, is out of range, or contradicts another.
+    #[error("{at}: {problem}")]
+    InvalidValue {
+        /// The value's key.
+        at: Location,
+        /// What the value must be.
+        problem: String,
+    },
+}
+
+impl ConfigError {
+    /// An identifier for programs to match on. Messages may change; codes never do.
+    #[must_use]
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Unreadable { .. } => "config_unreadable",
+            Self::TooLarge { .. } => "config_too_large",
+            Self::Syntax { .. } => "config_syntax",
+            Self::UnknownKey { .. } => "config_unknown_key",
+            Self::InvalidValue { .. } => "config_invalid_value",
+        }
+    }
+
+    /// Where the fault is, unless it concerns the whole file.
+    #[must_use]
+    pub fn location(&self) -> Option<&Location> {
+        match self {
+            Self::Unreadable { .. } | Self::TooLarge { .. } => None,
+            Self::Syntax { at, .. }
+            | Self::UnknownKey { at, .. }
+            | Self::InvalidValue { at, .. } => Some(at),
+        }
+    }
+}
+
+/// Why the configuration has nothing for what a user asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RequestError {
+    /// No profile has this name.
+    #[error("unknown profile {name:?}; {hint}")]
+    UnknownProfile {
+        /// The name that was asked for.
+        name: String,
+        /// The nearest profile, and those to choose from.
+        hint: String,
+    },
+    /// No profile was named, and there is neither a default nor exactly one.
+    #[error("no profile was chosen; {hint}")]
+    ProfileRequired {
+        /// What to choose from.
+        hint: String,
+    },
+    /// More nodes were asked for than `max_nodes`.
+    #[error(
+        "{requested} nodes were asked for, but profile {profile:?} allows {max}; \
+         ask for fewer, or set a higher `max_nodes` in cluster.toml"
+    )]
+    TooManyNodes {
+        /// The profile's name.
+        profile: String,
+        /// What was asked for.
+        requested: NonZeroU32,
+        /// The most that the profile allows.
+        max: NonZeroU32,
+    },
+    /// More time was asked for than `max_walltime_s`.
+    #[error(
+        "{} s were asked for, but profile {profile:?} allows {} s; \
+         ask for less time, or set a higher `max_walltime_s` in cluster.toml",
+        requested.as_secs_f64(),
+        max.as_secs()
+    )]
+    TimeTooLong {
+        /// The profile's name.
+        profile: String,
+        /// What was asked for.
+        requested: Duration,
+        /// The most that the profile allows.
+        max: Duration,
+    },
+    /// A time limit of zero was asked for, which Slurm would read as unlimited.
+    #[error("the time limit is zero; ask for at least one second")]
+    ZeroTime,
+}
+
+impl RequestError {
+    /// An identifier for programs to match on. Messages may change; codes never do.
+    #[must_use]
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::UnknownProfile { .. } => "unknown_profile",
+            Self::ProfileRequired { .. } => "profile_required",
+            Self::TooManyNodes { .. } => "too_many_nodes",
+            Self::TimeTooLong { .. } => "time_too_long",
+            Self::ZeroTime => "zero_time",
+        }
+    }
+}

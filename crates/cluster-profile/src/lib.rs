@@ -1,0 +1,16 @@
+#![doc = include_str!("../README.md")]
+
+mod address;
+mod config;
+mod error;
+mod profile;
+mod public;
+mod suggest;
+mod table;
+mod text;
+
+pub use address::Listen;
+pub use config::Config;
+pub use error::{ConfigError, Location, RequestError};
+pub use profile::{Backend, GpuFlag, MemoryFlag, Profile};
+pub use public::{PublicProfile, PublicView};
