@@ -1,0 +1,36 @@
+#![doc = include_str!("../README.md")]
+
+mod outcome;
+mod read;
+mod sbatch;
+mod stderr;
+mod value;
+
+pub use outcome::Outcome;
+pub use read::{ReadError, Reader, ReaderBuilder, Row};
+pub use sbatch::Submitted;
+pub use stderr::ErrorClass;
+pub use value::{
+    Exit, HostList, Hosts, JobId, JobState, Memory, MemoryScope, Reason, State, StateFlag, StepId,
+    TaskSet, TimeSpan, Timestamp, Tres, ValueError, is_nothing,
+};
+
+/// The program that printed a text. The same word can mean different things to two of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Tool {
+    /// `sacct`, or slurmrestd's `/slurmdb` replies.
+    Sacct,
+    /// `sbatch`.
+    Sbatch,
+    /// `scancel`.
+    Scancel,
+    /// `scontrol`.
+    Scontrol,
+    /// `sinfo`.
+    Sinfo,
+    /// `squeue`, or slurmrestd's `/slurm` replies.
+    Squeue,
+    /// `srun`.
+    Srun,
+}

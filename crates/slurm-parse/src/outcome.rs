@@ -1,0 +1,194 @@
+//! One answer from all the rows of a job.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::{Exit, JobId, JobState, Row, State, Timestamp, Tool, ValueError};
+
+/// Folds the rows of one job, with its steps, requeues, array tasks and heterogeneous components.
+///
+/// - A later attempt replaces an earlier one, and the queue's word replaces the accounting's.
+/// - The job has ended when every task or component has, and succeeded when every one completed.
+/// - Steps do not decide, since a script may outlive a failed step: see [`Outcome::failed_steps`].
+///
+/// Give it the rows of one job only, and spell the ids of both tools alike (`JobID` and `%i`).
+///
+/// ```
+/// use slurm_parse::Outcome;
+///
+/// let mut outcome = Outcome::new();
+/// outcome.add_record(&"25_1".parse()?, &"COMPLETED".parse()?, None);
+/// outcome.add_record(&"25_2".parse()?, &"FAILED".parse()?, Some("1:0".parse()?));
+/// assert_eq!(outcome.state().map(|state| state.name()), Some("FAILED"));
+/// # Ok::<(), slurm_parse::ValueError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    parts: Vec<Part>,
+    index: HashMap<JobId, usize>,
+    /// Whether a row could not be read, so that the others may not be the whole story.
+    incomplete: bool,
+}
+
+/// The latest attempt of a job, a task, a set of tasks or a component.
+#[derive(Clone, Debug)]
+struct Part {
+    id: JobId,
+    seen: Option<Sighting>,
+    failed_steps: Vec<(JobId, Sighting)>,
+}
+
+#[derive(Clone, Debug)]
+struct Sighting {
+    state: State,
+    exit: Option<Exit>,
+    submit: Option<Timestamp>,
+    queued: bool,
+}
+
+impl Sighting {
+    fn replaces(&self, old: &Self) -> bool {
+        match (self.queued, old.queued, &self.submit, &old.submit) {
+            (false, true, ..) => false,
+            (false, false, Some(new), Some(old)) => !new.is_before(old),
+            _ => true,
+        }
+    }
+
+    /// The highest speaks for the job: work in progress, then a failure, then success.
+    fn weight(&self) -> u8 {
+        match self.state.base() {
+            Some(JobState::Running) => 6,
+            Some(JobState::Pending) => 4,
+            _ if !self.state.is_terminal() => 5,
+            Some(JobState::Completed) => 0,
+            // One component's failure gets the others cancelled, so the failure is the cause.
+            Some(JobState::Cancelled) => 1,
+            _ => 2,
+        }
+    }
+}
+
+impl Outcome {
+    /// An outcome with no rows, which means "no record yet".
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a row of any tool.
+    ///
+    /// # Errors
+    /// The row lacks a readable id or state. The outcome is then never terminal.
+    pub fn add_row(&mut self, row: &Row<'_>) -> Result<(), ValueError> {
+        let read = || {
+            let missing = || ValueError::invalid("", "a row with a job id and a state");
+            let (id, state) = row.job_id()?.zip(row.state()?).ok_or_else(missing)?;
+            let (exit, submit) = (row.exit()?, row.submit().ok().flatten());
+            Ok((id, Sighting { state, exit, submit, queued: row.tool() != Tool::Sacct }))
+        };
+        let (id, seen) = read().inspect_err(|_| self.incomplete = true)?;
+        self.add(&id, seen);
+        Ok(())
+    }
+
+    /// Adds what sacct said. Add attempts oldest first, as sacct prints them.
+    pub fn add_record(&mut self, id: &JobId, state: &State, exit: Option<Exit>) {
+        self.add(id, Sighting { state: state.clone(), exit, submit: None, queued: false });
+    }
+
+    /// Adds what squeue or scontrol said.
+    pub fn add_queued(&mut self, id: &JobId, state: &State, exit: Option<Exit>) {
+        self.add(id, Sighting { state: state.clone(), exit, submit: None, queued: true });
+    }
+
+    fn add(&mut self, id: &JobId, mut seen: Sighting) {
+        let index = *self.index.entry(id.without_step()).or_insert_with_key(|id| {
+            self.parts.push(Part { id: id.clone(), seen: None, failed_steps: Vec::new() });
+            self.parts.len() - 1
+        });
+        let part = &mut self.parts[index];
+        if id.step().is_some() {
+            let starts =
+                seen.submit.as_ref().zip(part.seen.as_ref().and_then(|s| s.submit.as_ref()));
+            let stale = starts.is_some_and(|(step, job)| step.is_before(job));
+            if seen.state.is_terminal() && seen.weight() > 0 && !stale {
+                part.failed_steps.push((id.clone(), seen));
+            }
+            return;
+        }
+        if let Some(old) = &mut part.seen {
+            if old.state.name() == seen.state.name() && old.queued != seen.queued {
+                // Both tools saw the same thing, and only sacct knows who cancelled it.
+                let (queue, record) =
+                    if seen.queued { (&mut seen, &*old) } else { (&mut *old, &seen) };
+                queue.exit = queue.exit.or(record.exit);
+                if queue.state.flags().is_empty() && record.state.cancelled_by().is_some() {
+                    queue.state = record.state.clone();
+                }
+            } else if seen.replaces(old) && !(seen.queued && seen.state.is_terminal()) {
+                part.failed_steps.clear();
+            }
+            if !seen.replaces(old) {
+                return;
+            }
+        }
+        part.seen = Some(seen);
+    }
+
+    /// The parts that still stand for something. A set of waiting tasks does not, once each of its
+    /// tasks has a row of its own.
+    fn current(&self) -> impl DoubleEndedIterator<Item = (&JobId, &Sighting)> {
+        let seen = || self.parts.iter().filter_map(|part| Some((&part.id, part.seen.as_ref()?)));
+        let mut started = HashSet::new();
+        if seen().any(|(id, _)| id.task_set().is_some()) {
+            started.extend(seen().filter_map(|(id, _)| id.task()));
+        }
+        let ended = move |task| {
+            let mut sets = seen().filter(|(_, seen)| seen.state.is_terminal());
+            sets.any(|(id, _)| id.task_set().is_some_and(|tasks| tasks.contains(task)))
+        };
+        seen().filter(move |(id, seen)| match id.task_set() {
+            Some(tasks) if !seen.queued && !seen.state.is_terminal() => {
+                !tasks.iter().all(|task| started.contains(&task) || ended(task))
+            }
+            _ => true,
+        })
+    }
+
+    fn decisive(&self) -> Option<&Sighting> {
+        self.current().rev().map(|(_, seen)| seen).max_by_key(|seen| seen.weight())
+    }
+
+    /// The state that speaks for the job: that of a part that runs, else of one that waits, else of
+    /// the first that failed. `None` means no record yet, and never that the job is gone.
+    pub fn state(&self) -> Option<&State> {
+        self.decisive().map(|seen| &seen.state)
+    }
+
+    /// The exit code that goes with [`Outcome::state`].
+    pub fn exit(&self) -> Option<Exit> {
+        self.decisive()?.exit
+    }
+
+    /// Whether every part has ended. Where [`State::may_requeue`], add the queue's rows first.
+    pub fn is_terminal(&self) -> bool {
+        !self.incomplete
+            && self.parts.iter().all(|part| part.seen.is_some())
+            && self.state().is_some_and(State::is_terminal)
+    }
+
+    /// Whether every part has completed.
+    pub fn succeeded(&self) -> bool {
+        self.is_terminal() && self.decisive().is_some_and(|seen| seen.weight() == 0)
+    }
+
+    /// Each task, set of tasks or component, with its latest state and exit code.
+    pub fn parts(&self) -> impl Iterator<Item = (&JobId, &State, Option<Exit>)> {
+        self.current().map(|(id, seen)| (id, &seen.state, seen.exit))
+    }
+
+    /// The steps of the latest attempts that ended without completing.
+    pub fn failed_steps(&self) -> impl Iterator<Item = (&JobId, &State, Option<Exit>)> {
+        let steps = self.parts.iter().flat_map(|part| &part.failed_steps);
+        steps.map(|(id, seen)| (id, &seen.state, seen.exit))
+    }
+}

@@ -1,0 +1,50 @@
+use std::fmt;
+use std::str::FromStr;
+
+use super::{ValueError, number};
+
+/// How a script or step ended: `7:0` is exit code 7, and `0:9` is signal 9.
+///
+/// A bare number is the wait status that older releases of squeue print: `1792` is `7:0`.
+/// Success comes from the [`State`](crate::State), because a cancelled job also shows `0:0`.
+/// Before 25.11, sacct prints a code of 128 or more with 128 taken off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Exit {
+    code: u32,
+    signal: u32,
+}
+
+impl Exit {
+    /// The exit code, which is 0 after a signal.
+    pub fn code(self) -> u32 {
+        self.code
+    }
+
+    /// The signal, or 0. Slurm also reports its own failures here: 53 for a launch, 125 for memory.
+    pub fn signal(self) -> u32 {
+        self.signal
+    }
+}
+
+impl FromStr for Exit {
+    type Err = ValueError;
+
+    fn from_str(text: &str) -> Result<Self, ValueError> {
+        let exit = match text.split_once(':') {
+            Some((code, signal)) => {
+                number(code).zip(number(signal)).map(|(code, signal)| Self { code, signal })
+            }
+            None => number(text).map(|status: u32| match status & 0x7f {
+                0 => Self { code: (status >> 8) & 0xff, signal: 0 },
+                signal => Self { code: 0, signal },
+            }),
+        };
+        exit.ok_or_else(|| ValueError::invalid(text, "an exit code such as 7:0"))
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.code, self.signal)
+    }
+}

@@ -1,0 +1,112 @@
+use super::{Range, first_pattern};
+
+/// The names of a [`HostList`](super::HostList), in Slurm's order.
+#[derive(Clone, Debug)]
+pub struct Hosts<'a> {
+    patterns: &'a str,
+    left: usize,
+    /// The brackets of the current pattern.
+    wheels: Vec<Wheel<'a>>,
+    /// The current name.
+    name: String,
+}
+
+/// One pair of brackets, which turns like a wheel of an odometer.
+#[derive(Clone, Debug)]
+struct Wheel<'a> {
+    all: &'a str,
+    later: &'a str,
+    range: Range,
+    /// The text between this bracket and the next.
+    after: &'a str,
+    /// Where its number starts in the name.
+    offset: usize,
+}
+
+impl Wheel<'_> {
+    /// Moves to the next number. At the end it starts again, and returns false.
+    #[inline]
+    fn turn(&mut self) -> bool {
+        if self.range.first < self.range.last {
+            self.range.first += 1;
+            return true;
+        }
+        let more = !self.later.is_empty();
+        let ranges = if more { self.later } else { self.all };
+        let (first, later) = ranges.split_once(',').unwrap_or((ranges, ""));
+        (self.range, self.later) = (Range::parse(first).unwrap_or(self.range), later);
+        more
+    }
+
+    #[inline]
+    fn write(&mut self, name: &mut String) {
+        self.offset = name.len();
+        let (mut digits, mut start, mut value) = ([b'0'; 20], 20, self.range.first);
+        while value > 0 {
+            start -= 1;
+            digits[start] += (value % 10) as u8;
+            value /= 10;
+        }
+        for &digit in &digits[start.min(20 - self.range.width)..] {
+            name.push(char::from(digit & 0x7f));
+        }
+        if !self.after.is_empty() {
+            name.push_str(self.after);
+        }
+    }
+}
+
+impl<'a> Hosts<'a> {
+    pub(super) fn new(patterns: &'a str, left: usize) -> Self {
+        Self { patterns, left, wheels: Vec::new(), name: String::new() }
+    }
+
+    fn start_pattern(&mut self) {
+        let pattern;
+        (pattern, self.patterns) = first_pattern(self.patterns);
+        let mut pieces = pattern.split('[');
+        pieces.next().unwrap_or_default().clone_into(&mut self.name);
+        self.wheels.clear();
+        for (all, after) in pieces.filter_map(|piece| piece.split_once(']')) {
+            let range = Range { first: 0, last: 0, width: 1 };
+            let mut wheel = Wheel { all, later: "", range, after, offset: 0 };
+            wheel.turn();
+            wheel.write(&mut self.name);
+            self.wheels.push(wheel);
+        }
+    }
+
+    /// Turns the wheels, and returns the leftmost that moved. In Slurm the last bracket turns
+    /// fastest, and then the others from left to right.
+    #[inline]
+    fn turn(&mut self) -> Option<usize> {
+        let (last, others) = self.wheels.split_last_mut()?;
+        if last.turn() {
+            return Some(others.len());
+        }
+        others.iter_mut().any(Wheel::turn).then_some(0)
+    }
+}
+
+impl Iterator for Hosts<'_> {
+    type Item = String;
+
+    #[inline]
+    fn next(&mut self) -> Option<String> {
+        self.left = self.left.checked_sub(1)?;
+        match self.turn() {
+            Some(moved) => {
+                self.name.truncate(self.wheels[moved].offset);
+                self.wheels[moved..].iter_mut().for_each(|wheel| wheel.write(&mut self.name));
+            }
+            None => self.start_pattern(),
+        }
+        Some(self.name.clone())
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Hosts<'_> {}

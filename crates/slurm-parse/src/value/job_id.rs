@@ -1,0 +1,168 @@
+use std::fmt;
+use std::str::FromStr;
+
+use super::{TaskSet, ValueError, number, split_digits};
+
+/// A job id as Slurm prints it: `12`, `12_4`, `12_[3-5%2]` or `13+1`, with or without a step.
+///
+/// ```
+/// use slurm_parse::{JobId, StepId};
+///
+/// let id: JobId = "12_4.batch".parse()?;
+/// assert_eq!((id.job(), id.task(), id.step()), (12, Some(4), Some(StepId::Batch)));
+/// assert_eq!(id.without_step().to_string(), "12_4");
+/// # Ok::<(), slurm_parse::ValueError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct JobId {
+    job: u32,
+    part: Part,
+    step: Option<StepId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Part {
+    Whole,
+    Task(u32),
+    Tasks(Box<TaskSet>),
+    Het(u32),
+}
+
+/// What follows the dot in a step's id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StepId {
+    /// `batch`: the script.
+    Batch,
+    /// `extern`: what joins the job from outside, such as ssh.
+    Extern,
+    /// `interactive`: the shell of salloc.
+    Interactive,
+    /// `TBD`: a step that waits for its number.
+    Pending,
+    /// A step that srun started.
+    Number(u32),
+    /// `0+1`: a step's number, and the component of that heterogeneous step.
+    Component(u32, u32),
+}
+
+impl JobId {
+    /// The leading number: the job's, the array's or the heterogeneous job's.
+    pub fn job(&self) -> u32 {
+        self.job
+    }
+
+    /// The one array task, as in `12_4`.
+    pub fn task(&self) -> Option<u32> {
+        if let Part::Task(task) = self.part { Some(task) } else { None }
+    }
+
+    /// The array tasks that share this record, as in `12_[3-5]`.
+    pub fn task_set(&self) -> Option<&TaskSet> {
+        if let Part::Tasks(tasks) = &self.part { Some(tasks) } else { None }
+    }
+
+    /// The component of a heterogeneous job, as in `13+1`.
+    pub fn het_offset(&self) -> Option<u32> {
+        if let Part::Het(offset) = self.part { Some(offset) } else { None }
+    }
+
+    /// The step, or `None` for the job itself.
+    pub fn step(&self) -> Option<StepId> {
+        self.step
+    }
+
+    /// The id of the job, task or component that this step belongs to.
+    #[must_use]
+    pub fn without_step(&self) -> Self {
+        Self { step: None, ..self.clone() }
+    }
+}
+
+impl From<u32> for JobId {
+    fn from(job: u32) -> Self {
+        Self { job, part: Part::Whole, step: None }
+    }
+}
+
+impl FromStr for JobId {
+    type Err = ValueError;
+
+    fn from_str(text: &str) -> Result<Self, ValueError> {
+        let invalid =
+            || ValueError::invalid(text, "a job id such as 12, 12_4, 12_[3-5], 13+1 or 12.batch");
+        let (digits, rest) = split_digits(text);
+        let job = number(digits).filter(|&job| job != 0).ok_or_else(invalid)?;
+        if rest.is_empty() {
+            return Ok(Self::from(job));
+        }
+        if rest.ends_with('+') {
+            return Err(ValueError::truncated(text));
+        }
+        let (part, rest) = if let Some(list) = rest.strip_prefix("_[") {
+            let (list, rest) = list.split_once(']').ok_or_else(|| {
+                let listed = list.bytes().all(|b| b.is_ascii_digit() || b",-:%.".contains(&b));
+                if listed { ValueError::truncated(text) } else { invalid() }
+            })?;
+            (Part::Tasks(Box::new(list.parse()?)), rest)
+        } else if let Some(after) = rest.strip_prefix(['_', '+']) {
+            let (digits, after) = split_digits(after);
+            let index = number(digits).ok_or_else(invalid)?;
+            (if rest.starts_with('_') { Part::Task(index) } else { Part::Het(index) }, after)
+        } else {
+            (Part::Whole, rest)
+        };
+        let step = match rest {
+            "" => None,
+            _ => Some(rest.strip_prefix('.').and_then(StepId::parse).ok_or_else(invalid)?),
+        };
+        Ok(Self { job, part, step })
+    }
+}
+
+impl StepId {
+    const NAMED: [(Self, &str); 4] = [
+        (Self::Batch, "batch"),
+        (Self::Extern, "extern"),
+        (Self::Interactive, "interactive"),
+        (Self::Pending, "TBD"),
+    ];
+
+    fn parse(text: &str) -> Option<Self> {
+        let (digits, rest) = split_digits(text);
+        if digits.is_empty() {
+            let named = Self::NAMED.iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
+            return named.map(|&(step, _)| step);
+        }
+        Some(match rest {
+            "" => Self::Number(number(digits)?),
+            _ => Self::Component(number(digits)?, number(rest.strip_prefix('+')?)?),
+        })
+    }
+}
+
+impl fmt::Display for StepId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Batch => f.write_str("batch"),
+            Self::Extern => f.write_str("extern"),
+            Self::Interactive => f.write_str("interactive"),
+            Self::Pending => f.write_str("TBD"),
+            Self::Number(step) => write!(f, "{step}"),
+            Self::Component(step, component) => write!(f, "{step}+{component}"),
+        }
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.job)?;
+        match &self.part {
+            Part::Whole => {}
+            Part::Task(task) => write!(f, "_{task}")?,
+            Part::Tasks(tasks) => write!(f, "_[{tasks}]")?,
+            Part::Het(offset) => write!(f, "+{offset}")?,
+        }
+        self.step.map_or(Ok(()), |step| write!(f, ".{step}"))
+    }
+}

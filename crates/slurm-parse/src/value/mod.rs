@@ -1,0 +1,72 @@
+//! The values that Slurm prints, each with `FromStr` and, in Slurm's spelling, `Display`.
+
+mod error;
+mod exit;
+mod hostlist;
+mod job_id;
+mod memory;
+mod reason;
+mod state;
+mod tasks;
+mod time_span;
+mod timestamp;
+mod tres;
+
+pub use error::ValueError;
+pub use exit::Exit;
+pub use hostlist::{HostList, Hosts};
+pub use job_id::{JobId, StepId};
+pub use memory::{Memory, MemoryScope};
+pub use reason::Reason;
+pub use state::{JobState, State, StateFlag};
+pub use tasks::TaskSet;
+pub use time_span::TimeSpan;
+pub use timestamp::Timestamp;
+pub use tres::Tres;
+
+/// Whether the text is empty, or one of the words that Slurm prints in place of a value.
+///
+/// ```
+/// assert!(["", "(null)", "None", "N/A", "None assigned"].into_iter().all(slurm_parse::is_nothing));
+/// ```
+#[inline]
+pub fn is_nothing(text: &str) -> bool {
+    const WORDS: [&str; 7] =
+        ["(null)", "None", "Unknown", "N/A", "None assigned", "NOT_SET", "(none)"];
+    match text.as_bytes().first() {
+        None => true,
+        Some(b'(' | b'N' | b'n' | b'U' | b'u') => {
+            WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+        }
+        Some(_) => false,
+    }
+}
+
+/// Reads decimal digits and nothing else: unlike `str::parse`, no sign.
+#[inline]
+pub(crate) fn number<T: TryFrom<u64>>(text: &str) -> Option<T> {
+    if text.is_empty() || text.len() > 19 {
+        return None;
+    }
+    let mut value = 0_u64;
+    for digit in text.bytes().map(|byte| byte.wrapping_sub(b'0')) {
+        if digit > 9 {
+            return None;
+        }
+        value = value * 10 + u64::from(digit);
+    }
+    T::try_from(value).ok()
+}
+
+/// Splits off the leading ASCII digits.
+#[inline]
+pub(crate) fn split_digits(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
+}
+
+/// `str::strip_prefix`, in any letter case.
+#[inline]
+pub(crate) fn strip_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
+    let (head, rest) = text.split_at_checked(word.len())?;
+    head.eq_ignore_ascii_case(word).then_some(rest)
+}
