@@ -1,3 +1,4 @@
 //! The workspace's libraries under one name.
 
 pub use bounded_command;
+pub use slurm_parse;
