@@ -1,0 +1,159 @@
+//! Keeps hold of every descendant of this process, however it detaches.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
+
+/// The longest that an exit goes unnoticed.
+const TICK: Duration = Duration::from_millis(25);
+
+/// Proof that this process adopts its orphaned descendants, so that `setsid` or a double fork
+/// cannot hide one from it.
+///
+/// It speaks for the whole process: use it in a program that exists to run its children, not in a
+/// service where other code waits for children of its own.
+#[derive(Debug)]
+pub struct Reaper(());
+
+impl Reaper {
+    /// Makes this process a child subreaper, for the rest of its life.
+    ///
+    /// # Errors
+    /// If the kernel refuses, or `/proc` is not mounted.
+    pub fn new() -> io::Result<Self> {
+        fs::metadata("/proc/self/task")?;
+        set_child_subreaper(Some(getpid()))?;
+        Ok(Self(()))
+    }
+
+    /// The ids of this process's children, adopted ones included.
+    #[must_use]
+    pub fn children(&self) -> Vec<u32> {
+        Family::read().children_of(std::process::id())
+    }
+
+    /// The ids of this process's descendants, parents first. One that forks meanwhile may be missed.
+    #[must_use]
+    pub fn descendants(&self) -> Vec<u32> {
+        let family = Family::read();
+        let mut found = family.children_of(std::process::id());
+        let mut seen: HashSet<u32> = found.iter().copied().collect();
+        let mut next = 0;
+        while let Some(&parent) = found.get(next) {
+            found.extend(family.children_of(parent).into_iter().filter(|&pid| seen.insert(pid)));
+            next += 1;
+        }
+        found
+    }
+
+    /// Sends `SIGTERM` to every descendant and, after `grace`, `SIGKILL`. Returns when all have
+    /// been reaped, which is at once if there is none. Their exit codes are discarded.
+    pub fn end_all(&self, grace: Duration) {
+        let began = Instant::now();
+        let mut asked = HashSet::new();
+        let mut nap = Duration::from_micros(200);
+        while reap() {
+            if began.elapsed() >= grace {
+                self.descendants().into_iter().for_each(|pid| send(pid, Signal::KILL));
+            } else {
+                // Later on only orphans are asked: what a handler starts is part of its cleanup.
+                let targets = if asked.is_empty() { self.descendants() } else { self.children() };
+                for pid in targets.into_iter().filter(|&pid| asked.insert(pid)) {
+                    send(pid, Signal::TERM);
+                    send(pid, Signal::CONT);
+                }
+            }
+            thread::sleep(nap);
+            nap = TICK.min(nap * 2);
+        }
+    }
+}
+
+/// Collects the children that have exited, and says whether any is left.
+fn reap() -> bool {
+    loop {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) | Err(Errno::INTR) => {}
+            Ok(None) => return true,
+            Err(_) => return false,
+        }
+    }
+}
+
+fn send(pid: u32, signal: Signal) {
+    if let Some(pid) = i32::try_from(pid).ok().and_then(Pid::from_raw) {
+        // It may have exited since it was listed.
+        let _ = kill_process(pid, signal);
+    }
+}
+
+/// Who is whose child.
+enum Family {
+    /// The kernel lists each thread's children, so the cost does not grow with the machine's load.
+    Listed,
+    Scanned(HashMap<u32, Vec<u32>>),
+}
+
+impl Family {
+    fn read() -> Self {
+        if Path::new("/proc/thread-self/children").exists() { Self::Listed } else { Self::scan() }
+    }
+
+    fn scan() -> Self {
+        let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
+        for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
+            let pid = entry.file_name().to_str().and_then(|name| name.parse().ok());
+            if let Some(pid) = pid
+                && let Ok(stat) = fs::read(entry.path().join("stat"))
+                && let Some(parent) = parent_in(&String::from_utf8_lossy(&stat))
+            {
+                children.entry(parent).or_default().push(pid);
+            }
+        }
+        Self::Scanned(children)
+    }
+
+    fn children_of(&self, pid: u32) -> Vec<u32> {
+        match self {
+            Self::Scanned(children) => children.get(&pid).cloned().unwrap_or_default(),
+            Self::Listed => {
+                let mut children = Vec::new();
+                for task in
+                    fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten()
+                {
+                    let list = fs::read_to_string(task.path().join("children")).unwrap_or_default();
+                    children.extend(list.split_whitespace().flat_map(str::parse::<u32>));
+                }
+                children
+            }
+        }
+    }
+}
+
+/// Reads `PID (NAME) STATE PARENT ...`, where the name may hold spaces and brackets.
+fn parent_in(stat: &str) -> Option<u32> {
+    stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_forge_its_parent() {
+        assert_eq!(parent_in("7 (a) S 1 (b) R 42 7 7 0"), Some(42));
+    }
+
+    #[test]
+    fn both_ways_of_listing_find_a_child() {
+        let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+        let found = [Family::read(), Family::scan()].map(|f| f.children_of(std::process::id()));
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert_eq!(found, [[child.id()], [child.id()]]);
+    }
+}
