@@ -1,0 +1,112 @@
+//! scancel: ending jobs, and signalling them.
+
+use std::fmt;
+
+use crate::error::{SpecError, require};
+use crate::text::serde_through;
+use crate::{Invocation, JobRef, Tool, ToolEnv};
+
+/// The most ids in one call, which keeps a list within Linux's limit on one argument.
+pub(crate) const MAX_IDS: usize = 10_000;
+
+/// A signal that Slurm knows by name. Numbers differ between machines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "UPPERCASE"))]
+#[non_exhaustive]
+pub enum Signal {
+    /// `SIGHUP`.
+    Hup,
+    /// `SIGINT`.
+    Int,
+    /// `SIGQUIT`.
+    Quit,
+    /// `SIGKILL`.
+    Kill,
+    /// `SIGTERM`.
+    Term,
+    /// `SIGUSR1`.
+    Usr1,
+    /// `SIGUSR2`.
+    Usr2,
+    /// `SIGURG`.
+    Urg,
+    /// `SIGCONT`.
+    Cont,
+    /// `SIGSTOP`.
+    Stop,
+}
+
+impl fmt::Display for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_ascii_uppercase())
+    }
+}
+
+/// Which of a job's processes get a signal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+pub enum Recipients {
+    /// The tasks that srun started.
+    Steps,
+    /// The batch script's own process.
+    Script,
+}
+
+/// One or more jobs to cancel or signal. Another user's job is left alone, even by root.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Targets(Vec<JobRef>);
+serde_through!(Targets, Vec<JobRef>, |targets| &targets.0, Self::new);
+
+impl From<JobRef> for Targets {
+    fn from(job: JobRef) -> Self {
+        Self(vec![job])
+    }
+}
+
+impl Targets {
+    /// These jobs, on any clusters.
+    ///
+    /// # Errors
+    /// If there is none: scancel would then act on all of the user's jobs.
+    pub fn new(jobs: impl IntoIterator<Item = JobRef>) -> Result<Self, SpecError> {
+        let mut jobs: Vec<JobRef> = jobs.into_iter().collect();
+        require(!jobs.is_empty(), "list of jobs", "name at least one")?;
+        jobs.sort_unstable();
+        jobs.dedup();
+        Ok(Self(jobs))
+    }
+
+    /// The calls that end the jobs: one for each cluster and each 10,000 jobs. They succeed for a
+    /// job that has ended or is unknown.
+    #[must_use]
+    pub fn cancel(&self, env: &ToolEnv) -> Vec<Invocation> {
+        self.calls(env, |_| ())
+    }
+
+    /// The calls that send the jobs a signal.
+    #[must_use]
+    pub fn signal(&self, env: &ToolEnv, signal: Signal, to: Recipients) -> Vec<Invocation> {
+        self.calls(env, |call| {
+            call.maybe("signal", Some(signal));
+            if to == Recipients::Script {
+                call.flag("batch");
+            }
+        })
+    }
+
+    fn calls(&self, env: &ToolEnv, options: impl Fn(&mut Invocation)) -> Vec<Invocation> {
+        let by_cluster = self.0.chunk_by(|a, b| a.cluster() == b.cluster());
+        let call = |jobs: &[JobRef]| {
+            let mut call =
+                Invocation::new(Tool::Scancel, env, jobs.first().and_then(JobRef::cluster));
+            call.flag("quiet");
+            call.flag("me");
+            options(&mut call);
+            call.args.extend(jobs.iter().map(|job| job.local().into()));
+            call
+        };
+        by_cluster.flat_map(|jobs| jobs.chunks(MAX_IDS)).map(call).collect()
+    }
+}

@@ -1,0 +1,167 @@
+//! Which variables may be handed to a job, judged by name.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+
+use crate::text::{excerpt, is_plain};
+
+/// Why a variable was refused. It names the variable, and never holds its value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum EnvError {
+    /// It is not the name of a shell variable.
+    #[error(
+        "{0:?} is not a variable's name; use 1 to 255 ASCII letters, digits or `_`, and no digit first"
+    )]
+    InvalidName(String),
+    /// The name suggests a secret, which Slurm would store.
+    #[error("{0} looks like a secret; pass it as one, or list it in allow_env if it is harmless")]
+    Secret(String),
+    /// The variable makes a loader, shell or interpreter run other code.
+    #[error("{0} makes programs load other code; set it in the job, or list it in allow_env")]
+    LoadsCode(String),
+    /// Slurm's tools read the variable as an option.
+    #[error("{0} is an option to Slurm; say it in the job's options instead")]
+    SlurmOption(String),
+    /// sbatch drops the variable without a word.
+    #[error("Slurm does not pass {0} to a job; set it in the job's command instead")]
+    Dropped(String),
+    /// The value has a NUL, or is too long alone or with the others.
+    #[error("cannot pass {0}; a value has no NUL and is under 128 KiB, and all are under 1 MiB")]
+    InvalidValue(String),
+}
+
+impl EnvError {
+    /// An identifier for programs to match on. Messages may change; codes never do.
+    #[must_use]
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::InvalidName(_) => "env_invalid_name",
+            Self::Secret(_) => "env_secret",
+            Self::LoadsCode(_) => "env_loads_code",
+            Self::SlurmOption(_) => "env_slurm_option",
+            Self::Dropped(_) => "env_dropped",
+            Self::InvalidValue(_) => "env_invalid_value",
+        }
+    }
+}
+
+/// The verdict on a variable's name. The rules ignore case.
+///
+/// ```
+/// use slurm_argv::{EnvError, EnvPolicy};
+///
+/// let policy = EnvPolicy::allowing(["LD_LIBRARY_PATH"]);
+/// assert!(policy.check("TOKENIZERS_PARALLELISM").is_ok());
+/// assert!(policy.check("LD_LIBRARY_PATH").is_ok());
+/// assert!(matches!(policy.check("HF_TOKEN"), Err(EnvError::Secret(_))));
+/// assert!(matches!(policy.check("LD_PRELOAD"), Err(EnvError::LoadsCode(_))));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
+pub struct EnvPolicy {
+    allowed: BTreeSet<String>,
+}
+
+impl EnvPolicy {
+    /// The rules, with an exception for each of these exact names.
+    pub fn allowing(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { allowed: names.into_iter().map(|name| name.as_ref().to_owned()).collect() }
+    }
+
+    /// Judges a variable that is to pass through the scheduler.
+    ///
+    /// # Errors
+    /// If the name is malformed, is an option to Slurm, loads code or suggests a secret.
+    pub fn check(&self, name: impl AsRef<OsStr>) -> Result<(), EnvError> {
+        let name = name.as_ref().to_string_lossy();
+        if !is_plain(&name, 255, b"_") || name.starts_with(|c: char| c.is_ascii_digit()) {
+            // Whatever follows `=` is a value.
+            return Err(EnvError::InvalidName(excerpt(name.split('=').next().unwrap_or_default())));
+        }
+        let upper = name.to_ascii_uppercase();
+        if self.allowed.contains(&*name) {
+            Ok(())
+        } else if is_slurm_option(&upper) {
+            Err(EnvError::SlurmOption(name.into_owned()))
+        } else if loads_code(&upper) {
+            Err(EnvError::LoadsCode(name.into_owned()))
+        } else if suggests_secret(&upper) {
+            Err(EnvError::Secret(name.into_owned()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Judges a variable that is to reach the command as a secret, by a way of your own.
+    ///
+    /// # Errors
+    /// If the name is malformed, is an option to Slurm or loads code.
+    pub fn check_secret(&self, name: impl AsRef<OsStr>) -> Result<(), EnvError> {
+        match self.check(name) {
+            Err(EnvError::Secret(_)) => Ok(()),
+            verdict => verdict,
+        }
+    }
+}
+
+fn is_in(list: &str, word: &str) -> bool {
+    list.split_ascii_whitespace().any(|entry| entry == word)
+}
+
+pub(crate) fn is_slurm_option(name: &str) -> bool {
+    const TOOLS: &str = "SLURM SLURMD SLURMSTEPD SACCT SACCTMGR SALLOC SATTACH SBATCH SBCAST \
+        SCANCEL SCONTROL SINFO SPANK SQUEUE SRUN SSTAT";
+    name.trim_start_matches('_').split_once('_').is_some_and(|(tool, _)| is_in(TOOLS, tool))
+}
+
+fn loads_code(name: &str) -> bool {
+    const PREFIXES: [&str; 6] =
+        ["LD_", "DYLD_", "BASH_FUNC_", "R_PROFILE", "R_ENVIRON", "LUA_INIT"];
+    const NAMES: &str = "BASH_ENV BASHOPTS ENV IFS PROMPT_COMMAND PS4 SHELLOPTS ZDOTDIR \
+        GCONV_PATH GLIBC_TUNABLES PYTHONBREAKPOINT PYTHONHOME PYTHONINSPECT PYTHONSTARTUP \
+        NODE_OPTIONS PERL5DB PERL5OPT RUBYOPT JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS _JAVA_OPTIONS \
+        DOTNET_STARTUP_HOOKS GIT_SSH GIT_SSH_COMMAND";
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || name.ends_with("_ASKPASS")
+        || is_in(NAMES, name)
+}
+
+fn suggests_secret(name: &str) -> bool {
+    let is_separator = |c: char| c == '_' || c.is_ascii_digit();
+    let words: Vec<&str> = name.split(is_separator).filter(|word| !word.is_empty()).collect();
+    // Where a secret is kept is no secret, and is the advised way to pass one.
+    let is_place = words.last().is_some_and(|last| is_in("PATH FILE FILENAME DIR FOLDER", last));
+    !is_place && words.iter().any(|word| is_secret_word(word, &words))
+}
+
+fn is_secret_word(word: &str, all: &[&str]) -> bool {
+    const FRAGMENTS: &str =
+        "SECRET PASSWORD PASSWD PASSPHRASE PASSCODE CREDENTIAL APIKEY OAUTH BEARER COOKIE WEBHOOK";
+    const WORDS: &str = "AUTH AUTHORIZATION CRED CREDS DSN JWT OTP PAT PRIVATE PSK PW SAS TOTP";
+    const LOOKALIKES: &str = "BYPASS COMPASS COOKIECUTTER HOTKEY MONKEY NOAUTH OLDPWD PKEY PUBKEY";
+    // A language model's tokens are counted or special; other tokens grant access.
+    const MODEL_TOKEN: &str = "BATCH BATCHED BOS BUDGET CLS COUNT DISABLE EOS EVAL INPUT LEN \
+        LENGTH LIMIT MASK MAX MIN N NUM OUTPUT PAD PER PROMPT SEP SIZE SPECIAL STOP TOTAL TRAIN \
+        UNK WARMUP";
+    const GRANT: &str = "ACCESS API AUTH BOT GH GITHUB GITLAB HF REFRESH SESSION";
+    const DATA_KEY: &str = "BINDINGS CACHE COLUMN DATA FOREIGN INPUT LABEL METRIC OUTPUT \
+        PARTITION PUBLIC SORT TEXT TIMEOUT";
+    const STORES: &str = "AMQP BROKER CONN CONNECTION DATABASE DB JDBC MARIADB MONGO MONGODB \
+        MYSQL PG POSTGRES POSTGRESQL RABBITMQ REDIS";
+    let beside = |list| all.iter().any(|other| is_in(list, other));
+    if is_in(LOOKALIKES, word) {
+        false
+    } else if is_in(WORDS, word) || FRAGMENTS.split(' ').any(|part| word.contains(part)) {
+        true
+    } else if word.contains("TOKEN") {
+        let is_tokenizer = word.contains("TOKENIZ") || word.contains("TOKENIS");
+        !is_tokenizer && (!beside(MODEL_TOKEN) || beside(GRANT) && !beside("DISABLE"))
+    } else if word.ends_with("KEY") || word.ends_with("KEYS") {
+        !beside(DATA_KEY) || beside(GRANT) || beside("ENCRYPTION SIGNING")
+    } else if is_in("URL URI STRING STR", word) {
+        beside(STORES)
+    } else {
+        word.ends_with("PASS") || word.ends_with("PWD") && all != ["PWD"]
+    }
+}

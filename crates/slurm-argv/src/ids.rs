@@ -1,0 +1,186 @@
+//! The names by which jobs and clusters are addressed.
+
+use std::fmt;
+use std::num::NonZeroU32;
+use std::str::FromStr;
+
+use crate::error::{SpecError, require};
+use crate::text::{digits, is_plain, serde_as_string};
+
+macro_rules! name_impls {
+    ($type:ty) => {
+        impl $type {
+            /// The name.
+            #[must_use]
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+
+        serde_as_string!($type);
+    };
+}
+
+/// A job's name: 1 to 180 ASCII letters, digits or `_.:@-`.
+///
+/// Put your submission token here. Accounting always stores the name, and seldom the comment.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobName(String);
+name_impls!(JobName);
+
+impl FromStr for JobName {
+    type Err = SpecError;
+
+    fn from_str(name: &str) -> Result<Self, SpecError> {
+        let rule = "use 1 to 180 ASCII letters, digits or `_.:@-`";
+        require(is_plain(name, 180, b"_.:@-"), "job name", rule)?;
+        Ok(Self(name.to_owned()))
+    }
+}
+
+/// One cluster of a site that has several. It is never a list, nor `all`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClusterName(String);
+name_impls!(ClusterName);
+
+impl FromStr for ClusterName {
+    type Err = SpecError;
+
+    fn from_str(name: &str) -> Result<Self, SpecError> {
+        // Slurm reads `-1` as `all`.
+        let many = name.eq_ignore_ascii_case("all") || name.starts_with('-');
+        let rule = "name one cluster, in 1 to 64 ASCII letters, digits or `_.-`";
+        require(is_plain(name, 64, b"_.-") && !many, "cluster name", rule)?;
+        Ok(Self(name.to_owned()))
+    }
+}
+
+/// A job that can be addressed: `12`, the array task `12_4` or the component `13+1`, followed by
+/// `;cluster` if it is not on the default cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobRef {
+    cluster: Option<ClusterName>,
+    number: NonZeroU32,
+    part: Part,
+}
+serde_as_string!(JobRef);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Part {
+    Whole,
+    Task(u32),
+    Component(u32),
+}
+
+/// Slurm reads the highest values of a number as "unset" or "all".
+const FIRST_SENTINEL: u32 = 0xffff_fff0;
+
+const INVALID_JOB: SpecError = SpecError::Invalid {
+    field: "job id",
+    rule: "write a number above zero, as in 12, 12_4, 13+1 or 12;cluster",
+};
+
+impl JobRef {
+    /// The whole job with this number, on the default cluster.
+    ///
+    /// # Errors
+    /// If no job can have that number.
+    pub fn new(number: u32) -> Result<Self, SpecError> {
+        let number = NonZeroU32::new(number).filter(|number| number.get() < FIRST_SENTINEL);
+        Ok(Self { cluster: None, number: number.ok_or(INVALID_JOB)?, part: Part::Whole })
+    }
+
+    /// One task of this array.
+    ///
+    /// # Errors
+    /// If no task can have that index.
+    pub fn with_task(self, index: u32) -> Result<Self, SpecError> {
+        (index < FIRST_SENTINEL)
+            .then_some(Self { part: Part::Task(index), ..self })
+            .ok_or(INVALID_JOB)
+    }
+
+    /// One component of this heterogeneous job.
+    ///
+    /// # Errors
+    /// If no component can have that offset.
+    pub fn with_component(self, offset: u32) -> Result<Self, SpecError> {
+        let part = Part::Component(offset);
+        (offset < FIRST_SENTINEL).then_some(Self { part, ..self }).ok_or(INVALID_JOB)
+    }
+
+    /// The same job, on `cluster` or else on the default one.
+    #[must_use]
+    pub fn on_cluster(self, cluster: Option<ClusterName>) -> Self {
+        Self { cluster, ..self }
+    }
+
+    /// The number that sbatch printed.
+    #[must_use]
+    pub fn number(&self) -> u32 {
+        self.number.get()
+    }
+
+    /// The cluster, unless it is the default one.
+    #[must_use]
+    pub fn cluster(&self) -> Option<&ClusterName> {
+        self.cluster.as_ref()
+    }
+
+    /// Whether this is no single task or component.
+    #[must_use]
+    pub fn is_whole(&self) -> bool {
+        self.part == Part::Whole
+    }
+
+    /// Whether `other` is this job, or one of its tasks or components.
+    #[must_use]
+    pub fn covers(&self, other: &Self) -> bool {
+        (self.number, &self.cluster) == (other.number, &other.cluster)
+            && (self.is_whole() || self.part == other.part)
+    }
+
+    /// The id without its cluster, as Slurm's tools take it.
+    pub(crate) fn local(&self) -> String {
+        match self.part {
+            Part::Whole => self.number.to_string(),
+            Part::Task(index) => format!("{}_{index}", self.number),
+            Part::Component(offset) => format!("{}+{offset}", self.number),
+        }
+    }
+}
+
+impl FromStr for JobRef {
+    type Err = SpecError;
+
+    fn from_str(text: &str) -> Result<Self, SpecError> {
+        let (id, cluster) = match text.split_once(';') {
+            Some((id, cluster)) => (id, Some(cluster.parse()?)),
+            None => (text, None),
+        };
+        let number = |text| digits(text).ok_or(INVALID_JOB);
+        let job = if let Some((job, index)) = id.split_once('_') {
+            Self::new(number(job)?)?.with_task(number(index)?)?
+        } else if let Some((job, offset)) = id.split_once('+') {
+            Self::new(number(job)?)?.with_component(number(offset)?)?
+        } else {
+            Self::new(number(id)?)?
+        };
+        Ok(job.on_cluster(cluster))
+    }
+}
+
+impl fmt::Display for JobRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.cluster {
+            Some(cluster) => f.pad(&format!("{};{cluster}", self.local())),
+            None => f.pad(&self.local()),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The rules that a job must meet before it is rendered.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use super::{GpuFlag, JobSpec, JobSpecBuilder};
+use crate::EnvError;
+use crate::error::{SpecError, agree, require};
+
+/// Well short of 2^31 seconds, where Slurm's arithmetic overflows.
+pub(crate) const MAX_TIME: Duration = Duration::from_secs(3650 * 24 * 3600);
+
+/// Slurm keeps `small` counts in 16 bits, and would wrap a larger one.
+pub(crate) fn check_counts(
+    large: [Option<NonZeroU32>; 2],
+    small: [Option<NonZeroU32>; 2],
+) -> Result<(), SpecError> {
+    let within =
+        |counts: [Option<NonZeroU32>; 2], max| counts.iter().flatten().all(|n| n.get() <= max);
+    require(within(large, 100_000_000), "count", "ask for at most 100,000,000 nodes or tasks")?;
+    require(within(small, 32_767), "count", "ask for at most 32,767 CPUs a task, or tasks a node")
+}
+
+impl JobSpecBuilder {
+    /// Checks the job, so that rendering it cannot fail.
+    ///
+    /// # Errors
+    /// If a value is invalid, two disagree, or an extra option would override one.
+    pub fn build(self) -> Result<JobSpec, SpecError> {
+        self.check_texts()?;
+        self.check_shape()?;
+        self.check_times()?;
+        self.check_extra()?;
+        require(self.dependencies.len() <= 1000, "dependencies", "give at most 1,000")?;
+        let mut clusters = self.dependencies.iter().map(|dependency| dependency.job().cluster());
+        agree(
+            clusters.all(|cluster| cluster == self.cluster.as_ref()),
+            "the job depends on one of another cluster; send both to the same cluster",
+        )?;
+        let is_dropped = |name: &&str| ["DISPLAY", "ENVIRONMENT", "HOSTNAME"].contains(name);
+        if let Some(name) = self.environment.iter().map(|(name, _)| name).find(is_dropped) {
+            return Err(EnvError::Dropped(name.to_owned()).into());
+        }
+        Ok(JobSpec(self))
+    }
+
+    /// The options whose values are free text.
+    pub(super) fn texts(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let texts = [
+            ("comment", &self.comment),
+            ("partition", &self.partition),
+            ("qos", &self.qos),
+            ("account", &self.account),
+            ("constraint", &self.constraint),
+            ("reservation", &self.reservation),
+        ];
+        texts.into_iter().filter_map(|(option, text)| Some((option, text.as_deref()?)))
+    }
+
+    pub(super) fn node_count(&self) -> NonZeroU32 {
+        self.nodes.unwrap_or(NonZeroU32::MIN)
+    }
+
+    fn check_texts(&self) -> Result<(), SpecError> {
+        for (option, text) in self.texts() {
+            let ok =
+                text.len() <= 1024 && !text.trim().is_empty() && !text.contains(char::is_control);
+            require(ok, option, "give 1 to 1,024 bytes, without control characters")?;
+        }
+        self.chdir.iter().try_for_each(|folder| folder.check_path("folder"))?;
+        self.stdout.iter().chain(&self.stderr).try_for_each(|file| file.check())
+    }
+
+    fn check_shape(&self) -> Result<(), SpecError> {
+        check_counts([self.nodes, self.tasks], [self.cpus_per_task, self.tasks_per_node])?;
+        let nodes = self.node_count();
+        if let Some(tasks) = self.tasks {
+            agree(tasks >= nodes, "there are fewer tasks than nodes; ask for one or more on each")?;
+            agree(
+                self.tasks_per_node.is_none_or(|each| tasks <= each.saturating_mul(nodes)),
+                "the tasks do not fit on the nodes; allow more tasks a node, or more nodes",
+            )?;
+        }
+        let Some(gpus) = &self.gpus else { return Ok(()) };
+        gpus.check()?;
+        agree(
+            gpus.flag != GpuFlag::PerJob || gpus.count >= nodes,
+            "there are fewer GPUs in all than nodes; ask for more, or count them per node",
+        )?;
+        agree(
+            gpus.flag != GpuFlag::PerTask || self.tasks.or(self.tasks_per_node).is_some(),
+            "GPUs are counted per task, but tasks are not counted; set the number of tasks",
+        )
+    }
+
+    fn check_times(&self) -> Result<(), SpecError> {
+        // Slurm reads a limit of zero as none.
+        let ok = self.time_limit_s.is_none_or(|limit| (1..=MAX_TIME.as_secs()).contains(&limit));
+        require(ok, "time limit", "give between one second and 3,650 days")?;
+        let Some(warning) = self.warning else { return Ok(()) };
+        require(
+            (1..=65_535).contains(&warning.before_s),
+            "warning",
+            "send it 1 to 65,535 s before",
+        )?;
+        agree(
+            self.time_limit_s.is_none_or(|limit| warning.before_s < limit.next_multiple_of(60)),
+            "the warning would come before the job starts; make it shorter than the time limit",
+        )
+    }
+
+    fn check_extra(&self) -> Result<(), SpecError> {
+        for (name, value) in self.extra.split() {
+            let own = match name {
+                "mem" | "mem-per-cpu" | "mem-per-gpu" => {
+                    self.memory.map(|memory| memory.option().0)
+                }
+                // Other resources, such as scratch space, may be asked for beside the GPUs.
+                "gres" if !value.is_some_and(overrides_gpus) => None,
+                "gres" | "gpus" | "gpus-per-node" | "gpus-per-socket" | "gpus-per-task" => {
+                    self.gpus.as_ref().map(|gpus| gpus.option().0)
+                }
+                "tres-per-task" if value.is_some_and(|tres| tres.contains("cpu")) => {
+                    Some("cpus-per-task")
+                }
+                "tres-per-task" if value.is_some_and(overrides_gpus) => {
+                    self.gpus.as_ref().map(|gpus| gpus.option().0)
+                }
+                "cpus-per-gpu" => self.cpus_per_task.map(|_| "cpus-per-task"),
+                "exclusive" | "oversubscribe" => self.exclusive.then_some("exclusive"),
+                "signal" => self.warning.map(|_| "signal"),
+                _ => self.texts().map(|(option, _)| option).find(|option| *option == name),
+            };
+            if let Some(option) = own {
+                return Err(SpecError::ReservedOption { given: format!("--{name}"), option });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn overrides_gpus(resources: &str) -> bool {
+    let mut words = resources.split([',', ':', '/', '=']);
+    words.any(|word| ["gpu", "none", "help", "list"].iter().any(|w| word.eq_ignore_ascii_case(w)))
+}

@@ -1,0 +1,145 @@
+//! Arrays, dependencies and output files.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::num::NonZeroU32;
+use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+use std::str::FromStr;
+
+use crate::JobRef;
+use crate::error::{SpecError, require};
+use crate::text::{Text, digits, serde_as_string};
+
+/// The tasks of an array, and how many may run at once. It parses from Slurm's own spelling, such
+/// as `0-15:2,20%4`, of at most 64 KiB. No index is above 4,000,000.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Array(String);
+serde_as_string!(Array);
+
+impl Array {
+    /// The tasks in `indexes`, of which at most `limit` run at once.
+    ///
+    /// # Errors
+    /// If the range is empty or goes too high.
+    pub fn new(indexes: RangeInclusive<u32>, limit: Option<NonZeroU32>) -> Result<Self, SpecError> {
+        let limit = limit.map(|limit| format!("%{limit}")).unwrap_or_default();
+        format!("{}-{}{limit}", indexes.start(), indexes.end()).parse()
+    }
+}
+
+impl FromStr for Array {
+    type Err = SpecError;
+
+    fn from_str(text: &str) -> Result<Self, SpecError> {
+        let number = |text| digits::<u32>(text).filter(|number| *number <= 4_000_000);
+        let is_range = |range| {
+            let Some((first, rest)) = str::split_once(range, '-') else {
+                return number(range).is_some();
+            };
+            let (last, step) = rest.split_once(':').unwrap_or((rest, "1"));
+            number(first).is_some() && number(first) <= number(last) && number(step) > Some(0)
+        };
+        let (ranges, limit) = text.split_once('%').unwrap_or((text, "1"));
+        let ok =
+            text.len() <= 1 << 16 && number(limit) > Some(0) && ranges.split(',').all(is_range);
+        require(ok, "array", "write rising indexes up to 4,000,000, as in 0-15:2,20%4")?;
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl fmt::Display for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// A condition for a job to start.
+///
+/// Slurm drops a condition on a job that it has forgotten, a few minutes after that job ended. So
+/// where the outcome matters, check it in the job too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
+#[non_exhaustive]
+pub enum Dependency {
+    /// That job has started, or was cancelled.
+    After(JobRef),
+    /// That job has ended in any way.
+    AfterAny(JobRef),
+    /// That job has succeeded.
+    AfterOk(JobRef),
+    /// That job has failed.
+    AfterNotOk(JobRef),
+    /// The task with the same index in that array has succeeded.
+    AfterCorr(JobRef),
+}
+
+impl Dependency {
+    fn parts(&self) -> (&'static str, &JobRef) {
+        match self {
+            Self::After(job) => ("after", job),
+            Self::AfterAny(job) => ("afterany", job),
+            Self::AfterOk(job) => ("afterok", job),
+            Self::AfterNotOk(job) => ("afternotok", job),
+            Self::AfterCorr(job) => ("aftercorr", job),
+        }
+    }
+
+    pub(super) fn job(&self) -> &JobRef {
+        self.parts().1
+    }
+
+    pub(super) fn condition(&self) -> String {
+        let (kind, job) = self.parts();
+        // Here Slurm reads `13+1` as a delay of a minute. Components start and end together.
+        let id = job.local();
+        format!("{kind}:{}", id.split('+').next().unwrap_or_default())
+    }
+}
+
+/// A file for a job's output. An absolute path converts into one, and is taken literally.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
+pub struct OutputFile {
+    path: Text,
+    after_job_id: Option<Text>,
+}
+
+impl<P: AsRef<Path>> From<P> for OutputFile {
+    fn from(path: P) -> Self {
+        Self { path: Text::new(path.as_ref()), after_job_id: None }
+    }
+}
+
+impl OutputFile {
+    /// The file at `before`, the job's number and `after`, joined without separators. Each task of
+    /// an array has a number of its own. Slurm cannot do this for a path with a backslash.
+    pub fn per_job(before: impl AsRef<Path>, after: &str) -> Self {
+        Self { path: Text::new(before.as_ref()), after_job_id: Some(Text::new(after)) }
+    }
+
+    pub(super) fn check(&self) -> Result<(), SpecError> {
+        Text(self.pattern()).check_path("output file")?;
+        let Some(after) = &self.after_job_id else { return Ok(()) };
+        let ok = !self.path.bytes().contains(&b'\\') && !after.bytes().contains(&b'\\');
+        require(ok, "output file", "a path with the job's id in it cannot have a backslash")
+    }
+
+    pub(super) fn pattern(&self) -> OsString {
+        // A backslash anywhere turns `%` patterns off, and then `%%` would stay two characters.
+        let special = if self.path.bytes().contains(&b'\\') { b'\\' } else { b'%' };
+        let escape = |text: &Text| -> Vec<u8> {
+            let repeat = |&byte: &u8| std::iter::repeat_n(byte, 1 + usize::from(byte == special));
+            text.bytes().iter().flat_map(repeat).collect()
+        };
+        let mut pattern = escape(&self.path);
+        if let Some(after) = &self.after_job_id {
+            pattern.extend(b"%j");
+            pattern.extend(escape(after));
+        }
+        OsString::from_vec(pattern)
+    }
+}

@@ -1,0 +1,28 @@
+#![doc = include_str!("../README.md")]
+
+mod cancel;
+mod env;
+mod env_names;
+mod error;
+mod extra;
+mod ids;
+mod invocation;
+mod job;
+mod query;
+mod script;
+mod step;
+mod text;
+
+pub use cancel::{Recipients, Signal, Targets};
+pub use env::{Environment, ToolEnv};
+pub use env_names::{EnvError, EnvPolicy};
+pub use error::SpecError;
+pub use extra::ExtraOptions;
+pub use ids::{ClusterName, JobName, JobRef};
+pub use invocation::{Invocation, Tool};
+pub use job::{
+    Array, Dependency, GpuFlag, Gpus, JobSpec, JobSpecBuilder, Mebibytes, Memory, OutputFile,
+};
+pub use query::{AccountingQuery, Columns, Marker, NodeQuery, QueueQuery, Show};
+pub use script::{Script, Word};
+pub use step::{PerNode, StepSpec, StepSpecBuilder};
