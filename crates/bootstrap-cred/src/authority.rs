@@ -1,0 +1,223 @@
+//! The one type that issues and admits.
+
+use std::fmt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use crate::credential::Payload;
+use crate::fence::{Fence, GroupCommit};
+use crate::{
+    AllocationId, Claims, Clock, Credential, Error, FolderStorage, Imported, MAX_LIFETIME,
+    MemoryStorage, Storage,
+};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Issues credentials, and admits each once. Share it between threads in an `Arc`.
+///
+/// Besides the errors that it lists, any call may fail with the code `fence_unusable` or
+/// `fence_busy`. Then nobody was admitted.
+pub struct Authority {
+    group: GroupCommit,
+}
+
+impl Authority {
+    /// Opens the secret and the fence in `folder`, and makes all three if they are new. Any number
+    /// of processes may have one folder open.
+    ///
+    /// # Errors
+    /// [`Error::Damaged`] if the secret or the fence cannot be trusted; [`rotate`](Self::rotate)
+    /// recovers.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::builder(FolderStorage::new(folder)?).build()
+    }
+
+    /// An authority with a fresh secret, whose credentials die with it.
+    pub fn in_memory() -> Self {
+        Self { group: GroupCommit::new(Self::builder(MemoryStorage::new()).fence()) }
+    }
+
+    /// Starts an authority on any storage, with a choice of clock.
+    ///
+    /// ```
+    /// use bootstrap_cred::{Authority, Claims, MemoryStorage};
+    /// use std::time::{Duration, SystemTime};
+    ///
+    /// let (storage, hour) = (MemoryStorage::new(), Duration::from_secs(3600));
+    /// let today = Authority::builder(storage.clone()).build()?;
+    /// let credential = today.issue(&Claims::new("job".parse()?, 0, 0), hour)?;
+    ///
+    /// let later = Authority::builder(storage).clock(move || SystemTime::now() + 2 * hour).build()?;
+    /// assert_eq!(later.consume(&credential).unwrap_err().code(), "expired");
+    /// # Ok::<(), bootstrap_cred::Error>(())
+    /// ```
+    pub fn builder(storage: impl Storage) -> AuthorityBuilder {
+        let (storage, clock) = (Box::new(storage), Box::new(SystemTime::now));
+        AuthorityBuilder { storage, clock, timeout: DEFAULT_TIMEOUT }
+    }
+
+    /// Opens `folder` with a new secret and an empty fence, whatever state it was in. Every
+    /// credential so far is void, also for processes that have the folder open.
+    ///
+    /// # Errors
+    /// [`Error::Storage`] if the folder cannot be written to.
+    pub fn rotate(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::builder(FolderStorage::new(folder)?).rotate()
+    }
+
+    /// Signs a credential that lives for `ttl`, and fences the allocation's earlier epochs.
+    ///
+    /// Issue again to renew: of all credentials with the same claims, only the first to be
+    /// consumed admits. Further credentials of one epoch that expire in the same hour need no sync.
+    ///
+    /// # Errors
+    /// [`Error::StaleEpoch`], [`Error::Revoked`], [`Error::InvalidLifetime`] or
+    /// [`Error::ClockBehind`].
+    pub fn issue(&self, claims: &Claims, ttl: Duration) -> Result<Credential, Error> {
+        check_lifetime(ttl)?;
+        let (claims, nonce) = (claims.clone(), Payload::fresh_nonce()?);
+        self.group.run(move |batch| batch.issue(claims, ttl, nonce))
+    }
+
+    /// Issues a credential for each of the claims, in order, with one lock and at most one sync.
+    ///
+    /// # Errors
+    /// The first that [`issue`](Self::issue) would return. Earlier claims have then fenced their
+    /// older epochs all the same.
+    pub fn issue_all(&self, claims: &[Claims], ttl: Duration) -> Result<Vec<Credential>, Error> {
+        check_lifetime(ttl)?;
+        let orders = claims.iter().map(|claims| Ok((claims.clone(), Payload::fresh_nonce()?)));
+        let orders: Vec<_> = orders.collect::<Result<_, Error>>()?;
+        self.group.run(move |batch| {
+            orders.into_iter().map(|(claims, nonce)| batch.issue(claims, ttl, nonce)).collect()
+        })
+    }
+
+    /// Admits the bearer: checks the credential and spends it, durably.
+    ///
+    /// # Errors
+    /// The first that applies of [`Error::Forged`], [`Error::Expired`], [`Error::Revoked`],
+    /// [`Error::StaleEpoch`] and [`Error::Replayed`].
+    pub fn consume(&self, credential: &Credential) -> Result<Claims, Error> {
+        let credential = credential.duplicate();
+        self.group.run(move |batch| batch.consume(&credential))
+    }
+
+    /// Consumes the credentials in order with one sync, and gives each its own verdict.
+    pub fn consume_all<'a>(
+        &self,
+        credentials: impl IntoIterator<Item = &'a Credential>,
+    ) -> Vec<Result<Claims, Error>> {
+        let credentials: Vec<_> = credentials.into_iter().map(Credential::duplicate).collect();
+        let count = credentials.len();
+        self.group
+            .run(move |batch| Ok(credentials.iter().map(|each| batch.consume(each)).collect()))
+            .unwrap_or_else(|error| vec![Err(error); count])
+    }
+
+    /// Checks a credential without spending it. Never admit on this alone.
+    ///
+    /// # Errors
+    /// As for [`consume`](Self::consume).
+    pub fn verify(&self, credential: &Credential) -> Result<(), Error> {
+        let credential = credential.duplicate();
+        self.group.run(move |batch| batch.verify(&credential).map(drop))
+    }
+
+    /// Declares the epoch in force, and so refuses all earlier ones. Safe to repeat.
+    ///
+    /// # Errors
+    /// [`Error::StaleEpoch`] if a later epoch is in force, which stays so.
+    pub fn fence(&self, allocation: &AllocationId, epoch: u64) -> Result<(), Error> {
+        let allocation = allocation.clone();
+        self.group.run(move |batch| batch.fence(&allocation, epoch))
+    }
+
+    /// Refuses the allocation at every epoch, both to issue and to admit, for [`MAX_LIFETIME`] at
+    /// least. Safe to repeat, and for an allocation that was never issued for.
+    ///
+    /// # Errors
+    /// Only those of the fence itself.
+    pub fn revoke(&self, allocation: &AllocationId) -> Result<(), Error> {
+        let allocation = allocation.clone();
+        self.group.run(move |batch| {
+            batch.revoke(&allocation);
+            Ok(())
+        })
+    }
+
+    /// Takes over the secret, spent nonces and epochs in the data folder of a Python OpenAI4S.
+    /// Stop that service first: a running one would go on admitting from its memory.
+    ///
+    /// Two fences on one secret would each admit a credential once, so this leaves Python's state
+    /// file in a form that Python refuses. Repeating it forgets nothing.
+    ///
+    /// # Errors
+    /// [`Error::FenceInUse`] if this fence remembers anything under another secret,
+    /// [`Error::AlreadyImported`] or [`Error::ImportUnusable`]. Neither side is changed then.
+    pub fn import_python(&self, folder: impl AsRef<Path>) -> Result<Imported, Error> {
+        self.group.fence()?.import(folder.as_ref())
+    }
+}
+
+fn check_lifetime(ttl: Duration) -> Result<(), Error> {
+    if ttl.is_zero() || ttl > MAX_LIFETIME { Err(Error::InvalidLifetime) } else { Ok(()) }
+}
+
+impl fmt::Debug for Authority {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Authority").finish_non_exhaustive()
+    }
+}
+
+/// The choices for an [`Authority`]. See [`Authority::builder`].
+#[must_use]
+pub struct AuthorityBuilder {
+    storage: Box<dyn Storage>,
+    clock: Box<dyn Clock>,
+    timeout: Duration,
+}
+
+impl AuthorityBuilder {
+    /// Sets the clock. The default is the system's.
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.clock = Box::new(clock);
+        self
+    }
+
+    /// Sets how long to wait for another holder of the storage's lock. The default is 60 s.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Opens the secret and the fence, and makes both if the storage is new.
+    ///
+    /// # Errors
+    /// As for [`Authority::open`].
+    pub fn build(self) -> Result<Authority, Error> {
+        let mut fence = self.fence();
+        fence.commit(|_| {})?;
+        Ok(Authority { group: GroupCommit::new(fence) })
+    }
+
+    /// Like [`build`](Self::build), but with a new secret and an empty fence.
+    ///
+    /// # Errors
+    /// As for [`Authority::rotate`].
+    pub fn rotate(self) -> Result<Authority, Error> {
+        let mut fence = self.fence();
+        fence.rotate()?;
+        Ok(Authority { group: GroupCommit::new(fence) })
+    }
+
+    fn fence(self) -> Fence {
+        Fence::new(self.storage, self.clock, self.timeout)
+    }
+}
+
+impl fmt::Debug for AuthorityBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AuthorityBuilder").field("timeout", &self.timeout).finish_non_exhaustive()
+    }
+}

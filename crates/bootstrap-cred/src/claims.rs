@@ -1,0 +1,99 @@
+//! Whom a credential admits.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use crate::Error;
+
+/// The longest file name on common file systems.
+const MAX_FILE_NAME: usize = 255;
+
+/// Names an allocation: 1 to 1,024 bytes of any text.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct AllocationId(Arc<str>);
+
+impl AllocationId {
+    pub(crate) const MAX_LEN: usize = 1024;
+
+    /// The id as it was given.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for AllocationId {
+    type Err = Error;
+    fn from_str(id: &str) -> Result<Self, Error> {
+        if !(1..=Self::MAX_LEN).contains(&id.len()) {
+            return Err(Error::InvalidAllocation);
+        }
+        Ok(Self(id.into()))
+    }
+}
+
+impl TryFrom<String> for AllocationId {
+    type Error = Error;
+    fn try_from(id: String) -> Result<Self, Error> {
+        id.parse()
+    }
+}
+
+impl fmt::Display for AllocationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl serde::Serialize for AllocationId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0)
+    }
+}
+
+/// The place of one worker: a rank, in one attempt (the epoch) of an allocation.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Claims {
+    allocation: AllocationId,
+    epoch: u64,
+    rank: u32,
+}
+
+impl Claims {
+    /// Names the place.
+    pub fn new(allocation: AllocationId, epoch: u64, rank: u32) -> Self {
+        Self { allocation, epoch, rank }
+    }
+
+    /// The allocation.
+    pub fn allocation(&self) -> &AllocationId {
+        &self.allocation
+    }
+
+    /// The attempt. A later epoch shuts out the workers of all earlier ones.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// The worker's number within the attempt.
+    pub fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    /// The name of the credential's file: `bootstrap-{allocation}-{epoch}-r{rank}.json`.
+    ///
+    /// An id with a `/` or a control character, or too long for a file name, gives
+    /// `bootstrap+{SHA-256 of the id}-{epoch}-r{rank}.json`, which no other id can give.
+    pub fn file_name(&self) -> String {
+        let Self { allocation, epoch, rank } = self;
+        let plain = format!("bootstrap-{allocation}-{epoch}-r{rank}.json");
+        if plain.len() <= MAX_FILE_NAME && !plain.contains(|c: char| c == '/' || c.is_control()) {
+            return plain;
+        }
+        let digest = hex::encode(Sha256::digest(allocation.as_str()));
+        format!("bootstrap+{digest}-{epoch}-r{rank}.json")
+    }
+}

@@ -1,0 +1,188 @@
+//! Refusals and failures.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::{AllocationId, MAX_LIFETIME};
+
+/// Why a credential was refused, or an operation failed. No message holds a secret.
+///
+/// It is `Clone` because one failed sync fails every call that shared it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The bytes are not a credential.
+    #[error("the credential is malformed: {0}; present the file exactly as it was issued")]
+    Malformed(&'static str),
+    /// The signature is not that of the present secret.
+    #[error("the credential was altered, or signed with another secret; issue a new one")]
+    Forged,
+    /// The credential's lifetime is over.
+    #[error("the credential has expired; issue a new one")]
+    Expired,
+    /// The allocation has moved on to a later epoch.
+    #[error(
+        "epoch {given} is stale: the allocation is at epoch {current}; use that or a later one"
+    )]
+    #[non_exhaustive]
+    StaleEpoch {
+        /// The epoch that was asked for or presented.
+        given: u64,
+        /// The epoch in force.
+        current: u64,
+    },
+    /// The allocation was revoked.
+    #[error("the allocation was revoked; use a new allocation id")]
+    Revoked,
+    /// This credential, or another for the same allocation, epoch and rank, has been spent.
+    #[error("this rank has already been admitted at this epoch; issue for a later epoch")]
+    Replayed,
+    /// The secret or the fence cannot be trusted. [`Authority::rotate`](crate::Authority::rotate)
+    /// recovers.
+    #[error(
+        "{} {problem}, so nobody is admitted; run `cred rotate`, which voids every credential \
+         and starts afresh",
+        path.display()
+    )]
+    #[non_exhaustive]
+    Damaged {
+        /// The file in doubt.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The storage failed, as a full disk does. Nothing is lost, and a later call may succeed.
+    #[error(
+        "cannot use {}: {cause}; mend that and try again, or if the file is beyond repair run \
+         `cred rotate`, which voids every credential",
+        path.display()
+    )]
+    #[non_exhaustive]
+    Storage {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the storage said.
+        cause: Arc<io::Error>,
+    },
+    /// A sync failed. This authority refuses everything from then on; open another.
+    #[error(
+        "cannot sync {}: {cause}; check the disk and open the fence again, or if it will not \
+         open run `cred rotate`, which voids every credential",
+        path.display()
+    )]
+    #[non_exhaustive]
+    SyncFailed {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the storage said.
+        cause: Arc<io::Error>,
+    },
+    /// The caller's [`Storage`](crate::Storage) or [`Clock`](crate::Clock) panicked.
+    #[error("the fence's storage or clock panicked; open the fence again")]
+    Panicked,
+    /// Another process held the lock for the whole timeout.
+    #[error("another process keeps {} locked; resume or end it, and try again", path.display())]
+    #[non_exhaustive]
+    Busy {
+        /// The folder.
+        path: PathBuf,
+    },
+    /// The credential would expire before a time that the fence has already seen pass.
+    #[error(
+        "the clock is {seconds} s behind a time that the fence has seen pass; set it right, or \
+         if it was ahead before run `cred rotate`, which voids every credential"
+    )]
+    #[non_exhaustive]
+    ClockBehind {
+        /// By how much, at least.
+        seconds: u64,
+    },
+    /// The allocation id is empty or too long.
+    #[error("the allocation id is empty or too long; give 1 to {} bytes", AllocationId::MAX_LEN)]
+    InvalidAllocation,
+    /// The lifetime is zero, or above [`MAX_LIFETIME`].
+    #[error(
+        "the lifetime is out of range; give more than 0 and at most {} seconds (30 days)",
+        MAX_LIFETIME.as_secs()
+    )]
+    InvalidLifetime,
+    /// The secret is too short or too long.
+    #[error("the secret is too short or too long; give 32 to 1024 random bytes")]
+    InvalidSecret,
+    /// A credential file could not be read or written.
+    #[error("cannot use {} for a credential: {cause}; check the path", path.display())]
+    #[non_exhaustive]
+    File {
+        /// The file or its folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: Arc<io::Error>,
+    },
+    /// The system gave no random bytes.
+    #[error("the system gave no random bytes: {0}; allow this process to call getrandom")]
+    Random(Arc<io::Error>),
+    /// A file of the Python service cannot be trusted, read or replaced.
+    #[error(
+        "cannot import {}: {problem}; mend that, or skip the import and issue new credentials \
+         (`cred rotate` starts afresh)",
+        path.display()
+    )]
+    #[non_exhaustive]
+    ImportUnusable {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The import would replace a fence that is in use under another secret.
+    #[error(
+        "{} is in use under another secret; import into another folder, or first run \
+         `cred rotate`, which voids every credential",
+        path.display()
+    )]
+    #[non_exhaustive]
+    FenceInUse {
+        /// Our fence.
+        path: PathBuf,
+    },
+    /// Another fence took this secret over, and only that one knows what has been spent since.
+    #[error(
+        "{} was already imported into another fence, or into this one before it was rotated or \
+         deleted; use the fence that took it, or issue new credentials",
+        path.display()
+    )]
+    #[non_exhaustive]
+    AlreadyImported {
+        /// The Python service's state file.
+        path: PathBuf,
+    },
+}
+
+impl Error {
+    /// An identifier for programs to match on. Messages may change; codes never do.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Malformed(_) => "malformed",
+            Self::Forged => "forged",
+            Self::Expired => "expired",
+            Self::StaleEpoch { .. } => "stale_epoch",
+            Self::Revoked => "revoked",
+            Self::Replayed => "replayed",
+            Self::Damaged { .. }
+            | Self::Storage { .. }
+            | Self::SyncFailed { .. }
+            | Self::Panicked
+            | Self::ImportUnusable { .. } => "fence_unusable",
+            Self::Busy { .. } => "fence_busy",
+            Self::ClockBehind { .. } => "clock_behind",
+            Self::InvalidAllocation => "invalid_allocation",
+            Self::InvalidLifetime => "invalid_lifetime",
+            Self::InvalidSecret => "invalid_secret",
+            Self::File { .. } => "credential_file",
+            Self::Random(_) => "no_randomness",
+            Self::FenceInUse { .. } => "fence_in_use",
+            Self::AlreadyImported { .. } => "already_imported",
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The secret and its log, which are only ever replaced together.
+//!
+//! The log's head names its secret. A new secret is first written under another name, then the log
+//! is replaced, then the secret takes its name. So a crash leaves the old pair or the new one.
+
+use zeroize::Zeroizing;
+
+use super::disk::Disk;
+use super::log::{Head, LOG, Log};
+use super::state::State;
+use crate::{Error, Secret};
+
+const SECRET: &str = "worker-bootstrap-secret";
+const NEXT_SECRET: &str = "worker-bootstrap-secret.new";
+
+pub(crate) fn is_secret(name: &str) -> bool {
+    name == SECRET || name == NEXT_SECRET
+}
+
+pub(super) struct Ledger {
+    pub(super) secret: Secret,
+    pub(super) log: Log,
+}
+
+impl Ledger {
+    /// Brings `known` up to date with the storage, or reads it afresh.
+    pub(super) fn refresh(disk: &mut Disk<'_>, known: Option<Self>) -> Result<Self, Error> {
+        let Some(head) = Head::read(disk)? else {
+            if disk.size(SECRET)?.is_some() {
+                return Err(disk.damaged(LOG, "is missing though its secret is there"));
+            }
+            return Self::install(disk, Secret::mint()?, State::default());
+        };
+        if let Some(mut ledger) = known.filter(|ledger| *ledger.log.header() == head.header) {
+            ledger.log.catch_up(disk, head)?;
+            return Ok(ledger);
+        }
+        // Whoever renamed this log into place may have died before making that durable.
+        disk.sync_names()?;
+        Ok(Self { secret: find_secret(disk, &head)?, log: Log::load(disk, head)? })
+    }
+
+    /// Forgets what is due, and rewrites the log if that or anything else calls for it.
+    pub(super) fn tidy(mut self, disk: &mut Disk<'_>, now: f64) -> Result<Self, Error> {
+        if self.log.state.forget(now) || self.log.needs_rewriting() {
+            return self.rewrite(disk);
+        }
+        Ok(self)
+    }
+
+    pub(super) fn rewrite(self, disk: &mut Disk<'_>) -> Result<Self, Error> {
+        let Self { secret, log } = self;
+        Ok(Self { log: Log::write(disk, secret.fingerprint(), log.state)?, secret })
+    }
+
+    /// Replaces both files, whatever state they are in.
+    pub(super) fn install(
+        disk: &mut Disk<'_>,
+        secret: Secret,
+        state: State,
+    ) -> Result<Self, Error> {
+        // An unfinished replacement keeps its only secret under the name that this one needs.
+        if let Ok(Some(head)) = Head::read(disk)
+            && let Err(error @ Error::SyncFailed { .. }) =
+                disk.sync_names().and_then(|()| find_secret(disk, &head))
+        {
+            return Err(error);
+        }
+        disk.create(NEXT_SECRET)?;
+        disk.write(NEXT_SECRET, 0, secret.expose())?;
+        disk.sync(NEXT_SECRET)?;
+        disk.sync_names()?;
+        let log = Log::write(disk, secret.fingerprint(), state)?;
+        disk.rename(NEXT_SECRET, SECRET)?;
+        Ok(Self { secret, log })
+    }
+}
+
+/// Reads the log's secret, and finishes a replacement that was cut short.
+fn find_secret(disk: &mut Disk<'_>, head: &Head) -> Result<Secret, Error> {
+    read_secret(disk, SECRET, head).or_else(|error| {
+        let secret = read_secret(disk, NEXT_SECRET, head).map_err(|_| error)?;
+        disk.rename(NEXT_SECRET, SECRET)?;
+        Ok(secret)
+    })
+}
+
+fn read_secret(disk: &mut Disk<'_>, name: &str, head: &Head) -> Result<Secret, Error> {
+    let size = disk.size(name)?.ok_or_else(|| disk.damaged(name, "is missing"))?;
+    let Some(len) = usize::try_from(size).ok().filter(|len| Secret::LEN.contains(len)) else {
+        return Err(disk.damaged(name, format!("has {size} bytes where a secret has 32 to 1024")));
+    };
+    let mut bytes = Zeroizing::new(vec![0; len]);
+    disk.read(name, 0, &mut bytes)?;
+    let secret = Secret::new(&bytes)?;
+    if secret.fingerprint() != head.header.fingerprint {
+        let log = disk.path(LOG);
+        return Err(disk.damaged(name, format!("is not the secret of {}", log.display())));
+    }
+    Ok(secret)
+}

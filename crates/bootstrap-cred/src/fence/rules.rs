@@ -1,0 +1,104 @@
+//! Who is admitted. No I/O: it is told the time, and lists the records that must be made durable.
+
+use std::time::Duration;
+
+use super::state::{Hour, Key, Ranks, Record, Standing, State};
+use crate::credential::Payload;
+use crate::{AllocationId, Claims, Credential, Error, MAX_LIFETIME, Secret};
+
+/// The decisions that share one sync. None may be acknowledged before `records` are durable.
+pub(crate) struct Batch<'a> {
+    pub(super) secret: &'a Secret,
+    pub(super) state: &'a mut State,
+    pub(super) now: f64,
+    pub(super) records: Vec<Record>,
+}
+
+impl Batch<'_> {
+    pub(crate) fn issue(
+        &mut self,
+        claims: Claims,
+        ttl: Duration,
+        nonce: String,
+    ) -> Result<Credential, Error> {
+        let expires_at = self.now + ttl.as_secs_f64();
+        if expires_at <= self.state.floor() {
+            let seconds = (self.state.floor() - self.now).ceil() as u64;
+            return Err(Error::ClockBehind { seconds });
+        }
+        let key = Key::allocation(claims.allocation().as_str());
+        self.check_epoch(key, claims.epoch())?;
+        self.record(key, open_until(claims.epoch(), expires_at), Ranks::default());
+        Ok(Payload { claims, expires_at, nonce }.sign(self.secret))
+    }
+
+    /// Returns the allocation's key if the credential would be admitted.
+    pub(crate) fn verify(&self, credential: &Credential) -> Result<Key, Error> {
+        if !credential.is_signed_by(self.secret) {
+            return Err(Error::Forged);
+        }
+        let Payload { claims, expires_at, nonce } = credential.payload();
+        if *expires_at <= self.now.max(self.state.floor()) {
+            return Err(Error::Expired);
+        }
+        let key = Key::allocation(claims.allocation().as_str());
+        let is_current = self.check_epoch(key, claims.epoch())?;
+        let slot_is_spent = is_current && self.state.is_spent(key, claims.rank());
+        if slot_is_spent || self.state.standing(Key::nonce(nonce)).is_some() {
+            return Err(Error::Replayed);
+        }
+        Ok(key)
+    }
+
+    pub(crate) fn consume(&mut self, credential: &Credential) -> Result<Claims, Error> {
+        let key = self.verify(credential)?;
+        let Payload { claims, expires_at, .. } = credential.payload();
+        self.record(key, open_until(claims.epoch(), *expires_at), Ranks::only(claims.rank()));
+        Ok(claims.clone())
+    }
+
+    pub(crate) fn fence(&mut self, allocation: &AllocationId, epoch: u64) -> Result<(), Error> {
+        let key = Key::allocation(allocation.as_str());
+        match self.check_epoch(key, epoch) {
+            Ok(_) => self.record(key, open_until(epoch, self.last_expiry()), Ranks::default()),
+            Err(Error::Revoked) => {}
+            Err(stale) => return Err(stale),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn revoke(&mut self, allocation: &AllocationId) {
+        let key = Key::allocation(allocation.as_str());
+        if !self.state.standing(key).is_some_and(|standing| standing.revoked) {
+            let standing = Standing { revoked: true, ..open_until(0, self.last_expiry()) };
+            self.record(key, standing, Ranks::default());
+        }
+    }
+
+    /// Refuses a revoked allocation or a stale epoch, and says whether the epoch is the known one.
+    fn check_epoch(&self, key: Key, given: u64) -> Result<bool, Error> {
+        match self.state.standing(key) {
+            Some(Standing { revoked: true, .. }) => Err(Error::Revoked),
+            Some(Standing { epoch: current, .. }) if given < current => {
+                Err(Error::StaleEpoch { given, current })
+            }
+            standing => Ok(standing.is_some_and(|standing| standing.epoch == given)),
+        }
+    }
+
+    /// By when every credential signed so far expires, even one that this fence never saw.
+    fn last_expiry(&self) -> f64 {
+        self.now.max(self.state.floor()) + MAX_LIFETIME.as_secs_f64()
+    }
+
+    fn record(&mut self, key: Key, standing: Standing, spent: Ranks) {
+        let record = Record { key, standing, spent };
+        if self.state.apply(record) {
+            self.records.push(record);
+        }
+    }
+}
+
+fn open_until(epoch: u64, expiry: f64) -> Standing {
+    Standing { epoch, horizon: Hour::at_or_after(expiry), revoked: false }
+}

@@ -1,0 +1,177 @@
+//! What the fence remembers. Records only ever add to it, so repeating one changes nothing.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use sha2::{Digest, Sha256};
+
+use crate::RETENTION;
+
+/// A digest that stands for an id, so that every record and entry has one small size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key(pub(super) [u64; 2]);
+
+impl Key {
+    pub(crate) fn allocation(id: &str) -> Self {
+        Self::digest(b'a', id)
+    }
+
+    /// A nonce that Python spent. It is kept as a revoked allocation, since its rank is unknown.
+    pub(crate) fn nonce(nonce: &str) -> Self {
+        Self::digest(b'n', nonce)
+    }
+
+    /// The fact of an import, which puts even an empty fence in use.
+    pub(crate) fn import() -> Self {
+        Self::digest(b'i', "")
+    }
+
+    fn digest(kind: u8, text: &str) -> Self {
+        let digest = Sha256::new().chain_update([kind]).chain_update(text).finalize();
+        let (words, _) = digest.as_chunks();
+        Self([u64::from_le_bytes(words[0]), u64::from_le_bytes(words[1])])
+    }
+
+    fn groups(self) -> RangeInclusive<(Self, u32)> {
+        (self, 0)..=(self, u32::MAX)
+    }
+}
+
+/// A time in whole hours since 1970. Being coarse, it lets an hour's credentials share one record,
+/// and has the fence forget at most once an hour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Hour(pub(super) u32);
+
+impl Hour {
+    /// Where every time too far off to count ends up.
+    const NEVER: Self = Self(u32::MAX);
+
+    pub(crate) fn at_or_after(seconds: f64) -> Self {
+        let hour = Self((seconds / 3600.0) as u32);
+        if hour.seconds() < seconds { Self(hour.0.saturating_add(1)) } else { hour }
+    }
+
+    fn seconds(self) -> f64 {
+        f64::from(self.0) * 3600.0
+    }
+
+    fn is_forgotten_at(self, now: f64) -> bool {
+        self != Self::NEVER && self.seconds() + RETENTION.as_secs_f64() <= now
+    }
+}
+
+/// Where an allocation stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Standing {
+    pub(crate) epoch: u64,
+    /// No credential of the allocation outlives this.
+    pub(crate) horizon: Hour,
+    pub(crate) revoked: bool,
+}
+
+/// Spent ranks: bit `n` stands for rank `32 * group + n`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Ranks {
+    pub(super) group: u32,
+    pub(super) bits: u32,
+}
+
+impl Ranks {
+    pub(super) fn only(rank: u32) -> Self {
+        Self { group: rank / u32::BITS, bits: 1 << (rank % u32::BITS) }
+    }
+}
+
+/// The allocation has got at least this far, and these ranks are spent at this epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Record {
+    pub(crate) key: Key,
+    pub(crate) standing: Standing,
+    pub(crate) spent: Ranks,
+}
+
+/// B-trees, because a hash table stalls and doubles its memory as it grows.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct State {
+    allocations: BTreeMap<Key, Standing>,
+    /// Only of each allocation's current epoch: older ones are refused as a whole.
+    spent: BTreeMap<(Key, u32), u32>,
+    /// No horizon is earlier.
+    earliest: Option<Hour>,
+    /// What expires by this time may have been forgotten, so it is expired whatever the clock says.
+    floor: f64,
+}
+
+impl State {
+    pub(super) fn standing(&self, key: Key) -> Option<Standing> {
+        self.allocations.get(&key).copied()
+    }
+
+    pub(super) fn is_spent(&self, key: Key, rank: u32) -> bool {
+        let Ranks { group, bits } = Ranks::only(rank);
+        self.spent.get(&(key, group)).is_some_and(|spent| spent & bits != 0)
+    }
+
+    pub(super) fn floor(&self) -> f64 {
+        self.floor
+    }
+
+    pub(super) fn raise_floor(&mut self, floor: f64) {
+        self.floor = self.floor.max(floor);
+    }
+
+    /// At least the number of [`records`](Self::records), and at most twice that.
+    pub(super) fn weight(&self) -> u64 {
+        (self.allocations.len() + self.spent.len()) as u64
+    }
+
+    /// Takes the record in, and says whether it held anything new.
+    pub(super) fn apply(&mut self, Record { key, standing, spent }: Record) -> bool {
+        let known = self.allocations.len();
+        let entry = self.allocations.entry(key).or_insert(standing);
+        let before = *entry;
+        let after = Standing {
+            epoch: before.epoch.max(standing.epoch),
+            horizon: before.horizon.max(standing.horizon),
+            revoked: before.revoked || standing.revoked,
+        };
+        *entry = after;
+        self.earliest = Some(self.earliest.map_or(after.horizon, |hour| hour.min(after.horizon)));
+        if (after.epoch, after.revoked) != (before.epoch, before.revoked) {
+            self.spent.extract_if(key.groups(), |_, _| true).for_each(drop);
+        }
+        let mut changed = after != before || self.allocations.len() != known;
+        if spent.bits != 0 && standing.epoch == after.epoch && !after.revoked {
+            let bits = self.spent.entry((key, spent.group)).or_default();
+            changed |= *bits & spent.bits != spent.bits;
+            *bits |= spent.bits;
+        }
+        changed
+    }
+
+    /// Drops the allocations whose time is up, and says whether there were any.
+    pub(super) fn forget(&mut self, now: f64) -> bool {
+        if !self.earliest.is_some_and(|hour| hour.is_forgotten_at(now)) {
+            return false;
+        }
+        let known = self.allocations.len();
+        let due = self.allocations.extract_if(.., |_, entry| entry.horizon.is_forgotten_at(now));
+        for (key, standing) in due {
+            self.spent.extract_if(key.groups(), |_, _| true).for_each(drop);
+            // Not `now`, or a clock that once leapt years ahead would shut the door for years.
+            self.floor = self.floor.max(standing.horizon.seconds());
+        }
+        self.earliest = self.allocations.values().map(|standing| standing.horizon).min();
+        self.allocations.len() != known
+    }
+
+    /// The fewest records that rebuild this state, the floor aside.
+    pub(super) fn records(&self) -> impl Iterator<Item = Record> {
+        self.allocations.iter().flat_map(|(&key, &standing)| {
+            let mut groups =
+                self.spent.range(key.groups()).map(|(&(_, group), &bits)| Ranks { group, bits });
+            let first = groups.next().unwrap_or_default();
+            std::iter::once(first).chain(groups).map(move |spent| Record { key, standing, spent })
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! Credential files, and the care that every private file needs.
+
+use std::fs::{DirBuilder, File, Metadata};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use tempfile::NamedTempFile;
+use zeroize::Zeroizing;
+
+use crate::{Credential, Error};
+
+impl Credential {
+    /// Writes the file [`Claims::file_name`](crate::Claims::file_name) in `folder`, and returns
+    /// its path.
+    ///
+    /// The file is 0600 from its first byte, and replaces atomically whatever has its name, a link
+    /// included. A missing folder is made 0700; an existing one keeps its mode. Nothing is synced,
+    /// so thousands are written quickly: a file lost in a power cut can be issued again.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the folder cannot be made or written to.
+    pub fn write_to(&self, folder: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        let folder = folder.as_ref();
+        let path = folder.join(self.claims().file_name());
+        let json = Zeroizing::new(self.to_json());
+        let staged = stage(folder, json.as_bytes())
+            .or_else(|_| make_private_folder(folder).and_then(|()| stage(folder, json.as_bytes())))
+            .map_err(|cause| file_error(folder, cause))?;
+        // Closing first sends the bytes to a network file system before the name appears.
+        staged.into_temp_path().persist(&path).map_err(|failed| file_error(&path, failed.error))?;
+        Ok(path)
+    }
+
+    /// Reads and parses a credential file.
+    ///
+    /// # Errors
+    /// [`Error::File`] if it cannot be read, or is a link or anything else but a regular file;
+    /// [`Error::Malformed`] as for [`parse`](Self::parse).
+    pub fn read_from(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let json = open_regular(path, OFlags::RDONLY | OFlags::NOFOLLOW)
+            .and_then(|(file, _)| read_wiped(file, Self::MAX_LEN))
+            .map_err(|cause| file_error(path, cause))?;
+        Self::parse(&json)
+    }
+}
+
+fn file_error(path: &Path, cause: io::Error) -> Error {
+    Error::File { path: path.to_owned(), cause: Arc::new(cause) }
+}
+
+/// A new 0600 file in `folder` that holds `bytes`, and is deleted unless it is given a name.
+pub(crate) fn stage(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.as_file_mut().write_all(bytes)?;
+    Ok(file)
+}
+
+pub(crate) fn make_private_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| {
+        if error.kind() == io::ErrorKind::AlreadyExists { Errno::NOTDIR.into() } else { error }
+    })
+}
+
+/// Opens a regular file, 0600 if it is made. Anything else is `InvalidData`, and a pipe does not
+/// block.
+pub(crate) fn open_regular(path: &Path, flags: OFlags) -> io::Result<(File, Metadata)> {
+    let flags = flags | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+    let irregular = || io::Error::new(io::ErrorKind::InvalidData, "not a regular file");
+    let file = match rustix::fs::open(path, flags, Mode::RUSR | Mode::WUSR) {
+        Ok(fd) => File::from(fd),
+        Err(Errno::LOOP) => return Err(io::Error::new(io::ErrorKind::InvalidData, "a link")),
+        Err(Errno::ISDIR | Errno::NXIO) => return Err(irregular()),
+        Err(errno) => return Err(errno.into()),
+    };
+    let metadata = file.metadata()?;
+    if metadata.is_file() { Ok((file, metadata)) } else { Err(irregular()) }
+}
+
+/// Fails with `InvalidData` if users other than its owner have access to the file.
+pub(crate) fn require_private(metadata: &Metadata) -> io::Result<()> {
+    let mode = metadata.mode() & 0o777;
+    if mode & 0o077 == 0 {
+        return Ok(());
+    }
+    let problem = format!("open to other users (mode {mode:04o}, not 0600)");
+    Err(io::Error::new(io::ErrorKind::InvalidData, problem))
+}
+
+/// Reads up to one byte past `limit`, into memory that never moves and is wiped.
+pub(crate) fn read_wiped(source: impl Read, limit: usize) -> io::Result<Zeroizing<Vec<u8>>> {
+    let mut bytes = Zeroizing::new(Vec::with_capacity(limit + 2));
+    source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

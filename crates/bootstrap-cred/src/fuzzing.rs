@@ -1,0 +1,1 @@
+//! Private readers, exposed to the fuzz targets.

@@ -1,0 +1,180 @@
+//! Storage in a folder on disk.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{Mode, OFlags};
+
+use crate::fence::is_secret;
+use crate::file::{make_private_folder, open_regular, require_private};
+use crate::{Error, Storage};
+
+const LOCK: &str = "fence.lock";
+
+/// Files in a folder that any number of processes may share. It follows no link among them,
+/// refuses a secret that other users can reach, and leaves all other entries alone.
+#[derive(Debug)]
+pub struct FolderStorage {
+    folder: PathBuf,
+    locks: Vec<Lock>,
+    /// The file last used. It is closed with the lock, because only opening it again shows
+    /// another process's replacement, or on NFS another host's writes.
+    current: Option<(String, File)>,
+}
+
+#[derive(Debug)]
+struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that was just forked shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
+impl FolderStorage {
+    /// Uses `folder`, and makes it 0700 if it is missing.
+    ///
+    /// # Errors
+    /// [`Error::Storage`] if it cannot be made.
+    pub fn new(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let given = folder.as_ref();
+        let failed = |cause| Error::Storage { path: given.to_owned(), cause: Arc::new(cause) };
+        let folder = path::absolute(given).map_err(failed)?;
+        if !folder.is_dir() {
+            make_private_folder(&folder).map_err(failed)?;
+            // Losing the folder would lose the secret too, and re-admit nobody. So a parent that
+            // may not be read is no reason to fail.
+            for parent in folder.ancestors().skip(1) {
+                let _ = open_folder(parent).and_then(|parent| parent.sync_all());
+            }
+        }
+        Ok(Self { folder, locks: Vec::new(), current: None })
+    }
+
+    fn file(&mut self, name: &str) -> io::Result<&File> {
+        let entry = match self.current.take() {
+            Some(entry) if entry.0 == name => entry,
+            _ => (name.to_owned(), self.open(name)?),
+        };
+        Ok(&self.current.insert(entry).1)
+    }
+
+    fn open(&self, name: &str) -> io::Result<File> {
+        let access = if is_secret(name) { OFlags::RDONLY } else { OFlags::RDWR };
+        let (file, metadata) = open_regular(&self.path(name), access | OFlags::NOFOLLOW)?;
+        if is_secret(name) {
+            require_private(&metadata)?;
+            if metadata.uid() != rustix::process::geteuid().as_raw() {
+                return Err(io::Error::new(ErrorKind::PermissionDenied, "another user owns it"));
+            }
+        }
+        Ok(file)
+    }
+
+    /// The lock file holds nothing, so whatever stands in its way is replaced.
+    fn open_lock(&mut self) -> io::Result<File> {
+        let (path, flags) = (self.path(LOCK), OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW);
+        let opened = open_regular(&path, flags).or_else(|error| {
+            let ours = |found: fs::Metadata| found.uid() == rustix::process::geteuid().as_raw();
+            let in_the_way = match error.kind() {
+                ErrorKind::InvalidData => true,
+                ErrorKind::PermissionDenied => path.symlink_metadata().is_ok_and(ours),
+                _ => false,
+            };
+            if !in_the_way {
+                return Err(error);
+            }
+            self.remove(LOCK)?;
+            open_regular(&path, flags)
+        });
+        Ok(opened?.0)
+    }
+}
+
+fn open_folder(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}
+
+impl Storage for FolderStorage {
+    fn try_lock(&mut self) -> io::Result<bool> {
+        // Two locks: the folder's outlasts a deleted lock file, and the file's reaches other hosts.
+        let folder = Lock(open_folder(&self.folder)?);
+        // Not every file system can lock a folder.
+        if let Err(TryLockError::WouldBlock) = folder.0.try_lock() {
+            return Ok(false);
+        }
+        let file = Lock(self.open_lock()?);
+        match file.0.try_lock() {
+            Ok(()) => self.locks.extend([file, folder]),
+            Err(TryLockError::WouldBlock) => return Ok(false),
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+        Ok(true)
+    }
+
+    fn unlock(&mut self) {
+        self.current = None;
+        self.locks.clear();
+    }
+
+    fn size(&mut self, name: &str) -> io::Result<Option<u64>> {
+        match self.file(name) {
+            Ok(file) => Ok(Some(file.metadata()?.len())),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn read(&mut self, name: &str, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.file(name)?.read_exact_at(buffer, offset)
+    }
+
+    fn create(&mut self, name: &str) -> io::Result<()> {
+        self.remove(name)?;
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL;
+        self.current = Some((name.to_owned(), open_regular(&self.path(name), flags)?.0));
+        Ok(())
+    }
+
+    fn write(&mut self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.file(name)?.write_all_at(bytes, offset)
+    }
+
+    fn sync(&mut self, name: &str) -> io::Result<()> {
+        self.file(name)?.sync_data()
+    }
+
+    fn rename(&mut self, from: &str, to: &str) -> io::Result<()> {
+        self.current = None;
+        let (from, to) = (self.path(from), self.path(to));
+        match fs::rename(&from, &to) {
+            Err(error) if error.kind() == ErrorKind::IsADirectory => {
+                fs::remove_dir(&to).and_then(|()| fs::rename(&from, &to))
+            }
+            other => other,
+        }
+    }
+
+    fn remove(&mut self, name: &str) -> io::Result<()> {
+        self.current = None;
+        let path = self.path(name);
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            Err(_) if path.is_dir() => fs::remove_dir(&path),
+            other => other,
+        }
+    }
+
+    fn sync_names(&mut self) -> io::Result<()> {
+        open_folder(&self.folder)?.sync_all()
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+}
