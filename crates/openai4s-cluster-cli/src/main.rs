@@ -1,5 +1,6 @@
 //! The `openai4s-cluster` program: arguments, progress and printing.
 
+mod cred;
 mod failure;
 mod global;
 mod interrupt;
@@ -23,10 +24,15 @@ struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {}
+enum Command {
+    /// Issue, spend and withdraw worker credentials
+    Cred(cred::Args),
+}
 
-fn dispatch(command: Command, _global: &Global) -> Result<ExitCode, Failure> {
-    match command {}
+fn dispatch(command: Command, global: &Global) -> Result<ExitCode, Failure> {
+    match command {
+        Command::Cred(args) => cred::run(args, global),
+    }
 }
 
 fn main() -> ExitCode {
