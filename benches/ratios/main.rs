@@ -9,9 +9,13 @@
 #![allow(clippy::print_stdout, clippy::print_stderr, reason = "this is a program")]
 #![allow(unreachable_pub, dead_code, reason = "each feature uses a part of the harness")]
 
+#[cfg(feature = "fence")]
+mod fence;
 mod harness;
 
 fn main() {
     let prefix = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
-    let _bench = harness::Bench::new(prefix);
+    let bench = harness::Bench::new(prefix);
+    #[cfg(feature = "fence")]
+    fence::run(&bench);
 }
