@@ -54,7 +54,7 @@ pub enum Recipients {
     Script,
 }
 
-/// One or more jobs to cancel or signal. Another user's job is left alone, even by root.
+/// One or more jobs to cancel or signal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Targets(Vec<JobRef>);
 serde_through!(Targets, Vec<JobRef>, |targets| &targets.0, Self::new);
@@ -101,8 +101,9 @@ impl Targets {
         let call = |jobs: &[JobRef]| {
             let mut call =
                 Invocation::new(Tool::Scancel, env, jobs.first().and_then(JobRef::cluster));
+            // No filter such as --me: with one, 22.05 fails on a job that it has forgotten, and
+            // cancels all of an array's pending tasks when given one of them.
             call.flag("quiet");
-            call.flag("me");
             options(&mut call);
             call.args.extend(jobs.iter().map(|job| job.local().into()));
             call

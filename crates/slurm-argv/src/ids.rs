@@ -96,21 +96,13 @@ impl JobRef {
         Ok(Self { cluster: None, number: number.ok_or(INVALID_JOB)?, part: Part::Whole })
     }
 
-    /// One task of this array.
-    ///
-    /// # Errors
-    /// If no task can have that index.
-    pub fn with_task(self, index: u32) -> Result<Self, SpecError> {
+    fn with_task(self, index: u32) -> Result<Self, SpecError> {
         (index < FIRST_SENTINEL)
             .then_some(Self { part: Part::Task(index), ..self })
             .ok_or(INVALID_JOB)
     }
 
-    /// One component of this heterogeneous job.
-    ///
-    /// # Errors
-    /// If no component can have that offset.
-    pub fn with_component(self, offset: u32) -> Result<Self, SpecError> {
+    fn with_component(self, offset: u32) -> Result<Self, SpecError> {
         let part = Part::Component(offset);
         (offset < FIRST_SENTINEL).then_some(Self { part, ..self }).ok_or(INVALID_JOB)
     }
@@ -139,11 +131,16 @@ impl JobRef {
         self.part == Part::Whole
     }
 
-    /// Whether `other` is this job, or one of its tasks or components.
+    /// The index, if this is one task of an array.
     #[must_use]
-    pub fn covers(&self, other: &Self) -> bool {
-        (self.number, &self.cluster) == (other.number, &other.cluster)
-            && (self.is_whole() || self.part == other.part)
+    pub fn task(&self) -> Option<u32> {
+        if let Part::Task(index) = self.part { Some(index) } else { None }
+    }
+
+    /// The offset, if this is one component of a heterogeneous job.
+    #[must_use]
+    pub fn component(&self) -> Option<u32> {
+        if let Part::Component(offset) = self.part { Some(offset) } else { None }
     }
 
     /// The id without its cluster, as Slurm's tools take it.

@@ -37,7 +37,8 @@ impl fmt::Display for Marker {
     }
 }
 
-/// The fields to print, whole and without a header. The delimiter ends every field, the last too.
+/// The fields to print, uncut. The delimiter ends every field, the last too. The first row is a
+/// header, which shows that the tool answered even when there is no other.
 ///
 /// Slurm escapes nothing, so with a known delimiter a job's comment could forge a row.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,7 +101,7 @@ impl QueueQuery {
     /// The call to squeue.
     pub fn squeue(&self, env: &ToolEnv) -> Invocation {
         let mut call = Invocation::reading(Tool::Squeue, env, self.cluster.as_ref());
-        ["noheader", "me", "all", "states=all"].into_iter().for_each(|flag| call.flag(flag));
+        ["me", "all", "states=all"].into_iter().for_each(|flag| call.flag(flag));
         call.maybe("name", self.names.as_ref());
         call.option("Format", self.columns.with_suffixes());
         call
@@ -160,7 +161,7 @@ impl AccountingQuery {
     /// The call to sacct.
     pub fn sacct(&self, env: &ToolEnv) -> Invocation {
         let mut call = Invocation::reading(Tool::Sacct, env, self.cluster.as_ref());
-        let flags = ["noheader", "parsable", "allocations", "duplicates"];
+        let flags = ["parsable", "allocations", "duplicates"];
         flags.into_iter().for_each(|flag| call.flag(flag));
         call.maybe("uid", Some(self.uid));
         call.maybe("name", self.names.as_ref());
@@ -197,7 +198,7 @@ impl NodeQuery {
     /// The call to sinfo.
     pub fn sinfo(&self, env: &ToolEnv) -> Invocation {
         let mut call = Invocation::reading(Tool::Sinfo, env, self.cluster.as_ref());
-        ["noheader", "Node", "exact", "noconvert"].into_iter().for_each(|flag| call.flag(flag));
+        ["Node", "exact", "noconvert"].into_iter().for_each(|flag| call.flag(flag));
         call.option("Format", self.columns.with_suffixes());
         call
     }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crate::env_names::is_slurm_option;
-use crate::error::{SpecError, agree};
+use crate::error::{SpecError, agree, require};
 use crate::job::check_counts;
 use crate::script::check_command;
 use crate::text::{Text, serde_through};
@@ -129,20 +129,28 @@ impl StepSpec {
         &self.0.job
     }
 
+    /// The number of tasks.
+    #[must_use]
+    pub fn tasks(&self) -> NonZeroU32 {
+        self.0.tasks.or(self.0.nodes).unwrap_or(NonZeroU32::MIN)
+    }
+
     /// The call to srun. The tasks get `env`, the step's variables and Slurm's own.
     ///
     /// Given a `marker`, each task writes it and a newline to stderr just before it becomes the
     /// command. srun's exit code does not say whether a task ever started; the marker does.
     pub fn srun(&self, env: &ToolEnv, marker: Option<&Marker>) -> Invocation {
         let spec = &self.0;
-        let nodes = spec.nodes.unwrap_or(NonZeroU32::MIN);
         let mut call = Invocation::new(Tool::Srun, env, spec.job.cluster());
         call.option("jobid", spec.job.local());
-        call.maybe("nodes", Some(nodes));
-        call.maybe("ntasks", Some(spec.tasks.unwrap_or(nodes)));
+        call.maybe("nodes", Some(spec.nodes.unwrap_or(NonZeroU32::MIN)));
+        call.maybe("ntasks", Some(self.tasks()));
         call.maybe("cpus-per-task", spec.cpus_per_task);
-        // Without either, srun waits in silence for as long as the job's CPUs are in use.
-        call.flag(if spec.exclusive { "immediate=5" } else { "overlap" });
+        // Or srun would wait in silence while the job is suspended or its CPUs are in use.
+        call.flag("immediate=10");
+        if !spec.exclusive {
+            call.flag("overlap");
+        }
         call.flag("export=ALL");
         if let Some(folder) = &spec.chdir {
             call.option("chdir", &folder.0);
@@ -201,7 +209,7 @@ impl StepSpecBuilder {
         self
     }
 
-    /// Asks for resources that no other step uses, and fails after 5 s if none are free.
+    /// Asks for resources that no other step uses, and fails after 10 s if none are free.
     pub fn exclusive(mut self, exclusive: bool) -> Self {
         self.exclusive = exclusive;
         self
@@ -210,9 +218,11 @@ impl StepSpecBuilder {
     /// Checks the step, so that rendering it cannot fail.
     ///
     /// # Errors
-    /// If the command, folder or a count is invalid, or a variable is an option to Slurm. srun has
-    /// the step's variables as its own, so no policy can allow one of those here.
+    /// If the job, command, folder or a count is invalid, or a variable is an option to Slurm. srun
+    /// has the step's variables as its own, so no policy can allow one of those here.
     pub fn build(self) -> Result<StepSpec, SpecError> {
+        let rule = "name an array's task by its own number, its SLURM_JOB_ID, as srun 22.05 must";
+        require(self.job.is_whole(), "job for a step", rule)?;
         check_command(self.command.iter().map(|word| Some(word.0.as_os_str())))?;
         check_counts([self.nodes, self.tasks], [self.cpus_per_task, None])?;
         let enough = self.tasks.is_none() || self.tasks >= self.nodes;
