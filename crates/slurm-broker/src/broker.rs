@@ -1,0 +1,171 @@
+//! The broker itself: finding a tool, running it within bounds, and scancel.
+
+use std::ffi::OsStr;
+use std::path::{self, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, io};
+
+use bounded_command::{Cancel, Command, Ending, Output};
+use rustix::fs::{Access, access};
+use slurm_argv::{Invocation, Marker, Recipients, Signal, Targets, Tool, ToolEnv};
+
+use crate::Error;
+
+const MAX_STDOUT: usize = 256 << 20;
+const MAX_STDERR: usize = 1 << 20;
+
+/// Runs Slurm's tools as the calling user. It keeps no state, and is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Broker {
+    pub(crate) env: ToolEnv,
+    pub(crate) uid: u32,
+    timeout: Duration,
+}
+
+/// Sets up a [`Broker`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct BrokerBuilder(Broker);
+
+impl BrokerBuilder {
+    /// Bounds each run of a tool, a step aside. The default is 30 s; Slurm's own is 10 to 20 s.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.0.timeout = timeout;
+        self
+    }
+
+    /// Gives the tools one more variable, as [`ToolEnv::with`] does.
+    pub fn tool_env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.0.env = self.0.env.with(name, value);
+        self
+    }
+
+    /// The broker. Nothing is run; [`Broker::locate`] says whether a tool is there.
+    #[must_use]
+    pub fn build(self) -> Broker {
+        // A job reads the same file from another folder.
+        match self.0.env.get("SLURM_CONF").and_then(|conf| path::absolute(conf).ok()) {
+            Some(conf) => self.tool_env("SLURM_CONF", conf).0,
+            None => self.0,
+        }
+    }
+}
+
+impl Broker {
+    /// A broker for a caller with these variables, usually [`std::env::vars_os`]. It keeps those
+    /// that [`ToolEnv::new`] keeps, and looks for the tools on that `PATH`.
+    pub fn builder(
+        caller: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> BrokerBuilder {
+        let uid = rustix::process::geteuid().as_raw();
+        BrokerBuilder(Self { env: ToolEnv::new(caller), uid, timeout: Duration::from_secs(30) })
+    }
+
+    /// The tools' environment, with which a specification renders as the broker would run it.
+    #[must_use]
+    pub fn tool_env(&self) -> &ToolEnv {
+        &self.env
+    }
+
+    /// The absolute path of a tool. Nothing is run.
+    ///
+    /// # Errors
+    /// [`Error::ToolMissing`].
+    pub fn locate(&self, tool: Tool) -> Result<PathBuf, Error> {
+        env::split_paths(self.env.get("PATH").unwrap_or_default())
+            .filter_map(|folder| Some(path::absolute(folder).ok()?.join(tool.as_str())))
+            .find(|path| path.is_file() && access(path, Access::EXEC_OK).is_ok())
+            .ok_or(Error::ToolMissing(tool))
+    }
+
+    /// Asks Slurm to end these jobs. One that has ended, or is unknown, is no error.
+    ///
+    /// # Errors
+    /// The first failure, after every cluster was tried. Some jobs may be cancelled all the same.
+    pub fn cancel(&self, jobs: &Targets, cancel: &Cancel) -> Result<(), Error> {
+        self.run_all(&jobs.cancel(&self.env), cancel)
+    }
+
+    /// Sends these jobs a signal.
+    ///
+    /// # Errors
+    /// As for [`cancel`](Self::cancel).
+    pub fn signal(
+        &self,
+        jobs: &Targets,
+        signal: Signal,
+        to: Recipients,
+        cancel: &Cancel,
+    ) -> Result<(), Error> {
+        self.run_all(&jobs.signal(&self.env, signal, to), cancel)
+    }
+
+    fn run_all(&self, calls: &[Invocation], cancel: &Cancel) -> Result<(), Error> {
+        calls.iter().map(|call| self.run(call, cancel).map(drop)).fold(Ok(()), Result::and)
+    }
+
+    /// Runs a control call, which must succeed.
+    pub(crate) fn run(&self, call: &Invocation, cancel: &Cancel) -> Result<Output, Error> {
+        self.finish(call, self.command(call)?, cancel)
+    }
+
+    /// The tool with its arguments.
+    pub(crate) fn command(&self, call: &Invocation) -> Result<Command, Error> {
+        Ok(Command::new(self.locate(call.tool())?).args(call.args()))
+    }
+
+    /// Runs `command`, which stands for `call`, within the bounds of a control call.
+    pub(crate) fn finish(
+        &self,
+        call: &Invocation,
+        command: Command,
+        cancel: &Cancel,
+    ) -> Result<Output, Error> {
+        let tool = call.tool();
+        let output = self.output(call, command, cancel).map_err(|error| lost(tool, error))?;
+        self.judge(tool, output.ending, &output.stderr.bytes)?;
+        if output.stdout.truncated {
+            return Err(Error::unreadable(tool, "it is longer than 256 MiB"));
+        }
+        Ok(output)
+    }
+
+    pub(crate) fn output(
+        &self,
+        call: &Invocation,
+        command: Command,
+        cancel: &Cancel,
+    ) -> Result<Output, bounded_command::Error> {
+        tracing::debug!(%call, "running");
+        let command = command.envs(call.env()).stdin(call.stdin()).cancel_on(cancel);
+        command.timeout(self.timeout).max_output(MAX_STDOUT, MAX_STDERR).output()
+    }
+
+    /// An error for any ending but success.
+    pub(crate) fn judge(&self, tool: Tool, ending: Ending, stderr: &[u8]) -> Result<(), Error> {
+        Err(match ending {
+            Ending::Exited(0) => return Ok(()),
+            Ending::Exited(code) => Error::failed(tool, stderr, format_args!("exit code {code}")),
+            Ending::Signalled(signal) => {
+                Error::failed(tool, b"", format_args!("killed by signal {signal}"))
+            }
+            Ending::TimedOut => Error::TimedOut { tool, timeout: self.timeout },
+            Ending::Cancelled => Error::Cancelled(tool),
+        })
+    }
+}
+
+/// The error for a tool that could not be started or followed.
+pub(crate) fn lost(tool: Tool, error: bounded_command::Error) -> Error {
+    match error {
+        bounded_command::Error::NotFound { .. } => Error::ToolMissing(tool),
+        bounded_command::Error::Sink(source) => Error::Sink(Arc::new(source)),
+        bounded_command::Error::Spawn { source, .. } => Error::io(tool, source),
+        other => Error::io(tool, io::Error::other(other)),
+    }
+}
+
+pub(crate) fn fresh_marker(tool: Tool) -> Result<Marker, Error> {
+    getrandom::u64().map(Marker::new).map_err(|error| Error::io(tool, error))
+}

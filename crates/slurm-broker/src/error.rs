@@ -1,0 +1,142 @@
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use slurm_argv::Tool;
+use slurm_parse::ErrorClass;
+
+/// Why a call to Slurm gave no answer, or the answer no.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The tool is not on the `PATH` that the broker was given.
+    #[error("{0} is not on PATH; run this on a login node, or load the site's Slurm module")]
+    ToolMissing(Tool),
+    /// The system would not start the tool, or follow it.
+    #[error("cannot run {tool}: {source}")]
+    #[non_exhaustive]
+    Io {
+        /// The tool.
+        tool: Tool,
+        /// What the system said.
+        source: Arc<io::Error>,
+    },
+    /// The tool ran, and failed.
+    #[error("{tool} failed: {said}{}", remedy(*class))]
+    #[non_exhaustive]
+    Failed {
+        /// The tool.
+        tool: Tool,
+        /// What its words mean.
+        class: ErrorClass,
+        /// Its last words, on one line and without control characters.
+        said: String,
+    },
+    /// The tool was ended at the broker's timeout.
+    #[error("{tool} gave no answer in {timeout:?}; check the controller with `scontrol ping`")]
+    #[non_exhaustive]
+    TimedOut {
+        /// The tool.
+        tool: Tool,
+        /// The timeout.
+        timeout: Duration,
+    },
+    /// The tool succeeded, but did not print what was asked.
+    #[error("cannot read {tool}'s answer: {problem}; check that no wrapper changes its output")]
+    #[non_exhaustive]
+    Unreadable {
+        /// The tool.
+        tool: Tool,
+        /// What is wrong with the answer.
+        problem: String,
+    },
+    /// The call's [`Cancel`](crate::Cancel) was raised.
+    #[error("the call to {0} was cancelled")]
+    Cancelled(Tool),
+    /// The callback for a step's output failed, and the step was ended.
+    #[error("cannot pass on the step's output: {0}")]
+    Sink(#[source] Arc<io::Error>),
+}
+
+impl Error {
+    /// An identifier for programs to match on. Messages may change; codes never do.
+    #[must_use]
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::ToolMissing(_) => "slurm_missing",
+            Self::Io { .. } => "io",
+            Self::Failed { class: ErrorClass::Other, .. } => "slurm_failed",
+            Self::Failed { class, .. } => class.code(),
+            Self::TimedOut { .. } => "timed_out",
+            Self::Unreadable { .. } => "unreadable_answer",
+            Self::Cancelled(_) => "cancelled",
+            Self::Sink(_) => "output_closed",
+        }
+    }
+
+    /// Whether the cause passes, as an outage does, so that the same call may succeed later.
+    #[must_use]
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::TimedOut { .. }) || self.class().is_some_and(ErrorClass::is_transient)
+    }
+
+    /// What the tool's own words mean, if it failed with any.
+    #[must_use]
+    pub fn class(&self) -> Option<ErrorClass> {
+        match self {
+            Self::Failed { class, .. } => Some(*class),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn io(tool: Tool, source: impl Into<io::Error>) -> Self {
+        Self::Io { tool, source: Arc::new(source.into()) }
+    }
+
+    pub(crate) fn unreadable(tool: Tool, problem: impl ToString) -> Self {
+        Self::Unreadable { tool, problem: one_line(problem.to_string().as_bytes()) }
+    }
+
+    /// `ending` stands in for a tool that said nothing.
+    pub(crate) fn failed(tool: Tool, stderr: &[u8], ending: impl ToString) -> Self {
+        let said = Some(one_line(stderr)).filter(|said| !said.is_empty());
+        let class = ErrorClass::of(dialect(tool), stderr);
+        Self::Failed { tool, class, said: said.unwrap_or_else(|| ending.to_string()) }
+    }
+}
+
+/// The same tool, as the parser names it.
+pub(crate) fn dialect(tool: Tool) -> slurm_parse::Tool {
+    match tool {
+        Tool::Sbatch => slurm_parse::Tool::Sbatch,
+        Tool::Srun => slurm_parse::Tool::Srun,
+        Tool::Squeue => slurm_parse::Tool::Squeue,
+        Tool::Sacct => slurm_parse::Tool::Sacct,
+        Tool::Scancel => slurm_parse::Tool::Scancel,
+        Tool::Sinfo => slurm_parse::Tool::Sinfo,
+        _ => slurm_parse::Tool::Scontrol,
+    }
+}
+
+fn remedy(class: ErrorClass) -> &'static str {
+    match class {
+        ErrorClass::ControllerUnreachable | ErrorClass::ConnectionLost | ErrorClass::TimedOut => {
+            "; try again once `scontrol ping` says that the controller is up"
+        }
+        ErrorClass::Authentication => "; check that munge runs on this host, with `munge -n`",
+        ErrorClass::AccountingDown => "; try again once `sacctmgr list cluster` answers",
+        ErrorClass::Busy | ErrorClass::JobPending => "; try again later",
+        _ => "",
+    }
+}
+
+/// The end of a tool's words, where its verdict is, made safe for a terminal or a log.
+pub(crate) fn one_line(text: &[u8]) -> String {
+    const KEPT: usize = 2000;
+    let text = text.trim_ascii();
+    let text = String::from_utf8_lossy(&text[text.len().saturating_sub(KEPT)..]);
+    let lines = text.lines().map(|line| line.split_once(": error: ").map_or(line, |(_, why)| why));
+    let mut lines: Vec<&str> = lines.map(str::trim).filter(|line| !line.is_empty()).collect();
+    lines.dedup();
+    lines.join("; ").replace(char::is_control, " ")
+}

@@ -1,0 +1,19 @@
+#![doc = include_str!("../README.md")]
+
+mod broker;
+mod error;
+mod export;
+mod lookup;
+mod rows;
+mod site;
+mod step;
+mod submit;
+
+pub use bounded_command::{Cancel, Captured, Stream};
+pub use broker::{Broker, BrokerBuilder};
+pub use error::Error;
+pub use lookup::{Found, Job, Status, Wanted};
+pub use site::{Accounting, Controller, Node, Partition};
+pub use step::StepOutput;
+pub use submit::Submission;
+pub use {slurm_argv, slurm_parse};

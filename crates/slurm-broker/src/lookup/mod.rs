@@ -1,0 +1,226 @@
+//! Batched lookups: the queue first, then accounting for what the queue has forgotten.
+
+mod answer;
+mod search;
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+pub use answer::{Found, Job, Status, Wanted};
+use bounded_command::Cancel;
+use search::{Search, Sighting};
+use slurm_argv::{
+    AccountingQuery, ClusterName, Columns, JobName, JobRef, QueueQuery, SpecError, Tool,
+};
+use slurm_parse::{ErrorClass, Row};
+
+use crate::{Broker, Error};
+
+// The owner comes first, so a banner that lacks its newline spoils only the header.
+const QUEUE: [&str; 8] =
+    ["UserID", "Name", "JobArrayID", "JobID", "State", "Reason", "exit_code", "Comment"];
+const ACCOUNTING: [&str; 7] = ["UID", "JobName", "JobID", "State", "Reason", "ExitCode", "Submit"];
+
+/// Twice the difference between clocks at which munge refuses to authenticate.
+const CLOCK_MARGIN: Duration = Duration::from_secs(600);
+const IDS_PER_CALL: usize = 10_000;
+
+type Cluster<'a> = Option<&'a ClusterName>;
+
+impl Broker {
+    /// Finds each submission's jobs by their name, and answers in the same order.
+    #[must_use]
+    pub fn find(&self, wanted: &[Wanted], cancel: &Cancel) -> Vec<Status> {
+        by_cluster(wanted, Wanted::place, |cluster, wanted| self.find_on(cluster, wanted, cancel))
+    }
+
+    /// Looks up jobs by the ids that sbatch gave, or by a task or component of one, and answers in
+    /// the same order. Slurm reuses ids after a reset, so prefer [`find`](Self::find).
+    #[must_use]
+    pub fn status(&self, jobs: &[JobRef], cancel: &Cancel) -> Vec<Status> {
+        by_cluster(jobs, JobRef::cluster, |cluster, jobs| self.status_on(cluster, jobs, cancel))
+    }
+
+    fn find_on(
+        &self,
+        cluster: Cluster,
+        wanted: &[&Wanted],
+        cancel: &Cancel,
+    ) -> Result<Vec<Status>, Error> {
+        let by_name = index(wanted.iter().map(|w| Some(w.name.as_str())));
+        let by_comment = index(wanted.iter().map(|w| w.comment.as_deref()));
+        let mut searches: Vec<Search> = wanted.iter().map(|_| Search::default()).collect();
+
+        let names = wanted.iter().map(|w| &w.name).filter(|_| by_comment.is_empty());
+        self.queue(cluster, names, cancel, |row| {
+            let name = row.field(1).unwrap_or_default();
+            for &at in by_name.get(name).into_iter().flatten() {
+                searches[at].add(Tool::Squeue, Sighting::read(Tool::Squeue, row));
+            }
+            let commented = row.get("Comment").and_then(|comment| by_comment.get(comment));
+            for &at in
+                commented.into_iter().flatten().filter(|&&at| wanted[at].name.as_str() != name)
+            {
+                let is_known =
+                    |seen: &Sighting| wanted[at].known.iter().any(|job| seen.tells_of(job));
+                if let Some(seen) = Sighting::read(Tool::Squeue, row).ok().filter(is_known) {
+                    searches[at].add(Tool::Squeue, Ok(seen));
+                }
+            }
+        })?;
+
+        let open = wanted.iter().zip(&mut searches).filter(|(w, s)| s.needs_accounting(&w.known));
+        self.find_recorded(cluster, open.map(|(w, s)| (*w, s)).collect(), cancel);
+        Ok(searches.into_iter().map(|search| search.conclude(cluster, None)).collect())
+    }
+
+    fn find_recorded(
+        &self,
+        cluster: Cluster,
+        mut open: Vec<(&Wanted, &mut Search)>,
+        cancel: &Cancel,
+    ) {
+        let Some(since) = open.iter().map(|(wanted, _)| wanted.since).min() else { return };
+        let window = since.elapsed().unwrap_or_default().saturating_add(CLOCK_MARGIN);
+        let wanted: Vec<&Wanted> = open.iter().map(|(wanted, _)| *wanted).collect();
+        let by_name = index(wanted.iter().map(|w| Some(w.name.as_str())));
+        let mut take = |row: &Row<'_>| {
+            for &at in row.field(1).and_then(|name| by_name.get(name)).into_iter().flatten() {
+                open[at].1.add(Tool::Sacct, Sighting::read(Tool::Sacct, row));
+            }
+        };
+        let recent = |columns| {
+            let query = AccountingQuery::recent(columns, self.uid, cluster.cloned(), window);
+            Ok(query.names(wanted.iter().map(|w| &w.name)))
+        };
+        let Err(error) = self.accounting_rows(recent, cancel, &mut take) else { return };
+
+        // A site's limit on the period does not apply to a question by ids.
+        let by_id = (error.class() == Some(ErrorClass::QueryTooWide)).then(|| {
+            let known = wanted.iter().flat_map(|w| &w.known);
+            let known: Vec<JobRef> =
+                known.map(|job| job.clone().on_cluster(cluster.cloned())).collect();
+            self.recorded_by_id(&known, cancel, &mut take)
+        });
+        for (wanted, search) in open {
+            match &by_id {
+                Some(Ok(())) if !wanted.known.is_empty() => {}
+                Some(Err(error)) => search.accounting_error = Some(error.clone()),
+                _ => search.accounting_error = Some(error.clone()),
+            }
+        }
+    }
+
+    fn status_on(
+        &self,
+        cluster: Cluster,
+        jobs: &[&JobRef],
+        cancel: &Cancel,
+    ) -> Result<Vec<Status>, Error> {
+        let mut searches: Vec<Search> = jobs.iter().map(|_| Search::default()).collect();
+        let take =
+            |tool, row: &Row<'_>, open: &HashMap<u32, Vec<usize>>, searches: &mut [Search]| {
+                let id = row.field(2).unwrap_or_default();
+                let number = id.split(['_', '+']).next().and_then(|number| number.parse().ok());
+                for &at in number.and_then(|number| open.get(&number)).into_iter().flatten() {
+                    let seen = Sighting::read(tool, row);
+                    if seen.as_ref().map_or(true, |seen| seen.tells_of(jobs[at])) {
+                        searches[at].add(tool, seen);
+                    }
+                }
+            };
+        let all = index(jobs.iter().map(|job| Some(job.number())));
+        self.queue(cluster, [], cancel, |row| take(Tool::Squeue, row, &all, &mut searches))?;
+
+        let is_open = |at: usize| searches[at].needs_accounting(&[]);
+        let open = index((0..jobs.len()).map(|at| is_open(at).then(|| jobs[at].number())));
+        let ids: Vec<JobRef> = open.values().map(|ats| jobs[ats[0]].clone()).collect();
+        let recorded = |row: &Row<'_>| take(Tool::Sacct, row, &open, &mut searches);
+        if let Err(error) = self.recorded_by_id(&ids, cancel, recorded) {
+            open.values()
+                .flatten()
+                .for_each(|&at| searches[at].accounting_error = Some(error.clone()));
+        }
+        Ok(searches.into_iter().zip(jobs).map(|(s, job)| s.conclude(cluster, Some(job))).collect())
+    }
+
+    fn queue<'a>(
+        &self,
+        cluster: Cluster,
+        names: impl IntoIterator<Item = &'a JobName>,
+        cancel: &Cancel,
+        each: impl FnMut(&Row<'_>),
+    ) -> Result<(), Error> {
+        let query =
+            |columns| Ok(QueueQuery::new(columns, cluster.cloned()).names(names).squeue(&self.env));
+        self.rows((Tool::Squeue, &QUEUE), query, cancel, self.only_ours(each))
+    }
+
+    fn recorded_by_id(
+        &self,
+        jobs: &[JobRef],
+        cancel: &Cancel,
+        mut each: impl FnMut(&Row<'_>),
+    ) -> Result<(), Error> {
+        jobs.chunks(IDS_PER_CALL).try_for_each(|jobs| {
+            self.accounting_rows(
+                |columns| AccountingQuery::jobs(columns, self.uid, jobs),
+                cancel,
+                &mut each,
+            )
+        })
+    }
+
+    pub(crate) fn accounting_rows(
+        &self,
+        query: impl FnOnce(Columns) -> Result<AccountingQuery, SpecError>,
+        cancel: &Cancel,
+        each: impl FnMut(&Row<'_>),
+    ) -> Result<(), Error> {
+        let render = |columns| Ok(query(columns)?.sacct(&self.env));
+        self.rows((Tool::Sacct, &ACCOUNTING), render, cancel, self.only_ours(each))
+    }
+
+    /// Drops the header, and any row of another user's that the tool's own filter let through.
+    fn only_ours<F: FnMut(&Row<'_>)>(&self, mut each: F) -> impl FnMut(&Row<'_>) + use<F> {
+        // Some releases print a uid past 2^31 as a negative number.
+        let spellings = [self.uid.to_string(), self.uid.cast_signed().to_string()];
+        move |row| {
+            if row.field(0).is_some_and(|owner| spellings.iter().any(|uid| uid == owner)) {
+                each(row);
+            }
+        }
+    }
+}
+
+/// The positions at which each key stands.
+fn index<K: Eq + std::hash::Hash>(keys: impl Iterator<Item = Option<K>>) -> HashMap<K, Vec<usize>> {
+    let mut positions = HashMap::<K, Vec<usize>>::new();
+    for (at, key) in keys.enumerate() {
+        if let Some(key) = key {
+            positions.entry(key).or_default().push(at);
+        }
+    }
+    positions
+}
+
+/// Asks each cluster its own questions, and puts the answers back in the questions' order.
+fn by_cluster<Q>(
+    questions: &[Q],
+    place: impl Fn(&Q) -> Cluster,
+    ask: impl Fn(Cluster, &[&Q]) -> Result<Vec<Status>, Error>,
+) -> Vec<Status> {
+    let mut groups = BTreeMap::<Cluster, (Vec<usize>, Vec<&Q>)>::new();
+    for (at, question) in questions.iter().enumerate() {
+        let (positions, group) = groups.entry(place(question)).or_default();
+        positions.push(at);
+        group.push(question);
+    }
+    let mut answers = BTreeMap::new();
+    for (cluster, (positions, group)) in groups {
+        let statuses =
+            ask(cluster, &group).unwrap_or_else(|e| vec![Status::Unknown(e); group.len()]);
+        answers.extend(positions.into_iter().zip(statuses));
+    }
+    answers.into_values().collect()
+}

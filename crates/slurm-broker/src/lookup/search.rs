@@ -1,0 +1,143 @@
+//! Gathers the rows that answer one question. No I/O.
+
+use std::collections::BTreeMap;
+
+use slurm_argv::{ClusterName, JobRef, Tool};
+use slurm_parse::{ErrorClass, Exit, JobId, JobState, Outcome, Row, State};
+
+use super::{Found, Job, Status};
+use crate::Error;
+
+/// One row of ours, typed.
+pub(super) struct Sighting {
+    pub(super) id: JobId,
+    /// The number that a task or component has of its own. Only the queue's rows have it.
+    pub(super) own_number: Option<u32>,
+    state: State,
+    exit: Option<Exit>,
+    reason: String,
+    comment: Option<String>,
+    submitted: i64,
+}
+
+impl Sighting {
+    pub(super) fn read(tool: Tool, row: &Row<'_>) -> Result<Self, Error> {
+        let unreadable = |error| Error::unreadable(tool, error);
+        let (id, state) = (row.job_id().map_err(unreadable)?, row.state().map_err(unreadable)?);
+        let lacking = || Error::unreadable(tool, "a row has no job id or no state");
+        Ok(Self {
+            id: id.ok_or_else(lacking)?,
+            own_number: row
+                .get("JobID")
+                .filter(|_| tool == Tool::Squeue)
+                .and_then(|n| n.parse().ok()),
+            state: state.ok_or_else(lacking)?,
+            // The state is worth having even from a release that spells these in a new way.
+            exit: row.exit().ok().flatten(),
+            submitted: row.submit().ok().flatten().and_then(|time| time.unix()).unwrap_or_default(),
+            reason: row.reason().map(|reason| reason.as_str().to_owned()).unwrap_or_default(),
+            comment: row.comment().map(str::to_owned),
+        })
+    }
+
+    fn is_part(&self) -> bool {
+        self.id.task().is_some() || self.id.task_set().is_some() || self.id.het_offset().is_some()
+    }
+
+    /// Whether the row tells of `job`, a part of it, or a range of tasks that holds it.
+    pub(super) fn tells_of(&self, job: &JobRef) -> bool {
+        if self.id.job() != job.number() {
+            return job.is_whole() && self.own_number == Some(job.number());
+        }
+        match (job.task(), job.component()) {
+            (Some(task), _) => {
+                self.id.task() == Some(task) || self.id.task_set().is_some_and(|s| s.contains(task))
+            }
+            (None, Some(offset)) => self.id.het_offset() == Some(offset),
+            (None, None) => true,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Search {
+    queued: Vec<Sighting>,
+    recorded: Vec<Sighting>,
+    /// Why the queue's answer cannot be used.
+    queue_error: Option<Error>,
+    pub(super) accounting_error: Option<Error>,
+}
+
+impl Search {
+    pub(super) fn add(&mut self, tool: Tool, sighting: Result<Sighting, Error>) {
+        match (tool, sighting) {
+            (Tool::Squeue, Ok(sighting)) => self.queued.push(sighting),
+            (Tool::Squeue, Err(error)) => self.queue_error = Some(error),
+            (_, Ok(sighting)) => self.recorded.push(sighting),
+            (_, Err(error)) => self.accounting_error = Some(error),
+        }
+    }
+
+    /// Whether accounting may know more than the queue showed. The queue forgets an array's tasks
+    /// one by one, and the one that failed may be the first to go.
+    pub(super) fn needs_accounting(&self, known: &[JobRef]) -> bool {
+        let is_shown = |job: &JobRef| self.queued.iter().any(|row| row.id.job() == job.number());
+        self.queue_error.is_none()
+            && (self.queued.is_empty()
+                || self.queued.iter().any(Sighting::is_part)
+                || !known.iter().all(is_shown))
+    }
+
+    /// `id` is what was asked for, where the question was an id.
+    pub(super) fn conclude(mut self, cluster: Option<&ClusterName>, id: Option<&JobRef>) -> Status {
+        if let Some(error) = self.queue_error {
+            return Status::Unknown(error);
+        }
+        if self.accounting_error.is_some() {
+            self.recorded.clear();
+        }
+        // A requeued job has a record for each attempt, and the last one counts.
+        self.recorded.sort_by_key(|row| row.submitted);
+        let mut by_number = BTreeMap::<u32, (Vec<Sighting>, Vec<Sighting>)>::new();
+        for row in self.queued {
+            by_number.entry(row.id.job()).or_default().0.push(row);
+        }
+        for row in self.recorded {
+            by_number.entry(row.id.job()).or_default().1.push(row);
+        }
+        let jobs = by_number.into_iter().filter_map(|(number, (queued, recorded))| {
+            let whole = || Some(JobRef::new(number).ok()?.on_cluster(cluster.cloned()));
+            job(id.cloned().or_else(whole)?, &queued, &recorded)
+        });
+        let jobs: Vec<Job> = jobs.collect();
+        match self.accounting_error {
+            accounting_error if !jobs.is_empty() => {
+                Status::Present(Found { jobs, accounting_error })
+            }
+            Some(error) if error.class() != Some(ErrorClass::AccountingDisabled) => {
+                Status::NotInQueue(error)
+            }
+            _ => Status::Absent,
+        }
+    }
+}
+
+fn job(id: JobRef, queued: &[Sighting], recorded: &[Sighting]) -> Option<Job> {
+    let mut outcome = Outcome::new();
+    recorded.iter().for_each(|row| outcome.add_record(&row.id, &row.state, row.exit));
+    queued.iter().for_each(|row| outcome.add_queued(&row.id, &row.state, row.exit));
+    let state = outcome.state()?.clone();
+    let newest_first = queued.iter().chain(recorded.iter().rev());
+    let telling = newest_first.into_iter().find(|row| row.state.name() == state.name());
+    let running = queued.iter().filter(|row| row.state.base() == Some(&JobState::Running));
+    let running = running.filter_map(|row| JobRef::new(row.own_number?).ok());
+    Some(Job {
+        running: running.map(|own| own.on_cluster(id.cluster().cloned())).collect(),
+        reason: telling.map(|row| row.reason.clone()).unwrap_or_default(),
+        comment: queued.first().and_then(|row| row.comment.clone()),
+        in_queue: !queued.is_empty(),
+        id,
+        state,
+        outcome,
+    })
+}

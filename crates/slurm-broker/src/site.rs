@@ -1,0 +1,251 @@
+//! What the site has: its release, controllers, nodes, partitions and accounting.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use bounded_command::Cancel;
+use slurm_argv::{AccountingQuery, ClusterName, Invocation, NodeQuery, Show, Tool};
+use slurm_parse::{ErrorClass, Row, TimeSpan};
+
+use crate::{Broker, Error};
+
+const COLUMNS: [&str; 9] = [
+    "Partition",
+    "Available",
+    "Time",
+    "NodeList",
+    "NodeHost",
+    "NodeAddr",
+    "CPUs",
+    "Memory",
+    "Gres",
+];
+
+/// Whether the site keeps a record of finished jobs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Accounting {
+    /// It does, and the database answers.
+    On,
+    /// It does not, so a job is forgotten a few minutes after it ends.
+    Off,
+}
+
+/// A host that runs the controller, or stands by to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Controller {
+    /// Its host name.
+    pub host: String,
+    /// The name or address at which Slurm reaches it.
+    pub address: String,
+}
+
+/// A compute node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Node {
+    /// Slurm's name for it.
+    pub name: String,
+    /// Its host name.
+    pub host: String,
+    /// The name or address at which Slurm reaches it.
+    pub address: String,
+    /// Its CPUs.
+    pub cpus: u32,
+    /// Its memory, in MiB.
+    pub memory_mib: u64,
+    /// Its GPUs, of all models.
+    pub gpus: u32,
+    /// The site's names for those models, where it has any.
+    pub gpu_types: Vec<String>,
+}
+
+/// A partition that has nodes, and that the caller may see.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Partition {
+    /// Its name.
+    pub name: String,
+    /// Whether jobs go here unless they say otherwise.
+    pub is_default: bool,
+    /// Whether it accepts and starts jobs.
+    pub is_up: bool,
+    /// The longest that a job may ask for, if there is a limit.
+    pub time_limit: Option<Duration>,
+    /// Its nodes, which need not be alike.
+    pub nodes: Vec<Node>,
+}
+
+impl Broker {
+    /// The release of the tools, such as `24.11.5`. The controller is not asked.
+    ///
+    /// # Errors
+    /// If sbatch cannot be run.
+    pub fn version(&self, cancel: &Cancel) -> Result<String, Error> {
+        let output = self.run(&Invocation::version(Tool::Sbatch, &self.env), cancel)?;
+        let text = String::from_utf8_lossy(&output.stdout.bytes);
+        let mut releases =
+            text.lines().filter_map(|line| line.strip_prefix("slurm")?.split(' ').nth(1));
+        let release = releases.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+        let release =
+            release.ok_or_else(|| Error::unreadable(Tool::Sbatch, "it names no release"))?;
+        Ok(release.replace(char::is_control, ""))
+    }
+
+    /// The controllers of `cluster`, or else of the default one, the primary first.
+    ///
+    /// # Errors
+    /// If no controller answers.
+    pub fn controllers(
+        &self,
+        cluster: Option<&ClusterName>,
+        cancel: &Cancel,
+    ) -> Result<Vec<Controller>, Error> {
+        let output = self.run(&Show::Config(cluster.cloned()).scontrol(&self.env), cancel)?;
+        let controllers = read_controllers(&String::from_utf8_lossy(&output.stdout.bytes));
+        if controllers.is_empty() {
+            return Err(Error::unreadable(Tool::Scontrol, "it names no SlurmctldHost"));
+        }
+        Ok(controllers)
+    }
+
+    /// The partitions, by name, with their nodes.
+    ///
+    /// # Errors
+    /// If the controller does not answer.
+    pub fn partitions(
+        &self,
+        cluster: Option<&ClusterName>,
+        cancel: &Cancel,
+    ) -> Result<Vec<Partition>, Error> {
+        let query = |columns| Ok(NodeQuery::new(columns, cluster.cloned()).sinfo(&self.env));
+        let (mut partitions, mut unreadable) = (Vec::<Partition>::new(), false);
+        self.rows((Tool::Sinfo, &COLUMNS), query, cancel, |row| {
+            // The header, or a partition without nodes.
+            if matches!(row.get("NodeList"), Some("NODELIST" | "")) {
+                return;
+            }
+            match read_partition(row) {
+                Some(new) => match partitions.iter_mut().find(|known| known.name == new.name) {
+                    Some(known) => known.nodes.extend(new.nodes),
+                    None => partitions.push(new),
+                },
+                None => unreadable = true,
+            }
+        })?;
+        if unreadable {
+            return Err(Error::unreadable(
+                Tool::Sinfo,
+                "a node's CPUs, memory or time is no number",
+            ));
+        }
+        partitions.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(partitions)
+    }
+
+    /// The nodes of those partitions, each once.
+    ///
+    /// # Errors
+    /// If the controller does not answer.
+    pub fn nodes(
+        &self,
+        cluster: Option<&ClusterName>,
+        cancel: &Cancel,
+    ) -> Result<Vec<Node>, Error> {
+        let mut seen = HashSet::new();
+        let nodes = self.partitions(cluster, cancel)?.into_iter().flat_map(|p| p.nodes);
+        Ok(nodes.filter(|node| seen.insert(node.name.clone())).collect())
+    }
+
+    /// Whether the site has accounting.
+    ///
+    /// # Errors
+    /// If it has, and the database does not answer.
+    pub fn accounting(&self, cancel: &Cancel) -> Result<Accounting, Error> {
+        let query = |columns| Ok(AccountingQuery::recent(columns, self.uid, None, Duration::ZERO));
+        match self.accounting_rows(query, cancel, |_| ()) {
+            Ok(()) => Ok(Accounting::On),
+            Err(error) if error.class() == Some(ErrorClass::AccountingDisabled) => {
+                Ok(Accounting::Off)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Reads lines such as `SlurmctldHost[0] = head(10.0.0.1)`.
+fn read_controllers(config: &str) -> Vec<Controller> {
+    let values =
+        config.lines().filter_map(|line| line.strip_prefix("SlurmctldHost")?.split_once('='));
+    let controller = |(_, value): (_, &str)| {
+        let value = value.trim().trim_end_matches(')');
+        let (host, address) = value.split_once('(').unwrap_or((value, value));
+        Controller { host: host.to_owned(), address: address.to_owned() }
+    };
+    values.map(controller).collect()
+}
+
+/// A partition with the one node that the row is about.
+fn read_partition(row: &Row<'_>) -> Option<Partition> {
+    let (gpus, gpu_types) = read_gpus(row.get("Gres")?);
+    let node = Node {
+        name: row.get("NodeList")?.to_owned(),
+        host: row.get("NodeHost")?.to_owned(),
+        address: row.get("NodeAddr")?.to_owned(),
+        cpus: row.get("CPUs")?.parse().ok()?,
+        memory_mib: row.get("Memory")?.parse().ok()?,
+        gpus,
+        gpu_types,
+    };
+    let name = row.get("Partition")?;
+    Some(Partition {
+        name: name.trim_end_matches('*').to_owned(),
+        is_default: name.ends_with('*'),
+        is_up: row.get("Available")? == "up",
+        time_limit: row.get("Time")?.parse().ok().and_then(TimeSpan::duration),
+        nodes: vec![node],
+    })
+}
+
+/// Reads a list such as `gpu:a100:2(S:0,2),gpu:1,shard:8`.
+fn read_gpus(gres: &str) -> (u32, Vec<String>) {
+    let outside_brackets: String = gres.split(['(', ')']).step_by(2).collect();
+    let (mut total, mut types) = (0_u32, Vec::new());
+    for entry in outside_brackets.split(',') {
+        let mut parts: Vec<&str> = entry.split(':').filter(|part| *part != "no_consume").collect();
+        if parts.first() != Some(&"gpu") {
+            continue;
+        }
+        let count = parts.last().and_then(|last| last.parse().ok());
+        parts.truncate(parts.len() - usize::from(count.is_some()));
+        total = total.saturating_add(count.unwrap_or(1));
+        types.extend(parts.get(1).map(|model| (*model).to_owned()));
+    }
+    (total, types)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gpus_are_counted_in_every_spelling() {
+        for (gres, count, types) in [
+            ("(null)", 0, ""),
+            ("gpu", 1, ""),
+            ("gpu:4(S:0-1)", 4, ""),
+            ("gpu:a100:2(S:0,2),gpu:1g.5gb:7(S:1),shard:a100:8,gpumem:40G", 9, "a100 1g.5gb"),
+            ("mps:100,gpu:2080:no_consume:3", 3, "2080"),
+        ] {
+            let (found, models) = read_gpus(gres);
+            assert_eq!((found, models.join(" ").as_str()), (count, types), "{gres}");
+        }
+    }
+
+    #[test]
+    fn a_controller_without_an_address_is_reached_by_its_name() {
+        let config = "SlurmctldPort = 1\nSlurmctldHost[0]  = a(fd00::1)\nSlurmctldHost[1]  = b\n";
+        let addresses: Vec<_> = read_controllers(config).into_iter().map(|c| c.address).collect();
+        assert_eq!(addresses, ["fd00::1", "b"]);
+    }
+}

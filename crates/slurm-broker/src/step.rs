@@ -1,0 +1,138 @@
+//! A step in a running job, and whether it was the task or srun that failed.
+
+use std::io;
+use std::time::Duration;
+
+use bounded_command::{Cancel, Captured, Ending, Stream};
+use memchr::memmem;
+use slurm_argv::{StepSpec, Tool};
+
+use crate::broker::{fresh_marker, lost};
+use crate::{Broker, Error};
+
+const MAX_STDOUT: usize = 8 << 20;
+const MAX_STDERR: usize = 64 << 10;
+/// On `SIGTERM` srun has its tasks killed, which takes a round trip to the controller.
+const KILL_GRACE: Duration = Duration::from_secs(10);
+
+/// How a step's tasks ended, and the first of what they printed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StepOutput {
+    /// The exit code, as [`Broker::step`] gives it.
+    pub code: u8,
+    /// Up to 8 MiB of standard output.
+    pub stdout: Captured,
+    /// Up to 64 KiB of standard error, srun's own remarks included.
+    pub stderr: Captured,
+}
+
+impl Broker {
+    /// Runs a step to its end, without a timeout, and hands `sink` its output as it comes.
+    ///
+    /// It returns the task's exact exit code: 128 and the signal's number if one killed it, and
+    /// 127 if there is no such program. Of several tasks, the highest code is given.
+    ///
+    /// # Errors
+    /// If the tasks did not all start, as in a job that is pending, over or another user's. Also if
+    /// srun was killed, `cancel` was raised or `sink` failed; the tasks are then ended.
+    pub fn step(
+        &self,
+        step: &StepSpec,
+        cancel: &Cancel,
+        mut sink: impl FnMut(Stream, &[u8]) -> io::Result<()>,
+    ) -> Result<u8, Error> {
+        let marker = fresh_marker(Tool::Srun)?;
+        let call = step.srun(&self.env, Some(&marker));
+        tracing::debug!(job = %step.job(), "running a step");
+        let command =
+            self.command(&call)?.envs(call.env()).kill_grace(KILL_GRACE).cancel_on(cancel);
+
+        let mut starts = StartFilter::new(marker.as_str(), step.tasks().get());
+        let mut said = Captured::default();
+        let ending = command.stream(|stream, bytes| match stream {
+            Stream::Stdout => sink(stream, bytes),
+            Stream::Stderr => {
+                let text = starts.strip(bytes);
+                keep(&mut said, &text, MAX_STDERR);
+                if text.is_empty() { Ok(()) } else { sink(stream, &text) }
+            }
+        });
+        let ending = ending.map_err(|error| lost(Tool::Srun, error))?;
+        if !starts.held.is_empty() {
+            sink(Stream::Stderr, &starts.held).map_err(|error| Error::Sink(error.into()))?;
+        }
+        match ending {
+            Ending::Exited(code) if starts.awaited == 0 => Ok(code),
+            _ => self.judge(Tool::Srun, ending, &said.bytes).map(|()| 0),
+        }
+    }
+
+    /// Runs a step as [`step`](Self::step) does, and keeps the first of its output.
+    ///
+    /// # Errors
+    /// As for [`step`](Self::step).
+    pub fn step_output(&self, step: &StepSpec, cancel: &Cancel) -> Result<StepOutput, Error> {
+        let (mut stdout, mut stderr) = (Captured::default(), Captured::default());
+        let code = self.step(step, cancel, |stream, bytes| {
+            match stream {
+                Stream::Stdout => keep(&mut stdout, bytes, MAX_STDOUT),
+                Stream::Stderr => keep(&mut stderr, bytes, MAX_STDERR),
+            }
+            Ok(())
+        })?;
+        Ok(StepOutput { code, stdout, stderr })
+    }
+}
+
+fn keep(kept: &mut Captured, bytes: &[u8], cap: usize) {
+    let room = bytes.len().min(cap - kept.bytes.len());
+    kept.bytes.extend(&bytes[..room]);
+    kept.truncated |= room < bytes.len();
+}
+
+/// Counts the lines with which tasks announce their start, and takes them out of stderr.
+struct StartFilter {
+    line: Vec<u8>,
+    awaited: u32,
+    /// The end of the last piece, which may be the start of such a line.
+    held: Vec<u8>,
+}
+
+impl StartFilter {
+    fn new(marker: &str, tasks: u32) -> Self {
+        Self { line: format!("{marker}\n").into_bytes(), awaited: tasks, held: Vec::new() }
+    }
+
+    fn strip(&mut self, piece: &[u8]) -> Vec<u8> {
+        let mut text = std::mem::take(&mut self.held);
+        text.extend(piece);
+        while self.awaited > 0 {
+            let Some(at) = memmem::find(&text, &self.line) else {
+                let begun = (1..self.line.len()).rev().find(|&n| text.ends_with(&self.line[..n]));
+                self.held = text.split_off(text.len() - begun.unwrap_or(0));
+                break;
+            };
+            text.drain(at..at + self.line.len());
+            self.awaited -= 1;
+        }
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::StartFilter;
+
+    #[test]
+    fn announcements_vanish_however_the_stream_is_cut() {
+        let stream = b"srun: hello\n~ab\npartial ~a~ab\nrest ~ab\n~";
+        for size in 1..=stream.len() {
+            let mut filter = StartFilter::new("~ab", 2);
+            let passed: Vec<u8> =
+                stream.chunks(size).flat_map(|piece| filter.strip(piece)).collect();
+            assert_eq!(passed, b"srun: hello\npartial ~arest ~ab\n~", "pieces of {size}");
+            assert_eq!((filter.awaited, filter.held.len()), (0, 0));
+        }
+    }
+}
