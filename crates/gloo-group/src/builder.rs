@@ -1,0 +1,168 @@
+//! Where a group is, and this process's place in it.
+
+use std::ffi::OsString;
+use std::net::IpAddr;
+use std::str::FromStr;
+use std::time::Duration;
+
+use bounded_command::Cancel;
+use gloo_frame::MAX_WORLD_SIZE;
+
+use crate::{Error, Group};
+
+/// The settings of a rank that has not joined yet.
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// let group = gloo_group::Builder::from_env()?.timeout(Duration::from_secs(30)).join()?;
+/// # Ok::<(), gloo_group::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    pub(crate) rank: usize,
+    pub(crate) world_size: usize,
+    pub(crate) master_addr: String,
+    pub(crate) master_port: u16,
+    pub(crate) listen_on: Option<IpAddr>,
+    pub(crate) timeout: Duration,
+    pub(crate) cancel: Cancel,
+    /// Set if torchrun hosts the store: how many times it has restarted the group.
+    pub(crate) torchrun_attempt: Option<u32>,
+}
+
+impl Builder {
+    pub(crate) fn new(rank: usize, world_size: usize, addr: String, port: u16) -> Self {
+        Self {
+            rank,
+            world_size,
+            master_addr: addr,
+            master_port: port,
+            listen_on: None,
+            timeout: Duration::from_secs(300),
+            cancel: Cancel::new(),
+            torchrun_attempt: None,
+        }
+    }
+
+    /// Reads `RANK`, `WORLD_SIZE`, `MASTER_ADDR` and `MASTER_PORT`. Under torchrun, it also reads
+    /// `TORCHELASTIC_USE_AGENT_STORE` and `TORCHELASTIC_RESTART_COUNT`, and uses torchrun's store.
+    ///
+    /// # Errors
+    /// A variable is missing, or is not a number where it should be.
+    pub fn from_env() -> Result<Self, Error> {
+        Self::from_variables(|name| std::env::var_os(name))
+    }
+
+    fn from_variables(get: impl Fn(&str) -> Option<OsString>) -> Result<Self, Error> {
+        let mut builder = Self::new(
+            parse(&get, "RANK", "a whole number, counted from 0")?,
+            parse(&get, "WORLD_SIZE", "the number of ranks")?,
+            parse(&get, "MASTER_ADDR", "the host name or IP address of rank 0")?,
+            parse(&get, "MASTER_PORT", "a port from 1 to 65535")?,
+        );
+        if get("TORCHELASTIC_USE_AGENT_STORE").is_some_and(|value| value == "True") {
+            let attempt = match parse(&get, "TORCHELASTIC_RESTART_COUNT", "a whole number") {
+                Err(Error::MissingVariable { .. }) => 0,
+                other => other?,
+            };
+            builder.torchrun_attempt = Some(attempt);
+        }
+        Ok(builder)
+    }
+
+    /// Bounds the join, and then each all-gather. The default is five minutes.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Sets the address at which the other ranks reach this one, as `GLOO_SOCKET_IFNAME` does for
+    /// PyTorch. The default is the address that routes to the master.
+    pub fn listen_on(mut self, address: IpAddr) -> Self {
+        self.listen_on = Some(address.to_canonical());
+        self
+    }
+
+    /// Lets another thread stop the join or an all-gather, with [`Error::Cancelled`].
+    pub fn cancel(mut self, cancel: Cancel) -> Self {
+        self.cancel = cancel;
+        self
+    }
+
+    /// Checks the settings, and waits until this rank is connected to every other. The ranks may
+    /// start in any order.
+    ///
+    /// # Errors
+    /// A setting is out of range, or the group is not whole in time. [`Error::ranks`] says who is
+    /// missing.
+    pub fn join(self) -> Result<Group, Error> {
+        let Self { rank, world_size, .. } = self;
+        if rank >= world_size || world_size > MAX_WORLD_SIZE {
+            return Err(Error::InvalidGroup { rank, world_size });
+        }
+        if self.master_port == 0 {
+            return Err(Error::InvalidPort);
+        }
+        if let Some(address) = self.listen_on.filter(IpAddr::is_unspecified) {
+            return Err(Error::WildcardAddress { address });
+        }
+        Group::join(self)
+    }
+}
+
+fn parse<T: FromStr>(
+    get: impl Fn(&str) -> Option<OsString>,
+    name: &'static str,
+    expected: &'static str,
+) -> Result<T, Error> {
+    let value = get(name).filter(|value| !value.is_empty());
+    let value = value.ok_or(Error::MissingVariable { name })?;
+    (value.to_str().and_then(|text| text.trim().parse().ok()))
+        .ok_or(Error::InvalidVariable { name, expected })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(changes: &[(&str, &str)]) -> Result<Builder, Error> {
+        let usual =
+            [("RANK", "1"), ("WORLD_SIZE", "4"), ("MASTER_ADDR", "n1"), ("MASTER_PORT", "29500")];
+        Builder::from_variables(|name| {
+            changes.iter().chain(&usual).find(|(key, _)| *key == name).map(|pair| pair.1.into())
+        })
+    }
+
+    #[test]
+    fn pytorchs_variables_are_read() {
+        let builder = read(&[]).unwrap();
+        assert_eq!((builder.rank, builder.world_size), (1, 4));
+        assert_eq!((builder.master_addr.as_str(), builder.master_port), ("n1", 29500));
+        assert_eq!(builder.torchrun_attempt, None);
+    }
+
+    #[test]
+    fn torchruns_store_is_used_only_when_it_says_so() {
+        let restarts = ("TORCHELASTIC_RESTART_COUNT", "2");
+        let attempt = |shared| read(&[("TORCHELASTIC_USE_AGENT_STORE", shared), restarts]);
+        assert_eq!(attempt("True").unwrap().torchrun_attempt, Some(2));
+        assert_eq!(attempt("False").unwrap().torchrun_attempt, None);
+    }
+
+    #[test]
+    fn a_bad_variable_is_named() {
+        for (name, value, code) in [
+            ("RANK", "", "missing_variable"),
+            ("RANK", "-1", "invalid_variable"),
+            ("WORLD_SIZE", "four", "invalid_variable"),
+            ("MASTER_ADDR", "", "missing_variable"),
+            ("MASTER_PORT", "65536", "invalid_variable"),
+        ] {
+            let error = read(&[(name, value)]).unwrap_err();
+            assert_eq!(error.code(), code);
+            assert!(error.to_string().starts_with(name), "{error}");
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A rank that has joined.
+
+use std::fmt;
+use std::time::Duration;
+
+use bounded_command::Cancel;
+use gloo_frame::{AllGather, GatherError};
+
+use crate::net::Patience;
+use crate::ring::{Ring, Shape};
+use crate::store::Server;
+use crate::{Builder, Error, mesh, rendezvous};
+
+/// How long a dropped rank 0 keeps its store for ranks that may still be joining.
+const STORE_LINGER: Duration = Duration::from_secs(5);
+
+/// This process's rank in a Gloo process group. Use it through [`AllGather`], or give it to
+/// [`Consensus`](gloo_frame::Consensus).
+///
+/// Dropping it leaves the group, and on rank 0 closes the store. If no all-gather was tried, other
+/// ranks may still be joining, so the store first gives its clients up to five seconds to leave.
+pub struct Group {
+    rank: usize,
+    world_size: usize,
+    timeout: Duration,
+    cancel: Cancel,
+    /// The number of the next collective.
+    tag: u32,
+    broken: bool,
+    /// A group of one has none.
+    ring: Option<Ring>,
+    server: Option<Server>,
+}
+
+impl Group {
+    /// Starts the settings of rank `rank` of `world_size`. Rank 0 hosts the store at `master_addr`,
+    /// a host name or an IP address, and every rank must give the same one.
+    pub fn builder(
+        rank: usize,
+        world_size: usize,
+        master_addr: impl Into<String>,
+        master_port: u16,
+    ) -> Builder {
+        Builder::new(rank, world_size, master_addr.into(), master_port)
+    }
+
+    /// Joins the group that PyTorch's variables describe, with the default settings.
+    ///
+    /// # Errors
+    /// Those of [`Builder::from_env`] and [`Builder::join`].
+    pub fn from_env() -> Result<Self, Error> {
+        Builder::from_env()?.join()
+    }
+
+    /// Changes the bound on each later all-gather.
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
+    }
+
+    pub(crate) fn join(settings: Builder) -> Result<Self, Error> {
+        let Builder { rank, world_size, timeout, .. } = settings;
+        let (mut ring, mut server) = (None, None);
+        if world_size > 1 {
+            let patience = Patience::new(timeout, &settings.cancel);
+            let failed = |error| patience.unless_cancelled(error);
+            let meeting = rendezvous::meet(&settings, patience).map_err(failed)?;
+            let streams = mesh::connect(&meeting, patience).map_err(failed)?;
+            ring = Some(Ring::new(rank, world_size, streams).map_err(Error::Io)?);
+            server = meeting.server;
+        }
+        let cancel = settings.cancel;
+        Ok(Self { rank, world_size, timeout, cancel, tag: 0, broken: false, ring, server })
+    }
+}
+
+impl AllGather for Group {
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn world_size(&self) -> usize {
+        self.world_size
+    }
+
+    /// Blocks may have any length. A failure holds an [`Error`], and ends the group.
+    fn all_gather(&mut self, block: &[u8], gathered: &mut [u8]) -> Result<(), GatherError> {
+        if self.broken {
+            return Err(Error::Broken.into());
+        }
+        if block.len().checked_mul(self.world_size) != Some(gathered.len()) {
+            return Err(Error::InvalidBuffer.into());
+        }
+        gathered[self.rank * block.len()..][..block.len()].copy_from_slice(block);
+        let shape = Shape { rank: self.rank, world_size: self.world_size, tag: self.tag };
+        // As in Gloo, an empty all-gather sends nothing but still takes a number.
+        self.tag = self.tag.wrapping_add(1);
+        let Some(ring) = self.ring.as_mut().filter(|_| !block.is_empty()) else { return Ok(()) };
+        let result = ring.all_gather(shape, gathered, Patience::new(self.timeout, &self.cancel));
+        self.broken = result.is_err();
+        Ok(result?)
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.ring = None;
+        if let Some(server) = self.server.take().filter(|_| self.tag == 0) {
+            server.linger(Patience::new(STORE_LINGER, &self.cancel));
+        }
+    }
+}
+
+impl fmt::Debug for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Group").field("rank", &self.rank).field("world_size", &self.world_size))
+            .field("hosts_store", &self.server.is_some())
+            .field("broken", &self.broken)
+            .finish_non_exhaustive()
+    }
+}
