@@ -11,6 +11,8 @@
 
 #[cfg(feature = "fence")]
 mod fence;
+#[cfg(feature = "gloo")]
+mod gloo;
 mod harness;
 
 fn main() {
@@ -18,4 +20,6 @@ fn main() {
     let bench = harness::Bench::new(prefix);
     #[cfg(feature = "fence")]
     fence::run(&bench);
+    #[cfg(feature = "gloo")]
+    gloo::run(&bench);
 }

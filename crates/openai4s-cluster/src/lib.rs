@@ -2,4 +2,7 @@
 
 pub use bootstrap_cred;
 pub use bounded_command;
+pub use gloo_frame;
+#[cfg(feature = "gloo")]
+pub use gloo_group;
 pub use slurm_parse;
