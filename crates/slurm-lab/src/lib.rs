@@ -2,7 +2,8 @@
 //!
 //! Nodes `n1` to `n4` claim 8 CPUs and 16000 MB each, and `n3` and `n4` two GPUs. The partitions
 //! are `cpu` and `gpu`, and the QoS `normal` and `interactive`. Lines in `$SLURM_LAB_CONF` are
-//! added to every lab's `slurm.conf`.
+//! added to every lab's `slurm.conf`. `$SLURM_LAB_ACCOUNTING` (`on`, `comments` or `off`) applies to
+//! every lab but those of [`Lab::with_accounting`] and [`Lab::without_accounting`].
 #![expect(clippy::expect_used, clippy::missing_panics_doc, reason = "a broken lab fails the test")]
 
 use std::ffi::OsStr;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/slurm-lab");
+const ACCOUNTING: &str = "SLURM_LAB_ACCOUNTING";
 
 /// Takes the lab down when its input closes, which happens however the test process ends.
 const KEEPER: &str = r#""$0" up "$1" || exit; echo up; read -r _; "$0" down "$1"; rm -rf "$1""#;
@@ -47,6 +49,30 @@ impl Lab {
     /// A lab of the caller's own, with `conf` added to its `slurm.conf`.
     #[must_use]
     pub fn start(conf: &str) -> Self {
+        Self::up(conf, &[])
+    }
+
+    /// A lab for a test that cannot do without accounting. `dbd_conf` is added to `slurmdbd.conf`.
+    #[must_use]
+    pub fn with_accounting(conf: &str, dbd_conf: &str) -> Self {
+        let comments = env::var(ACCOUNTING).is_ok_and(|mode| mode == "comments");
+        let mode = if comments { "comments" } else { "on" };
+        Self::up(conf, &[(ACCOUNTING, mode), ("SLURM_LAB_DBD_CONF", dbd_conf)])
+    }
+
+    /// A lab that has no accounting, and so no QoS. It starts in half the time.
+    #[must_use]
+    pub fn without_accounting(conf: &str) -> Self {
+        Self::up(conf, &[(ACCOUNTING, "off")])
+    }
+
+    /// Whether sacct works here, outages aside.
+    #[must_use]
+    pub fn has_accounting(&self) -> bool {
+        self.folder.join("db").exists()
+    }
+
+    fn up(conf: &str, vars: &[(&str, &str)]) -> Self {
         // Under /tmp whatever TMPDIR says, because the folder holds sockets and must be short.
         let folder = tempfile::Builder::new().prefix("lab").tempdir_in("/tmp");
         let folder = folder.expect("a folder for the lab").keep();
@@ -54,6 +80,7 @@ impl Lab {
         let mut keeper = Command::new("sh")
             .args([OsStr::new("-c"), KEEPER.as_ref(), SCRIPT.as_ref(), folder.as_ref()])
             .env("SLURM_LAB_CONF", conf)
+            .envs(vars.iter().copied())
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
