@@ -2,26 +2,26 @@
 //!
 //! ```text
 //! head   magic[8] version:u32 mark mark generation[16] fingerprint[16] floor:f64 check:u32
-//! mark   entries:u64 check:u32
+//! mark   entries:u64 check:u32 record
 //! entry  record record
 //! record key[16] epoch:u64 horizon:u32 group:u32 bits:u32 kind:u32 check:u32
 //! ```
 //!
 //! Entries follow the head, and zeros follow the entries. A damaged last entry would pass for a
 //! torn write, so each holds its record twice. A log that lost its end would pass for a shorter
-//! one, so a mark counts the entries that were synced. The two marks are written in turn, so that
-//! a torn write spoils only one. They lie inside the head, so that no run of damage takes a mark
-//! and an entry but spares the head's check.
+//! one, so a mark counts the entries that were synced, and repeats the last of them. The two marks
+//! are written in turn, so that a torn write spoils only one. They lie inside the head, so that no
+//! run of damage takes a mark and an entry but spares the head's check.
 
 use super::state::{Hour, Key, Ranks, Record, Standing};
 use crate::secret::Fingerprint;
 
 const MAGIC: [u8; 8] = *b"O4SFENCE";
 const VERSION: u32 = 1;
-const MARK_LEN: usize = 12;
-const MARK_OFFSETS: [usize; 2] = [12, 24];
 const RECORD_LEN: usize = 44;
-pub(super) const HEAD_LEN: usize = 80;
+const MARK_LEN: usize = 12 + RECORD_LEN;
+const MARK_OFFSETS: [usize; 2] = [12, 12 + MARK_LEN];
+pub(super) const HEAD_LEN: usize = 56 + 2 * MARK_LEN;
 pub(super) const ENTRY_LEN: usize = 2 * RECORD_LEN;
 
 /// A record's kind is never zero, so blank space is never a record.
@@ -41,6 +41,8 @@ pub(super) struct Header {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Marks {
     pub(super) synced: u64,
+    /// The record of entry `synced - 1`.
+    pub(super) last: Option<Record>,
     /// The mark that is behind or spoilt, and so is written next.
     pub(super) spare: usize,
 }
@@ -57,8 +59,8 @@ pub(super) fn entry_offset(index: u64) -> u64 {
 }
 
 impl Header {
-    pub(super) fn encode(&self, entries: u64) -> Vec<u8> {
-        let (_, mark) = self.encode_mark(0, entries);
+    pub(super) fn encode(&self, marks: Marks) -> Vec<u8> {
+        let (_, mark) = self.encode_mark(marks);
         let Self { generation, fingerprint, floor } = self;
         let (version, check) = (VERSION.to_le_bytes(), self.check().to_le_bytes());
         [&MAGIC[..], &version, &mark, &mark, generation, fingerprint, &floor.to_le_bytes(), &check]
@@ -74,31 +76,45 @@ impl Header {
         if fields.u32() != VERSION {
             return Err("is damaged, or was written by a later release (if so, use that one)");
         }
-        let marks = [(fields.u64(), fields.u32()), (fields.u64(), fields.u32())];
+        let marks: [[u8; MARK_LEN]; 2] = [fields.bytes(), fields.bytes()];
         let header = Self {
             generation: fields.bytes(),
             fingerprint: fields.bytes(),
             floor: f64::from_bits(fields.u64()),
         };
-        let [first, second] = marks
-            .map(|(entries, check)| (check == header.check_at(entries, &[])).then_some(entries));
-        match first.max(second) {
-            Some(synced) if fields.u32() == header.check() && header.floor >= 0.0 => {
-                Ok((header, Marks { synced, spare: usize::from(second < first) }))
+        let readable = (0..).zip(marks).filter_map(|(at, mark)| header.decode_mark(at, &mark));
+        match readable.max_by_key(|marks| marks.synced) {
+            Some(marks) if fields.u32() == header.check() && header.floor >= 0.0 => {
+                Ok((header, marks))
             }
             _ => Err("has a damaged head"),
         }
     }
 
-    /// The mark's offset in the file, and its bytes.
-    pub(super) fn encode_mark(&self, which: usize, entries: u64) -> (u64, [u8; MARK_LEN]) {
-        let mut mark = [0; MARK_LEN];
-        mark[..8].copy_from_slice(&entries.to_le_bytes());
-        mark[8..].copy_from_slice(&self.check_at(entries, &[]).to_le_bytes());
-        (MARK_OFFSETS[which] as u64, mark)
+    /// The spare mark's offset in the file, and the bytes that bring it up to date.
+    pub(super) fn encode_mark(&self, Marks { synced, last, spare }: Marks) -> (u64, Vec<u8>) {
+        let mut mark = synced.to_le_bytes().to_vec();
+        mark.extend_from_slice(&self.check_at(synced, &[]).to_le_bytes());
+        if let Some(last) = last {
+            self.encode_record(synced - 1, &last, &mut mark);
+        }
+        mark.resize(MARK_LEN, 0);
+        (MARK_OFFSETS[spare] as u64, mark)
+    }
+
+    fn decode_mark(&self, which: usize, mark: &[u8; MARK_LEN]) -> Option<Marks> {
+        let mut fields = Fields(mark);
+        let (synced, check) = (fields.u64(), fields.u32());
+        let last = synced.checked_sub(1).and_then(|index| self.decode_record(index, fields.0));
+        (check == self.check_at(synced, &[])).then_some(Marks { synced, last, spare: 1 - which })
     }
 
     pub(super) fn encode_entry(&self, index: u64, record: &Record, out: &mut Vec<u8>) {
+        self.encode_record(index, record, out);
+        out.extend_from_within(out.len() - RECORD_LEN..);
+    }
+
+    fn encode_record(&self, index: u64, record: &Record, out: &mut Vec<u8>) {
         let Record { key: Key(key), standing, spent } = record;
         let kind = if standing.revoked { REVOKED } else { OPEN };
         let start = out.len();
@@ -110,7 +126,6 @@ impl Header {
         }
         let check = self.check_at(index, &out[start..]);
         out.extend_from_slice(&check.to_le_bytes());
-        out.extend_from_within(start..);
     }
 
     pub(super) fn decode_entry(&self, index: u64, entry: &[u8; ENTRY_LEN]) -> Entry {

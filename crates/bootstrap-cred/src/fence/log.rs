@@ -56,7 +56,7 @@ impl Log {
         log.state.raise_floor(head.header.floor);
         log.catch_up(disk, head)?;
         // Pieces of a torn write may lie beyond a gap, where a later append would join up to them.
-        let end = entry_offset(log.entries);
+        let end = entry_offset(log.entries).min(head.size);
         let mut room = vec![0; (head.size - end).min(MAX_ROOM + PAGE) as usize];
         disk.read(LOG, end, &mut room)?;
         log.scarred |= head.size - end > room.len() as u64 || room.iter().any(|&byte| byte != 0);
@@ -84,6 +84,11 @@ impl Log {
                 self.state.apply(record);
                 self.entries += 1;
             }
+        }
+        if let Some(last) = head.marks.last.filter(|_| self.entries + 1 == head.marks.synced) {
+            self.state.apply(last);
+            self.entries += 1;
+            self.scarred = true;
         }
         if self.entries < head.marks.synced {
             let (lost, synced) = (self.entries + 1, head.marks.synced);
@@ -122,7 +127,8 @@ impl Log {
         self.entries = entries;
         // Only after the sync, so that no crash leaves the mark ahead of the entries. They are
         // durable without it, and a mark that lags only causes a rewrite.
-        let (offset, mark) = header.encode_mark(marks.spare, entries);
+        let last = records.last().copied();
+        let (offset, mark) = header.encode_mark(Marks { synced: entries, last, ..marks });
         let _ = disk.write(LOG, offset, &mark);
         Ok(())
     }
@@ -143,7 +149,9 @@ impl Log {
 fn stage(disk: &mut Disk<'_>, header: Header, state: &State) -> Result<Head, Error> {
     disk.create(NEXT_LOG)?;
     let (mut bytes, mut written, mut entries) = (vec![0; HEAD_LEN], 0, 0);
+    let mut last = None;
     for record in state.records() {
+        last = Some(record);
         header.encode_entry(entries, &record, &mut bytes);
         entries += 1;
         if entries % CHUNK == 0 {
@@ -155,9 +163,10 @@ fn stage(disk: &mut Disk<'_>, header: Header, state: &State) -> Result<Head, Err
     let size = with_room(entry_offset(entries));
     bytes.resize((size - written) as usize, 0);
     disk.write(NEXT_LOG, written, &bytes)?;
-    disk.write(NEXT_LOG, 0, &header.encode(entries))?;
+    let marks = Marks { synced: entries, last, spare: 0 };
+    disk.write(NEXT_LOG, 0, &header.encode(marks))?;
     disk.sync(NEXT_LOG)?;
-    Ok(Head { header, marks: Marks { synced: entries, spare: 0 }, size })
+    Ok(Head { header, marks, size })
 }
 
 /// The size of a file whose entries end at `end`, with room for more.
