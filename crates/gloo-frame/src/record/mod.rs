@@ -54,7 +54,8 @@ impl Record {
         fill: impl FnOnce(Place<'_>) -> Result<Node, RecordError>,
     ) -> Result<Self, RecordError> {
         let tree = fill(Budget::new(capacity).root())?;
-        let text = serde_json::to_string(&tree).map_err(<RecordError as ser::Error>::custom)?;
+        let mut text = String::new();
+        tree.write(&mut text).map_err(<RecordError as ser::Error>::custom)?;
         if text.len() > capacity.get() {
             return Err(RecordError::TooLarge { capacity: capacity.get() });
         }

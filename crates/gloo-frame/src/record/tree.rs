@@ -25,6 +25,50 @@ pub(super) enum Node {
     Map(BTreeMap<String, Node>),
 }
 
+impl Node {
+    /// Appends the canonical JSON. This is `serde_json`'s compact form, with a faster path for text.
+    pub(super) fn write(&self, out: &mut String) -> serde_json::Result<()> {
+        let comma = |index| if index == 0 { "" } else { "," };
+        match self {
+            Self::Text(text) => write_text(text, out)?,
+            Self::List(items) => {
+                out.push('[');
+                for (index, item) in items.iter().enumerate() {
+                    out.push_str(comma(index));
+                    item.write(out)?;
+                }
+                out.push(']');
+            }
+            Self::Map(entries) => {
+                out.push('{');
+                for (index, (key, value)) in entries.iter().enumerate() {
+                    out.push_str(comma(index));
+                    write_text(key, out)?;
+                    out.push(':');
+                    value.write(out)?;
+                }
+                out.push('}');
+            }
+            Self::Null => out.push_str("null"),
+            Self::Bool(value) => out.push_str(if *value { "true" } else { "false" }),
+            Self::Integer(value) => out.push_str(&value.to_string()),
+        }
+        Ok(())
+    }
+}
+
+fn write_text(text: &str, out: &mut String) -> serde_json::Result<()> {
+    // A fold is vectorised, where `serde_json` looks at one byte at a time.
+    let special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    if text.bytes().fold(false, |found, byte| found | special(byte)) {
+        out.push_str(&serde_json::to_string(text)?);
+    } else {
+        out.reserve(text.len() + 2);
+        out.extend(["\"", text, "\""]);
+    }
+    Ok(())
+}
+
 /// What a record has used so far.
 pub(super) struct Budget {
     capacity: usize,
