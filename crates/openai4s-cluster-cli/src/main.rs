@@ -1,6 +1,7 @@
 //! The `openai4s-cluster` program: arguments, progress and printing.
 
 mod cred;
+mod det;
 mod failure;
 mod global;
 mod interrupt;
@@ -27,11 +28,14 @@ struct Cli {
 enum Command {
     /// Issue, spend and withdraw worker credentials
     Cred(cred::Args),
+    /// Run a pinned payload in an existing Determined shell
+    Det(det::Args),
 }
 
 fn dispatch(command: Command, global: &Global) -> Result<ExitCode, Failure> {
     match command {
         Command::Cred(args) => cred::run(args, global),
+        Command::Det(args) => det::run(args, global),
     }
 }
 

@@ -1,0 +1,127 @@
+mod locate;
+pub(crate) mod schema;
+#[cfg(test)]
+mod tests;
+pub(crate) mod values;
+
+use crate::ConfigError;
+use locate::Keys;
+use schema::Settings;
+use sha2::{Digest, Sha256};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+const LARGEST_FILE: usize = 1 << 20;
+
+/// What to run, in what kind of shell, and for how long: a checked TOML file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub(crate) settings: Settings,
+    /// Absolute and UTF-8, with its symbolic links kept: a node may mount their targets elsewhere.
+    pub(crate) root: PathBuf,
+    pub(crate) sha256: String,
+}
+
+impl Config {
+    /// A commented configuration that shows every key.
+    pub const EXAMPLE: &str = include_str!("../../examples/launch.toml");
+
+    /// Reads the file at `path`.
+    ///
+    /// # Errors
+    /// It cannot be read, or [`parse`](Self::parse) refuses it.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        let mut text = String::new();
+        File::open(path)
+            .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_string(&mut text))
+            .map_err(|source| ConfigError::Unreadable { file: path.to_owned(), source })?;
+        Self::parse(&text, path)
+    }
+
+    /// Reads `text` as if it were the file at `path`, whose folder anchors relative paths.
+    ///
+    /// # Errors
+    /// The text is over 1 MiB, is not TOML, or does not fit the schema.
+    pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let file = path.as_ref();
+        let unreadable = |source| ConfigError::Unreadable { file: file.to_owned(), source };
+        if text.len() > LARGEST_FILE {
+            return Err(unreadable(io::Error::other("it is larger than 1 MiB")));
+        }
+        let sha256 = hex::encode(Sha256::digest(text));
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let line_at = |offset| 1 + text.bytes().take(offset).filter(|&b| b == b'\n').count();
+        let invalid =
+            |line, key, problem| ConfigError::Invalid { file: file.to_owned(), line, key, problem };
+
+        let settings: Settings = toml::from_str(&text).map_err(|error| {
+            let span = error.span().unwrap_or_default();
+            let line = line_at(span.start);
+            let key = match Keys::of(&text).at(span.start) {
+                _ if span == (0..0) => String::new(),
+                Some(key) => key.to_owned(),
+                None => key_as_written(&text, line),
+            };
+            invalid(line, key, in_toml_terms(error.message()))
+        })?;
+        if let Some((key, problem)) = settings.conflict() {
+            return Err(invalid(line_at(Keys::of(&text).offset(&key)), key, problem));
+        }
+
+        let root = anchor(&file.with_file_name("."), settings.root.as_deref().unwrap_or("."));
+        let root: PathBuf = std::path::absolute(root).map_err(unreadable)?.components().collect();
+        if root.to_str().is_none() {
+            return Err(unreadable(io::Error::other("the name of its folder is not UTF-8")));
+        }
+        Ok(Self { settings, root, sha256 })
+    }
+
+    /// The absolute form of a path in the file.
+    pub(crate) fn path(&self, written: &str) -> PathBuf {
+        anchor(&self.root, written).components().collect()
+    }
+
+    /// A bare name as it is, for a search of `PATH`, and any other as a path.
+    pub(crate) fn program(&self, written: &str) -> PathBuf {
+        if written.contains('/') { self.path(written) } else { written.into() }
+    }
+
+    pub(crate) fn plan(&self) -> PathBuf {
+        self.path(&self.settings.plan.path)
+    }
+
+    /// The folder of the status file, the log and the record of what ran.
+    #[must_use]
+    pub fn output_dir(&self) -> PathBuf {
+        match &self.settings.output_dir {
+            Some(folder) => self.path(folder),
+            None => self.plan().parent().unwrap_or(&self.root).to_owned(),
+        }
+    }
+}
+
+fn anchor(base: &Path, written: &str) -> PathBuf {
+    let home = || std::env::home_dir().filter(|home| home.to_str().is_some());
+    let at_home = written.strip_prefix("~/").and_then(|rest| Some(home()?.join(rest)));
+    at_home.unwrap_or_else(|| base.join(written))
+}
+
+/// The key on a line that could not be parsed.
+fn key_as_written(text: &str, line: usize) -> String {
+    let key = text.lines().nth(line - 1).and_then(|line| line.split_once('='));
+    key.map(|(key, _)| key.trim().escape_debug().take(80).collect()).unwrap_or_default()
+}
+
+fn in_toml_terms(message: &str) -> String {
+    let terms = [
+        ("unknown field", "unknown key"),
+        ("missing field", "missing key"),
+        ("expected a sequence", "expected a list, such as [\"a\", \"b\"], or [[double brackets]]"),
+        ("expected f64", "expected a number of seconds"),
+        ("expected u64", "expected a whole number"),
+    ];
+    let short: String = message.chars().filter(|c| !c.is_control()).take(500).collect();
+    terms.iter().fold(short, |message, (theirs, ours)| message.replace(theirs, ours))
+}

@@ -1,0 +1,125 @@
+//! Reads `det shell list --json`, keeping nothing but a few checked fields of one shell.
+
+use crate::ShellId;
+use serde::Serialize;
+use serde_json::Value;
+use std::fmt;
+
+/// A shell's state, as the master names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
+pub enum State {
+    /// It waits for resources.
+    Queued,
+    /// Its image is being fetched.
+    Pulling,
+    /// Its container is starting.
+    Starting,
+    /// Its container runs, though sshd may not yet.
+    Running,
+    /// It holds its resources, and waits for something else.
+    Waiting,
+    /// It is being stopped.
+    Terminating,
+    /// It has given its resources back.
+    Terminated,
+    /// The master gave no state, or one that is not known here.
+    Unspecified,
+}
+
+impl State {
+    /// Whether the shell holds resources.
+    #[must_use]
+    pub fn is_active(self) -> bool {
+        !matches!(self, Self::Queued | Self::Terminated | Self::Unspecified)
+    }
+
+    fn read(name: &str) -> Self {
+        match name.strip_prefix("STATE_").unwrap_or(name) {
+            "QUEUED" => Self::Queued,
+            "PULLING" => Self::Pulling,
+            "STARTING" => Self::Starting,
+            "RUNNING" => Self::Running,
+            "WAITING" => Self::Waiting,
+            "TERMINATING" => Self::Terminating,
+            "TERMINATED" => Self::Terminated,
+            _ => Self::Unspecified,
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_uppercase())
+    }
+}
+
+/// All that is reported of det's description of a shell.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The shell.
+    pub shell_id: ShellId,
+    /// Its state.
+    pub state: State,
+    /// Its owner.
+    pub username: String,
+    /// Its resource pool.
+    pub resource_pool: String,
+    /// Its workspace.
+    pub workspace_id: u64,
+}
+
+/// A public key as `known_hosts` spells it: the type, a space and base64.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct HostKey(String);
+
+impl HostKey {
+    fn read(text: &str) -> Option<Self> {
+        let mut words = text.split_ascii_whitespace();
+        let (kind, blob) = (words.next()?, words.next()?);
+        let kinds = [
+            "ssh-rsa",
+            "ssh-ed25519",
+            "ecdsa-sha2-nistp256",
+            "ecdsa-sha2-nistp384",
+            "ecdsa-sha2-nistp521",
+        ];
+        let base64 = blob.bytes().all(|b| b.is_ascii_alphanumeric() || b"+/=".contains(&b));
+        (kinds.contains(&kind) && base64).then(|| Self(format!("{kind} {blob}")))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Row {
+    pub(crate) snapshot: Snapshot,
+    pub(crate) host_key: Option<HostKey>,
+}
+
+/// The row of shell `id`, if it is listed. An error is fixed text: the reply holds private keys.
+pub(crate) fn find(reply: &[u8], id: &ShellId) -> Result<Option<Row>, &'static str> {
+    let rows: Vec<Value> =
+        serde_json::from_slice(reply).or(Err("its list of shells is not a JSON array"))?;
+    let mut ours = rows.iter().filter(|row| row["id"] == id.as_str());
+    let Some(row) = ours.next() else { return Ok(None) };
+    if ours.next().is_some() {
+        return Err("it lists the shell twice");
+    }
+    let name = |key: &str| {
+        let plain = |text: &&str| text.len() <= 256 && !text.contains(char::is_control);
+        row[key].as_str().filter(plain).map(str::to_owned)
+    };
+    let snapshot = Snapshot {
+        shell_id: id.clone(),
+        state: State::read(row["state"].as_str().ok_or("it gives the shell no state")?),
+        username: name("username").ok_or("it gives the shell no usable owner")?,
+        resource_pool: name("resourcePool").ok_or("it gives the shell no usable pool")?,
+        workspace_id: row["workspaceId"].as_u64().ok_or("it gives the shell no workspace")?,
+    };
+    Ok(Some(Row { snapshot, host_key: row["publicKey"].as_str().and_then(HostKey::read) }))
+}

@@ -1,0 +1,206 @@
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+/// Why a configuration cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// The file cannot be read, is not UTF-8, or is over 1 MiB.
+    #[error("cannot read {}: {source}; name a launch configuration in TOML", file.display())]
+    Unreadable {
+        /// The file.
+        file: PathBuf,
+        /// What went wrong.
+        source: io::Error,
+    },
+    /// The file is not TOML, or does not fit the schema.
+    #[error("{}:{line}: {key}{}{problem}", file.display(), if key.is_empty() { "" } else { ": " })]
+    Invalid {
+        /// The file.
+        file: PathBuf,
+        /// The line, counted from one.
+        line: usize,
+        /// The key, such as `plan.sha256`; empty if the fault is in none.
+        key: String,
+        /// What is wrong.
+        problem: String,
+    },
+}
+
+impl ConfigError {
+    /// An identifier for programs to match on. Messages may change; codes never do.
+    #[must_use]
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Unreadable { .. } => "config_unreadable",
+            Self::Invalid { .. } => "config_invalid",
+        }
+    }
+}
+
+/// The machine on which a check failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// The launcher's.
+    Launcher,
+    /// The shell's.
+    Node,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Launcher => "on this host",
+            Self::Node => "on the node",
+        })
+    }
+}
+
+/// Why a payload did not run to its own end. No message quotes det, whose replies hold keys.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The text is not a UUID.
+    #[error("a shell's id is a whole UUID; copy it from `det shell list`")]
+    InvalidShellId,
+    /// An input is missing or cannot be read.
+    #[error(
+        "cannot use {path:?} {place}: {cause}; inputs need the same path on this host and the node"
+    )]
+    InputUnreadable {
+        /// The input.
+        path: PathBuf,
+        /// Where it was tried.
+        place: Place,
+        /// What went wrong.
+        cause: String,
+    },
+    /// An input is not what was pinned.
+    #[error(
+        "{path:?} has SHA-256 {actual} {place}, not the pinned one; restore it, or pin it anew"
+    )]
+    DigestMismatch {
+        /// The input.
+        path: PathBuf,
+        /// Where it was hashed.
+        place: Place,
+        /// Its digest, in hex.
+        actual: String,
+    },
+    /// The archive is damaged or too large, or holds something unsafe.
+    #[error("the archive is refused: {0}")]
+    ArchiveRefused(String),
+    /// The verify command failed.
+    #[error("the verify command failed {place}: {cause}")]
+    VerifyFailed {
+        /// Where it ran.
+        place: Place,
+        /// How it ended.
+        cause: String,
+    },
+    /// The preflight failed or ran out of time.
+    #[error("the preflight failed: {0}; see the log")]
+    PreflightFailed(String),
+    /// The node could not stage or start the payload.
+    #[error("the node could not start the payload: {0}")]
+    NodeFailed(String),
+    /// det, ssh or det's Python cannot be found or run.
+    #[error("cannot use {tool}: {cause}; install it, or set `tools.{tool}` to its path")]
+    ToolUnusable {
+        /// `det`, `ssh` or `python`.
+        tool: &'static str,
+        /// What went wrong.
+        cause: String,
+    },
+    /// The state folder or the output folder cannot be used.
+    #[error("cannot use {path:?}: {source}; mend it, or choose another folder")]
+    FolderUnusable {
+        /// The folder, or a file in it.
+        path: PathBuf,
+        /// What went wrong.
+        source: io::Error,
+    },
+    /// det is set to trust any certificate, and the configuration does not allow that.
+    #[error(
+        "det is set not to verify the master's certificate; \
+         set `master.cert_file`, or `master.noverify = true` to accept the risk"
+    )]
+    TlsNotVerified,
+    /// Another launcher, or its watchdog, holds the shell's lock.
+    #[error("another launcher owns this shell; wait for it to end, or use another shell")]
+    Locked,
+    /// The watchdog did not start.
+    #[error("the watchdog did not start: {0}; its command must call `Watchdog::serve`")]
+    Watchdog(#[source] io::Error),
+    /// det kept failing for the whole of `outage_timeout_s`.
+    #[error("gave up asking det: {0}")]
+    DetFailed(String),
+    /// The shell is not one of the user's.
+    #[error("you have no shell with this id; see `det shell list`")]
+    ShellNotFound,
+    /// The shell is in another workspace.
+    #[error("the shell is in workspace {0}; name another shell, or change `shell.workspace_id`")]
+    WrongWorkspace(u64),
+    /// The shell is in another resource pool.
+    #[error("the shell is in pool {0:?}; name another shell, or change `shell.pool`")]
+    WrongPool(String),
+    /// The shell ended before the payload started.
+    #[error("the shell ended before the payload started; start another")]
+    ShellEnded,
+    /// det's ssh command is not of the known form, or names another master or interpreter.
+    #[error("det's ssh command is refused: {0}")]
+    SshCommandRefused(&'static str),
+    /// The host's key is not the shell's public key, or det gave no such key.
+    #[error(
+        "the host did not prove that it holds the shell's key; tell the cluster's administrator"
+    )]
+    HostKeyMismatch,
+    /// ssh did not reach the node, or Python did not start there. The payload did not run.
+    #[error("cannot start Python in the shell: {0}; see the log, and check `node.python`")]
+    ConnectFailed(String),
+    /// The connection ended before the node gave a result.
+    #[error("lost the connection to the shell before the payload's result; see the log")]
+    ConnectionLost,
+    /// The budget ran out.
+    #[error("the time budget is spent; raise `limits.budget_s` if the payload needs longer")]
+    BudgetSpent,
+    /// The [`Cancel`](crate::Cancel) was raised.
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl Error {
+    /// An identifier for programs to match on. Messages may change; codes never do.
+    #[must_use]
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::InvalidShellId => "invalid_shell_id",
+            Self::InputUnreadable { .. } => "input_unreadable",
+            Self::DigestMismatch { .. } => "digest_mismatch",
+            Self::ArchiveRefused(_) => "archive_refused",
+            Self::VerifyFailed { .. } => "verify_failed",
+            Self::PreflightFailed(_) => "preflight_failed",
+            Self::NodeFailed(_) => "node_failed",
+            Self::ToolUnusable { .. } => "tool_unusable",
+            Self::FolderUnusable { .. } => "folder_unusable",
+            Self::TlsNotVerified => "tls_not_verified",
+            Self::Locked => "shell_locked",
+            Self::Watchdog(_) => "watchdog_failed",
+            Self::DetFailed(_) => "det_failed",
+            Self::ShellNotFound => "shell_not_found",
+            Self::WrongWorkspace(_) => "wrong_workspace",
+            Self::WrongPool(_) => "wrong_pool",
+            Self::ShellEnded => "shell_ended",
+            Self::SshCommandRefused(_) => "ssh_command_refused",
+            Self::HostKeyMismatch => "host_key_mismatch",
+            Self::ConnectFailed(_) => "connect_failed",
+            Self::ConnectionLost => "connection_lost",
+            Self::BudgetSpent => "budget_spent",
+            Self::Interrupted => "interrupted",
+        }
+    }
+
+    pub(crate) fn folder(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |source| Self::FolderUnusable { path: path.to_owned(), source }
+    }
+}

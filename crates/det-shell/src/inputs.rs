@@ -1,0 +1,150 @@
+//! The checks of a launch's inputs on the launcher's host.
+
+use crate::node::{self, job::Job};
+use crate::tools::Tools;
+use crate::{Cancel, Config, Error, Place};
+use bounded_command::{Command, Ending};
+use sha2::{Digest, Sha256};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+/// What [`Config::check`] found in order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Checked {
+    /// The plan's SHA-256, in hex.
+    pub plan_sha256: String,
+    /// Every file whose digest was verified.
+    pub pinned: Vec<PathBuf>,
+}
+
+/// What ends any wait: an interrupt, and the budget once it runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds<'a> {
+    pub(crate) cancel: &'a Cancel,
+    pub(crate) deadline: Option<Instant>,
+}
+
+impl Bounds<'_> {
+    pub(crate) fn left(self) -> Duration {
+        self.deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()))
+    }
+
+    pub(crate) fn check(self) -> Result<(), Error> {
+        if self.cancel.is_cancelled() {
+            return Err(Error::Interrupted);
+        }
+        if self.left().is_zero() { Err(Error::BudgetSpent) } else { Ok(()) }
+    }
+
+    pub(crate) fn sleep(self, duration: Duration) -> Result<(), Error> {
+        self.cancel.sleep(duration.min(self.left()));
+        self.check()
+    }
+
+    pub(crate) fn limit(self, command: Command, timeout: Option<Duration>) -> Command {
+        command.cancel_on(self.cancel).timeout(self.left().min(timeout.unwrap_or(Duration::MAX)))
+    }
+}
+
+impl Config {
+    /// Verifies every digest and path, the archive's contents and the tools, and runs the verify
+    /// command. It runs neither det nor ssh, and writes nothing.
+    ///
+    /// # Errors
+    /// The first fault found, or [`Error::Interrupted`].
+    pub fn check(&self, cancel: &Cancel) -> Result<Checked, Error> {
+        let job = Job::new(self);
+        check_all(self, &job, Bounds { cancel, deadline: None })?;
+        let pinned = job.pinned().map(|(path, _)| path.to_owned()).collect();
+        Ok(Checked { plan_sha256: self.settings.plan.sha256.to_string(), pinned })
+    }
+}
+
+/// Finds now whatever would waste the shell if it were found after the wait.
+pub(crate) fn check_all(config: &Config, job: &Job, bounds: Bounds) -> Result<Tools, Error> {
+    verify(job, bounds)?;
+    let output = config.output_dir();
+    let nearest = output.ancestors().find(|folder| folder.exists()).unwrap_or(&output);
+    // Through `.`, so that a file in the folder's place is refused as well.
+    rustix::fs::access(nearest.join("."), rustix::fs::Access::WRITE_OK)
+        .map_err(|errno| Error::folder(&output)(errno.into()))?;
+    let tools = Tools::find(config, bounds)?;
+    node::inspect_archive(&tools.python, job, bounds)?;
+    Ok(tools)
+}
+
+/// Checks what can change while the shell is queued.
+pub(crate) fn verify(job: &Job, bounds: Bounds) -> Result<(), Error> {
+    job.root.read_dir().map_err(unreadable(&job.root))?;
+    for (path, sha256) in job.pinned() {
+        check_digest(path, sha256, bounds)?;
+    }
+    for target in job.links.values() {
+        target.metadata().map_err(unreadable(target))?;
+    }
+    for step in job.verify.iter().chain(&job.preflight).chain([&job.payload]) {
+        // A program elsewhere, or the target of a link, may exist only in the shell's image.
+        if step.program.starts_with(&job.root) && !step.program.starts_with(job.stage()) {
+            step.program.symlink_metadata().map_err(unreadable(&step.program))?;
+        }
+    }
+    let Some(step) = &job.verify else { return Ok(()) };
+    let command = Command::new(&step.program)
+        .args(&step.args)
+        .envs(std::env::vars_os())
+        .envs(&step.env)
+        .current_dir(&job.root);
+    let mut last_words = Vec::new();
+    let ending =
+        bounds.limit(command, step.timeout_s.map(Duration::from_secs_f64)).stream(|_, bytes| {
+            last_words.extend_from_slice(bytes);
+            last_words.drain(..last_words.len().saturating_sub(1000));
+            Ok(())
+        });
+    bounds.check()?;
+    let how = match ending {
+        Ok(Ending::Exited(0)) => return check_digest(&job.plan.path, &job.plan.sha256, bounds),
+        Ok(Ending::Exited(code)) => format!("it exited with code {code}"),
+        Ok(Ending::Signalled(signal)) => format!("it was killed by signal {signal}"),
+        Ok(Ending::TimedOut | Ending::Cancelled) => "it passed `timeout_s`".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    let cause = format!("{how}\n{}", String::from_utf8_lossy(&last_words)).trim_end().to_owned();
+    Err(Error::VerifyFailed { place: Place::Launcher, cause })
+}
+
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
+    |error| Error::InputUnreadable {
+        path: path.to_owned(),
+        place: Place::Launcher,
+        cause: error.to_string(),
+    }
+}
+
+/// Opens a regular file. A pipe would block, and a device might never end.
+pub(crate) fn open(path: &Path) -> Result<File, Error> {
+    let regular = path.metadata().map_err(unreadable(path))?.is_file();
+    if regular { File::open(path) } else { Err(io::Error::other("it is not a regular file")) }
+        .map_err(unreadable(path))
+}
+
+fn check_digest(path: &Path, pinned: &str, bounds: Bounds) -> Result<(), Error> {
+    let mut file = open(path)?;
+    let (mut hash, mut block) = (Sha256::new(), vec![0; 256 << 10]);
+    loop {
+        bounds.check()?;
+        match file.read(&mut block) {
+            Ok(0) => break,
+            Ok(length) => hash.update(&block[..length]),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(unreadable(path)(error)),
+        }
+    }
+    match hex::encode(hash.finalize()) {
+        actual if actual == pinned => Ok(()),
+        actual => Err(Error::DigestMismatch { path: path.into(), place: Place::Launcher, actual }),
+    }
+}

@@ -1,0 +1,67 @@
+//! Giving the shell back. Nothing here can be cancelled.
+
+use crate::det::Det;
+use crate::{Cancel, Event, State};
+use serde::{Deserialize, Serialize};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// However short the timeout, one kill and one look get this long each.
+const SHORTEST_CALL: Duration = Duration::from_secs(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// What became of the shell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Release {
+    /// It was never seen active in the configured workspace and pool, so it was not killed.
+    Untouched,
+    /// It was seen TERMINATED.
+    Confirmed,
+    /// It was not seen TERMINATED in time, for this reason, and may still hold its resources.
+    Unconfirmed(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Releaser {
+    pub(crate) det: Det,
+    pub(crate) poll_interval: Duration,
+    pub(crate) timeout: Duration,
+}
+
+impl Releaser {
+    pub(crate) fn release(&self, mut tell: impl FnMut(Event)) -> Release {
+        let deadline = Instant::now() + self.timeout;
+        let call_deadline = || deadline.max(Instant::now() + SHORTEST_CALL);
+        let (mut attempt, mut acknowledged, mut terminating) = (0, false, false);
+        let failure = loop {
+            let mut refusal = None;
+            // An acknowledged kill can be lost, as when the master restarts.
+            if !(acknowledged && terminating) {
+                attempt += 1;
+                tell(Event::AllocationReleaseAttempt { attempt });
+                refusal = self.det.kill(call_deadline()).err();
+                acknowledged |= refusal.is_none();
+            }
+            let row = self.det.look(Some(call_deadline()), &Cancel::new());
+            let state = row.map(|row| row.map(|row| row.snapshot.state));
+            terminating = state == Ok(Some(State::Terminating));
+            let seen = match state {
+                Ok(Some(State::Terminated)) => break None,
+                Ok(Some(state)) => format!("it is still {state}"),
+                Ok(None) => "det does not list it".to_owned(),
+                Err(cause) => cause,
+            };
+            let left = deadline.saturating_duration_since(Instant::now());
+            if left.is_zero() {
+                break Some(refusal.map_or(seen, |cause| format!("the kill failed: {cause}")));
+            }
+            thread::sleep(self.poll_interval.min(LONGEST_PAUSE).min(left));
+        };
+        tell(Event::AllocationRelease {
+            release_acknowledged: acknowledged,
+            release_confirmed: failure.is_none(),
+            release_error: failure.clone(),
+        });
+        failure.map_or(Release::Confirmed, Release::Unconfirmed)
+    }
+}

@@ -1,0 +1,38 @@
+use crate::Error;
+use std::fmt;
+use std::str::FromStr;
+
+/// A shell's whole UUID, in lower case. det would take a prefix, which could match another shell.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct ShellId(String);
+
+impl ShellId {
+    /// The id, as det prints it.
+    #[must_use]
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for ShellId {
+    type Err = Error;
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let valid = text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+            && text.bytes().all(|b| b == b'-' || b.is_ascii_hexdigit());
+        valid.then(|| Self(text.to_ascii_lowercase())).ok_or(Error::InvalidShellId)
+    }
+}
+
+impl TryFrom<String> for ShellId {
+    type Error = Error;
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for ShellId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

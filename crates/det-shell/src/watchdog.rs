@@ -1,0 +1,221 @@
+//! A second process that releases the shell if the launcher cannot.
+//!
+//! Its input is a pipe from the launcher, which closes however the launcher ends. Its standard
+//! error is the lock file, so the lock is held until the release is over.
+
+use crate::release::Releaser;
+use crate::status::Status;
+use crate::{Error, Event};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use std::ffi::OsString;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+const READY: &str = "det-shell watchdog 1 ready";
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// How long past its budget and its clean-up a live launcher is trusted to release by itself.
+const OVERDUE: Duration = Duration::from_secs(10);
+
+/// How to start the process that releases the shell after the launcher is killed.
+#[derive(Clone, Debug)]
+pub struct Watchdog {
+    args: Vec<OsString>,
+}
+
+impl Watchdog {
+    /// This program, started again with `args`, for which it must call [`serve`](Self::serve).
+    pub fn this_program(args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self { args: args.into_iter().map(Into::into).collect() }
+    }
+
+    /// Is the watchdog, until its launcher has ended. It takes over the process, which leaves its
+    /// session and stops heeding the usual signals; exit when this returns.
+    ///
+    /// # Errors
+    /// The process was not started by a [`Launcher`](crate::Launcher).
+    pub fn serve() -> Result<(), Error> {
+        serve().map_err(Error::Watchdog)
+    }
+}
+
+/// All that the watchdog needs to finish in the launcher's place.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Charge {
+    pub(crate) releaser: Releaser,
+    pub(crate) status_path: PathBuf,
+    pub(crate) identity: Value,
+    pub(crate) private_folder: PathBuf,
+    pub(crate) log_path: PathBuf,
+    /// How long the node may take to stop its commands and clean up.
+    pub(crate) patience: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Order {
+    /// The shell is active, and has this much of its budget left.
+    Arm(Duration),
+    Dismiss,
+}
+
+/// The launcher's hold on its watchdog. Dropping it undismissed, as a panic does, sets it off.
+pub(crate) struct Guard<'a> {
+    watchdog: &'a Watchdog,
+    charge: Charge,
+    lock: &'a File,
+    child: Child,
+    deadline: Option<Instant>,
+    checked: Instant,
+}
+
+impl<'a> Guard<'a> {
+    pub(crate) fn start(
+        watchdog: &'a Watchdog,
+        charge: Charge,
+        lock: &'a File,
+    ) -> Result<Self, Error> {
+        let child = spawn(watchdog, &charge, lock).map_err(Error::Watchdog)?;
+        Ok(Self { watchdog, charge, lock, child, deadline: None, checked: Instant::now() })
+    }
+
+    pub(crate) fn arm(&mut self, deadline: Instant) {
+        self.deadline = Some(deadline);
+        // If this fails the watchdog is dead, and `keep` arms the next.
+        let _ =
+            send(&mut self.child, &Order::Arm(deadline.saturating_duration_since(Instant::now())));
+    }
+
+    /// Replaces a watchdog that was killed.
+    pub(crate) fn keep(&mut self) {
+        if self.checked.elapsed() < CHECK_INTERVAL {
+            return;
+        }
+        if matches!(self.child.try_wait(), Ok(Some(status)) if !status.success())
+            && let Ok(child) = spawn(self.watchdog, &self.charge, self.lock)
+        {
+            self.child = child;
+            self.deadline.into_iter().for_each(|deadline| self.arm(deadline));
+        }
+        self.checked = Instant::now();
+    }
+
+    pub(crate) fn dismiss(mut self) {
+        // The order covers our own death in the next instant. The signal spares us the wait.
+        let _ = send(&mut self.child, &Order::Dismiss);
+        let _ = (self.child.kill(), self.child.wait());
+    }
+}
+
+fn send(child: &mut Child, value: &impl Serialize) -> io::Result<()> {
+    let line = serde_json::to_string(value)? + "\n";
+    child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(line.as_bytes())
+}
+
+fn spawn(watchdog: &Watchdog, charge: &Charge, lock: &File) -> io::Result<Child> {
+    // The link in /proc still leads to this very program after an upgrade has replaced its file.
+    let (name, running) = (std::env::current_exe()?, Path::new("/proc/self/exe"));
+    let mut child = Command::new(if running.exists() { running } else { &name })
+        .arg0(&name)
+        .args(&watchdog.args)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(lock.try_clone()?)
+        .spawn()?;
+    match send(&mut child, charge).and_then(|()| await_ready(&mut child)) {
+        Ok(()) => Ok(child),
+        Err(error) => {
+            let _ = (child.kill(), child.wait());
+            Err(error)
+        }
+    }
+}
+
+fn await_ready(child: &mut Child) -> io::Result<()> {
+    let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let (tell, ready) = mpsc::channel();
+    thread::Builder::new().spawn(move || {
+        let mut lines = BufReader::new(stdout.take(1 << 20)).lines().map_while(Result::ok);
+        tell.send(lines.any(|line| line.ends_with(READY)))
+    })?;
+    match ready.recv_timeout(START_TIMEOUT) {
+        Ok(true) => Ok(()),
+        _ => Err(io::Error::other("it did not answer")),
+    }
+}
+
+fn serve() -> io::Result<()> {
+    // Whatever is aimed at the launcher's terminal, group or name must miss us.
+    rustix::process::setsid()?;
+    for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
+        signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false)))?;
+    }
+    let charge: Charge =
+        serde_json::from_str(&io::stdin().lines().next().unwrap_or(Ok(String::new()))?)?;
+    let (tell, orders) = mpsc::channel();
+    thread::Builder::new().spawn(move || {
+        let mut orders =
+            io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
+        orders.try_for_each(|order: Order| tell.send(order))
+    })?;
+    writeln!(io::stdout(), "{READY}")?;
+
+    let mut overdue_in = None;
+    let launcher_lives = loop {
+        match orders.recv_timeout(overdue_in.unwrap_or(Duration::MAX)) {
+            Ok(Order::Arm(budget)) => overdue_in = Some(budget + charge.patience + OVERDUE),
+            Ok(Order::Dismiss) => return Ok(()),
+            Err(error) => break error == RecvTimeoutError::Timeout,
+        }
+    };
+    if launcher_lives {
+        // It is suspended, stuck, or still releasing. The status file remains its own.
+        charge.releaser.release(drop);
+        if matches!(orders.recv(), Ok(Order::Dismiss)) {
+            return Ok(());
+        }
+    }
+    take_over(charge, overdue_in.is_some());
+    Ok(())
+}
+
+fn take_over(charge: Charge, armed: bool) {
+    let mut status = Status::resume(charge.status_path, charge.identity);
+    status.merge(json!({ "watchdog": true }));
+    let unfinished = !status.has_result();
+    // There is nobody to tell of a failure, and it must not stop the release.
+    let mut tell = |event: Event| drop(status.record(&event));
+    if unfinished {
+        let message = "the launcher was killed".to_owned();
+        tell(Event::Failed { error_code: "launcher_lost", message, remote_exit_code: None });
+    }
+    if armed {
+        await_ssh(&charge.log_path, charge.patience);
+    }
+    let _ = fs::remove_dir_all(&charge.private_folder);
+    if armed {
+        charge.releaser.release(tell);
+    } else {
+        tell(Event::QueuePreserved);
+    }
+}
+
+/// Lets the node clean up before its container goes. ssh holds a lock on the log until it exits.
+fn await_ssh(log: &Path, patience: Duration) {
+    let Ok(log) = File::open(log) else { return };
+    let deadline = Instant::now() + patience;
+    while matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock))
+        && Instant::now() < deadline
+    {
+        thread::sleep(Duration::from_millis(50));
+    }
+}
