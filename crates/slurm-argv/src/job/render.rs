@@ -54,6 +54,8 @@ impl JobSpec {
         // Another cluster's nodes have their own settings.
         let conf = env.get("SLURM_CONF").filter(|_| self.cluster().is_none());
         vars.extend(conf.map(|conf| ("SLURM_CONF", conf)));
+        // sbatch passes this through its own environment, which the file replaces.
+        vars.insert("SLURM_JOB_NAME", self.name().as_str().as_ref());
         vars.extend(self.0.environment.iter());
         let entries =
             vars.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\0"]);
@@ -73,7 +75,7 @@ impl JobSpec {
             if option == "gres" { gres.push(value) } else { call.option(option, value) }
         }
         let extra = spec.extra.split().filter(|(name, _)| *name == "gres");
-        gres.extend(extra.filter_map(|(_, value)| value.map(str::to_owned)).last());
+        gres.extend(extra.filter_map(|(_, value)| value.map(str::to_owned)));
         call.maybe("gres", (!gres.is_empty()).then(|| gres.join(",")));
         if spec.exclusive {
             call.flag("exclusive");
