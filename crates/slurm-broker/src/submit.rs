@@ -94,5 +94,9 @@ fn made_no_job(class: ErrorClass, stderr: &[u8]) -> bool {
     let says = |words: &str| memchr::memmem::find(stderr, words.as_bytes()).is_some();
     // Authentication can also fail on the reply. A request that could not be signed was not sent.
     let unsent = says("Munge encode failed") && !says("Munge decode failed");
-    !class.may_have_acted() || class == ErrorClass::Authentication && unsent
+    // sbatch says this when it cannot read its options, under whatever name it was started.
+    let misspelled = says("Try \"sbatch --help\"");
+    !class.may_have_acted()
+        || class == ErrorClass::Other && misspelled
+        || class == ErrorClass::Authentication && unsent
 }

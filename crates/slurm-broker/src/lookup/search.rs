@@ -1,6 +1,6 @@
 //! Gathers the rows that answer one question. No I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use slurm_argv::{ClusterName, JobRef, Tool};
 use slurm_parse::{ErrorClass, Exit, JobId, JobState, Outcome, Row, State};
@@ -96,6 +96,10 @@ impl Search {
         if self.accounting_error.is_some() {
             self.recorded.clear();
         }
+        // For a moment accounting lists a task or component as a job, under its own number.
+        let parts = self.queued.iter().filter(|row| row.is_part());
+        let queued: HashSet<u32> = parts.filter_map(|row| row.own_number).collect();
+        self.recorded.retain(|row| row.is_part() || !queued.contains(&row.id.job()));
         // A requeued job has a record for each attempt, and the last one counts.
         self.recorded.sort_by_key(|row| row.submitted);
         let mut by_number = BTreeMap::<u32, (Vec<Sighting>, Vec<Sighting>)>::new();
