@@ -1,0 +1,83 @@
+use std::io;
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+
+use crate::gate::MAX_SIZE;
+
+/// Why a gate could not be opened, or a fingerprint read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The gang is empty or too large.
+    #[error("a gate cannot admit {0} workers; ask for 1 to {MAX_SIZE}")]
+    InvalidSize(u32),
+    /// No port of the range could be bound.
+    #[error(
+        "cannot listen on {address}, ports {}-{}: {source}; \
+         choose an address of this host and a range with a free port",
+        ports.start(), ports.end()
+    )]
+    Listen {
+        /// The address that was asked for.
+        address: IpAddr,
+        /// The ports that were tried.
+        ports: RangeInclusive<u16>,
+        /// What the system said of the last one.
+        source: io::Error,
+    },
+    /// The process may not open a socket for each worker.
+    #[error("{size} workers need more than the {limit} open files allowed; raise `ulimit -Hn`")]
+    TooFewFiles {
+        /// The number of workers.
+        size: u32,
+        /// The hard limit on open files.
+        limit: u64,
+    },
+    /// The text is not a fingerprint.
+    #[error("not a certificate's fingerprint; give 64 hexadecimal digits")]
+    InvalidFingerprint,
+    /// The system refused a thread, a file or randomness.
+    #[error("cannot set up the gate: {0}; check this process's limits")]
+    Io(#[from] io::Error),
+}
+
+impl Error {
+    /// An identifier for programs to match on. Messages may change; codes never do.
+    #[must_use]
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::InvalidSize(_) => "invalid_gang_size",
+            Self::Listen { .. } => "listen_failed",
+            Self::TooFewFiles { .. } => "too_few_files",
+            Self::InvalidFingerprint => "invalid_fingerprint",
+            Self::Io(_) => "gate_io",
+        }
+    }
+}
+
+/// Why a worker was not admitted.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DialError {
+    /// No verdict arrived. It is safe to dial again with the same [`Dialer`](crate::Dialer).
+    #[error("no answer from the gate: {0}; check that this host can reach its address and port")]
+    Unreachable(#[from] io::Error),
+    /// Another certificate answered. The credential was not sent.
+    #[error("the server is not the pinned gate; the gate has closed, or the address is wrong")]
+    WrongGate,
+    /// The gate said no. It tells only its own log why.
+    #[error("the gate refused the credential; the controller's log has the cause")]
+    Refused,
+}
+
+impl DialError {
+    /// An identifier for programs to match on. Messages may change; codes never do.
+    #[must_use]
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Unreachable(_) => "gate_unreachable",
+            Self::WrongGate => "wrong_gate",
+            Self::Refused => "refused",
+        }
+    }
+}

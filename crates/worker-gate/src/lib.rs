@@ -1,0 +1,21 @@
+#![doc = include_str!("../README.md")]
+
+mod dial;
+mod door;
+mod error;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
+mod gate;
+mod hello;
+mod judge;
+mod link;
+mod spender;
+mod tls;
+mod visitor;
+
+pub use dial::Dialer;
+pub use error::{DialError, Error};
+pub use gate::{Admission, Gate, GateBuilder};
+pub use link::Link;
+pub use tls::Fingerprint;
