@@ -1,0 +1,208 @@
+//! An ordered stream of messages that outlives its connections. No I/O.
+//!
+//! A frame is a big-endian `u32` length, a kind and a payload. Messages are numbered by their
+//! offset in the stream, and kept until the peer acknowledges that offset. Each connection opens
+//! with the offset that it starts from; the receiver skips what it already has.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::message::Lane;
+
+const VERSION: u32 = 1;
+
+/// The version, then the offset of the next message. The version's place never changes.
+const OPEN: u8 = 0;
+/// How many messages have arrived.
+const ACK: u8 = 1;
+/// Asks for an `ACK`.
+const PING: u8 = 2;
+/// A message, as JSON.
+const CONTROL: u8 = 3;
+/// A message: a lane, then its bytes. No bytes means that the lane has ended.
+const OUTPUT: u8 = 4;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Message<T> {
+    Control(T),
+    Output(Lane, Vec<u8>),
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Violation {
+    #[error("it speaks protocol {0}, not {VERSION}; use one release for controller and workers")]
+    Version(u32),
+    #[error("it sent a message that is malformed, too long or out of turn")]
+    Malformed,
+}
+
+/// An encoded message. Clones share the bytes, so a broadcast holds one copy.
+#[derive(Clone)]
+pub(crate) struct Frame(Arc<Vec<u8>>);
+
+impl Frame {
+    pub(crate) fn control(message: &impl Serialize) -> Self {
+        // Our messages have string keys and infallible fields, so they always serialise.
+        Self::new(CONTROL, &[], &serde_json::to_vec(message).unwrap_or_default())
+    }
+
+    pub(crate) fn output(lane: Lane, bytes: &[u8]) -> Self {
+        Self::new(OUTPUT, &lane.0.to_be_bytes(), bytes)
+    }
+
+    fn new(kind: u8, head: &[u8], body: &[u8]) -> Self {
+        let length = (1 + head.len() + body.len()) as u32;
+        Self(Arc::new([&length.to_be_bytes()[..], &[kind], head, body].concat()))
+    }
+}
+
+pub(crate) struct Channel {
+    /// The messages from offset `first` on.
+    kept: VecDeque<Frame>,
+    first: u64,
+    acknowledged: u64,
+    received: u64,
+    max_frame: usize,
+    connection: Connection,
+}
+
+/// What starts afresh with each connection.
+#[derive(Default)]
+struct Connection {
+    opened: bool,
+    /// The index in `kept`, and the byte in that frame, to send next.
+    cursor: (usize, usize),
+    owe_ack: bool,
+    want_ping: bool,
+    /// The offset of the next message to arrive, once the peer has opened.
+    incoming: Option<u64>,
+    partial: Vec<u8>,
+}
+
+impl Channel {
+    /// `max_frame` bounds what the peer may send.
+    pub(crate) fn new(max_frame: usize) -> Self {
+        let (kept, connection) = Default::default();
+        Self { kept, first: 0, acknowledged: 0, received: 0, max_frame, connection }
+    }
+
+    pub(crate) fn reconnect(&mut self) {
+        self.connection = Connection::default();
+        self.forget_acknowledged();
+    }
+
+    pub(crate) fn send(&mut self, frame: Frame) {
+        self.kept.push_back(frame);
+    }
+
+    pub(crate) fn ping(&mut self) {
+        self.connection.want_ping = true;
+    }
+
+    /// Whether the peer has everything that was sent.
+    pub(crate) fn is_delivered(&self) -> bool {
+        self.acknowledged == self.first + self.kept.len() as u64
+    }
+
+    /// Appends the next bytes to send, until `out` holds about `room`.
+    pub(crate) fn fill(&mut self, out: &mut Vec<u8>, room: usize) {
+        let connection = &mut self.connection;
+        if !std::mem::replace(&mut connection.opened, true) {
+            out.extend(&*Frame::new(OPEN, &VERSION.to_be_bytes(), &self.first.to_be_bytes()).0);
+        }
+        while out.len() < room {
+            let (index, at) = connection.cursor;
+            if at == 0 && std::mem::take(&mut connection.owe_ack) {
+                out.extend(&*Frame::new(ACK, &self.received.to_be_bytes(), &[]).0);
+            }
+            if at == 0 && std::mem::take(&mut connection.want_ping) {
+                out.extend(&*Frame::new(PING, &[], &[]).0);
+            }
+            let Some(Frame(frame)) = self.kept.get(index) else { break };
+            let end = frame.len().min(at + room.saturating_sub(out.len()));
+            out.extend_from_slice(&frame[at..end]);
+            connection.cursor = if end == frame.len() { (index + 1, 0) } else { (index, end) };
+        }
+        self.forget_acknowledged();
+    }
+
+    /// Takes bytes from the peer, cut anywhere, and appends the new messages in them.
+    pub(crate) fn receive<T: DeserializeOwned>(
+        &mut self,
+        bytes: &[u8],
+        messages: &mut Vec<Message<T>>,
+    ) -> Result<(), Violation> {
+        let mut partial = std::mem::take(&mut self.connection.partial);
+        partial.extend_from_slice(bytes);
+        let mut rest = &partial[..];
+        while let Some((length, after)) = rest.split_first_chunk() {
+            let length = u32::from_be_bytes(*length) as usize;
+            if length > self.max_frame {
+                return Err(Violation::Malformed);
+            }
+            let Some((frame, after)) = after.split_at_checked(length) else { break };
+            messages.extend(self.take_frame(frame)?);
+            rest = after;
+        }
+        self.connection.partial = if rest.len() == partial.len() { partial } else { rest.to_vec() };
+        Ok(())
+    }
+
+    fn take_frame<T: DeserializeOwned>(
+        &mut self,
+        frame: &[u8],
+    ) -> Result<Option<Message<T>>, Violation> {
+        let number = |bytes: &[u8], most: u64| {
+            let number = bytes.try_into().map(u64::from_be_bytes).ok();
+            number.filter(|&number| number <= most).ok_or(Violation::Malformed)
+        };
+        match (frame, self.connection.incoming) {
+            ([OPEN, payload @ ..], None) => {
+                let (version, offset) = payload.split_first_chunk().ok_or(Violation::Malformed)?;
+                match u32::from_be_bytes(*version) {
+                    VERSION => self.connection.incoming = Some(number(offset, self.received)?),
+                    other => return Err(Violation::Version(other)),
+                }
+            }
+            ([ACK, count @ ..], Some(_)) => {
+                let count = number(count, self.first + self.kept.len() as u64)?;
+                self.acknowledged = self.acknowledged.max(count);
+                self.forget_acknowledged();
+            }
+            ([PING], Some(_)) => self.connection.owe_ack = true,
+            ([kind @ (CONTROL | OUTPUT), payload @ ..], Some(offset)) => {
+                self.connection.incoming = Some(offset + 1);
+                self.connection.owe_ack = true;
+                if offset == self.received {
+                    let message = decode(*kind, payload).ok_or(Violation::Malformed)?;
+                    self.received += 1;
+                    return Ok(Some(message));
+                }
+            }
+            _ => return Err(Violation::Malformed),
+        }
+        Ok(None)
+    }
+
+    /// The peer counts the messages of a connection, so one that is open may not skip any.
+    fn forget_acknowledged(&mut self) {
+        let mut count = (self.acknowledged - self.first) as usize;
+        if self.connection.opened {
+            count = count.min(self.connection.cursor.0);
+            self.connection.cursor.0 -= count;
+        }
+        self.kept.drain(..count);
+        self.first += count as u64;
+    }
+}
+
+fn decode<T: DeserializeOwned>(kind: u8, payload: &[u8]) -> Option<Message<T>> {
+    if kind == CONTROL {
+        return serde_json::from_slice(payload).ok().map(Message::Control);
+    }
+    let (lane, bytes) = payload.split_first_chunk()?;
+    Some(Message::Output(Lane(u32::from_be_bytes(*lane)), bytes.to_vec()))
+}

@@ -1,0 +1,117 @@
+//! The controller's part in the preflight vote: it relays the nodes' all-gathers, and explains a no.
+
+use std::net::SocketAddr;
+
+use crate::Problem;
+use crate::channel::Violation;
+use crate::message::{Fault, Findings, MAX_SHARE};
+use crate::plan::MAX_PROCS;
+
+const MAX_PROBLEMS: usize = 32;
+
+pub(super) struct Ballot {
+    procs: Vec<Option<u32>>,
+    shares: Vec<Option<Vec<u8>>>,
+    votes: Vec<Option<bool>>,
+    master: Option<SocketAddr>,
+    problems: Vec<Problem>,
+}
+
+/// What the ranks need to know to start.
+pub(super) struct Agreed {
+    pub(super) procs: u32,
+    pub(super) master: SocketAddr,
+}
+
+impl Ballot {
+    pub(super) fn new(nodes: usize) -> Self {
+        let (procs, shares, votes) = (vec![None; nodes], vec![None; nodes], vec![None; nodes]);
+        Self { procs, shares, votes, master: None, problems: Vec::new() }
+    }
+
+    pub(super) fn checked(&mut self, node: u32, findings: Findings) -> Result<(), Violation> {
+        fill(&mut self.procs, node, findings.procs)?;
+        if node == 0 {
+            self.master = findings.master;
+        }
+        for fault in findings.faults {
+            self.note(node, Fault::new(&fault.code, fault.message));
+        }
+        Ok(())
+    }
+
+    /// Takes one node's block, and returns all the blocks once every node has given one.
+    pub(super) fn share(
+        &mut self,
+        node: u32,
+        block: Vec<u8>,
+    ) -> Result<Option<Vec<u8>>, Violation> {
+        let first = self.shares.iter().flatten().next();
+        if block.len() > MAX_SHARE || first.is_some_and(|first| first.len() != block.len()) {
+            return Err(Violation::Malformed);
+        }
+        let whole = fill(&mut self.shares, node, block)?;
+        Ok(whole.then(|| self.shares.iter_mut().filter_map(Option::take).flatten().collect()))
+    }
+
+    /// Takes one node's view of the vote, and returns the result once every node has given one.
+    pub(super) fn voted(
+        &mut self,
+        node: u32,
+        agreed: bool,
+    ) -> Result<Option<Result<Agreed, Vec<Problem>>>, Violation> {
+        Ok(fill(&mut self.votes, node, agreed)?.then(|| self.result()))
+    }
+
+    fn result(&mut self) -> Result<Agreed, Vec<Problem>> {
+        let counts: Vec<u32> = self.procs.iter().map(|procs| procs.unwrap_or(0)).collect();
+        let procs = Some(counts[0]).filter(|first| {
+            (1..=MAX_PROCS).contains(first) && counts.iter().all(|count| count == first)
+        });
+        if let (Some(procs), Some(master)) = (procs, self.master)
+            && self.problems.is_empty()
+            && self.votes.iter().all(|&vote| vote == Some(true))
+        {
+            return Ok(Agreed { procs, master });
+        }
+        if self.problems.is_empty() {
+            for (node, count) in (0..).zip(counts) {
+                let fault = match procs {
+                    Some(_) => Fault::new("vote_failed", "the vote could not be taken; run again"),
+                    None => Fault::new(
+                        "unequal_gpus",
+                        format!(
+                            "the number of GPUs is {count}, unlike on other nodes; \
+                             ask for GPUs per node, or give the number of ranks"
+                        ),
+                    ),
+                };
+                self.note(node, fault);
+            }
+        }
+        for problem in &mut self.problems {
+            problem.nodes.sort_unstable();
+            problem.nodes.dedup();
+            problem.procs_per_node = procs;
+        }
+        self.problems.sort_by(|a, b| (&a.nodes, &a.message).cmp(&(&b.nodes, &b.message)));
+        Err(std::mem::take(&mut self.problems))
+    }
+
+    fn note(&mut self, node: u32, Fault { code, message }: Fault) {
+        if let Some(same) = self.problems.iter_mut().find(|problem| problem.message == message) {
+            same.nodes.push(node);
+        } else if self.problems.len() < MAX_PROBLEMS {
+            self.problems.push(Problem { code, message, nodes: vec![node], procs_per_node: None });
+        }
+    }
+}
+
+/// Fills a node's empty slot, and says whether all are full.
+fn fill<T>(slots: &mut [Option<T>], node: u32, value: T) -> Result<bool, Violation> {
+    match slots.get_mut(node as usize) {
+        Some(slot @ None) => *slot = Some(value),
+        _ => return Err(Violation::Malformed),
+    }
+    Ok(slots.iter().all(Option::is_some))
+}

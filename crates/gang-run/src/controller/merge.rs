@@ -1,0 +1,182 @@
+//! Decides whose bytes go next on a stream that many ranks share. It is told the time, and does no I/O.
+//!
+//! Ranks take turns at the ends of lines. A rank whose line is open has the floor, and keeps it for
+//! as long as it goes on producing, so a line of any length comes out whole in bounded memory.
+//! The others are held back meanwhile, and it may be waiting for one of them: so if it stalls or
+//! hogs while they wait, its line is broken.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use crate::channel::Violation;
+
+/// How long a partial line waits for its end before it is shown.
+const HOLD: Duration = Duration::from_millis(50);
+/// How far the holder of the floor may fall behind [`MIN_RATE`].
+const STALL: Duration = Duration::from_secs(2);
+/// In bytes a second. A progress bar is slower, and a long line is faster.
+const MIN_RATE: f64 = 32.0 * 1024.0;
+/// How much one line may cost the ranks that wait for it.
+const HOG_TIME: Duration = Duration::from_secs(60);
+const HOG_BYTES: usize = 1 << 30;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Step {
+    /// Write the bytes, and then let the rank send `room` more.
+    Write {
+        rank: u32,
+        bytes: Vec<u8>,
+        room: u32,
+    },
+    /// The open line gets no more for now.
+    BreakLine,
+    /// Ask again when more arrives, or after this long.
+    Wait(Option<Duration>),
+    Finished,
+}
+
+pub(crate) struct Merge {
+    queues: Vec<Queue>,
+    /// The ranks that have bytes, other than the holder of the floor, in turn.
+    waiting: VecDeque<u32>,
+    floor: Option<Floor>,
+    window: usize,
+    closed: bool,
+}
+
+#[derive(Clone)]
+struct Queue {
+    bytes: Vec<u8>,
+    /// When the first of the bytes came, and when the last.
+    oldest: Instant,
+    newest: Instant,
+    /// Bytes that were taken, for which the rank has not been given room.
+    owed: usize,
+    ended: bool,
+}
+
+struct Floor {
+    rank: u32,
+    lag: Duration,
+    idle_since: Option<Instant>,
+    hogged: (Duration, usize),
+}
+
+impl Merge {
+    /// Each rank may have `window` bytes waiting.
+    pub(crate) fn new(ranks: u32, window: u32, now: Instant) -> Self {
+        let queue = Queue { bytes: Vec::new(), oldest: now, newest: now, owed: 0, ended: false };
+        let (queues, window) = (vec![queue; ranks as usize], window as usize);
+        Self { queues, waiting: VecDeque::new(), floor: None, window, closed: false }
+    }
+
+    /// Takes a rank's next bytes. None at all means that its stream has ended.
+    pub(crate) fn push(&mut self, rank: u32, bytes: &[u8], now: Instant) -> Result<(), Violation> {
+        let queue = self.queues.get_mut(rank as usize).ok_or(Violation::Malformed)?;
+        if queue.bytes.len() + queue.owed + bytes.len() > self.window {
+            return Err(Violation::Malformed);
+        } else if bytes.is_empty() || self.closed {
+            queue.ended = true;
+            return Ok(());
+        }
+        if queue.bytes.is_empty() {
+            queue.oldest = now;
+            if self.floor.as_ref().is_none_or(|floor| floor.rank != rank) {
+                self.waiting.push_back(rank);
+            }
+        }
+        queue.newest = now;
+        if queue.bytes.capacity() < queue.bytes.len() + bytes.len() {
+            // Doubling could overshoot the window, and with it the controller's budget.
+            let wanted = (2 * queue.bytes.len() + bytes.len()).min(self.window);
+            queue.bytes.reserve_exact(wanted - queue.bytes.len());
+        }
+        queue.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    /// Ends every rank's stream.
+    pub(crate) fn close(&mut self) {
+        self.closed = true;
+        self.queues.iter_mut().for_each(|queue| queue.ended = true);
+    }
+
+    pub(crate) fn next(&mut self, now: Instant) -> Step {
+        match self.floor.take() {
+            Some(floor) => self.continue_line(floor, now),
+            None => self.next_turn(now),
+        }
+    }
+
+    fn continue_line(&mut self, mut floor: Floor, now: Instant) -> Step {
+        let (rank, contested) = (floor.rank, !self.waiting.is_empty());
+        let idle = floor.idle_since.take().map_or(Duration::ZERO, |since| now - since);
+        floor.lag = STALL.min(floor.lag + idle);
+        floor.hogged = if contested {
+            (floor.hogged.0 + idle.min(STALL), floor.hogged.1)
+        } else {
+            Default::default()
+        };
+        let queue = &self.queues[rank as usize];
+
+        if queue.bytes.is_empty() {
+            if queue.ended || (contested && floor.lag >= STALL) {
+                return Step::BreakLine;
+            }
+            let patience = contested.then(|| STALL - floor.lag);
+            self.floor = Some(Floor { idle_since: Some(now), ..floor });
+            return Step::Wait(patience);
+        } else if let Some(end) = memchr::memchr(b'\n', &queue.bytes) {
+            return self.take(rank, end + 1);
+        } else if floor.hogged.0 >= HOG_TIME || floor.hogged.1 >= HOG_BYTES {
+            self.waiting.push_back(rank);
+            return Step::BreakLine;
+        }
+        let count = queue.bytes.len();
+        floor.lag = floor.lag.saturating_sub(Duration::from_secs_f64(count as f64 / MIN_RATE));
+        floor.hogged.1 += count;
+        self.floor = Some(floor);
+        self.take(rank, count)
+    }
+
+    fn next_turn(&mut self, now: Instant) -> Step {
+        for _ in 0..self.waiting.len() {
+            let Some(rank) = self.waiting.pop_front() else { break };
+            let queue = &self.queues[rank as usize];
+            let (count, age) = (queue.bytes.len(), now - queue.oldest);
+            let held_back = count >= self.window / 2;
+            if self.queues.len() == 1 {
+                return self.take(rank, count);
+            } else if let Some(end) = memchr::memrchr(b'\n', &queue.bytes) {
+                return self.take(rank, end + 1);
+            } else if held_back || queue.ended || age >= HOLD {
+                // A line that has dawdled in the queue gets no fresh allowance, or a thousand
+                // prompts would take a thousand stalls to show.
+                let lag = if held_back { Duration::ZERO } else { age.min(STALL) };
+                self.floor =
+                    Some(Floor { rank, lag, idle_since: None, hogged: Default::default() });
+                return self.take(rank, count);
+            }
+            self.waiting.push_back(rank);
+        }
+        match self.waiting.is_empty() {
+            true if self.closed => Step::Finished,
+            true => Step::Wait(None),
+            false => Step::Wait(Some(HOLD / 2)),
+        }
+    }
+
+    fn take(&mut self, rank: u32, count: usize) -> Step {
+        let queue = &mut self.queues[rank as usize];
+        let rest = queue.bytes.split_off(count);
+        let bytes = std::mem::replace(&mut queue.bytes, rest);
+        if !queue.bytes.is_empty() {
+            queue.oldest = queue.newest;
+            self.waiting.push_back(rank);
+        }
+        // Room is given in batches. Under a quarter is withheld, so a queue can always fill by half.
+        queue.owed += count;
+        let room = if queue.owed >= self.window / 4 { std::mem::take(&mut queue.owed) } else { 0 };
+        Step::Write { rank, bytes, room: room as u32 }
+    }
+}

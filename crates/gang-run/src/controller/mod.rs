@@ -1,0 +1,208 @@
+//! The controller's end of a gang.
+
+mod ballot;
+mod conductor;
+mod hub;
+pub(crate) mod merge;
+mod output;
+mod pump;
+mod roster;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use worker_gate::Gate;
+
+use self::conductor::{Conductor, Timing};
+use self::hub::{Hub, Note};
+pub use self::output::Output;
+use crate::mailbox::Mailbox;
+use crate::message::Order;
+use crate::os_text::OsText;
+use crate::{Error, FOREVER, Outcome, Plan};
+
+/// Something that happened to a gang.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A node's worker spent its credential.
+    Admitted {
+        /// The node's rank.
+        node: u32,
+    },
+    /// The vote passed, and the nodes were told to start their ranks.
+    Started {
+        /// The number of ranks.
+        world_size: u32,
+    },
+    /// A worker's link ended or fell silent. It has the grace to come back.
+    Disconnected {
+        /// The node's rank.
+        node: u32,
+    },
+    /// It came back.
+    Reconnected {
+        /// The node's rank.
+        node: u32,
+    },
+    /// The nodes were told to send `SIGUSR1` to their ranks.
+    Warned,
+    /// The last event. No reachable worker has a process left, and their output has been written.
+    Ended(Outcome),
+}
+
+/// The controller of one gang. It works on threads of its own, whether or not its events are read.
+/// Dropping it is [`dismiss`](Self::dismiss) without the wait.
+pub struct Gang {
+    mailbox: Mailbox<Note>,
+    events: Mutex<Receiver<Event>>,
+    gate: Arc<Gate>,
+    hub: Mutex<Option<JoinHandle<()>>>,
+}
+
+/// The settings of a [`Gang`].
+#[derive(Debug)]
+#[must_use]
+pub struct GangBuilder {
+    gate: Gate,
+    plan: Plan,
+    timing: Timing,
+    secrets_file: Option<PathBuf>,
+    output: Output,
+}
+
+impl Gang {
+    /// A gang that runs `plan` on the workers that `gate` admits.
+    pub fn builder(gate: Gate, plan: Plan) -> GangBuilder {
+        let output = Output::new(Box::new(std::io::sink()), Box::new(std::io::sink()));
+        GangBuilder { gate, plan, timing: Timing::default(), secrets_file: None, output }
+    }
+
+    /// Starts the clocks of the gang timeout and the time limit, as the first admission also does.
+    /// Before either, the gang waits for ever: its job may be queued.
+    pub fn job_started(&self) {
+        self.mailbox.post(Note::JobStarted);
+    }
+
+    /// The next event, or `None` at the deadline and after [`dismiss`](Self::dismiss). Concurrent
+    /// calls take turns.
+    pub fn next_event(&self, deadline: Instant) -> Option<Event> {
+        let events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
+        events.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
+    }
+
+    /// Ends the ranks, and stops waiting for a blocked output. The outcome is [`Outcome::Stopped`]
+    /// unless the gang was already ending for another reason. It returns at once.
+    pub fn stop(&self) {
+        self.mailbox.post(Note::Stop);
+    }
+
+    /// Says that the job has ended, so that a worker that is away is not waited for.
+    pub fn workers_gone(&self) {
+        self.mailbox.post(Note::WorkersGone);
+    }
+
+    /// Lets the workers exit, waits until they have hung up or until `deadline`, and closes the
+    /// gate. Before [`Event::Ended`], it makes them kill their ranks, and drops unwritten output.
+    pub fn dismiss(&self, deadline: Instant) {
+        self.mailbox.post(Note::Dismiss(deadline));
+        if let Some(hub) = self.hub.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            let _ = hub.join();
+        }
+        self.gate.close();
+    }
+}
+
+impl Drop for Gang {
+    fn drop(&mut self) {
+        self.dismiss(Instant::now());
+    }
+}
+
+impl fmt::Debug for Gang {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gang").field("gate", &self.gate.local_addr()).finish_non_exhaustive()
+    }
+}
+
+impl GangBuilder {
+    /// How long after the job's start the gang must be whole. The default is five minutes.
+    pub fn gang_timeout(mut self, timeout: Duration) -> Self {
+        self.timing.gang_timeout = timeout.min(FOREVER);
+        self
+    }
+
+    /// How long a worker may be away; give the [`Ticket`](crate::Ticket) the same. It is also how
+    /// long ranks have to exit after a `SIGTERM` from outside. The default is two minutes.
+    pub fn grace(mut self, grace: Duration) -> Self {
+        self.timing.grace = grace.min(FOREVER);
+        self
+    }
+
+    /// How long the ranks have between our `SIGTERM` and our `SIGKILL`, when a rank has failed, the
+    /// time limit has passed or the gang is stopped. The default is five seconds.
+    pub fn stop_timeout(mut self, timeout: Duration) -> Self {
+        self.timing.stop_timeout = timeout.min(FOREVER);
+        self
+    }
+
+    /// How long after the job's start the ranks are ended. The default is never.
+    pub fn time_limit(mut self, limit: Option<Duration>) -> Self {
+        self.timing.time_limit = limit.map(|limit| limit.min(FOREVER));
+        self
+    }
+
+    /// How long before the time limit each rank gets `SIGUSR1`, which kills one that does not
+    /// handle it. Ranks that start after that moment get none. The default is no warning.
+    pub fn warn_before(mut self, lead: Option<Duration>) -> Self {
+        self.timing.warn_before = lead;
+        self
+    }
+
+    /// The absolute path, on the nodes, of a file from [`write_secrets`](crate::write_secrets).
+    /// Its variables are set for the command, and not for the setup lines.
+    pub fn secrets_file(mut self, path: Option<PathBuf>) -> Self {
+        self.secrets_file = path;
+        self
+    }
+
+    /// Where the ranks' output goes. By default it is discarded.
+    pub fn output(mut self, output: Output) -> Self {
+        self.output = output;
+        self
+    }
+
+    /// Begins to collect workers.
+    ///
+    /// # Errors
+    /// [`Error::TooLarge`] for more than 4,096 nodes, or [`Error::Io`].
+    pub fn start(self) -> Result<Gang, Error> {
+        let nodes = self.gate.size();
+        let most = gloo_frame::MAX_WORLD_SIZE;
+        Error::at_most(nodes as usize, most, "the number of nodes", "run more ranks on each")?;
+        let secrets_file = self.secrets_file.map(OsText::new);
+        let prepare = Order::Prepare { plan: Box::new(self.plan), nodes, secrets_file };
+        let conductor = Conductor::new(nodes, prepare, self.timing);
+
+        let (sender, events) = mpsc::channel();
+        let (hub, mailbox) = Hub::new(conductor, self.output, sender)?;
+        let span = tracing::info_span!("gang", epoch = self.gate.epoch());
+        let hub = thread::Builder::new()
+            .name("gang".into())
+            .spawn(move || span.in_scope(|| hub.run()))?;
+        let (events, hub) = (Mutex::new(events), Mutex::new(Some(hub)));
+        let gang = Gang { mailbox, events, gate: Arc::new(self.gate), hub };
+
+        let (gate, mailbox) = (gang.gate.clone(), gang.mailbox.clone());
+        thread::Builder::new().name("gang-usher".into()).spawn(move || {
+            while let Some(admission) = gate.accept(Instant::now() + FOREVER) {
+                mailbox.post(Note::Admitted(admission));
+            }
+        })?;
+        Ok(gang)
+    }
+}

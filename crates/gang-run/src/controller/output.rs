@@ -1,0 +1,115 @@
+//! Where the ranks' output goes, and how it is labelled.
+
+use std::io::{self, ErrorKind, Write};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{fmt, thread};
+
+/// A pipe never interleaves a write of this size with another, so whole lines stay whole even when
+/// stdout and stderr are one pipe.
+const PIPE_BUF: usize = 4096;
+/// A slow sink shows progress at least this often.
+const PIECE: usize = 64 << 10;
+
+/// The two sinks of a gang's output. Clones share them, so a later gang can go on where an earlier
+/// one ended. Each is written by a thread of its own, and flushed after every write.
+#[derive(Clone)]
+pub struct Output {
+    pub(super) sinks: [Arc<Mutex<Sink>>; 2],
+    pub(super) labels: bool,
+}
+
+impl Output {
+    /// Sends every rank's stdout to one writer, and its stderr to the other. A writer that blocks
+    /// holds the ranks back. One that fails ends the gang with
+    /// [`Outcome::OutputClosed`](crate::Outcome::OutputClosed).
+    #[must_use]
+    pub fn new(stdout: Box<dyn Write + Send>, stderr: Box<dyn Write + Send>) -> Self {
+        let sink = |writer| Arc::new(Mutex::new(Sink { writer, open_line: None }));
+        Self { sinks: [sink(stdout), sink(stderr)], labels: true }
+    }
+
+    /// Whether each line starts with `[RANK] ` when there are several ranks. The default is that it
+    /// does. Without labels, no byte is added.
+    #[must_use]
+    pub fn labels(mut self, labels: bool) -> Self {
+        self.labels = labels;
+        self
+    }
+}
+
+impl fmt::Debug for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Output").field("labels", &self.labels).finish_non_exhaustive()
+    }
+}
+
+pub(super) struct Sink {
+    writer: Box<dyn Write + Send>,
+    /// The rank under whose label the last line stands, if that line has no end yet.
+    open_line: Option<u32>,
+}
+
+/// Told of each write that succeeds, or has to be tried again. It says whether to go on.
+pub(super) type Progress<'a> = &'a dyn Fn(bool) -> bool;
+
+impl Sink {
+    pub(super) fn write_plain(&mut self, bytes: &[u8], progress: Progress<'_>) -> io::Result<()> {
+        bytes.chunks(PIECE).try_for_each(|piece| self.put(piece, progress))
+    }
+
+    pub(super) fn write_labelled(
+        &mut self,
+        rank: u32,
+        mut bytes: &[u8],
+        progress: Progress<'_>,
+    ) -> io::Result<()> {
+        let label = format!("[{rank}] ");
+        let mut batch = Vec::with_capacity(PIPE_BUF);
+        if self.open_line != Some(rank) {
+            self.break_line(progress)?;
+        }
+        while !bytes.is_empty() {
+            let end = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |newline| newline + 1);
+            let (line, rest) = bytes.split_at(end);
+            if batch.len() + label.len() + line.len() > PIPE_BUF {
+                self.write_plain(&batch, progress)?;
+                batch.clear();
+            }
+            if self.open_line.is_none() {
+                batch.extend_from_slice(label.as_bytes());
+            }
+            batch.extend_from_slice(line);
+            self.open_line = (!line.ends_with(b"\n")).then_some(rank);
+            bytes = rest;
+        }
+        self.write_plain(&batch, progress)
+    }
+
+    /// Ends a labelled line that is open.
+    pub(super) fn break_line(&mut self, progress: Progress<'_>) -> io::Result<()> {
+        self.open_line.take().map_or(Ok(()), |_| self.put(b"\n", progress))
+    }
+
+    fn put(&mut self, mut bytes: &[u8], progress: Progress<'_>) -> io::Result<()> {
+        loop {
+            let flushing = bytes.is_empty();
+            let result =
+                if flushing { self.writer.flush().map(|()| 0) } else { self.writer.write(bytes) };
+            if !progress(result.is_ok()) {
+                return Err(ErrorKind::TimedOut.into());
+            }
+            match result {
+                Ok(_) if flushing => return Ok(()),
+                Ok(0) => return Err(ErrorKind::WriteZero.into()),
+                Ok(written) => bytes = bytes.get(written..).unwrap_or_default(),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                // Another program that shares the terminal or pipe has made it non-blocking.
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    thread::sleep(Duration::from_millis(1));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

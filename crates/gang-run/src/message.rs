@@ -1,0 +1,144 @@
+//! What a controller and a worker say to each other, in the order of a run.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Plan;
+use crate::os_text::OsText;
+
+/// The largest frame from a controller: a plan at its limit, with every byte escaped.
+pub(crate) const MAX_ORDER: usize = 16 << 20;
+/// The largest frame from a worker.
+pub(crate) const MAX_REPORT: usize = 64 << 10;
+/// The largest block of a relayed all-gather. The vote's are 40 bytes.
+pub(crate) const MAX_SHARE: usize = 256;
+
+/// From the controller.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Order {
+    /// The gang is whole: check the plan, and vote.
+    Prepare {
+        plan: Box<Plan>,
+        nodes: u32,
+        secrets_file: Option<OsText>,
+    },
+    /// Every node's [`Report::Share`], in order.
+    Gathered(#[serde(with = "hex")] Vec<u8>),
+    /// Start the ranks. Each lane may send `window` bytes.
+    Start {
+        master: SocketAddr,
+        window: u32,
+    },
+    /// The lane may send this much more.
+    Credit {
+        lane: Lane,
+        bytes: u32,
+    },
+    Warn,
+    /// End every process, by force after `patience`. `relayed` means that another node got
+    /// `SIGTERM`, so this one's ranks may be about to get their own.
+    Stop {
+        patience: Duration,
+        relayed: bool,
+    },
+    Dismiss,
+}
+
+/// From a worker.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Report {
+    Checked(Findings),
+    Share(#[serde(with = "hex")] Vec<u8>),
+    Voted {
+        agreed: bool,
+    },
+    Exited {
+        local_rank: u32,
+        exit: Exit,
+    },
+    /// The worker got `SIGTERM`. It comes before the exits that the signal caused.
+    Terminated,
+    /// The worker cannot go on, and is ending its ranks.
+    Leaving,
+    /// No process is left.
+    Quiet,
+    /// No process is left, and all output has been sent.
+    Drained,
+}
+
+/// What a node found before it voted.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Findings {
+    /// The number of ranks that it would run; 0 if it has no GPU to count.
+    pub(crate) procs: u32,
+    pub(crate) faults: Vec<Fault>,
+    /// From the first node alone.
+    pub(crate) master: Option<SocketAddr>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Fault {
+    pub(crate) code: String,
+    pub(crate) message: String,
+}
+
+impl Fault {
+    /// Few enough, and short enough, for one report.
+    pub(crate) const MAX_COUNT: usize = 8;
+    const MAX_BYTES: usize = 3000;
+
+    pub(crate) fn new(code: &str, message: impl AsRef<str>) -> Self {
+        let printable = |c: char| if c.is_control() { ' ' } else { c };
+        let mut message: String = message.as_ref().chars().map(printable).collect();
+        message.truncate(message.floor_char_boundary(Self::MAX_BYTES));
+        Self { code: code.to_owned(), message }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Exit {
+    Code(u8),
+    Signal(u8),
+}
+
+impl Exit {
+    /// As a shell reports it.
+    pub(crate) fn code(self) -> u8 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => signal.saturating_add(128),
+        }
+    }
+
+    pub(crate) fn signal(self) -> Option<u8> {
+        match self {
+            Self::Code(_) => None,
+            Self::Signal(signal) => Some(signal),
+        }
+    }
+}
+
+/// One rank's stdout or stderr, within its node. Each has its own credit, so one that is blocked
+/// holds up no other, and the controller can always read on to the next heartbeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Lane(pub(crate) u32);
+
+impl Lane {
+    /// `stream` is 0 for stdout and 1 for stderr.
+    pub(crate) fn new(local_rank: u32, stream: usize) -> Self {
+        Self(local_rank * 2 + stream as u32)
+    }
+
+    pub(crate) fn local_rank(self) -> u32 {
+        self.0 / 2
+    }
+
+    pub(crate) fn stream(self) -> usize {
+        self.0 as usize % 2
+    }
+}

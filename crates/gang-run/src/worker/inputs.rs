@@ -1,0 +1,103 @@
+//! What reaches the inner process from outside the gang: signals, its keeper, its ticket and rank.
+
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use rustix::stdio::stdin;
+use signal_hook::consts::{SIGCHLD, SIGTERM};
+use signal_hook::low_level::pipe;
+
+use super::{Complaint, signals};
+use crate::{Error, Ticket, stored};
+
+/// NFS may remember for a minute that a file was missing.
+const TICKET_LAG: Duration = Duration::from_secs(65);
+pub(super) const KEEPER_DIED: &str = "its outer process was killed, so it ended its ranks";
+pub(super) const TERMINATED: &str = "it got SIGTERM";
+
+pub(super) struct Inputs {
+    signalled: UnixStream,
+    terminated: Arc<AtomicBool>,
+}
+
+/// What the keeper has said.
+#[derive(PartialEq)]
+pub(super) enum Lifeline {
+    Nothing,
+    Terminated,
+    Cut,
+}
+
+impl Inputs {
+    /// A signal, or a word from the keeper, wakes the poll with `token`.
+    pub(super) fn watch(registry: &Registry, token: Token) -> io::Result<Self> {
+        let (signalled, alarm) = UnixStream::pair()?;
+        let terminated = Arc::new(AtomicBool::new(false));
+        signal_hook::flag::register(SIGTERM, terminated.clone())?;
+        pipe::register(SIGTERM, alarm.try_clone()?)?;
+        pipe::register(SIGCHLD, alarm)?;
+        signals::settle()?;
+        signalled.set_nonblocking(true)?;
+        rustix::io::ioctl_fionbio(stdin(), true)?;
+        for fd in [signalled.as_raw_fd(), stdin().as_raw_fd()] {
+            registry.register(&mut SourceFd(&fd), token, Interest::READABLE)?;
+        }
+        Ok(Self { signalled, terminated })
+    }
+
+    /// Whether this process itself has had `SIGTERM`.
+    pub(super) fn is_terminated(&self) -> bool {
+        self.terminated.load(Ordering::SeqCst)
+    }
+
+    /// Takes what woke the poll.
+    pub(super) fn drain(&mut self) -> Lifeline {
+        while matches!(self.signalled.read(&mut [0; 256]), Ok(1..)) {}
+        let mut heard = Lifeline::Nothing;
+        loop {
+            match rustix::io::read(stdin(), &mut [0]) {
+                Ok(0) => return Lifeline::Cut,
+                Ok(_) => heard = Lifeline::Terminated,
+                Err(_) => return heard,
+            }
+        }
+    }
+
+    pub(super) fn wait_for_ticket(&mut self, path: &Path) -> Result<Ticket, Complaint> {
+        let began = Instant::now();
+        loop {
+            match Ticket::read_from(path) {
+                Err(Error::File { source, .. })
+                    if matches!(
+                        source.kind(),
+                        ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle
+                    ) && began.elapsed() < TICKET_LAG => {}
+                other => return other.map_err(|error| format!("no ticket: {error}")),
+            }
+            match self.drain() {
+                Lifeline::Cut => return Err(KEEPER_DIED.into()),
+                Lifeline::Nothing if !self.is_terminated() => {}
+                _ => return Err(format!("{TERMINATED} while it waited for {path:?}")),
+            }
+            stored::look_again(path);
+            thread::sleep(
+                (began.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(250)),
+            );
+        }
+    }
+}
+
+pub(super) fn node_rank(ticket: &Ticket) -> Result<u32, Complaint> {
+    let name = &ticket.rank_variable;
+    std::env::var(name).ok().and_then(|value| value.parse().ok()).ok_or_else(|| {
+        format!("the variable {name:?} does not hold this node's rank; start workers through the launcher")
+    })
+}

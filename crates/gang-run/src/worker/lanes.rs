@@ -1,0 +1,110 @@
+//! Reads the ranks' pipes, each no faster than the controller gives it credit.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Cursor, ErrorKind, Read};
+use std::os::fd::AsRawFd;
+
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+
+use crate::channel::Frame;
+use crate::message::Lane;
+
+/// With its header, one TLS record.
+const CHUNK: usize = (16 << 10) - 64;
+
+#[derive(Default)]
+pub(super) struct Lanes {
+    open: BTreeMap<u32, Source>,
+    /// Each lane's first credit.
+    pub(super) window: u32,
+}
+
+struct Source {
+    first: Cursor<Vec<u8>>,
+    pipe: Option<File>,
+    credit: usize,
+    /// The poll reports only changes, so this stays set until a read finds nothing.
+    readable: bool,
+    /// Once no process is left: how much of the pipe is theirs. Whoever else holds it open, such as
+    /// a server that a rank passed it to, is not waited for.
+    left: Option<usize>,
+}
+
+impl Lanes {
+    /// Adds a lane that carries `first` and then the pipe. Its number is its poll token.
+    pub(super) fn add(
+        &mut self,
+        lane: Lane,
+        first: Vec<u8>,
+        pipe: Option<File>,
+        registry: &Registry,
+    ) -> io::Result<()> {
+        if let Some(pipe) = &pipe {
+            rustix::io::ioctl_fionbio(pipe, true)?;
+            let token = Token(lane.0 as usize);
+            registry.register(&mut SourceFd(&pipe.as_raw_fd()), token, Interest::READABLE)?;
+        }
+        let (first, credit) = (Cursor::new(first), self.window as usize);
+        self.open.insert(lane.0, Source { first, pipe, credit, readable: true, left: None });
+        Ok(())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    pub(super) fn wake(&mut self, token: Token) {
+        if let Some(source) = self.open.get_mut(&(token.0 as u32)) {
+            source.readable = true;
+        }
+    }
+
+    pub(super) fn credit(&mut self, lane: Lane, bytes: u32) {
+        if let Some(source) = self.open.get_mut(&lane.0) {
+            source.credit = source.credit.saturating_add(bytes as usize);
+        }
+    }
+
+    /// Ends each lane after what its pipe holds now.
+    pub(super) fn finish(&mut self) {
+        for source in self.open.values_mut() {
+            let held = source.pipe.as_ref().and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok());
+            (source.left, source.readable) = (Some(held.unwrap_or(0) as usize), true);
+        }
+    }
+
+    /// Passes on all that there is credit for.
+    pub(super) fn pump(&mut self, mut send: impl FnMut(Frame)) {
+        let mut buffer = [0; CHUNK];
+        self.open.retain(|&lane, source| {
+            while source.readable && source.credit > 0 {
+                match source.read(&mut buffer[..source.credit.min(CHUNK)]) {
+                    Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => source.readable = false,
+                    Ok(0) | Err(_) => {
+                        send(Frame::output(Lane(lane), &[]));
+                        return false;
+                    }
+                    Ok(read) => {
+                        source.credit -= read;
+                        send(Frame::output(Lane(lane), &buffer[..read]));
+                    }
+                }
+            }
+            true
+        });
+    }
+}
+
+impl Source {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let first = self.first.read(buffer)?;
+        let Some(pipe) = self.pipe.as_mut().filter(|_| first == 0) else { return Ok(first) };
+        let Some(left) = &mut self.left else { return pipe.read(buffer) };
+        let read = pipe.take(*left as u64).read(buffer).unwrap_or(0);
+        *left -= read;
+        Ok(read)
+    }
+}

@@ -1,0 +1,84 @@
+//! What the machine has to offer: GPUs, and a port for the ranks' rendezvous.
+
+use std::ffi::OsStr;
+use std::net::{IpAddr, Ipv4Addr, TcpListener};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::{fs, io};
+
+use crate::os_text::Env;
+
+/// Below the range from which Linux gives ports to those who ask for any, and PyTorch's default.
+const MASTER_PORTS: std::ops::Range<u16> = 20_000..29_400;
+
+pub(super) fn count_gpus(env: &Env) -> u32 {
+    let list = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"].map(OsStr::new);
+    let count = match list.into_iter().find_map(|name| env.get(name)) {
+        Some(list) => count_listed(&list.to_string_lossy()),
+        None => count_installed(),
+    };
+    count.try_into().unwrap_or(u32::MAX)
+}
+
+/// As the drivers read it: the list ends at the first entry that names no device, such as `-1` or
+/// Slurm's `NoDevFiles`.
+fn count_listed(list: &str) -> usize {
+    let is_device = |entry: &&str| {
+        entry.parse::<u32>().is_ok() || entry.starts_with("GPU-") || entry.starts_with("MIG-")
+    };
+    list.split(',').map(str::trim).take_while(is_device).count()
+}
+
+fn count_installed() -> usize {
+    let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
+    let nvidia = entries("/dev").filter(|entry| {
+        let name = entry.file_name();
+        name.to_str().and_then(|name| name.strip_prefix("nvidia")?.parse::<u32>().ok()).is_some()
+    });
+    // AMD's driver lists the processors too, with 0 as their GPU id.
+    let amd = entries("/sys/class/kfd/kfd/topology/nodes").filter(|entry| {
+        fs::read_to_string(entry.path().join("gpu_id")).is_ok_and(|id| id.trim() != "0")
+    });
+    nvidia.count() + amd.count()
+}
+
+/// A TCP port that was free, and that no other worker on this machine will choose while this lives.
+pub(super) struct MasterPort {
+    pub(super) number: u16,
+    /// The port itself cannot be held, because rank 0 has to bind it.
+    _claim: UnixDatagram,
+}
+
+impl MasterPort {
+    pub(super) fn choose(address: IpAddr) -> io::Result<Self> {
+        let claim = |number| {
+            let name = SocketAddr::from_abstract_name(format!("openai4s-master-port-{number}"))?;
+            let claimed = Self { number, _claim: UnixDatagram::bind_addr(&name)? };
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, number))?;
+            TcpListener::bind((address, number))?;
+            Ok(claimed)
+        };
+        let attempt = || claim(fastrand::u16(MASTER_PORTS));
+        (0..500).fold(attempt(), |chosen, _| chosen.or_else(|_| attempt()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_of_devices_ends_at_the_first_that_is_none() {
+        let lists = ["", "0", "3, 1,2", "0,-1,2", "NoDevFiles", "GPU-8932f937,MIG-1a/2/0", "0,1,"];
+        assert_eq!(lists.map(count_listed), [0, 1, 3, 1, 0, 2, 2]);
+    }
+
+    #[test]
+    fn a_chosen_port_can_be_bound_and_is_not_chosen_twice() {
+        let address = Ipv4Addr::LOCALHOST.into();
+        let held: Vec<_> = (0..400).map(|_| MasterPort::choose(address).unwrap()).collect();
+        let numbers: std::collections::BTreeSet<_> = held.iter().map(|port| port.number).collect();
+        assert_eq!(numbers.len(), held.len());
+        TcpListener::bind((address, held[0].number)).unwrap();
+    }
+}

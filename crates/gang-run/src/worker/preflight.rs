@@ -1,0 +1,111 @@
+//! What a node checks before it votes.
+
+use std::io;
+use std::net::IpAddr;
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::fs::Access;
+
+use super::crew::Crew;
+use super::environment;
+use super::node::{MasterPort, count_gpus};
+use super::setup::{self, Setting};
+use crate::message::Fault;
+use crate::os_text::Env;
+use crate::plan::MAX_PROCS;
+use crate::{Pin, Plan, Procs, read_secrets, stored};
+
+/// The secrets were written before the job was submitted, so they can lag little behind the ticket.
+const SECRETS_LAG: Duration = Duration::from_secs(5);
+
+/// What a node needs to start its ranks. It is whole only if there is no fault.
+pub(super) struct Checked {
+    pub(super) setting: Setting,
+    pub(super) secrets: Env,
+    pub(super) procs: u32,
+    pub(super) port: Option<MasterPort>,
+    pub(super) faults: Vec<Fault>,
+}
+
+/// `master` is this node's address, if it is the first. The pins come after the setup lines, which
+/// may take long or change the files.
+pub(super) fn check(
+    plan: &Plan,
+    secrets: Option<&Path>,
+    master: Option<IpAddr>,
+    crew: &Crew,
+) -> Checked {
+    let mut faults = Vec::new();
+    let env = environment::base(plan.env(), std::env::vars_os().collect(), plan.folder());
+    let mut setting = Setting { env, folder: plan.folder().into(), printed: Vec::new() };
+    if let Err(fault) = check_folder(plan.folder()) {
+        faults.push(fault);
+    } else if !plan.setup().is_empty() {
+        match setup::run(plan.setup(), &setting, crew) {
+            Ok(after) => setting = after,
+            Err(fault) => faults.push(fault),
+        }
+    }
+    let procs = match plan.procs_per_node() {
+        Procs::Count(count) => count,
+        Procs::PerGpu => count_gpus(&setting.env),
+    };
+    if !(1..=MAX_PROCS).contains(&procs) {
+        let message = format!(
+            "one rank for each GPU was asked for, but {procs} GPUs are visible; \
+             ask for GPUs on every node, or give the number of ranks"
+        );
+        faults.push(Fault::new("gpu_count", message));
+    }
+    let secrets = secrets.and_then(|path| wait_for_secrets(path).map_err(|f| faults.push(f)).ok());
+    faults.extend(plan.pins().iter().filter_map(check_pin).take(Fault::MAX_COUNT));
+    let port = master.and_then(|address| choose_port(address).map_err(|f| faults.push(f)).ok());
+    faults.truncate(Fault::MAX_COUNT);
+    Checked { setting, secrets: secrets.unwrap_or_default(), procs, port, faults }
+}
+
+fn check_folder(folder: &Path) -> Result<(), Fault> {
+    // The dot makes a file that is no folder fail too.
+    rustix::fs::access(folder.join("."), Access::EXEC_OK).map_err(|error| {
+        let error = io::Error::from(error);
+        let message =
+            format!("cannot enter {folder:?}: {error}; run in a folder that every node has");
+        Fault::new("folder_unusable", message)
+    })
+}
+
+fn check_pin(pin: &Pin) -> Option<Fault> {
+    let path = pin.path();
+    match pin.holds() {
+        Ok(true) => None,
+        Ok(false) => Some(Fault::new(
+            "pin_changed",
+            format!(
+                "{path:?} has changed since it was pinned; restore it, or run again to pin it anew"
+            ),
+        )),
+        Err(error) => Some(Fault::new(
+            "pin_unreadable",
+            format!(
+                "cannot read the pinned {path:?}: {error}; put it where every node can read it"
+            ),
+        )),
+    }
+}
+
+fn wait_for_secrets(path: &Path) -> Result<Env, Fault> {
+    let deadline = Instant::now() + SECRETS_LAG;
+    while !path.exists() && Instant::now() < deadline {
+        stored::look_again(path);
+        thread::sleep(Duration::from_millis(50));
+    }
+    read_secrets(path).map_err(|error| Fault::new("secrets_unreadable", error.to_string()))
+}
+
+fn choose_port(address: IpAddr) -> Result<MasterPort, Fault> {
+    MasterPort::choose(address).map_err(|error| {
+        Fault::new("no_master_port", format!("found no free port on {address}: {error}; run again"))
+    })
+}

@@ -1,0 +1,182 @@
+//! Runs the plan's setup lines in a login bash, and learns what they left.
+//!
+//! The shell ends by starting this program, which describes the state that it inherited. The ranks
+//! are then started directly, so their words and their secrets never meet a shell.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::mpsc::Receiver;
+use std::thread;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, Mode, memfd_create};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
+use serde::{Deserialize, Serialize};
+
+use super::crew::Crew;
+use super::{DESCRIBE, WORKER, environment, own_program};
+use crate::message::{Exit, Fault};
+use crate::os_text::{Env, OsText, Pairs};
+
+/// Its arguments are the folder, the caller's `PATH`, the words that describe, and the lines. Its
+/// stdin takes each line's number as it starts, and then the description.
+const SCRIPT: &str = r#"
+exec 199>&0 </dev/null
+cd -- "$1" || exit
+# A login profile may replace PATH, and with it the caller's virtual environment.
+case ":$PATH:" in *":$2:"*) ;; *) PATH=${2:+$2:}$PATH ;; esac
+__openai4s_describe=("${@:3:3}") __openai4s_lines=("${@:6}")
+set --
+for __openai4s_line in "${!__openai4s_lines[@]}"; do
+  builtin echo "$__openai4s_line" >&199
+  eval "${__openai4s_lines[__openai4s_line]}"
+  __openai4s_status=$?
+  ((__openai4s_status == 0)) || exit "$__openai4s_status"
+done
+unset __openai4s_line __openai4s_status
+exec "${__openai4s_describe[@]}" >&199
+"#;
+
+/// How much of the end of the lines' output is shown, and how much of that a failure quotes.
+const KEPT_OUTPUT: usize = 64 << 10;
+const QUOTED: usize = 400;
+const MAX_DESCRIPTION: u64 = 32 << 20;
+const RESOURCES: [Resource; 10] = [
+    Resource::As,
+    Resource::Core,
+    Resource::Cpu,
+    Resource::Data,
+    Resource::Fsize,
+    Resource::Memlock,
+    Resource::Nofile,
+    Resource::Nproc,
+    Resource::Rss,
+    Resource::Stack,
+];
+
+/// Where and with what the ranks start.
+pub(super) struct Setting {
+    pub(super) env: Env,
+    pub(super) folder: PathBuf,
+    /// What the setup lines printed.
+    pub(super) printed: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    env: Pairs,
+    folder: OsText,
+    umask: u32,
+    limits: [(Option<u64>, Option<u64>); RESOURCES.len()],
+}
+
+/// The last act of the setup shell.
+pub(super) fn describe() -> io::Result<()> {
+    let description = Description {
+        env: Pairs::new(&std::env::vars_os().collect()),
+        folder: OsText::new(std::env::current_dir()?),
+        umask: umask(Mode::empty()).bits(),
+        limits: RESOURCES.map(getrlimit).map(|limit| (limit.current, limit.maximum)),
+    };
+    let mut stdout = io::stdout();
+    stdout.write_all(&serde_json::to_vec(&description)?)?;
+    stdout.flush()
+}
+
+/// Runs the lines, and takes on their `umask` and limits, for the ranks to inherit.
+pub(super) fn run(lines: &[String], before: &Setting, crew: &Crew) -> Result<Setting, Fault> {
+    let (exit, record, printed) = run_shell(lines, before, crew).map_err(|error| {
+        Fault::new(
+            "setup_failed",
+            format!("cannot run bash for the setup lines: {error}; check that the node has it"),
+        )
+    })?;
+    let mut record = record.rsplit(|&byte| byte == b'\n');
+    let description = record.next().and_then(|json| serde_json::from_slice(json).ok());
+    let Some(Description { env, folder, umask: mask, limits }) = description else {
+        let number = record.next().and_then(|line| str::from_utf8(line).ok()?.parse().ok());
+        return Err(failure(lines, number, exit, &printed));
+    };
+    umask(Mode::from_bits_truncate(mask));
+    for (resource, (current, maximum)) in RESOURCES.into_iter().zip(limits) {
+        // Our child could set them, so we can.
+        let _ = setrlimit(resource, Rlimit { current, maximum });
+    }
+    let env = environment::after_setup(env.into_env());
+    Ok(Setting { env, folder: folder.into_path(), printed })
+}
+
+fn run_shell(
+    lines: &[String],
+    before: &Setting,
+    crew: &Crew,
+) -> io::Result<(Exit, Vec<u8>, Vec<u8>)> {
+    let mut record = File::from(memfd_create("setup", MemfdFlags::CLOEXEC)?);
+    let (output, sink) = io::pipe()?;
+    let usual = ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).exists());
+    let mut bash = Command::new(usual.unwrap_or("bash"));
+    bash.args(["--login", "-c", SCRIPT, "setup"])
+        .arg(&before.folder)
+        .arg(before.env.get(OsStr::new("PATH")).cloned().unwrap_or_default())
+        .arg(own_program())
+        .args([WORKER, DESCRIBE])
+        .args(lines)
+        .env_clear()
+        .envs(&before.env)
+        .stdin(record.try_clone()?)
+        .stdout(sink.try_clone()?)
+        .stderr(sink);
+    let (exit, printed) = follow(output, &crew.run(bash))?;
+    let mut recorded = Vec::new();
+    record.rewind()?;
+    record.take(MAX_DESCRIPTION).read_to_end(&mut recorded)?;
+    Ok((exit, recorded, printed))
+}
+
+/// Reads the shell's output until it exits. A daemon that a line started may keep the pipe open.
+fn follow(
+    mut output: PipeReader,
+    exit: &Receiver<io::Result<Exit>>,
+) -> io::Result<(Exit, Vec<u8>)> {
+    let (mut printed, mut buffer) = (Vec::new(), vec![0; KEPT_OUTPUT]);
+    let exit = loop {
+        let exited = exit.try_recv().ok();
+        let wait = Timespec { tv_sec: 0, tv_nsec: if exited.is_some() { 0 } else { 20_000_000 } };
+        if poll(&mut [PollFd::new(&output, PollFlags::IN)], Some(&wait)) == Ok(1) {
+            let read = output.read(&mut buffer)?;
+            printed.extend_from_slice(&buffer[..read]);
+            printed.drain(..printed.len().saturating_sub(KEPT_OUTPUT));
+            if read == 0 {
+                let exit = exited.map_or_else(|| exit.recv().map_err(io::Error::other), Ok)??;
+                return Ok((exit, printed));
+            }
+        }
+        if let Some(exit) = exited {
+            break exit?;
+        }
+    };
+    thread::Builder::new().spawn(move || io::copy(&mut output, &mut io::sink()))?;
+    Ok((exit, printed))
+}
+
+fn failure(lines: &[String], index: Option<usize>, exit: Exit, printed: &[u8]) -> Fault {
+    let culprit = match index.and_then(|index| Some((index + 1, lines.get(index)?))) {
+        Some((number, line)) => {
+            format!("setup line {number} ({:?})", &line[..line.floor_char_boundary(200)])
+        }
+        None => "the login shell for the setup lines".to_owned(),
+    };
+    let ending = match exit.code() {
+        0 => "ended the shell".to_owned(),
+        code => format!("failed with code {code}"),
+    };
+    let said =
+        match String::from_utf8_lossy(&printed[printed.len().saturating_sub(QUOTED)..]).trim() {
+            "" => String::new(),
+            tail => format!(" after printing {tail:?}"),
+        };
+    Fault::new("setup_failed", format!("{culprit} {ending}{said}; correct it"))
+}

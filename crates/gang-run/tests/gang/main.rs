@@ -1,0 +1,32 @@
+//! Whole gangs of real worker processes, which are this program started again.
+#![cfg(test)]
+
+use std::process::ExitCode;
+
+/// Lists a module's tests. One that is left out is reported as dead code.
+macro_rules! trials {
+    ($($name:ident),* $(,)?) => {
+        pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
+            vec![$(crate::trial(concat!(module_path!(), "::", stringify!($name)), $name)),*]
+        }
+    };
+}
+
+mod rig;
+mod starting;
+
+fn trial(path: &str, test: fn()) -> libtest_mimic::Trial {
+    libtest_mimic::Trial::test(path.trim_start_matches("gang::"), move || {
+        test();
+        Ok(())
+    })
+}
+
+fn main() -> ExitCode {
+    if let Some(code) = gang_run::worker_entry() {
+        return code;
+    }
+    let trials = [starting::trials()];
+    let trials = trials.into_iter().flatten().collect();
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
+}
