@@ -14,6 +14,8 @@ mod fence;
 #[cfg(feature = "gloo")]
 mod gloo;
 mod harness;
+#[cfg(feature = "poll")]
+mod poll;
 
 fn main() {
     let prefix = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
@@ -22,4 +24,6 @@ fn main() {
     fence::run(&bench);
     #[cfg(feature = "gloo")]
     gloo::run(&bench);
+    #[cfg(feature = "poll")]
+    poll::run(&bench);
 }
