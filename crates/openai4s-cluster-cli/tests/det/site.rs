@@ -62,6 +62,7 @@ impl Site {
         site.set(
             "master.allow_http = true\nshell.workspace_id = 123\nshell.pool = 'compute'
             limits.budget_s = 3600\nlimits.poll_interval_s = 0.1\nlimits.stop_grace_s = 1
+            limits.outage_timeout_s = 240
             node.staging_dir = 'staging'\npayload.command = ['touch', 'ran']",
         );
         site
