@@ -1,0 +1,39 @@
+//! An accepted `cluster.toml` means what the `toml` crate's own values say, whatever its line ends.
+//! A refusal names a line of the file, and is safe to print.
+#![no_main]
+
+use cluster_profile::Config;
+use libfuzzer_sys::fuzz_target;
+
+fuzz_target!(|text: &str| {
+    let unix = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let config = match Config::parse(text, "f") {
+        Ok(config) => config,
+        Err(error) => {
+            let line = error.location().unwrap().line;
+            assert!((1..=unix.split('\n').count()).contains(&line));
+            assert!(!error.to_string().contains(char::is_control), "{error:?}");
+            return;
+        }
+    };
+    let windows = format!("\u{feff}{}", unix.replace('\n', "\r\n"));
+    assert_eq!(Config::parse(&windows, "f").unwrap(), config);
+
+    let table: toml::Table = unix.parse().unwrap();
+    let written = table.get("profiles").map(|profiles| profiles.as_table().unwrap());
+    assert_eq!(config.profiles().len(), written.map_or(0, toml::Table::len));
+    for (profile, public) in config.profiles().iter().zip(config.public().profiles) {
+        let written = &written.unwrap()[profile.name()];
+        let number = |key, default| written.get(key).map_or(default, |n| n.as_integer().unwrap());
+        let text = |key| written.get(key).map(|text| text.as_str().unwrap().trim());
+        assert_eq!(number("cpus", 1), public.cpus.into());
+        assert_eq!(number("gpus", 0), public.gpus.into());
+        assert_eq!(number("nodes", 1), public.nodes.into());
+        assert_eq!(number("memory_mb", 4096), public.memory_mb as i64);
+        assert_eq!(number("walltime_s", 3600), public.walltime_s as i64);
+        assert_eq!([text("partition"), text("qos")], [profile.partition(), profile.qos()]);
+        assert_eq!(config.profile(Some(profile.name())), Ok(profile));
+        assert!(profile.resolve_nodes(None).is_ok());
+        assert!(profile.resolve_walltime(profile.walltime()).is_ok());
+    }
+});

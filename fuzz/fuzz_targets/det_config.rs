@@ -1,0 +1,15 @@
+//! An accepted launch configuration keeps its rules. A refusal names a line of the file, and is
+//! safe to print.
+#![no_main]
+
+use det_shell::{Config, ConfigError, fuzzing};
+use libfuzzer_sys::fuzz_target;
+
+fuzz_target!(|text: &str| match Config::parse(text, "/lab/launch.toml") {
+    Ok(config) => fuzzing::config(&config),
+    Err(error) => {
+        let ConfigError::Invalid { line, .. } = error else { panic!("{error}") };
+        assert!((1..=text.split('\n').count()).contains(&line));
+        assert!(!error.to_string().contains(char::is_control), "{error:?}");
+    }
+});
