@@ -5,6 +5,7 @@ mod det;
 mod failure;
 mod global;
 mod interrupt;
+mod parse;
 mod print;
 
 use std::process::ExitCode;
@@ -30,12 +31,16 @@ enum Command {
     Cred(cred::Args),
     /// Run a pinned payload in an existing Determined shell
     Det(det::Args),
+    /// Read Slurm's output as JSON Lines
+    #[command(subcommand, after_help = "Example:\n  sacct -P | openai4s-cluster parse sacct | jq")]
+    Parse(parse::Parse),
 }
 
 fn dispatch(command: Command, global: &Global) -> Result<ExitCode, Failure> {
     match command {
         Command::Cred(args) => cred::run(args, global),
         Command::Det(args) => det::run(args, global),
+        Command::Parse(command) => command.run(global),
     }
 }
 

@@ -1,219 +1,289 @@
 //! Rows from a stream of text.
+//!
+//! `source` holds a window of decoded text, `detect` chooses a layout, and the layout says how much
+//! of the window is the next row and where its cells are. `solve` settles what a split cannot.
 
-use std::io::{self, BufRead};
+mod columns;
+mod decode;
+mod delimited;
+mod detect;
+mod error;
+mod framed;
+mod header;
+#[cfg(feature = "json")]
+mod json;
+mod kind;
+mod names;
+mod records;
+mod row;
+mod solve;
+mod source;
+mod table;
 
-use crate::{
-    Exit, HostList, JobId, Reason, State, TimeSpan, Timestamp, Tool, ValueError, is_nothing,
-};
+use std::io::BufRead;
 
-const MAX_ROW: usize = 2 << 20;
+pub use error::ReadError;
+pub use row::{Field, Property, Row};
 
-/// Why a row could not be read.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ReadError {
-    /// The input failed.
-    #[error("cannot read the input: {0}")]
-    Io(#[from] io::Error),
-    /// The row does not fit the columns.
-    #[error("line {line}: the row does not fit the columns")]
-    #[non_exhaustive]
-    Malformed {
-        /// Where the row starts.
-        line: u64,
-    },
-    /// The reader was set up wrongly.
-    #[error("{0}")]
-    Options(&'static str),
-}
+use self::columns::{Cells, Columns, MAX_COLUMNS};
+use self::decode::LineEnds;
+use self::header::Header;
+use self::names::Spelling;
+use self::source::{Input, MAX_ROW, Source};
+use crate::Tool;
 
-impl ReadError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::Io(_) => "io",
-            Self::Malformed { .. } => "malformed_row",
-            Self::Options(_) => "invalid_options",
-        }
-    }
-}
-
-/// Sets up a [`Reader`].
+/// Sets up a [`Reader`]. For input with a header, records or JSON, nothing needs setting.
 #[derive(Clone, Debug)]
 pub struct ReaderBuilder {
     tool: Tool,
     columns: Vec<String>,
-    terminator: String,
+    delimiter: Option<String>,
+    is_terminator: bool,
 }
 
 impl ReaderBuilder {
-    /// Names the columns of input that has no header.
+    /// Names the columns of input that has no header, as `sacct --format`, `squeue --Format` or
+    /// `sinfo --Format` does, in any letter case. A width such as `%30` or `:.10` is ignored.
     #[must_use]
     pub fn columns<S: Into<String>>(mut self, names: impl IntoIterator<Item = S>) -> Self {
         self.columns = names.into_iter().map(Into::into).collect();
         self
     }
 
-    /// Sets a delimiter that ends every field, the last too, and that no value holds.
+    /// Sets the text between fields. By default a header tells it, and without one it is `|`.
     #[must_use]
-    pub fn terminator(mut self, text: impl Into<String>) -> Self {
-        self.terminator = text.into();
-        self
+    pub fn delimiter(self, text: impl Into<String>) -> Self {
+        Self { delimiter: Some(text.into()), is_terminator: false, ..self }
     }
 
-    /// Starts to read.
+    /// Sets a delimiter that ends every field, the last too, and that no value holds: a random one
+    /// given to `sacct -np --delimiter=D` or `squeue -hO JobID:D,Name:D`.
+    ///
+    /// Only this and JSON cannot be misled by what users put in names and comments. It needs
+    /// [`columns`](Self::columns). Values are kept exactly, and a banner's lines are passed over.
+    #[must_use]
+    pub fn terminator(self, text: impl Into<String>) -> Self {
+        Self { delimiter: Some(text.into()), is_terminator: true, ..self }
+    }
+
+    /// Makes a reader of `input`, without reading yet.
     ///
     /// # Errors
-    /// There are no columns, or no terminator.
+    /// [`ReadError::Options`] for an empty delimiter or name, a delimiter with a line break, more
+    /// than 1,024 columns, or a terminator without columns.
     pub fn build<R: BufRead>(self, input: R) -> Result<Reader<R>, ReadError> {
-        if self.columns.is_empty() || self.terminator.is_empty() {
-            return Err(ReadError::Options("name the columns and the terminator"));
+        if self.delimiter.as_ref().is_some_and(|text| text.is_empty() || text.contains('\n')) {
+            return Err(ReadError::Options("the delimiter must not be empty or hold a line break"));
         }
-        Ok(Reader { options: self, input, text: String::new(), line: 0 })
+        if self.columns.len() > MAX_COLUMNS || self.names().any(str::is_empty) {
+            return Err(ReadError::Options(
+                "give at most 1,024 columns, each with a name such as JobID",
+            ));
+        }
+        let (layout, line_ends) = match (self.given_columns(), &self.delimiter) {
+            (Some(columns), Some(terminator)) if self.is_terminator => {
+                (Layout::Framed(framed::Framed::new(columns, terminator)), LineEnds::Untouched)
+            }
+            _ if self.is_terminator => {
+                return Err(ReadError::Options("a terminator needs the columns' names"));
+            }
+            _ => (Layout::Unread, LineEnds::LfOrCrLf),
+        };
+        let state = State {
+            options: self,
+            layout,
+            cells: Cells::default(),
+            cluster: None,
+            overlong: false,
+        };
+        Ok(Reader { state, source: Source::new(input, line_ends) })
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        let has_width = |name: &str| names::find(self.tool, Spelling::Field, name).is_none();
+        self.columns.iter().map(|name| name.trim()).map(move |name| {
+            match name.split_once(['%', ':']) {
+                Some((bare, _)) if has_width(name) => bare,
+                _ => name,
+            }
+        })
+    }
+
+    fn given_columns(&self) -> Option<Columns> {
+        (!self.columns.is_empty()).then(|| Columns::named(self.tool, Spelling::Field, self.names()))
     }
 }
 
-/// Reads rows one at a time.
+/// Reads the rows of sacct, squeue, sinfo or `scontrol show`, one at a time.
+///
+/// ```
+/// use slurm_parse::{Reader, Tool};
+///
+/// let text = "JobID|JobName|State\n7|left|right|FAILED\nnonsense\n8|fit|RUNNING\n";
+/// let mut reader = Reader::builder(Tool::Sacct).build(text.as_bytes())?;
+/// assert_eq!(reader.next_row()?.and_then(|row| row.name()), Some("left|right"));
+/// assert_eq!(reader.next_row().unwrap_err().line(), Some(3));
+/// assert_eq!(reader.next_row()?.and_then(|row| row.name()), Some("fit"));
+/// assert!(reader.next_row()?.is_none());
+/// # Ok::<(), slurm_parse::ReadError>(())
+/// ```
 #[derive(Debug)]
 pub struct Reader<R> {
-    options: ReaderBuilder,
-    input: R,
-    text: String,
-    line: u64,
+    state: State,
+    source: Source<R>,
 }
 
 impl Reader<()> {
     /// Sets up a reader of `tool`'s output.
     pub fn builder(tool: Tool) -> ReaderBuilder {
-        ReaderBuilder { tool, columns: Vec::new(), terminator: String::new() }
+        ReaderBuilder { tool, columns: Vec::new(), delimiter: None, is_terminator: false }
     }
 }
 
 impl<R: BufRead> Reader<R> {
-    /// Reads one row, which is valid until the next call.
+    /// Reads one row, which is valid until the next call. Its values are checked by its getters.
     ///
     /// # Errors
-    /// A row that does not fit. The next call reads the row after it.
+    /// A row with no reading or more than one, with its line number. The next call reads the row
+    /// after it, or gives `None` if the error was about the whole input.
+    #[inline]
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>, ReadError> {
-        let ReaderBuilder { tool, columns, terminator } = &self.options;
-        let (mut line, mut count) = (0, 0);
-        self.text.clear();
-        while count < columns.len() && self.text.len() < MAX_ROW {
-            let mut bytes = Vec::new();
-            if self.input.read_until(b'\n', &mut bytes)? == 0 {
-                break;
+        let found = self.state.advance(&mut self.source).inspect_err(|error| {
+            if matches!(error, ReadError::Io(_) | ReadError::Layout { .. }) {
+                self.state.layout = Layout::Ended;
             }
-            self.line += 1;
-            let text = String::from_utf8_lossy(&bytes);
-            count += text.matches(terminator.as_str()).count();
-            if self.text.is_empty() {
-                line = self.line;
-            }
-            if count > 0 {
-                self.text += &text;
-            }
-        }
-        match count {
-            0 => Ok(None),
-            _ if count != columns.len() => Err(ReadError::Malformed { line }),
-            _ => Ok(Some(Row { tool: *tool, columns, terminator, text: &self.text, line })),
-        }
+        })?;
+        let Some((line, length)) = found else { return Ok(None) };
+        let (columns, text) = match &self.state.layout {
+            Layout::Delimited(layout) => (&layout.columns, None),
+            Layout::Framed(layout) => (&layout.columns, None),
+            Layout::Table(layout) => (&layout.columns, None),
+            Layout::Records(layout) => (&layout.columns, None),
+            #[cfg(feature = "json")]
+            Layout::Json(layout) => (&layout.row.columns, Some(layout.row.text.as_str())),
+            Layout::Unread | Layout::Unknown | Layout::Ended => return Ok(None),
+        };
+        let text = text.unwrap_or(self.source.just_taken(length));
+        let (cells, cluster) = (&self.state.cells, self.state.cluster.as_deref());
+        Ok(Some(Row { text, cells, columns, cluster, line }))
     }
 }
 
-/// One row. A typed getter gives `None` for an absent column or a word for "nothing".
-#[derive(Clone, Copy, Debug)]
-pub struct Row<'a> {
-    tool: Tool,
-    columns: &'a [String],
-    terminator: &'a str,
-    text: &'a str,
-    line: u64,
+#[derive(Debug)]
+enum Layout {
+    Unread,
+    Unknown,
+    Delimited(delimited::Delimited),
+    Framed(framed::Framed),
+    Table(table::Table),
+    Records(records::Records),
+    #[cfg(feature = "json")]
+    Json(json::Json),
+    Ended,
 }
 
-#[allow(clippy::missing_errors_doc, reason = "each fails alike, as the type's page says")]
-impl<'a> Row<'a> {
-    /// The tool that printed it.
-    pub fn tool(&self) -> Tool {
-        self.tool
-    }
+/// What a layout makes of the next so many bytes.
+enum Step {
+    Row(usize),
+    Padding(usize),
+    Malformed(usize, String),
+    Ambiguous(usize),
+    TooLong(usize),
+    /// Another header is next.
+    Restart,
+}
 
-    /// The line on which it starts, from 1.
-    pub fn line(&self) -> u64 {
-        self.line
+impl Step {
+    fn message(line: &str) -> Self {
+        let start: String = line.chars().take(200).collect();
+        Self::Malformed(line.len() + 1, format!("the tool reports {start:?}"))
     }
+}
 
-    /// The field at an index, as printed.
-    pub fn field(&self, index: usize) -> Option<&'a str> {
-        self.text.split(self.terminator).take(self.columns.len()).nth(index)
-    }
+/// The part of a reader that does not depend on the type of its input.
+#[derive(Debug)]
+struct State {
+    options: ReaderBuilder,
+    layout: Layout,
+    cells: Cells,
+    cluster: Option<String>,
+    /// Whether the input stands in a line that was refused for its length.
+    overlong: bool,
+}
 
-    /// The field of a name in any letter case, as printed.
-    pub fn get(&self, name: &str) -> Option<&'a str> {
-        self.field(self.columns.iter().position(|column| column.eq_ignore_ascii_case(name))?)
-    }
-
-    fn first(&self, names: &[&str]) -> Option<&'a str> {
-        names.iter().find_map(|name| self.get(name)).filter(|text| !is_nothing(text))
-    }
-
-    /// The job's id.
-    pub fn job_id(&self) -> Result<Option<JobId>, ValueError> {
-        self.first(&["JobArrayID", "JobID", "JobIDRaw"]).map(str::parse).transpose()
-    }
-
-    /// The job's state.
-    pub fn state(&self) -> Result<Option<State>, ValueError> {
-        self.first(&["State", "StateCompact"]).map(str::parse).transpose()
-    }
-
-    /// The exit code and signal.
-    pub fn exit(&self) -> Result<Option<Exit>, ValueError> {
-        self.first(&["ExitCode", "exit_code"]).map(str::parse).transpose()
-    }
-
-    /// The job's name.
-    pub fn name(&self) -> Option<&'a str> {
-        self.first(&["JobName", "Name"])
-    }
-
-    /// The job's comment.
-    pub fn comment(&self) -> Option<&'a str> {
-        self.first(&["Comment"])
-    }
-
-    /// Why the job waits or failed.
-    pub fn reason(&self) -> Option<Reason<'a>> {
-        Reason::new(self.first(&["Reason"])?)
-    }
-
-    /// When it was submitted.
-    pub fn submit(&self) -> Result<Option<Timestamp>, ValueError> {
-        self.first(&["Submit", "SubmitTime"]).map(str::parse).transpose()
-    }
-
-    /// When it started.
-    pub fn start(&self) -> Result<Option<Timestamp>, ValueError> {
-        self.first(&["Start", "StartTime"]).map(str::parse).transpose()
-    }
-
-    /// When it ended.
-    pub fn end(&self) -> Result<Option<Timestamp>, ValueError> {
-        self.first(&["End", "EndTime"]).map(str::parse).transpose()
-    }
-
-    /// How long it has run.
-    pub fn elapsed(&self) -> Result<Option<TimeSpan>, ValueError> {
-        self.first(&["Elapsed", "TimeUsed"]).map(str::parse).transpose()
-    }
-
-    /// How long it may run.
-    pub fn time_limit(&self) -> Result<Option<TimeSpan>, ValueError> {
-        self.first(&["TimeLimit"]).map(str::parse).transpose()
-    }
-
-    /// Its nodes.
-    pub fn nodes(&self) -> Result<Option<HostList>, ValueError> {
-        self.first(&["NodeList"]).map(str::parse).transpose()
+impl State {
+    /// Takes the next row from the input, and returns its line number and length.
+    fn advance(&mut self, input: &mut Input<'_>) -> Result<Option<(u64, usize)>, ReadError> {
+        self.cells.cut.clear();
+        loop {
+            match &mut self.layout {
+                Layout::Ended => return Ok(None),
+                #[cfg(feature = "json")]
+                Layout::Json(layout) => {
+                    return Ok(layout.next(input, &mut self.cells)?.map(|line| (line, 0)));
+                }
+                Layout::Unread => {
+                    input.choose_line_ends()?;
+                    self.layout = Layout::Unknown;
+                }
+                _ if std::mem::take(&mut self.overlong) => input.skip_line()?,
+                _ => {}
+            }
+            let Some(first) = input.line_at(0)? else { return Ok(None) };
+            let line = input.line_number();
+            let too_long = || ReadError::TooLong {
+                line,
+                limit_mib: MAX_ROW >> 20,
+                remedy: "ask for fewer columns",
+            };
+            let step = match &mut self.layout {
+                Layout::Unknown if first.len() <= MAX_ROW || detect::opens_json(input.rest()) => {
+                    self.layout = detect::detect(&self.options, input, &mut self.cluster)?;
+                    continue;
+                }
+                _ if first.len() > MAX_ROW => {
+                    self.overlong = true;
+                    return Err(too_long());
+                }
+                Layout::Delimited(layout) => layout.next(input, first, &mut self.cells)?,
+                Layout::Framed(layout) => layout.next(input, first, &mut self.cells)?,
+                Layout::Table(layout) => layout.next(input, first, &mut self.cells)?,
+                Layout::Records(layout) => layout.next(input, first, &mut self.cells)?,
+                _ => return Ok(None),
+            };
+            let mut pass = |length: usize| {
+                let passed = input.take(length);
+                input.line_number() - u64::from(input.just_taken(passed)[..passed].ends_with('\n'))
+            };
+            match step {
+                Step::Row(length) => return Ok(Some((line, input.take(length)))),
+                Step::Malformed(length, problem) => {
+                    return Err(ReadError::Malformed { line, last: pass(length), problem });
+                }
+                Step::Ambiguous(length) => {
+                    return Err(ReadError::Ambiguous { line, last: pass(length) });
+                }
+                Step::TooLong(length) => {
+                    pass(length);
+                    return Err(too_long());
+                }
+                Step::Padding(length) => {
+                    if let Some(name) = header::cluster(first.of(input.rest())) {
+                        self.cluster = Some(name.to_owned());
+                    }
+                    input.take(length);
+                }
+                Step::Restart => {
+                    let (tool, delimiter) = (self.options.tool, self.options.delimiter.as_deref());
+                    if Header::parse(tool, first.of(input.rest()), delimiter).is_some() {
+                        self.layout = detect::detect(&self.options, input, &mut self.cluster)?;
+                    }
+                    if input.line_number() == line && input.take(first.end + 1) > 0 {
+                        let problem = "the header does not go with the options given".into();
+                        return Err(ReadError::Malformed { line, last: line, problem });
+                    }
+                }
+            }
+        }
     }
 }

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{TaskSet, ValueError, number, split_digits};
+use super::{TaskSet, ValueError, number, split_digits, strip_word};
 
 /// A job id as Slurm prints it: `12`, `12_4`, `12_[3-5%2]` or `13+1`, with or without a step.
 ///
@@ -77,6 +77,14 @@ impl JobId {
     pub fn without_step(&self) -> Self {
         Self { step: None, ..self.clone() }
     }
+
+    /// Reads an id that a table cut short. Only a step's name can be completed: `1234567.bat+`.
+    fn from_prefix(text: &str) -> Option<Self> {
+        let (job, start) = text.split_once('.').filter(|(job, _)| !job.ends_with('+'))?;
+        let begins = |name| !start.is_empty() && strip_word(name, start).is_some();
+        let &(step, _) = StepId::NAMED.iter().find(|(_, name)| begins(name))?;
+        Some(Self { step: Some(step), ..job.parse().ok()? })
+    }
 }
 
 impl From<u32> for JobId {
@@ -96,8 +104,8 @@ impl FromStr for JobId {
         if rest.is_empty() {
             return Ok(Self::from(job));
         }
-        if rest.ends_with('+') {
-            return Err(ValueError::truncated(text));
+        if let Some(kept) = text.strip_suffix('+') {
+            return Self::from_prefix(kept).ok_or_else(|| ValueError::truncated(text));
         }
         let (part, rest) = if let Some(list) = rest.strip_prefix("_[") {
             let (list, rest) = list.split_once(']').ok_or_else(|| {

@@ -148,16 +148,33 @@ impl State {
         matches!(self.base, Some(JobState::Preempted | JobState::NodeFail | JobState::BootFail))
     }
 
-    /// Reads a word that may have lost its end.
-    pub(crate) fn from_prefix(text: &str) -> Result<Self, ValueError> {
+    /// Whether this release knows every word.
+    pub(crate) fn is_known(&self) -> bool {
+        !matches!(self.base, Some(JobState::Other(_)))
+            && !self.flags.iter().any(|flag| matches!(flag, StateFlag::Other(_)))
+    }
+
+    /// Reads what squeue printed, which cuts a word without a mark: `COMPLETI`, `OUT_OF_M`.
+    pub(crate) fn from_unmarked(text: &str) -> Result<Self, ValueError> {
+        let state: Self = text.parse()?;
+        let is_cut = !state.is_known() && Self::beginning_with(text).next().is_some();
+        if is_cut { Self::from_prefix(text) } else { Ok(state) }
+    }
+
+    fn beginning_with(prefix: &str) -> impl Iterator<Item = &'static str> {
+        let bases = JobState::WORDS.iter().map(|word| word.1);
+        let all = bases.chain(StateFlag::WORDS.iter().map(|word| word.1));
+        all.filter(move |long| strip_word(long, prefix).is_some())
+    }
+
+    /// Reads a word that has lost its end.
+    fn from_prefix(text: &str) -> Result<Self, ValueError> {
         let prefix = text.trim_end_matches('+').trim_end();
         // The digits that are left of a uid are not a uid.
         if strip_word(prefix, "CANCELLED ").is_some() {
             return Ok(JobState::Cancelled.into());
         }
-        let bases = JobState::WORDS.iter().map(|word| word.1);
-        let all = bases.chain(StateFlag::WORDS.iter().map(|word| word.1));
-        let mut readings = all.filter(|long| strip_word(long, prefix).is_some());
+        let mut readings = Self::beginning_with(prefix);
         match (readings.next(), readings.next()) {
             (Some(word), None) => word.parse(),
             _ => Err(ValueError::truncated(text)),

@@ -2,7 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{ValueError, number};
+use super::{ValueError, number, strip_word};
 
 /// A length of time, or one of the words that Slurm prints for a time limit.
 ///
@@ -22,7 +22,7 @@ pub enum TimeSpan {
 }
 
 impl TimeSpan {
-    pub(crate) const WORDS: [(Self, &str); 5] = [
+    const WORDS: [(Self, &str); 5] = [
         (Self::Unlimited, "UNLIMITED"),
         (Self::Unlimited, "infinite"),
         (Self::Unlimited, "-1"),
@@ -44,7 +44,21 @@ impl TimeSpan {
         }
     }
 
+    /// Reads a time limit that a table cut short. Limits are whole minutes, so `365-00:00+` has
+    /// lost nothing.
+    pub(crate) fn limit_from_prefix(prefix: &str) -> Option<Self> {
+        let mut words = Self::WORDS.iter().filter(|(_, word)| strip_word(word, prefix).is_some());
+        if let (Some(&(span, _)), None) = (words.next(), words.next()) {
+            return Some(span);
+        }
+        let minutes = prefix.get(..prefix.find('-')? + "-HH:MM".len())?;
+        clock(minutes).map(Self::Finite)
+    }
+
     fn from_clock(text: &str) -> Result<Self, ValueError> {
+        if text.ends_with('+') {
+            return Err(ValueError::truncated(text));
+        }
         let word = || Self::WORDS.iter().find(|(_, word)| word.eq_ignore_ascii_case(text));
         clock(text).map(Self::Finite).or_else(|| Some(word()?.0)).ok_or_else(|| {
             ValueError::invalid(text, "a duration such as 45:00, 02:30:00, 1-06 or UNLIMITED")

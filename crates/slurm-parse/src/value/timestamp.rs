@@ -43,7 +43,13 @@ impl Timestamp {
             b'T' => b"Tt ".contains(&b),
             _ => b == *shape,
         };
-        if text.bytes().zip(SHAPE).all(fits) && text.len() >= SHAPE.len() {
+        let is_standard = text.bytes().zip(SHAPE).all(fits);
+        // A date, or a time to the minute, is a format that sites choose. `#` fills a narrow column.
+        if (is_standard && matches!(text.len(), 5..=9 | 11..=15 | 17 | 18)) || text.starts_with('#')
+        {
+            return Err(ValueError::truncated(text));
+        }
+        if is_standard && text.len() >= SHAPE.len() {
             let instant = text.parse::<jiff::Timestamp>().ok().map(|time| time.as_second());
             let (clock, zone) = text.split_at(SHAPE.len());
             return match instant {

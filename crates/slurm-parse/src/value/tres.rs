@@ -28,6 +28,9 @@ impl<'a> Tres<'a> {
     /// An entry is not a name with a count.
     pub fn parse(text: &'a str) -> Result<Self, ValueError> {
         let text = if is_nothing(text) { "" } else { text };
+        if text.ends_with('+') {
+            return Err(ValueError::truncated(text));
+        }
         let mut tres = Self { text, cpus: None, memory: None, nodes: None, gpus: None };
         // As TRES, `gpu=` is the total and `gpu:a100=` a part of it. As GRES, entries add up.
         let (mut total, mut parts) = (None, None::<u64>);

@@ -1,0 +1,94 @@
+//! The columns of a row.
+
+use super::kind::{Fit, Kind};
+use super::names::{self, Spelling};
+use super::source::Span;
+use crate::Tool;
+
+pub(super) const MAX_COLUMNS: usize = 1024;
+
+#[derive(Clone, Debug)]
+pub(super) struct Columns {
+    pub(super) tool: Tool,
+    pub(super) kinds: Vec<Kind>,
+    /// The names, end to end. Columns past the last name are for the getters only.
+    text: String,
+    names: Vec<Span>,
+    /// The first column of each kind.
+    first: [Option<u32>; Kind::COUNT],
+}
+
+impl Columns {
+    pub(super) fn new(tool: Tool) -> Self {
+        let first = [None; Kind::COUNT];
+        Self { tool, kinds: Vec::new(), text: String::new(), names: Vec::new(), first }
+    }
+
+    pub(super) fn named<'a>(
+        tool: Tool,
+        spelling: Spelling,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let mut columns = Self::new(tool);
+        for name in names {
+            match names::find(tool, spelling, name) {
+                // squeue heads both `%A` and `%i` with JOBID.
+                Some((Kind::JobId, name)) if columns.has(Kind::JobId) => {
+                    columns.push(&name, Kind::RawId);
+                }
+                Some((kind, name)) => columns.push(&name, kind),
+                None => columns.push(name, Kind::Line),
+            }
+        }
+        columns
+    }
+
+    pub(super) fn push(&mut self, name: &str, kind: Kind) {
+        self.names.push(Span { start: self.text.len(), end: self.text.len() + name.len() });
+        self.text.push_str(name);
+        self.push_hidden(kind);
+    }
+
+    pub(super) fn push_hidden(&mut self, kind: Kind) {
+        self.first[kind as usize].get_or_insert(self.kinds.len() as u32);
+        self.kinds.push(kind);
+    }
+
+    /// How many columns have names.
+    #[inline]
+    pub(super) fn shown(&self) -> usize {
+        self.names.len()
+    }
+
+    pub(super) fn name(&self, index: usize) -> &str {
+        self.names.get(index).map_or("", |name| name.of(&self.text))
+    }
+
+    #[inline]
+    pub(super) fn index(&self, kind: Kind) -> Option<usize> {
+        self.first[kind as usize].map(|index| index as usize)
+    }
+
+    #[inline]
+    pub(super) fn has(&self, kind: Kind) -> bool {
+        self.index(kind).is_some()
+    }
+
+    /// The leftmost column that holds a job's id.
+    pub(super) fn id(&self) -> Option<usize> {
+        self.index(Kind::JobId).into_iter().chain(self.index(Kind::RawId)).min()
+    }
+
+    /// Whether each cell, as far as there are cells, can stand in its column.
+    pub(super) fn fit(&self, text: &str, cells: &[Span], fit: Fit) -> bool {
+        self.kinds.iter().zip(cells).all(|(kind, cell)| kind.fits(cell.of(text), fit))
+    }
+}
+
+/// What a layout fills in for a row.
+#[derive(Debug, Default)]
+pub(super) struct Cells {
+    pub(super) spans: Vec<Span>,
+    /// The columns whose values were, or may have been, cut short.
+    pub(super) cut: Vec<usize>,
+}

@@ -1,0 +1,244 @@
+//! Rows with a delimiter between their fields, which the fields may hold too.
+
+mod lines;
+mod split;
+
+use std::io;
+
+use self::split::Splitter;
+use super::Step;
+use super::columns::{Cells, Columns};
+use super::header::{self, Header};
+use super::kind::{Fit, Kind};
+use super::names::Spelling;
+use super::solve::{Readings, solve};
+use super::source::{Input, Span};
+use crate::Tool;
+
+#[derive(Debug)]
+pub(super) struct Delimited {
+    pub(super) columns: Columns,
+    splitter: Splitter,
+    header: Option<String>,
+    /// The columns whose values are padded or quoted, as their names were.
+    wrapped: Vec<usize>,
+    /// The columns that are enough to tell a row from a stray line.
+    anchors: Vec<usize>,
+    id: Option<usize>,
+    /// Whether a value can hold a line break, so that a row ends only where the next begins.
+    multiline: bool,
+    /// The cells of the next line, where looking ahead has found it to be a plain row.
+    ahead: Vec<Span>,
+    is_ahead: bool,
+}
+
+impl Delimited {
+    fn new(mut columns: Columns, delimiter: &str, trailing: bool) -> Self {
+        if trailing {
+            columns.push_hidden(Kind::Blank);
+        }
+        let (id, state) = (columns.id(), columns.index(Kind::State));
+        let anchors = match (id, state) {
+            (Some(id), Some(state)) => {
+                [id, state].into_iter().chain(columns.index(Kind::Blank)).collect()
+            }
+            _ => (0..columns.kinds.len()).collect(),
+        };
+        // Where any line would pass for a row, nothing can tell a value's line break from a row's.
+        let is_told = columns.kinds.iter().any(|kind| !kind.is_free());
+        let multiline = is_told && columns.kinds.iter().any(|kind| kind.is_multiline());
+        let splitter = Splitter::new(delimiter);
+        let (wrapped, ahead) = (Vec::new(), Vec::new());
+        Self {
+            columns,
+            splitter,
+            header: None,
+            wrapped,
+            anchors,
+            id,
+            multiline,
+            ahead,
+            is_ahead: false,
+        }
+    }
+
+    pub(super) fn headed(tool: Tool, header: &Header, delimiter: &str, line: &str) -> Self {
+        let mut names: Vec<_> = header.names().collect();
+        let trailing = names.pop_if(|name| name.is_empty()).is_some();
+        let columns = Columns::named(tool, Spelling::Header, names);
+        let cells = if header.cells.len() == 1 { &[line.to_owned()][..] } else { &header.cells };
+        let is_wrapped =
+            |index: &usize| cells[*index].trim_matches(header::is_wrapping) != cells[*index];
+        let wrapped = (0..cells.len()).filter(is_wrapped).collect();
+        Self { header: Some(line.to_owned()), wrapped, ..Self::new(columns, delimiter, trailing) }
+    }
+
+    /// Without a header, the first rows tell whether a delimiter follows the last field.
+    pub(super) fn headless(
+        columns: Columns,
+        delimiter: &str,
+        input: &mut Input<'_>,
+    ) -> io::Result<Self> {
+        let [bare, ended] =
+            [false, true].map(|trailing| Self::new(columns.clone(), delimiter, trailing));
+        let (mut next, mut trailing) = (input.line_at(0)?, false);
+        for _ in 0..8 {
+            let Some(first) = next else { break };
+            let last = if bare.multiline { bare.end_of_text(input, first)? } else { first };
+            let text = &input.rest()[first.start..last.end];
+            let has_ending = text.trim_end_matches(' ').ends_with(delimiter);
+            match [&bare, &ended].map(|layout| layout.read(text) != Readings::None) {
+                [true, false] => return Ok(bare),
+                [false, true] => return Ok(ended),
+                [true, true] => trailing = true,
+                [false, false] => {
+                    trailing |= has_ending && text.matches(delimiter).count() == columns.shown();
+                }
+            }
+            next = input.line_after(last)?;
+        }
+        Ok(if trailing { ended } else { bare })
+    }
+
+    /// Whether a line of input without a header has something of a row, and so is no banner.
+    pub(super) fn is_like_row(columns: &Columns, delimiter: &str, line: &str) -> bool {
+        match (columns.id(), line.split(delimiter).nth(columns.id().unwrap_or(0))) {
+            (Some(_), cell) => cell.is_some_and(|cell| Kind::JobId.fits(cell, Fit::Strict)),
+            (None, _) => line.contains(delimiter) || columns.shown() == 1,
+        }
+    }
+
+    pub(super) fn is_surely_row(&self, line: &str) -> bool {
+        self.id.is_some() && self.columns.shown() > 1 && self.is_plain_row(line, &mut Vec::new())
+    }
+
+    #[inline]
+    pub(super) fn next(
+        &mut self,
+        input: &mut Input<'_>,
+        line: Span,
+        cells: &mut Cells,
+    ) -> io::Result<Step> {
+        if std::mem::take(&mut self.is_ahead) {
+            std::mem::swap(&mut self.ahead, &mut cells.spans);
+        } else if !self.is_plain_row(line.of(input.rest()), &mut cells.spans) {
+            return self.next_unusual(input, line, cells);
+        }
+        if self.multiline
+            && let Some(next) = input.line_after(line)?
+        {
+            let mut ahead = std::mem::take(&mut self.ahead);
+            self.is_ahead = self.is_plain_row(next.of(input.rest()), &mut ahead);
+            self.ahead = ahead;
+            if !self.is_ahead {
+                return self.next_unusual(input, line, cells);
+            }
+        }
+        Ok(Step::Row(line.end + 1))
+    }
+
+    /// Splits the line, and says whether it has one field for each column and looks like a row.
+    #[inline]
+    fn is_plain_row(&self, line: &str, cells: &mut Vec<Span>) -> bool {
+        self.split(line, cells);
+        if cells.len() != self.columns.kinds.len() {
+            return false;
+        }
+        match self.id {
+            Some(id) if !self.multiline && self.columns.shown() == cells.len() => {
+                line.as_bytes().get(cells[id].start).is_some_and(u8::is_ascii_digit)
+            }
+            _ => {
+                let fits = |&at: &usize| self.columns.kinds[at].fits(cells[at].of(line), Fit::Open);
+                self.anchors.iter().all(fits) && (self.id.is_some() || !self.is_padding(line))
+            }
+        }
+    }
+
+    #[inline]
+    fn split(&self, text: &str, cells: &mut Vec<Span>) {
+        self.splitter.split(text, cells);
+        for &column in &self.wrapped {
+            if let Some(cell) = cells.get_mut(column) {
+                *cell = self.unwrap(text, column, *cell);
+            }
+        }
+    }
+
+    fn unwrap(&self, text: &str, column: usize, cell: Span) -> Span {
+        if !self.wrapped.contains(&column) {
+            return cell;
+        }
+        let cell = cell.trim(text, |c| c == ' ');
+        let is_quoted = self.header.as_ref().is_some_and(|header| header.contains('"'));
+        match cell.of(text).as_bytes() {
+            [b'"', .., b'"'] if is_quoted => Span { start: cell.start + 1, end: cell.end - 1 },
+            _ => cell,
+        }
+    }
+
+    /// Whether the line is there for the eye: blank, the header again, or a spreadsheet's empty row.
+    fn is_padding(&self, line: &str) -> bool {
+        let is_empty = || line.split(&self.splitter.delimiter).all(|cell| cell.trim().is_empty());
+        line.trim().is_empty()
+            || self
+                .header
+                .as_ref()
+                .is_some_and(|header| header.trim().eq_ignore_ascii_case(line.trim()))
+            || header::is_noise(line)
+            || ((self.id.is_some() || self.columns.has(Kind::State)) && is_empty())
+    }
+
+    /// The ways to read `text` as one row, in which fields may hold the delimiter.
+    fn read(&self, text: &str) -> Readings {
+        let (pieces, kinds) = (self.splitter.pieces(text), &self.columns.kinds);
+        if pieces.len() < kinds.len() {
+            return Readings::None;
+        }
+        let holds = |kind: &Kind| kind.may_hold(&self.splitter.delimiter);
+        let last_holder = kinds.iter().rposition(holds);
+        let cells = |column: usize, first: usize| {
+            let latest = pieces.len() - (kinds.len() - column);
+            let lasts = match holds(&kinds[column]) {
+                true if Some(column) == last_holder => latest..=latest,
+                true => first..=latest,
+                false => first..=first,
+            };
+            let pieces = &pieces;
+            lasts.map(move |last| {
+                let cell = Span { start: pieces[first].start, end: pieces[last].end };
+                (self.unwrap(text, column, cell), last + 1)
+            })
+        };
+        Readings::strict_or_open(|fit| {
+            let fits = |column: usize, cell: Span| kinds[column].fits(cell.of(text), fit);
+            solve(kinds.len(), (0, pieces.len()), text.len(), cells, fits)
+        })
+    }
+
+    /// The verdict on a line that has no reading, alone or with others.
+    fn refuse(&self, line: &str, cells: &mut Cells) -> Step {
+        self.split(line, &mut cells.spans);
+        let (wanted, found) = (self.columns.kinds.len(), cells.spans.len());
+        let kinds = self.columns.kinds.iter().zip(&cells.spans).enumerate();
+        let mut misfits = kinds.filter(|(_, (kind, cell))| !kind.fits(cell.of(line), Fit::Open));
+        let misfit = misfits.next().map(|(column, _)| column);
+        if found == wanted
+            && misfit.is_none_or(|at| Some(at) != self.id && at < self.columns.shown())
+        {
+            // The fields are beyond doubt, and the getter of the bad one names it.
+            return Step::Row(line.len() + 1);
+        }
+        let hidden = wanted - self.columns.shown();
+        let problem = match misfit {
+            Some(at) if found == wanted && at < self.columns.shown() => {
+                format!("{} does not hold a job id", self.columns.name(at))
+            }
+            _ if found == wanted => {
+                "the row lacks its final delimiter, or has a field too many".into()
+            }
+            _ => format!("expected {} fields, found {}", wanted - hidden, (found - hidden).max(1)),
+        };
+        Step::Malformed(line.len() + 1, problem)
+    }
+}

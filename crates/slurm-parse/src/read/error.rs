@@ -1,0 +1,101 @@
+use std::io;
+
+use crate::ErrorClass;
+
+/// Why a row, or the whole input, could not be read. Lines are counted from 1.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReadError {
+    /// The input failed. Nothing more is read.
+    #[error("cannot read the input: {0}")]
+    Io(#[from] io::Error),
+    /// The reader was set up wrongly.
+    #[error("{0}")]
+    Options(&'static str),
+    /// The input has no layout that can be read. Nothing more is read.
+    #[error("line {line}: {problem}")]
+    #[non_exhaustive]
+    Layout {
+        /// The first line that could not be understood.
+        line: u64,
+        /// What is wrong, and the remedy.
+        problem: &'static str,
+    },
+    /// The row has no reading.
+    #[error("line {line}{}: {problem}", through(*line, *last))]
+    #[non_exhaustive]
+    Malformed {
+        /// Where the row starts.
+        line: u64,
+        /// The last line that was passed over.
+        last: u64,
+        /// What is wrong.
+        problem: String,
+    },
+    /// The row has more than one reading.
+    #[error(
+        "line {line}{}: the row has more than one reading, as when a name or comment holds the \
+         delimiter or a line break; ask Slurm for a delimiter that no value holds, or for JSON",
+        through(*line, *last)
+    )]
+    #[non_exhaustive]
+    Ambiguous {
+        /// Where the row starts.
+        line: u64,
+        /// The last line that was passed over.
+        last: u64,
+    },
+    /// The row is past a limit.
+    #[error("line {line}: the row is longer than the limit of {limit_mib} MiB; {remedy}")]
+    #[non_exhaustive]
+    TooLong {
+        /// Where the row starts.
+        line: u64,
+        /// The limit.
+        limit_mib: usize,
+        /// What follows from it.
+        remedy: &'static str,
+    },
+    /// A JSON reply lists an error of Slurm's, so that a job's absence from it may mean nothing.
+    #[error("line {line}: Slurm reports {message:?}")]
+    #[non_exhaustive]
+    Reported {
+        /// Where the list of errors starts.
+        line: u64,
+        /// What kind of error it is.
+        class: ErrorClass,
+        /// Slurm's words.
+        message: String,
+    },
+}
+
+fn through(line: u64, last: u64) -> String {
+    if last > line { format!(" (through line {last})") } else { String::new() }
+}
+
+impl ReadError {
+    /// An identifier for programs to match on. Messages may change; codes never do.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Io(_) => "io",
+            Self::Options(_) => "invalid_options",
+            Self::Layout { .. } => "unknown_layout",
+            Self::Malformed { .. } => "malformed_row",
+            Self::Ambiguous { .. } => "ambiguous_row",
+            Self::TooLong { .. } => "row_too_long",
+            Self::Reported { .. } => "slurm_error",
+        }
+    }
+
+    /// The line that the error is about.
+    pub fn line(&self) -> Option<u64> {
+        match self {
+            Self::Io(_) | Self::Options(_) => None,
+            Self::Layout { line, .. }
+            | Self::Malformed { line, .. }
+            | Self::Ambiguous { line, .. }
+            | Self::TooLong { line, .. }
+            | Self::Reported { line, .. } => Some(*line),
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Recognises a header, and the other lines that are not rows.
+
+use std::cmp::Reverse;
+
+use super::columns::MAX_COLUMNS;
+use super::kind::Kind;
+use super::names::{self, Spelling};
+use super::source::Span;
+use crate::Tool;
+use crate::value::strip_word;
+
+const MAX_HEADER: usize = 64 << 10;
+
+/// A line of column names.
+#[derive(Debug)]
+pub(super) struct Header {
+    /// `None` for a table, whose columns are set apart by spaces.
+    pub(super) delimiter: Option<String>,
+    /// The names, with any padding and quotes.
+    pub(super) cells: Vec<String>,
+    known: usize,
+    unknown: usize,
+    has_id: bool,
+}
+
+/// What stands around a name or a value where the header is padded or quoted.
+pub(super) fn is_wrapping(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '"' | '\u{feff}')
+}
+
+impl Header {
+    pub(super) fn parse(tool: Tool, line: &str, delimiter: Option<&str>) -> Option<Self> {
+        let start = line.trim_start_matches(|c: char| !c.is_alphanumeric());
+        if line.len() > MAX_HEADER || !start.starts_with(char::is_alphabetic) {
+            return None;
+        }
+        let candidates = match delimiter {
+            Some(delimiter) => vec![delimiter],
+            None => delimiters(tool, line),
+        };
+        let table = (delimiter.is_none_or(|text| text == " ")).then_some(None);
+        let splits = candidates.into_iter().filter(|text| *text != " ").map(Some).chain(table);
+        let headers = splits.filter_map(|delimiter| Self::split(tool, line, delimiter));
+        headers.min_by_key(|header| (Reverse(header.known), header.unknown, header.cells.len()))
+    }
+
+    fn split(tool: Tool, line: &str, delimiter: Option<&str>) -> Option<Self> {
+        let cells: Vec<&str> = match delimiter {
+            Some(delimiter) => line.split(delimiter).take(MAX_COLUMNS + 1).collect(),
+            None => line.split_whitespace().take(MAX_COLUMNS + 1).collect(),
+        };
+        let names = cells.iter().map(|cell| cell.trim_matches(is_wrapping));
+        let names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
+        if cells.len() > MAX_COLUMNS || !names.iter().all(|name| is_name(name)) {
+            return None;
+        }
+        let kinds = names.iter().filter_map(|name| names::find(tool, Spelling::Header, name));
+        let kinds: Vec<_> = kinds.map(|(kind, _)| kind).collect();
+        let (known, unknown) = (kinds.len(), names.len() - kinds.len());
+        let has_id = kinds.iter().any(|kind| matches!(kind, Kind::JobId | Kind::RawId));
+        // A sentence in a banner can hold a column's name, but it is not made of them.
+        let convincing = known > unknown
+            || (has_id && known == unknown)
+            || ((has_id || known > 1) && delimiter.is_some() && cells.len() > 1);
+        let cells = cells.into_iter().map(str::to_owned).collect();
+        let delimiter = delimiter.map(str::to_owned);
+        convincing.then_some(Self { delimiter, cells, known, unknown, has_id })
+    }
+
+    /// Whether no title or value could be mistaken for it.
+    pub(super) fn is_certain(&self) -> bool {
+        self.known > self.unknown && self.known >= if self.has_id { 2 } else { 3 }
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.cells.iter().map(|cell| cell.trim_matches(is_wrapping))
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(char::is_alphabetic)
+        && name.chars().all(|c| c.is_alphanumeric() || " _-()/:.".contains(c))
+        && name.matches(' ').count() <= 2
+        && !name.contains(" -")
+        && !name.contains(": ")
+        && !name.ends_with(':')
+}
+
+/// The texts that may be the line's delimiter: runs of punctuation, and, since a delimiter may
+/// hold letters, whatever stands between the first name and another.
+fn delimiters(tool: Tool, line: &str) -> Vec<&str> {
+    let runs = line.split(|c: char| c.is_alphanumeric() || c == '_').take(8);
+    let bare = |c: char| matches!(c, ' ' | '"' | '(' | ')' | '\u{feff}');
+    let mut found: Vec<_> = runs.map(|run| run.trim_matches(bare)).collect();
+    let names = || names::all(tool, Spelling::Header).map(|(_, name)| name);
+    for rest in names().filter_map(|name| strip_word(line.trim_start(), name)) {
+        let begins_name = |at: &usize| names().any(|name| strip_word(&rest[*at..], name).is_some());
+        let ends = rest.char_indices().map(|(at, _)| at).skip(1).take(1024).filter(begins_name);
+        found.extend(ends.chain([rest.len()]).take(4).map(|end| &rest[..end]));
+    }
+    let mut unique = Vec::new();
+    // Words with spaces between them are the other names of a table's header.
+    let is_words = |text: &str| text.chars().all(|c| c.is_alphanumeric() || " _()/:".contains(c));
+    for text in found {
+        let is_spaced = text.contains(' ') && is_words(text) && text.trim() != ":";
+        let is_single =
+            !text.contains(|c: char| !c.is_alphabetic()) && line.matches(text).count() < 2;
+        let is_tail = is_single && (text.len() < 3 || line.ends_with(text));
+        if !is_spaced && !is_tail && !unique.contains(&text) {
+            unique.push(text);
+        }
+    }
+    unique
+}
+
+/// The runs of text between spaces.
+pub(super) fn words(line: &str) -> impl Iterator<Item = Span> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let start = at + line[at..].find(|c: char| !c.is_ascii_whitespace())?;
+        at =
+            line[start..].find(|c: char| c.is_ascii_whitespace()).map_or(line.len(), |n| start + n);
+        Some(Span { start, end: at })
+    })
+}
+
+/// Whether it is the row of dashes under sacct's header.
+pub(super) fn is_rule(line: &str) -> bool {
+    line.contains("--") && line.bytes().all(|b| matches!(b, b'-' | b' '))
+}
+
+/// The name in the line that `--clusters` prints above each cluster's rows.
+pub(super) fn cluster(line: &str) -> Option<&str> {
+    strip_word(line.trim(), "CLUSTER: ").filter(|name| !name.contains([' ', '|']))
+}
+
+/// Whether the tools, or the page that their output was copied from, put the line among the rows.
+pub(super) fn is_noise(line: &str) -> bool {
+    let line = line.trim();
+    let is_date = || {
+        let words: Vec<_> = line.split_ascii_whitespace().take(6).collect();
+        let days = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
+        matches!(words[..], [day, month, _, time, year] if month.len() == 3 && time.len() == 8
+            && year.len() == 4 && days.iter().any(|known| known.eq_ignore_ascii_case(day)))
+    };
+    line.strip_prefix("```").is_some_and(|language| language.chars().all(char::is_alphabetic))
+        || cluster(line).is_some()
+        || (strip_word(line, "No ").is_some() && line.ends_with(" in the system"))
+        || is_date()
+}
+
+/// Whether it is a message of a tool's, mixed in by `2>&1`.
+pub(super) fn is_message(line: &str) -> bool {
+    let tools = ["sacct: ", "squeue: ", "sinfo: ", "scontrol: ", "slurm_load_"];
+    tools.iter().any(|tool| line.starts_with(tool))
+}
+
+/// Whether the line stands by itself, and so ends the row above it.
+pub(super) fn interrupts(tool: Tool, line: &str) -> bool {
+    is_noise(line) || is_message(line) || restarts(tool, line)
+}
+
+/// Whether the line is another header, as where outputs were joined.
+pub(super) fn restarts(tool: Tool, line: &str) -> bool {
+    Header::parse(tool, line, None).is_some_and(|header| header.is_certain())
+}

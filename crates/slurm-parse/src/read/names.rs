@@ -1,0 +1,204 @@
+//! The columns of each tool, from the tables in Slurm's source, and those of earlier releases.
+//!
+//! `Name=HEADER` is a field whose header is not its name in capitals.
+
+use super::kind::Kind::{self, *};
+use crate::Tool;
+use crate::value::strip_word;
+
+type Names = &'static [(Kind, &'static str)];
+
+const SACCT: Names = &[
+    (JobId, "JobID"),
+    (RawId, "JobIDRaw"),
+    (State, "State"),
+    (Exit, "ExitCode"),
+    (Name, "JobName"),
+    (Comment, "Comment"),
+    (Reason, "Reason"),
+    (Nodes, "NodeList"),
+    (Submit, "Submit"),
+    (Start, "Start"),
+    (End, "End"),
+    (Elapsed, "Elapsed ElapsedRaw"),
+    (Limit, "Timelimit TimelimitRaw"),
+    (AllocTres, "AllocTRES"),
+    (ReqTres, "ReqTRES"),
+    (NodeCount, "NNodes AllocNodes"),
+    (Cpus, "AllocCPUS NCPUS"),
+    (User, "User"),
+    (Account, "Account"),
+    (Partition, "Partition"),
+    (Qos, "QOS"),
+    (Cluster, "Cluster"),
+    (Time, "Eligible"),
+    (
+        Span,
+        "AveCPU CPUTime MinCPU Planned PlannedCPU Reserved ResvCPU Suspended SystemCPU TotalCPU UserCPU",
+    ),
+    (
+        Tres,
+        "AllocGRES ReqGRES TRESUsageInAve TRESUsageInMax TRESUsageInMin TRESUsageInTot \
+        TRESUsageOutAve TRESUsageOutMax TRESUsageOutMin TRESUsageOutTot",
+    ),
+    (
+        Number,
+        "AssocID AveCPUFreq AveDiskRead AveDiskWrite AvePages AveRSS AveVMSize ConsumedEnergy \
+        ConsumedEnergyRaw CPUTimeRAW DBIndex DerivedExitCode GID MaxDiskRead MaxDiskReadTask \
+        MaxDiskWrite MaxDiskWriteTask MaxPages MaxPagesTask MaxRSS MaxRSSTask MaxVMSize \
+        MaxVMSizeTask MinCPUTask NTasks PlannedCPURAW Priority QOSRAW ReqCPUS ReqMem ReqNodes \
+        ReservationId Restarts ResvCPURAW SegmentSize UID WCKeyID",
+    ),
+    (
+        Word,
+        "BlockID FailedNode Flags Group Layout MaxDiskReadNode MaxDiskWriteNode MaxPagesNode \
+        MaxRSSNode MaxVMSizeNode McsLabel MinCPUNode OriginalSLUID QOSREQ ReqCPUFreq ReqCPUFreqGov \
+        ReqCPUFreqMax ReqCPUFreqMin ReqReservation Reservation SLUID TRESUsageInMaxNode \
+        TRESUsageInMaxTask TRESUsageInMinNode TRESUsageInMinTask TRESUsageOutMaxNode \
+        TRESUsageOutMaxTask TRESUsageOutMinNode TRESUsageOutMinTask WCKey",
+    ),
+    (Line, "Constraints Container Licenses StdErr StdIn StdOut WorkDir"),
+    (Text, "AdminComment Extra SubmitLine SystemComment"),
+];
+
+const SQUEUE: Names = &[
+    (JobId, "JobArrayID=JOBID StepID"),
+    (RawId, "JobID=JOB_ID"),
+    (State, "State StateCompact=ST StepState=STATE"),
+    (Exit, "exit_code"),
+    (Name, "Name StepName=NAME"),
+    (Comment, "Comment"),
+    (Reason, "Reason"),
+    (NodesOrReason, "ReasonList=NODELIST(REASON)"),
+    (Nodes, "NodeList Nodes=NODELIST"),
+    (Submit, "SubmitTime=SUBMIT_TIME"),
+    (Start, "StartTime=START_TIME"),
+    (End, "EndTime=END_TIME"),
+    (Elapsed, "TimeUsed=TIME"),
+    (Limit, "TimeLimit=TIME_LIMIT"),
+    (AllocTres, "tres-alloc=TRES_ALLOC Tres"),
+    (JobTres, "tres-per-job=TRES_PER_JOB tres-per-step=TRES_PER_STEP"),
+    (NodeTres, "tres-per-node=TRES_PER_NODE Gres"),
+    (NodeCount, "NumNodes=NODES"),
+    (Cpus, "NumCPUs=CPUS"),
+    (User, "UserName=USER"),
+    (Account, "Account"),
+    (Partition, "Partition"),
+    (Qos, "QOS"),
+    (Cluster, "Cluster"),
+    (
+        Time,
+        "AccrueTime=ACCRUE_TIME Deadline EligibleTime=ELIGIBLE_TIME LastSchedEval=LAST_SCHED_EVAL",
+    ),
+    (Span, "TimeLeft=TIME_LEFT MinTime=TIME_MIN DelayBoot=DELAY_BOOT PendingTime=PENDING_TIME"),
+    (Hosts, "ExcNodes=EXC_NODES ReqNodes=REQ_NODES SchedNodes"),
+    (
+        Tres,
+        "cpus-per-tres=CPUS_PER_TRES mem-per-tres=MEM_PER_TRES tres-per-socket=TRES_PER_SOCKET \
+        tres-per-task=TRES_PER_TASK",
+    ),
+    (
+        Number,
+        "AllocSID=ALLOC_SID ArrayJobID=ARRAY_JOB_ID ArrayTaskID=ARRAY_TASK_ID AssocID=ASSOC_ID \
+        BatchFlag=BATCH_FLAG BoardsPerNode=BOARDS_PER_NODE Contiguous Cores=CORES_PER_SOCKET \
+        CoreSpec=CORE_SPEC cpus-per-task=CPUS_PER_TASK DerivedEC=DERIVED_EC HetJobID=HET_JOB_ID \
+        HetJobIDSet=HET_JOB_ID_SET HetJobOffset=HET_JOB_OFFSET MaxCPUs=MAX_CPUS MaxNodes=MAX_NODES \
+        MinCPUs=MIN_CPUS MinMemory=MIN_MEMORY MinTmpDisk=MIN_TMP_DISK Nice NTPerBoard=NTASKS_PER_BOARD \
+        NTPerCore=NTASKS_PER_CORE NTPerNode=NTASKS_PER_NODE NTPerSocket=NTASKS_PER_SOCKET \
+        NumTasks=TASKS Priority PriorityLong=PRIORITY Reboot ReqSwitch=REQ_SWITCH Requeue \
+        RestartCnt=RESTART_COUNT SCT=S:C:T SegmentSize=SEGMENT_SIZE Sockets=SOCKETS_PER_NODE \
+        SPerBoard=SOCKETS_PER_BOARD Threads=THREADS_PER_CORE UserID=UID Wait4Switch",
+    ),
+    (
+        Word,
+        "AllocNodes=ALLOC_NODES BatchHost=EXEC_HOST ContainerID CronJob=CRON_JOB Dependency Exclusive \
+        GroupID=GROUP GroupName=GROUP MCSLabel Network Origin OriginRaw=ORIGIN_RAW \
+        OverSubscribe=OVER_SUBSCRIBE PreemptTime=PREEMPT_TIME Profile Reservation \
+        ResizeTime=RESIZE_TIME SiblingsActive=ACTIVE_SIBLINGS SiblingsViable=VIABLE_SIBLINGS SLUID \
+        tres-bind=TRES_BIND tres-freq=TRES_FREQ WCKey",
+    ),
+    (
+        Line,
+        "BurstBufferState=BURST_BUFFER_STATE ClusterFeature=CLUSTER_FEATURES Command Container \
+        Feature=FEATURES Licenses LicensesAlloc=LICENSES_ALLOC Prefer StdErr StdIn StdOut \
+        WorkDir=WORK_DIR",
+    ),
+    (Text, "admin_comment BurstBuffer=BURST_BUFFER system_comment"),
+];
+
+const SINFO: Names = &[
+    (NodeState, "StateLong=STATE StateCompact=STATE StateComplete"),
+    (Nodes, "NodeList NodeHost=HOSTNAMES"),
+    (Limit, "Time=TIMELIMIT"),
+    (Gres, "Gres"),
+    (NodeCount, "Nodes"),
+    (Cpus, "CPUs CPUsState=CPUS(A/I/O/T)"),
+    (Memory, "Memory"),
+    (Partition, "Partition PartitionName=PARTITION"),
+    (Reason, "Reason"),
+    (Cluster, "Cluster"),
+    (Time, "TimeStamp"),
+    (Span, "DefaultTime"),
+    (Tres, "GresUsed=GRES_USED"),
+    (
+        Number,
+        "AllocMem Cores CPUsLoad=CPU_LOAD Disk=TMP_DISK FreeMem=FREE_MEM NodeAI=NODES(A/I) \
+        NodeAIOT=NODES(A/I/O/T) Port PriorityJobFactor=PRIO_JOB_FACTOR PriorityTier=PRIO_TIER \
+        Size=JOB_SIZE SocketCoreThread=S:C:T Sockets Threads Weight",
+    ),
+    (
+        Word,
+        "AllocNodes Available=AVAIL Features=AVAIL_FEATURES features_act=ACTIVE_FEATURES Groups \
+        MaxCPUsPerNode=MAX_CPUS_PER_NODE NodeAddr=NODE_ADDR OverSubscribe PreemptMode=PREEMPT_MODE \
+        Reservation Root Share User UserLong=USER Version",
+    ),
+    (Line, "Comment Extra"),
+];
+
+/// Where a column's name comes from. squeue's header `NODES` is a count, but its field is a list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Spelling {
+    Header,
+    Field,
+}
+
+/// Each column's kind and name, first in the spelling asked for and then in the other.
+pub(super) fn all(tool: Tool, first: Spelling) -> impl Iterator<Item = (Kind, &'static str)> {
+    let table = match tool {
+        Tool::Sacct => SACCT,
+        Tool::Squeue => SQUEUE,
+        Tool::Sinfo => SINFO,
+        _ => &[],
+    };
+    let spelled = move |header: bool| {
+        table.iter().flat_map(move |&(kind, names)| {
+            names.split_ascii_whitespace().map(move |name| match name.split_once('=') {
+                Some((field, printed)) => (kind, if header { printed } else { field }),
+                None => (kind, name),
+            })
+        })
+    };
+    spelled(first == Spelling::Header).chain(spelled(first != Spelling::Header))
+}
+
+/// The kind of a column, and its name with the letter case that Slurm gives it.
+///
+/// Like sacct, it takes the start of a name, which is also what a narrow column shows.
+pub(super) fn find(tool: Tool, spelling: Spelling, name: &str) -> Option<(Kind, String)> {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(|b| !b" _-".contains(b)).map(|b| b.to_ascii_lowercase())
+    }
+    let names = || all(tool, spelling);
+    let same = names().find(|(_, known)| known.eq_ignore_ascii_case(name));
+    let alike = || names().find(|(_, known)| letters(known).eq(letters(name)));
+    let begun = || {
+        let mut longer = names().filter(|(_, known)| strip_word(known, name).is_some());
+        let first = longer.next().filter(|_| name.len() >= 4)?;
+        longer.all(|(kind, _)| kind == first.0).then_some(first)
+    };
+    let (kind, known) = same.or_else(alike).or_else(begun)?;
+    let name =
+        known.get(..name.len()).filter(|known| known.eq_ignore_ascii_case(name)).unwrap_or(name);
+    let shouted = spelling == Spelling::Header && tool != Tool::Sacct;
+    Some((kind, if shouted { name.to_ascii_uppercase() } else { name.to_owned() }))
+}

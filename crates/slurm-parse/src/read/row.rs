@@ -1,0 +1,376 @@
+//! A row, and its typed getters.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::columns::{Cells, Columns};
+use super::kind::Kind;
+use crate::value::{number, strip_word};
+use crate::{
+    Exit, HostList, JobId, Memory, NodeState, Reason, State, TimeSpan, Timestamp, Tool, Tres,
+    ValueError, is_nothing,
+};
+
+/// A job, a step, or some of sinfo's nodes. It borrows its text from the [`Reader`](super::Reader).
+///
+/// The getters are the same for every tool and layout. One gives `None` where the input lacks the
+/// column (see [`Row::has`]) or has a word for "nothing" in it, and fails with a [`ValueError`]
+/// where the text is not such a value or was cut short.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub(super) text: &'a str,
+    pub(super) cells: &'a Cells,
+    pub(super) columns: &'a Columns,
+    pub(super) cluster: Option<&'a str>,
+    pub(super) line: u64,
+}
+
+/// One field of a [`Row`].
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'a> {
+    row: Row<'a>,
+    index: usize,
+}
+
+impl<'a> Field<'a> {
+    /// The column's name. One that we know has Slurm's letter case. Names can repeat.
+    pub fn name(&self) -> &'a str {
+        self.row.columns.name(self.index)
+    }
+
+    /// The value as printed, without a table's padding.
+    #[inline]
+    pub fn text(&self) -> &'a str {
+        self.row.cells.spans.get(self.index).map_or("", |span| span.of(self.row.text))
+    }
+
+    /// Whether a table marks the value as cut short, or it fills a column that cuts without a mark.
+    pub fn is_cut(&self) -> bool {
+        self.row.cells.cut.contains(&self.index)
+    }
+
+    /// Whether [`Field::text`] is JSON: a member of a JSON record that is not a string.
+    pub fn is_json(&self) -> bool {
+        self.row.columns.kinds.get(self.index) == Some(&Kind::Json)
+    }
+}
+
+/// What a [`Row`] may or may not have a column for. Each is named after its getter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is documented at its getter")]
+pub enum Property {
+    JobId,
+    State,
+    NodeState,
+    Exit,
+    Name,
+    Comment,
+    Reason,
+    Submit,
+    Start,
+    End,
+    Elapsed,
+    TimeLimit,
+    Nodes,
+    Gpus,
+}
+
+const TRES: [Kind; 2] = [Kind::AllocTres, Kind::ReqTres];
+
+#[allow(clippy::missing_errors_doc, reason = "they all fail alike, as the type's page says")]
+impl<'a> Row<'a> {
+    /// The tool that printed it.
+    pub fn tool(&self) -> Tool {
+        self.columns.tool
+    }
+
+    /// The line on which it starts, from 1.
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    /// Every field, known to us or not, in the order printed.
+    #[inline]
+    pub fn fields(&self) -> impl ExactSizeIterator<Item = Field<'a>> + use<'a> {
+        let row = *self;
+        (0..self.columns.shown()).map(move |index| Field { row, index })
+    }
+
+    /// The text of the field at an index.
+    #[inline]
+    pub fn field(&self, index: usize) -> Option<&'a str> {
+        (index < self.columns.shown()).then(|| Field { row: *self, index }.text())
+    }
+
+    /// The text of the first field that has this name, in any letter case.
+    pub fn get(&self, name: &str) -> Option<&'a str> {
+        self.fields()
+            .find(|field| field.name().eq_ignore_ascii_case(name))
+            .map(|field| field.text())
+    }
+
+    /// Whether the input has a column for it, which tells "nothing" from "not asked for".
+    pub fn has(&self, property: Property) -> bool {
+        use {Kind as K, Property as P};
+        let kinds: &[Kind] = match property {
+            P::JobId => &[K::JobId, K::RawId],
+            P::State => &[K::State],
+            P::NodeState => &[K::NodeState],
+            P::Exit => &[K::Exit],
+            P::Name => &[K::Name],
+            P::Comment => &[K::Comment],
+            P::Reason => &[K::Reason, K::NodesOrReason],
+            P::Submit => &[K::Submit],
+            P::Start => &[K::Start],
+            P::End => &[K::End],
+            P::Elapsed => &[K::Elapsed],
+            P::TimeLimit => &[K::Limit],
+            P::Nodes => &[K::Nodes, K::NodesOrReason],
+            P::Gpus => &[K::AllocTres, K::ReqTres, K::JobTres, K::NodeTres, K::Gres],
+        };
+        kinds.iter().any(|&kind| self.columns.has(kind))
+    }
+
+    #[inline]
+    fn cell(&self, kind: Kind) -> Option<&'a str> {
+        Some(Field { row: *self, index: self.columns.index(kind)? }.text())
+    }
+
+    #[inline]
+    fn value(&self, kind: Kind) -> Option<&'a str> {
+        self.cell(kind).map(str::trim_ascii).filter(|text| !is_nothing(text))
+    }
+
+    #[inline]
+    fn parsed<T: FromStr<Err = ValueError>>(&self, kind: Kind) -> Result<Option<T>, ValueError> {
+        self.value(kind).map(str::parse).transpose()
+    }
+
+    /// A user may well call a job `None`, so only these two mean nothing.
+    #[inline]
+    fn label(&self, kind: Kind) -> Option<&'a str> {
+        self.cell(kind).filter(|text| !matches!(text.trim_ascii(), "" | "(null)"))
+    }
+
+    /// The id, spelled with its array task or component wherever the row shows them.
+    #[inline]
+    pub fn job_id(&self) -> Result<Option<JobId>, ValueError> {
+        let text = match (self.value(Kind::JobId), self.value(Kind::RawId)) {
+            (Some(first), Some(second))
+                if !second.contains(['_', '+']) || first.contains(['_', '+']) =>
+            {
+                first
+            }
+            (Some(only), None) => only,
+            (_, Some(raw)) => return self.spell_out(raw).map(Some),
+            (None, None) => return Ok(None),
+        };
+        text.parse().map(Some)
+    }
+
+    /// Records give an array's or a heterogeneous job's numbers as fields of their own.
+    #[inline]
+    fn spell_out(&self, raw: &str) -> Result<JobId, ValueError> {
+        let both = |job, part| self.value(job).filter(|job| *job != "0").zip(self.value(part));
+        let step = || raw.find('.').map_or("", |dot| &raw[dot..]);
+        match (both(Kind::ArrayJob, Kind::ArrayTask), both(Kind::HetJob, Kind::HetOffset)) {
+            (Some((job, task)), _) if number::<u32>(task).is_some() => {
+                format!("{job}_{task}{}", step()).parse()
+            }
+            (Some((job, tasks)), _) => format!("{job}_[{tasks}]{}", step()).parse(),
+            (_, Some((job, offset))) => format!("{job}+{offset}{}", step()).parse(),
+            _ => raw.parse(),
+        }
+    }
+
+    /// The number that an array task or a component has of its own, as in sacct's `JobIDRaw`.
+    pub fn raw_id(&self) -> Result<Option<u32>, ValueError> {
+        let is_raw = |text: &&str| !text.split('.').next().unwrap_or_default().contains(['_', '+']);
+        let other = || self.value(Kind::JobId).filter(|_| self.columns.has(Kind::RawId));
+        let text = self.value(Kind::RawId).filter(is_raw).or_else(other).filter(is_raw);
+        let job = text.and_then(|text| text.split('.').next()).map(str::parse::<JobId>);
+        Ok(job.transpose()?.map(|id| id.job()))
+    }
+
+    /// The job's or step's state.
+    #[inline]
+    pub fn state(&self) -> Result<Option<State>, ValueError> {
+        let read = if self.tool() == Tool::Squeue { State::from_unmarked } else { State::from_str };
+        self.value(Kind::State).map(read).transpose()
+    }
+
+    /// The state of sinfo's nodes.
+    pub fn node_state(&self) -> Result<Option<NodeState>, ValueError> {
+        let text = self.cell(Kind::NodeState).map(str::trim_ascii);
+        text.filter(|text| !is_nothing(text) || text.eq_ignore_ascii_case("unknown"))
+            .map(str::parse)
+            .transpose()
+    }
+
+    /// The exit code and signal.
+    pub fn exit(&self) -> Result<Option<Exit>, ValueError> {
+        self.parsed(Kind::Exit)
+    }
+
+    /// The job's or step's name, as printed: see [`Field::is_cut`].
+    pub fn name(&self) -> Option<&'a str> {
+        self.label(Kind::Name)
+    }
+
+    /// The comment, as printed.
+    pub fn comment(&self) -> Option<&'a str> {
+        self.label(Kind::Comment)
+    }
+
+    /// The owner's name.
+    #[inline]
+    pub fn user(&self) -> Option<&'a str> {
+        // scontrol prints `alice(1001)`.
+        let user = self.label(Kind::User)?;
+        Some(
+            user.strip_suffix(')')
+                .and_then(|user| user.rsplit_once('('))
+                .map_or(user, |(name, _)| name),
+        )
+    }
+
+    /// The account.
+    pub fn account(&self) -> Option<&'a str> {
+        self.label(Kind::Account)
+    }
+
+    /// The partition, or a waiting job's list of them, without the `*` of the default one.
+    #[inline]
+    pub fn partition(&self) -> Option<&'a str> {
+        self.label(Kind::Partition).map(|name| name.trim_ascii().trim_end_matches('*'))
+    }
+
+    /// Whether sinfo marks the partition as the default one.
+    pub fn is_default_partition(&self) -> bool {
+        self.value(Kind::Partition).is_some_and(|name| name.ends_with('*'))
+    }
+
+    /// The quality of service.
+    #[inline]
+    pub fn qos(&self) -> Option<&'a str> {
+        self.label(Kind::Qos)
+    }
+
+    /// The cluster, from its column or from the line that `--clusters` prints above the rows.
+    pub fn cluster(&self) -> Option<&'a str> {
+        self.value(Kind::Cluster).or(self.cluster)
+    }
+
+    /// Why the job waits or failed, or why the nodes are out of service.
+    pub fn reason(&self) -> Option<Reason<'a>> {
+        let listed = || self.value(Kind::NodesOrReason).filter(|text| text.starts_with('('));
+        Reason::new(self.value(Kind::Reason).or_else(listed)?)
+    }
+
+    /// When it was submitted.
+    #[inline]
+    pub fn submit(&self) -> Result<Option<Timestamp>, ValueError> {
+        self.parsed(Kind::Submit)
+    }
+
+    /// When it started or, for squeue and scontrol, is expected to.
+    #[inline]
+    pub fn start(&self) -> Result<Option<Timestamp>, ValueError> {
+        self.parsed(Kind::Start)
+    }
+
+    /// When it ended or, for squeue and scontrol, is expected to.
+    #[inline]
+    pub fn end(&self) -> Result<Option<Timestamp>, ValueError> {
+        self.parsed(Kind::End)
+    }
+
+    /// How long it has run.
+    #[inline]
+    pub fn elapsed(&self) -> Result<Option<TimeSpan>, ValueError> {
+        self.value(Kind::Elapsed).map(|text| TimeSpan::with_unit(text, 1)).transpose()
+    }
+
+    /// How long it may run.
+    #[inline]
+    pub fn time_limit(&self) -> Result<Option<TimeSpan>, ValueError> {
+        let read = |text: &str| {
+            let completed = || {
+                TimeSpan::limit_from_prefix(
+                    text.strip_suffix('+')
+                        .or(text.starts_with(char::is_alphabetic).then_some(text))?,
+                )
+            };
+            TimeSpan::with_unit(text, 60).or_else(|error| completed().ok_or(error))
+        };
+        self.value(Kind::Limit).map(read).transpose()
+    }
+
+    /// The nodes.
+    pub fn nodes(&self) -> Result<Option<HostList>, ValueError> {
+        let is_none = |text: &str| {
+            let kept = text.strip_suffix('+').filter(|kept| kept.len() > "None".len());
+            kept.is_some_and(|kept| strip_word("None assigned", kept).is_some())
+        };
+        let text = self.value(Kind::Nodes).or_else(|| self.value(Kind::NodesOrReason));
+        text.filter(|text| !text.starts_with('(') && !is_none(text)).map(str::parse).transpose()
+    }
+
+    #[inline]
+    fn list(&self, kind: Kind) -> Result<Option<Tres<'a>>, ValueError> {
+        let is_cut =
+            || self.columns.index(kind).is_some_and(|index| self.cells.cut.contains(&index));
+        let read =
+            |text| if is_cut() { Err(ValueError::truncated(text)) } else { Tres::parse(text) };
+        self.value(kind).map(read).transpose()
+    }
+
+    /// The resources that it was given or, until then, that it asks for.
+    #[inline]
+    pub fn tres(&self) -> Result<Option<Tres<'a>>, ValueError> {
+        TRES.into_iter().find_map(|kind| self.list(kind).transpose()).transpose()
+    }
+
+    /// A job's GPUs on all its nodes, or the GPUs of each of sinfo's nodes.
+    pub fn gpus(&self) -> Result<Option<u64>, ValueError> {
+        let gpus = |kind| Ok::<_, ValueError>(self.list(kind)?.and_then(|tres| tres.gpus()));
+        // A site that does not account for GPUs leaves them out of TRES.
+        if let Some(total) = self.tres()?.and_then(|tres| tres.gpus()) {
+            return Ok(Some(total));
+        }
+        if let Some(total) = gpus(Kind::JobTres)?.or(gpus(Kind::Gres)?) {
+            return Ok(Some(total));
+        }
+        Ok(gpus(Kind::NodeTres)?.and_then(|each| each.checked_mul(self.node_count()?)))
+    }
+
+    /// The number of nodes, where the row gives it exactly.
+    pub fn node_count(&self) -> Option<u64> {
+        let counted = self.value(Kind::NodeCount).and_then(|text| match text.split_once('-') {
+            Some((least, most)) => number(least).filter(|_| least == most),
+            None => number(text),
+        });
+        let listed = || Some(self.nodes().ok()??.len() as u64);
+        counted.or_else(|| self.tres().ok()??.nodes()).or_else(listed)
+    }
+
+    /// The number of CPUs, where the row gives it exactly.
+    pub fn cpus(&self) -> Option<u64> {
+        // The last of sinfo's allocated, idle, other and total.
+        let counted = self.value(Kind::Cpus).and_then(|text| number(text.rsplit('/').next()?));
+        counted.or_else(|| self.tres().ok()??.cpus())
+    }
+
+    /// A job's memory on all its nodes, or that of each of sinfo's nodes, where they have the same.
+    pub fn memory(&self) -> Option<Memory> {
+        self.parsed(Kind::Memory).ok().flatten().or_else(|| self.tres().ok()??.memory())
+    }
+}
+
+impl fmt::Debug for Row<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}: ", self.line)?;
+        f.debug_map().entries(self.fields().map(|field| (field.name(), field.text()))).finish()
+    }
+}
