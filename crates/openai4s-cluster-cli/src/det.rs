@@ -69,7 +69,11 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode, Failure> {
                 if global.json {
                     // The status file has it all, so a closed stdout need not end hours of work.
                     let _ = print::json(&Line { event, shell_id: &shell_id });
-                } else if last.replace(event.clone()).as_ref() != Some(event) {
+                    return;
+                }
+                // `conclude` tells of a failure, once the shell is released.
+                let ending = matches!(event, Event::Failed { .. } | Event::Interrupted { .. });
+                if !ending && last.replace(event.clone()).as_ref() != Some(event) {
                     print::note(event);
                 }
             });
@@ -116,19 +120,20 @@ fn failure(error: &Error) -> Failure {
 }
 
 fn conclude(report: Report, shell: &ShellId, interrupt: &Interrupt) -> Result<ExitCode, Failure> {
+    let ending = match &report.result {
+        Ok(code) => format!("the payload exited with code {code}"),
+        Err(error) => error.to_string(),
+    };
     if let Release::Unconfirmed(cause) = report.release {
         let message = format!(
-            "the release is not confirmed ({cause}), so the shell may still hold its resources; \
-             run `det shell kill {shell}`, and see that `det shell list` shows it TERMINATED"
+            "{ending}\nthe release is not confirmed: {cause}\nthe shell may still hold its \
+             resources; run `det shell kill {shell}` until `det shell list` shows it TERMINATED"
         );
         return Err(Failure::new("release_unconfirmed", message).exit(NOT_RUN));
     }
     match report.result {
         Ok(0) => Ok(ExitCode::SUCCESS),
-        Ok(code) => {
-            let message = format!("the payload exited with code {code}; see the log");
-            Err(Failure::new("payload_failed", message).exit(code))
-        }
+        Ok(code) => Err(Failure::new("payload_failed", ending + "; see the log").exit(code)),
         Err(error) => Err(failure(&error).exit(match error {
             Error::BudgetSpent => TIME_LIMIT,
             Error::Interrupted => interrupt.exit_code().unwrap_or(NOT_RUN),

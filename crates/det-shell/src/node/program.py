@@ -20,8 +20,9 @@ import subprocess
 import sys
 import tarfile
 import time
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, Iterator
+from typing import IO, Any
 
 MARK = "det-shell:"
 BLOCK = 1 << 20
@@ -101,6 +102,11 @@ def open_archive(path: Path) -> Iterator[tarfile.TarFile]:
     try:
         with tarfile.open(path) as archive:
             yield archive
+            # tarfile takes a damaged header for the end, which is a block of zeros.
+            if archive.fileobj is not None:
+                archive.fileobj.seek(archive.offset)
+                if any(archive.fileobj.read(tarfile.BLOCKSIZE)):
+                    raise tarfile.ReadError
     except (tarfile.TarError, EOFError) as error:
         cause = "it is not a whole tar file, plain or compressed with gzip, bzip2 or xz"
         raise Fault("archive_refused", cause=cause) from error

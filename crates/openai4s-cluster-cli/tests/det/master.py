@@ -110,7 +110,9 @@ class Master(BaseHTTPRequestHandler):
         }
         if (FOLDER / f"fail-{call}").exists():
             # det repeats an error's text, so this shows whether a launcher repeats det.
-            self.reply(500, {"error": {"code": 500, "error": "" if call == "tunnel" else read("key")}})
+            self.reply(
+                500, {"error": {"code": 500, "error": "" if call == "tunnel" else read("key")}}
+            )
         elif call == "tunnel":
             self.tunnel()
         elif call == "kill":
@@ -134,7 +136,7 @@ class Master(BaseHTTPRequestHandler):
         ours, theirs = socket.socketpair()
         with theirs:
             command = ["/usr/sbin/sshd", "-i", "-e", "-f", str(FOLDER / "sshd_config")]
-            sshd = subprocess.Popen(command, stdin=theirs, stdout=theirs)
+            sshd = subprocess.Popen(command, stdin=theirs.fileno(), stdout=theirs.fileno())
         sender = threading.Thread(target=self.send_frames, args=[ours], daemon=True)
         sender.start()
         with ours:

@@ -33,7 +33,7 @@ fn tls_works_with_a_pinned_certificate_and_only_the_configured_master_is_used() 
     site.set("master.cert_file = '../tls.pem'\nmaster.cert_name = 'master.test'");
     let other = Site::real("RUNNING");
     let url = sh(&other.project, "sed -n 's/^master.url = .//p' launch.toml");
-    let mut run = site.command("run");
+    let mut run = site.run();
     run.env("DET_MASTER", url.trim_end_matches(['\'', '\n']))
         .env("DET_MASTER_CERT_FILE", "noverify");
     site.launch_with(&mut run).expect(0, "");

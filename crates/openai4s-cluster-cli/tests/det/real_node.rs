@@ -104,6 +104,7 @@ fn an_archive_with_anything_but_plain_files_is_refused_before_the_wait() {
         ("mv a torch; tar -cf ../t torch", "both a file and a folder"),
         ("truncate -s 1T a; tar -Scf ../t a", "max_bytes"),
         ("tar -cf - a | head -c 513 > ../t", "not a whole tar file"),
+        ("tar -cf - a | head -c 1024 | cat - a > ../t", "not a whole tar file"),
         ("cp a ../t", "not a whole tar file"),
     ] {
         sh(&site.project, &format!("rm -rf pack; mkdir pack; cd pack; echo text > a; {pack}"));

@@ -1,6 +1,6 @@
 //! Checking, waiting and releasing, which need no connection.
 
-use crate::site::{Site, sh, wait_until};
+use crate::site::{SHELL, Site, sh, wait_until};
 use rustix::process::{Signal, kill_process};
 
 #[test]
@@ -53,10 +53,28 @@ fn a_shell_that_is_not_the_configured_one_is_left_alone() {
 }
 
 #[test]
+fn an_id_that_is_not_listed_touches_no_other_shell() {
+    let site = Site::scripted("RUNNING");
+    site.launch_with(&mut site.command("run", &["--shell-id", &SHELL.replace('1', "9")]))
+        .expect(125, "shell_not_found");
+    site.launch_with(&mut site.command("run", &["--shell-id", &SHELL[..8]])).expect(2, "usage");
+    assert_eq!(site.calls("kill"), 0);
+}
+
+#[test]
+fn a_closed_stdout_does_not_stop_the_release() {
+    let mut site = Site::scripted("STARTING");
+    site.set("limits.budget_s = 0.1");
+    let (_, closed) = std::io::pipe().unwrap();
+    assert_eq!(site.run().stdout(closed).output().unwrap().status.code(), Some(124));
+    site.assert_released();
+}
+
+#[test]
 fn noverify_from_the_environment_is_refused_before_det_runs() {
     let mut site = Site::scripted("RUNNING");
     site.set("master.url = 'https://127.0.0.1'");
-    let mut run = site.command("run");
+    let mut run = site.run();
     site.launch_with(run.env("DET_MASTER_CERT_FILE", "NoVerify")).expect(125, "tls_not_verified");
     assert_eq!(site.calls("list"), 0);
 }
@@ -67,7 +85,7 @@ fn a_second_launcher_is_refused_whatever_its_data_folder() {
     let mut first = site.launch();
     first.await_text("STARTING");
     site.launch().expect(125, "shell_locked");
-    let mut elsewhere = site.command("run");
+    let mut elsewhere = site.run();
     elsewhere.arg("--data-dir").arg(site.project.join("other"));
     site.launch_with(&mut elsewhere).expect(125, "shell_locked");
     assert_eq!((site.calls("kill"), site.status().get("result")), (0, None));

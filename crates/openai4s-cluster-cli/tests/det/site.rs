@@ -190,30 +190,32 @@ impl Site {
         self.project.join("staging").read_dir().unwrap().next().is_none()
     }
 
-    pub(crate) fn command(&self, subcommand: &str) -> Command {
+    pub(crate) fn command(&self, subcommand: &str, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_openai4s-cluster"));
         command
             .args(["--json", "det", subcommand])
             .arg(self.project.join("launch.toml"))
+            .args(args)
             .env_clear()
             .env("PATH", "/usr/bin:/bin")
             .env("HOME", &self.project)
             .env("DET_TEST_MASTER", self.master.path())
             .envs([("DET_USER", "alice"), ("DET_PASS", "Password1")]);
-        if subcommand == "run" {
-            command.args(["--shell-id", SHELL]);
-        }
         command
+    }
+
+    pub(crate) fn run(&self) -> Command {
+        self.command("run", &["--shell-id", SHELL])
     }
 
     /// The exit code of `det check`, and its result or its error.
     pub(crate) fn check(&self) -> (i32, Value) {
-        let Output { status, stdout, stderr } = self.command("check").output().unwrap();
+        let Output { status, stdout, stderr } = self.command("check", &[]).output().unwrap();
         (status.code().unwrap(), serde_json::from_slice(&[stdout, stderr].concat()).unwrap())
     }
 
     pub(crate) fn launch(&self) -> Launch<'_> {
-        self.launch_with(&mut self.command("run"))
+        self.launch_with(&mut self.run())
     }
 
     pub(crate) fn launch_with(&self, command: &mut Command) -> Launch<'_> {
