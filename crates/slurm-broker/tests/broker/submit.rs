@@ -209,7 +209,8 @@ fn a_time_over_the_partitions_limit_shows_as_a_reason_that_will_not_pass() {
         shell("too-long", "true").partition("gpu").time_limit(Duration::from_secs(3650 * 86_400));
     let id = submit(&broker, job);
     let job = once(&broker, &id, |job| job.reason().is_some_and(|reason| reason.needs_change()));
-    assert_eq!(job.reason().unwrap().as_str(), "PartitionTimeLimit");
+    // Slurm gives either word, depending on when it is asked.
+    assert!(matches!(job.reason().unwrap().as_str(), "PartitionTimeLimit" | "PartitionConfig"));
     cancel(&broker, &id);
 }
 
