@@ -66,19 +66,26 @@ pub(crate) fn make_private_folder(folder: &Path) -> io::Result<()> {
     })
 }
 
-/// Opens a regular file, 0600 if it is made. Anything else is `InvalidData`, and a pipe does not
-/// block.
-pub(crate) fn open_regular(path: &Path, flags: OFlags) -> io::Result<(File, Metadata)> {
+/// Opens a file, 0600 if it is made, without waiting for a pipe's other end.
+pub(crate) fn open(path: &Path, flags: OFlags) -> io::Result<File> {
     let flags = flags | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
-    let irregular = || io::Error::new(io::ErrorKind::InvalidData, "not a regular file");
-    let file = match rustix::fs::open(path, flags, Mode::RUSR | Mode::WUSR) {
-        Ok(fd) => File::from(fd),
-        Err(Errno::LOOP) => return Err(io::Error::new(io::ErrorKind::InvalidData, "a link")),
-        Err(Errno::ISDIR | Errno::NXIO) => return Err(irregular()),
-        Err(errno) => return Err(errno.into()),
-    };
+    match rustix::fs::open(path, flags, Mode::RUSR | Mode::WUSR) {
+        Ok(fd) => Ok(fd.into()),
+        Err(Errno::LOOP) => Err(io::Error::new(io::ErrorKind::InvalidData, "a link")),
+        Err(Errno::ISDIR | Errno::NXIO) => Err(irregular()),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+/// Like [`open`], but anything other than a regular file is `InvalidData`.
+pub(crate) fn open_regular(path: &Path, flags: OFlags) -> io::Result<(File, Metadata)> {
+    let file = open(path, flags)?;
     let metadata = file.metadata()?;
     if metadata.is_file() { Ok((file, metadata)) } else { Err(irregular()) }
+}
+
+pub(crate) fn irregular() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "not a regular file")
 }
 
 /// Fails with `InvalidData` if users other than its owner have access to the file.

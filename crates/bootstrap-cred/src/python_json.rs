@@ -8,6 +8,9 @@ pub(crate) struct Text<'a>(pub(crate) &'a str);
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         f.write_char('"')?;
+        if self.0.bytes().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')) {
+            return f.write_str(self.0).and_then(|()| f.write_char('"'));
+        }
         for c in self.0.chars() {
             match c {
                 '"' => f.write_str("\\\"")?,

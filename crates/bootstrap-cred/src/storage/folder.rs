@@ -1,7 +1,7 @@
 //! Storage in a folder on disk.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustix::fs::{Mode, OFlags};
 
 use crate::fence::is_secret;
-use crate::file::{make_private_folder, open_regular, require_private};
+use crate::file::{self, make_private_folder, open_regular, require_private};
 use crate::{Error, Storage};
 
 const LOCK: &str = "fence.lock";
@@ -64,13 +64,13 @@ impl FolderStorage {
     }
 
     fn open(&self, name: &str) -> io::Result<File> {
-        let access = if is_secret(name) { OFlags::RDONLY } else { OFlags::RDWR };
-        let (file, metadata) = open_regular(&self.path(name), access | OFlags::NOFOLLOW)?;
-        if is_secret(name) {
-            require_private(&metadata)?;
-            if metadata.uid() != rustix::process::geteuid().as_raw() {
-                return Err(io::Error::new(ErrorKind::PermissionDenied, "another user owns it"));
-            }
+        if !is_secret(name) {
+            return file::open(&self.path(name), OFlags::RDWR | OFlags::NOFOLLOW);
+        }
+        let (file, metadata) = open_regular(&self.path(name), OFlags::RDONLY | OFlags::NOFOLLOW)?;
+        require_private(&metadata)?;
+        if metadata.uid() != rustix::process::geteuid().as_raw() {
+            return Err(io::Error::new(ErrorKind::PermissionDenied, "another user owns it"));
         }
         Ok(file)
     }
@@ -123,8 +123,11 @@ impl Storage for FolderStorage {
     }
 
     fn size(&mut self, name: &str) -> io::Result<Option<u64>> {
-        match self.file(name) {
-            Ok(file) => Ok(Some(file.metadata()?.len())),
+        // Not `stat`: once its times were asked for, Linux stamps the file at the next write, and
+        // the sync then has the inode to write as well.
+        match self.file(name).and_then(|mut file| file.seek(SeekFrom::End(0))) {
+            Ok(size) => Ok(Some(size)),
+            Err(error) if error.kind() == ErrorKind::NotSeekable => Err(file::irregular()),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }

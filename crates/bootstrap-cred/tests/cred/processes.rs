@@ -1,6 +1,5 @@
 //! Real processes on one real folder. Each test runs its own binary again as the children.
 
-use std::collections::HashSet;
 use std::fs;
 use std::io::{self, BufRead, BufReader, Lines, Read};
 use std::os::unix::process::ExitStatusExt;
@@ -114,10 +113,9 @@ fn processes_killed_in_a_burst_lose_no_acknowledged_burn() {
         // Ends when it is killed, or when nobody reads its output any more.
         let burst = |first: u32| {
             for rank in (first..).step_by(8) {
-                match authority.consume(&issue(&authority, "a", 0, rank)) {
-                    Ok(_) => println!("> {rank}"),
-                    Err(error) => assert_eq!(error.code(), "replayed"),
-                }
+                let credential = issue(&authority, &std::process::id().to_string(), 0, rank);
+                authority.consume(&credential).unwrap();
+                println!("> {}", credential.to_json());
             }
         };
         return thread::scope(|scope| {
@@ -125,22 +123,19 @@ fn processes_killed_in_a_burst_lose_no_acknowledged_burn() {
         });
     }
     let folder = tempfile::tempdir().unwrap();
-    let mut admitted = HashSet::new();
+    let mut admitted = Vec::new();
     for round in 0..8 {
         let mut racers = Racer::start(2, folder.path());
-        let mut said = Vec::new();
         // The second goes on while the first dies, perhaps with the lock held.
         for racer in &mut racers {
-            said.extend(racer.take(1 + 3 * round));
+            admitted.extend(racer.take(1 + 3 * round));
             racer.process.kill().unwrap();
             assert_eq!(racer.process.wait().unwrap().signal(), Some(9));
-            said.extend(racer);
+            admitted.extend(racer);
         }
-        said.iter().for_each(|rank| assert!(admitted.insert(rank.parse::<u32>().unwrap())));
     }
-    let authority = Authority::open(&folder).unwrap();
-    let again: Vec<_> = admitted.iter().map(|&rank| claims("a", 0, rank)).collect();
-    for verdict in authority.consume_all(&authority.issue_all(&again, HOUR).unwrap()) {
+    let again: Vec<Credential> = admitted.iter().map(|json| json.parse().unwrap()).collect();
+    for verdict in Authority::open(&folder).unwrap().consume_all(&again) {
         assert_eq!(code(verdict), "replayed");
     }
 }
