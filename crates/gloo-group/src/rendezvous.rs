@@ -56,8 +56,7 @@ pub(crate) fn meet(settings: &Builder, patience: Patience<'_>) -> Result<Meeting
     let client = Client::new(stream, patience.extended(ROLL_CALL));
     let directory = Directory { settings, client, master, address, patience };
     directory.publish()?;
-    let others = (0..settings.world_size).filter(|&rank| rank != settings.rank);
-    let peers = others.map(|rank| directory.peer(rank)).collect::<Result<_, _>>()?;
+    let peers = directory.peers()?;
     Ok(Meeting { server, listener, address, peers })
 }
 
@@ -138,11 +137,24 @@ impl Directory<'_> {
         if claimed { Ok(()) } else { Err(Error::RankTaken { rank }) }
     }
 
-    fn peer(&self, rank: usize) -> Result<Peer, Error> {
-        let bytes =
-            self.await_card(rank).map_err(|source| self.store_failed(Some(rank), source))?;
-        let bytes = bytes.ok_or_else(|| self.roll_call(rank))?;
-        let card = card::decode(&bytes).map_err(|_| Error::Protocol { rank })?;
+    fn peers(&self) -> Result<Vec<Peer>, Error> {
+        let Builder { rank: own_rank, world_size, .. } = *self.settings;
+        let mut ranks = Vec::from_iter((0..world_size).filter(|&rank| rank != own_rank));
+        // PyTorch's rank 0 publishes nothing until all have arrived, so it is the last to blame.
+        if own_rank != 0 && self.find(0).map_err(|error| self.store_failed(None, error))?.is_none()
+        {
+            ranks.rotate_left(1);
+        }
+        let fetch = |(index, &rank)| match self.await_card(rank) {
+            Ok(Some(card)) => self.peer(rank, &card),
+            Ok(None) => Err(self.roll_call(rank, &ranks[index + 1..])),
+            Err(error) => Err(self.store_failed(Some(rank), error)),
+        };
+        ranks.iter().enumerate().map(fetch).collect()
+    }
+
+    fn peer(&self, rank: usize, card: &[u8]) -> Result<Peer, Error> {
+        let card = card::decode(card).map_err(|_| Error::Protocol { rank })?;
         let Builder { rank: own_rank, world_size, .. } = *self.settings;
         let greeting = match card.greetings.len() {
             0 => card::greeting_of(own_rank),
@@ -192,9 +204,11 @@ impl Directory<'_> {
         present(None)
     }
 
-    /// Names every rank that is missing, of which `first` is the lowest.
-    fn roll_call(&self, first: usize) -> Error {
-        let later = (first + 1..self.settings.world_size)
+    /// Names `first`, and every one of the `later` ranks that is missing too.
+    fn roll_call(&self, first: usize, later: &[usize]) -> Error {
+        // Rank 0 is there if it hosts the store.
+        let hosts = |rank| rank == 0 && self.settings.torchrun_attempt.is_none();
+        let later = (later.iter().copied().filter(|&rank| !hosts(rank)))
             .map_while(|rank| Some((rank, self.find(rank).ok()?)))
             .filter_map(|(rank, key)| key.is_none().then_some(rank));
         Error::JoinTimeout { ranks: later.chain([first]).collect(), timeout: self.patience.timeout }

@@ -88,6 +88,7 @@ fn a_second_process_cannot_take_a_rank() {
 fn a_different_world_size_is_reported() {
     let master = Master::new();
     with_waiting_rank(master.rank(0, 3), || {
+        Store::connect(&master).address_of(0);
         let error = master.rank(2, 4).join().unwrap_err();
         assert!(matches!(error, Error::WorldSizeMismatch { rank: 0, theirs: 3, ours: 4 }));
     });

@@ -3,8 +3,11 @@
 
 mod sandbox;
 
-use std::process::{Command, Output};
+use std::io::Read;
+use std::net::TcpStream;
+use std::process::{Command, Output, Stdio};
 use std::thread;
+use std::time::Duration;
 
 use gloo_group::Group;
 use gloo_group::gloo_frame::AllGather;
@@ -26,17 +29,23 @@ fn assert_ok(output: &Output, ranks: impl IntoIterator<Item = usize>) {
 
 /// Runs the hundred rounds. In `layout`, `r` is the Rust example and `p` is PyTorch.
 fn hundred_rounds(sandbox: &Sandbox, layout: &str, variables: &[(&str, &str)]) {
-    let ranks = layout.chars().enumerate().map(|(rank, kind)| {
-        let mut command = match kind {
-            'r' => Command::new(&sandbox.example),
-            _ => sandbox.python(&[RANK_PY]),
+    let start = |kind, command: &dyn Fn() -> Command| -> Vec<_> {
+        let start_rank = |(rank, _)| {
+            let mut command = command();
+            sandbox::as_rank(&mut command, rank, layout.len()).envs(variables.iter().copied());
+            (rank, command.stdout(Stdio::piped()).spawn().unwrap())
         };
-        sandbox::as_rank(&mut command, rank, layout.len()).envs(variables.iter().copied());
-        thread::spawn(move || command.output().unwrap())
-    });
-    println!("{layout}");
-    for (rank, process) in ranks.collect::<Vec<_>>().into_iter().enumerate() {
-        assert_ok(&process.join().unwrap(), [rank]);
+        layout.match_indices(kind).map(start_rank).collect()
+    };
+    eprintln!("layout {layout}");
+    let mut ranks = start('p', &|| sandbox.python(&[RANK_PY]));
+    // On a busy machine, importing PyTorch takes longer than the example waits.
+    for (_, process) in &mut ranks {
+        process.stdout.as_mut().unwrap().read_exact(&mut [0; "joining\n".len()]).unwrap();
+    }
+    ranks.extend(start('r', &|| Command::new(&sandbox.example)));
+    for (rank, process) in ranks.into_iter().rev() {
+        assert_ok(&process.wait_with_output().unwrap(), [rank]);
     }
 }
 
@@ -68,6 +77,24 @@ fn the_master_may_be_a_name_or_a_wildcard() {
             hundred_rounds(sandbox, layout, &[("MASTER_ADDR", master)]);
         }
         hundred_rounds(sandbox, "rrr", &[("MASTER_ADDR", "::1")]);
+    });
+}
+
+#[test]
+#[ignore = "needs PyTorch (.ci/install-torch) and network namespaces"]
+fn a_pytorch_rank_0_is_not_blamed_for_waiting_for_a_missing_rank() {
+    sandbox::enter(|sandbox| {
+        let mut command = sandbox.python(&[RANK_PY]);
+        let mut master = sandbox::as_rank(&mut command, 0, 3).spawn().unwrap();
+        while TcpStream::connect(("127.0.0.1", PORT)).is_err() {
+            assert_eq!(master.try_wait().unwrap(), None);
+            thread::sleep(Duration::from_millis(50));
+        }
+        let builder = Group::builder(1, 3, "127.0.0.1", PORT).timeout(Duration::from_secs(3));
+        let error = builder.join().unwrap_err();
+        assert_eq!((error.code(), error.ranks().as_slice()), ("join_timeout", &[2][..]));
+        master.kill().unwrap();
+        master.wait().unwrap();
     });
 }
 

@@ -33,6 +33,7 @@ def exchange(blocks: list[torch.Tensor]) -> None:
 
 
 def main() -> None:
+    print("joining", flush=True)
     dist.init_process_group("gloo", timeout=timedelta(seconds=120))
     ranks = range(dist.get_world_size())
     for number in range(100):

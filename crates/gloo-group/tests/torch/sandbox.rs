@@ -30,7 +30,7 @@ pub(crate) fn as_rank(command: &mut Command, rank: usize, world_size: usize) -> 
 /// Runs the calling test in new namespaces. The one for processes ends whatever it leaves behind.
 pub(crate) fn enter(test: impl FnOnce(&Sandbox)) {
     static EXAMPLE: LazyLock<String> = LazyLock::new(build_example);
-    // Too many Pythons starting at once could outlast the example's timeout.
+    // Each Python takes hundreds of megabytes, and seconds to start.
     static TURN: Mutex<()> = Mutex::new(());
 
     let python = python();
