@@ -1,0 +1,247 @@
+//! An attached run's controller: it holds the run's lock, hosts its gang, and always releases.
+
+use std::time::{Duration, Instant};
+
+use bounded_command::Cancel;
+use gang_run::{Gang, Outcome, Output};
+
+use crate::engine::{Engine, Pace, Patience, Progress};
+use crate::folder::{Report, Traces};
+use crate::host::Host;
+use crate::journal::Held;
+use crate::network::Endpoint;
+use crate::record::Stage;
+use crate::system::Millis;
+use crate::verdict::Verdict;
+use crate::{Error, Event, Reason, Status, Submission};
+
+/// The longest that an interrupt goes unnoticed.
+const TICK: Duration = Duration::from_millis(50);
+/// How often the attempt's files, and a request to cancel, are looked for.
+const FILE_INTERVAL: Millis = 250;
+/// How long dismissed workers get to take their leave.
+pub(crate) const DISMISSAL: Duration = Duration::from_secs(5);
+/// How long the first lookup of a release is put off in the hope that the job signs off.
+const SIGN_OFF: Millis = 2000;
+
+pub(crate) struct Controller<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) held: Held,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) output: Output,
+    pub(crate) credential_lifetime: Duration,
+    pub(crate) interrupt: &'a Cancel,
+    pub(crate) events: &'a mut dyn FnMut(Event),
+    pub(crate) told: Option<Status>,
+}
+
+impl Controller<'_> {
+    pub(crate) fn run(mut self) -> Result<Status, Error> {
+        loop {
+            if let Err(error) = self.attend() {
+                self.give_up(&error)?;
+                return Err(error);
+            }
+            let status = self.release()?;
+            if status.phase.is_terminal() {
+                return Ok(status);
+            }
+        }
+    }
+
+    fn now(&self) -> Millis {
+        self.engine.system.now()
+    }
+
+    fn host(&self) -> Result<Host<'_>, Error> {
+        let record = &self.held.record;
+        let (authority, epoch) = (self.engine.authority()?, record.epoch.number);
+        Ok(Host {
+            authority,
+            run: &record.run,
+            epoch,
+            folder: &record.folder,
+            spec: &record.terms.gang,
+            lifetime: self.credential_lifetime,
+        })
+    }
+
+    fn tell(&mut self, status: Status) {
+        if self.told.as_ref() != Some(&status) {
+            (self.events)(Event::Status(self.told.insert(status).clone()));
+        }
+    }
+
+    fn advance(&mut self, cancel: &Cancel) -> Result<Progress, Error> {
+        let progress = self.engine.advance_now(&mut self.held, cancel)?;
+        self.tell(progress.status.clone());
+        Ok(progress)
+    }
+
+    /// Runs one attempt until it is over, and its ranks are gone.
+    fn attend(&mut self) -> Result<(), Error> {
+        let backend = self.engine.backend(&self.held.record.terms.placement)?;
+        let gang =
+            self.host()?.open(&self.endpoint, backend.rank_variable(), self.output.clone())?;
+        let epoch = self.held.record.epoch.number;
+        self.tell(self.held.record.status());
+        self.notice_cancel()?;
+        match self.advance(self.interrupt)?.submission {
+            Some(Submission::Rejected(error)) => return Err(error.into()),
+            // Someone is there to be told. A retry has nobody, and waits out the outage.
+            Some(Submission::Unavailable(error)) if epoch == 0 => return Err(error.into()),
+            _ => {}
+        }
+        let outcome = self.follow(&gang, epoch)?;
+
+        let record = &mut self.held.record;
+        if record.epoch.number == epoch && record.verdict().is_none() {
+            let cut_short = matches!(record.stage, Stage::Releasing { cut_short: Some(_), .. });
+            let report = record.epoch.report.insert(Report::Gang(outcome)).clone();
+            // The job reads it for its exit code, and so does a run that waits for this one.
+            if let Err(error) = record.attempt_folder().write_report(&*self.engine.system, &report)
+            {
+                tracing::warn!(run = %record.run, %error, "cannot write the result");
+            }
+            record.begin_release(None, self.engine.system.now());
+            if cut_short {
+                // Before the workers leave, so that the scheduler records a cancellation.
+                self.advance(&Cancel::new())?;
+            }
+        }
+        gang.dismiss(Instant::now() + DISMISSAL);
+        Ok(())
+    }
+
+    /// Starts and ordinary ends are learnt from the workers. The scheduler is asked only for what
+    /// they cannot say: why the job waits, and that it ended without them.
+    fn follow(&mut self, gang: &Gang, epoch: u64) -> Result<Outcome, Error> {
+        let mut pace = Pace::new(self.engine.poll_interval, self.now());
+        let (mut read_at, mut issued_at) = (self.now(), self.now());
+        let (mut claimed, mut stopped) = (false, false);
+        loop {
+            match gang.next_event(Instant::now() + TICK) {
+                Some(gang_run::Event::Ended(outcome)) => return Ok(outcome),
+                Some(event) => self.pass_on(event)?,
+                None => {}
+            }
+            let now = self.now();
+            if now.abs_diff(read_at) >= FILE_INTERVAL || self.interrupt.is_cancelled() {
+                read_at = now;
+                self.notice_cancel()?;
+                let traces = self.held.record.folder.attempt(epoch).traces(&*self.engine.system)?;
+                if traces.winner.is_some() {
+                    claimed = true;
+                    gang.job_started();
+                }
+                if traces.left {
+                    gang.workers_gone();
+                }
+            }
+            if !stopped && !self.held.record.is_over() && pace.is_due(now) {
+                self.advance(self.interrupt)?;
+                pace.looked(self.now());
+            }
+            let record = &self.held.record;
+            if !stopped && (record.is_over() || record.epoch.number != epoch) {
+                stopped = true;
+                if !matches!(record.stage, Stage::Releasing { cut_short: Some(_), .. }) {
+                    gang.workers_gone();
+                }
+                gang.stop();
+            }
+            let half_life = self.credential_lifetime.as_millis() as Millis / 2;
+            // A scheduler may call a job running while its nodes still boot, so only the claim ends this.
+            if !stopped && !claimed && now.abs_diff(issued_at) >= half_life {
+                issued_at = now;
+                // The old ones have half their life left, and the job may have spent some of them.
+                if let Err(error) = self.host()?.issue() {
+                    tracing::warn!(run = %record.run, %error, "cannot renew the credentials");
+                }
+            }
+        }
+    }
+
+    fn pass_on(&mut self, event: gang_run::Event) -> Result<(), Error> {
+        match event {
+            gang_run::Event::Admitted { .. }
+                if matches!(self.held.record.stage, Stage::Submitting | Stage::Pending) =>
+            {
+                self.held.record.stage = Stage::Active;
+                self.engine.journal.save(&mut self.held)?;
+                self.tell(self.held.record.status());
+            }
+            gang_run::Event::Started { world_size } => (self.events)(Event::Started(world_size)),
+            gang_run::Event::Disconnected { node } => (self.events)(Event::Disconnected(node)),
+            gang_run::Event::Reconnected { node } => (self.events)(Event::Reconnected(node)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Begins the release if our caller or another process has asked for it.
+    fn notice_cancel(&mut self) -> Result<(), Error> {
+        let (journal, run) = (&self.engine.journal, &self.held.record.run);
+        let requested = journal.cancel_requested(run)?;
+        if self.held.record.verdict().is_some() || !(requested || self.interrupt.is_cancelled()) {
+            return Ok(());
+        }
+        if !requested {
+            journal.request_cancel(run)?;
+        }
+        let now = self.now();
+        self.held.record.begin_release(Some(Verdict::because(Reason::UserCancelled)), now);
+        self.engine.journal.save(&mut self.held)
+    }
+
+    /// Waits until the attempt's jobs have been seen to end. The run has then ended or begun anew.
+    fn release(&mut self) -> Result<Status, Error> {
+        let (system, never) = (&*self.engine.system, Cancel::new());
+        let began = self.now();
+        let (mut pace, mut patience) =
+            (Pace::new(self.engine.poll_interval, began), Patience::new(began));
+        pace.hurry(began);
+        if self.held.record.is_over() {
+            self.engine.journal.save(&mut self.held)?;
+        }
+        while matches!(self.held.record.stage, Stage::Releasing { .. }) {
+            self.notice_cancel()?;
+            let Traces { winner, left, .. } = self.held.record.attempt_folder().traces(system)?;
+            let waited = self.now().abs_diff(began);
+            if winner.is_some() && !left && waited < SIGN_OFF {
+                pace.hurry(self.now());
+            } else if pace.is_due(self.now()) {
+                let Progress { status, .. } = self.advance(&never)?;
+                pace.looked(self.now());
+                if let Some(cause) = patience.runs_out(&status, self.now()) {
+                    return Err(Error::NotReleased { run: status.run, cause });
+                }
+                continue;
+            }
+            system.sleep(Duration::from_millis((waited / 20).clamp(2, FILE_INTERVAL)), &never);
+        }
+        Ok(self.held.record.status())
+    }
+
+    /// Gives the allocation back after a failure of our own, even if the journal is what failed.
+    fn give_up(&mut self, error: &Error) -> Result<(), Error> {
+        let reason = if matches!(error, Error::Backend(_)) {
+            Reason::Rejected
+        } else {
+            Reason::BootstrapFailed
+        };
+        let now = self.now();
+        self.held.record.begin_release(Some(Verdict::saying(reason, error)), now);
+        match self.release() {
+            Ok(_) => Ok(()),
+            Err(Error::Io { .. }) => {
+                let attempt = self.held.record.attempt();
+                if !attempt.jobs.is_empty() {
+                    self.engine.backend(attempt.placement)?.cancel(&attempt, &attempt.jobs)?;
+                }
+                Ok(())
+            }
+            Err(other) => Err(other),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Puts a new run in the journal, once for each key.
+
+use std::path::Path;
+use std::time::Duration;
+
+use bounded_command::Cancel;
+
+use super::{Engine, Progress};
+use crate::error::At;
+use crate::folder::RunFolder;
+use crate::journal::Held;
+use crate::record::{Epoch, Record, Stage};
+use crate::system::Lock;
+use crate::verdict::Verdict;
+use crate::{Error, Order, Reason, RunId, Submission, SubmitOutcome, Submitted};
+
+enum Enrolled {
+    New(Box<Held>),
+    Existing(RunId),
+}
+
+impl Engine {
+    /// A record for the order, which is not yet in the journal.
+    pub(crate) fn draft(
+        &self,
+        run: RunId,
+        order: &Order,
+        program: &Path,
+        attached: bool,
+    ) -> Result<Record, Error> {
+        let now = self.system.now();
+        Ok(Record {
+            folder: RunFolder(self.work_folder.join("runs").join(run.as_str())),
+            run,
+            created: now,
+            attached,
+            terms: order.terms.clone(),
+            program: program.to_owned(),
+            retries_used: 0,
+            epoch: Epoch::new(0, self.random()?, now),
+            stage: Stage::Submitting,
+        })
+    }
+
+    pub(crate) fn random(&self) -> Result<u128, Error> {
+        self.system.random().at("/dev/urandom".as_ref())
+    }
+
+    /// Records an attached run, and keeps its lock.
+    pub(crate) fn enrol_attached(&self, order: &Order, program: &Path) -> Result<Held, Error> {
+        self.journal.create_folders()?;
+        loop {
+            let run = RunId::from_random(self.random()?);
+            if let (Some(lock), None) = (self.journal.try_lock(&run)?, self.journal.find(&run)?) {
+                return self.record(self.draft(run, order, program, true)?, order, lock);
+            }
+        }
+    }
+
+    /// Records a detached run and submits it, unless its key has a run.
+    pub(crate) fn submit(
+        &self,
+        order: &Order,
+        program: &Path,
+        cancel: &Cancel,
+    ) -> Result<Submitted, Error> {
+        let mut held = match self.enrol_detached(order, program, cancel)? {
+            Enrolled::New(held) => held,
+            Enrolled::Existing(run) => {
+                // The run is there whatever this meets, and the next reconciliation meets it again.
+                let _ = self.reconcile(std::slice::from_ref(&run), cancel);
+                return Ok(Submitted { run, outcome: SubmitOutcome::Existing });
+            }
+        };
+        let run = held.record.run.clone();
+        let Progress { submission, .. } = self.advance_now(&mut held, cancel)?;
+        let outcome = match submission {
+            Some(Submission::Rejected(error)) => {
+                // Nothing was submitted, so the same key may be tried again once the cause is mended.
+                self.journal.free_key(&held.record)?;
+                return Err(error.into());
+            }
+            Some(Submission::Unavailable(_)) => SubmitOutcome::Unknown,
+            Some(Submission::Unknown(_)) => {
+                self.advance_now(&mut held, cancel)?;
+                if held.record.epoch.jobs.is_empty() {
+                    SubmitOutcome::Unknown
+                } else {
+                    SubmitOutcome::Created
+                }
+            }
+            _ => SubmitOutcome::Created,
+        };
+        Ok(Submitted { run, outcome })
+    }
+
+    fn enrol_detached(
+        &self,
+        order: &Order,
+        program: &Path,
+        cancel: &Cancel,
+    ) -> Result<Enrolled, Error> {
+        self.journal.create_folders()?;
+        let key = order.terms.key.as_ref();
+        while !cancel.is_cancelled() {
+            let fresh = RunId::from_random(self.random()?);
+            let run = match key {
+                Some(key) => self.journal.bind_key(key, &fresh)?,
+                None => Some(fresh),
+            };
+            let Some(run) = run else { continue };
+            let existing = |record: Record| match key {
+                Some(key) if record.terms.identity != order.terms.identity => {
+                    Err(Error::KeyConflict { key: key.clone(), run: record.run })
+                }
+                _ => Ok(Enrolled::Existing(record.run)),
+            };
+            match (self.journal.find(&run)?, key) {
+                (Some(record), Some(_)) => return existing(record),
+                (Some(_), None) => continue,
+                (None, _) => {}
+            }
+            // Whoever bound the key may be about to record the run, or may have died first.
+            if let Some(lock) = self.journal.try_lock(&run)? {
+                let still_bound = key.map(|key| self.journal.key_owner(key)).transpose()?;
+                if still_bound.is_none_or(|owner| owner.as_ref() == Some(&run))
+                    && self.journal.find(&run)?.is_none()
+                {
+                    let held = self.record(self.draft(run, order, program, false)?, order, lock)?;
+                    return Ok(Enrolled::New(Box::new(held)));
+                }
+            }
+            self.system.sleep(Duration::from_millis(10), cancel);
+        }
+        Err(Error::Interrupted)
+    }
+
+    fn record(&self, record: Record, order: &Order, lock: Lock) -> Result<Held, Error> {
+        // A work folder that cannot be written is refused before there is a run to clean up.
+        record.attempt_folder().create(&*self.system)?;
+        let mut held = Held::unsaved(record, lock);
+        self.journal.save(&mut held)?;
+        tracing::info!(run = %held.record.run, profile = held.record.terms.profile, "run recorded");
+        // Only now, so that secrets never lie where no release would find them.
+        if !order.secrets.is_empty()
+            && let Err(error) =
+                gang_run::write_secrets(held.record.folder.secrets(), &order.secrets)
+        {
+            self.abandon(&mut held, Verdict::saying(Reason::BootstrapFailed, &error));
+            self.journal.free_key(&held.record)?;
+            return Err(error.into());
+        }
+        Ok(held)
+    }
+
+    /// Begins to release a run that we failed to set up. Reconciliation finishes what this cannot.
+    pub(crate) fn abandon(&self, held: &mut Held, verdict: Verdict) {
+        held.record.begin_release(Some(verdict), self.system.now());
+        if let Err(error) = self.advance_now(held, &Cancel::new()) {
+            tracing::warn!(run = %held.record.run, %error, "cannot record the release");
+        }
+    }
+}

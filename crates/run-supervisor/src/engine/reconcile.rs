@@ -1,0 +1,173 @@
+//! Brings runs up to date from any process, and waits for them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bounded_command::Cancel;
+
+use super::advance::with_news;
+use super::{Engine, Pace, Patience, Progress};
+use crate::decide::Look;
+use crate::folder::Traces;
+use crate::journal::Held;
+use crate::record::Record;
+use crate::system::Millis;
+use crate::{Error, RunId, Status};
+
+/// How long one reconciliation stays to see the jobs that it cancelled end.
+const STAY: Millis = 10_000;
+/// The files of the runs that we wait for are read this often, at first and at last.
+const TICKS: (Millis, Millis) = (10, 250);
+
+type Statuses = Vec<Result<Status, Error>>;
+
+impl Engine {
+    /// One status for each run, in order. A run that cannot be read costs no other.
+    pub(crate) fn reconcile(&self, runs: &[RunId], cancel: &Cancel) -> Statuses {
+        let began = self.system.now();
+        let mut found = self.round(runs, cancel);
+        let mut nap = Duration::from_millis(50);
+        loop {
+            let ending =
+                |found: &Result<Progress, Error>| found.as_ref().is_ok_and(|it| it.cancelled);
+            let again: Vec<usize> = (0..runs.len()).filter(|&i| ending(&found[i])).collect();
+            if again.is_empty()
+                || self.system.now().abs_diff(began) >= STAY
+                || cancel.is_cancelled()
+            {
+                return found.into_iter().map(|found| found.map(|it| it.status)).collect();
+            }
+            self.system.sleep(nap, cancel);
+            nap *= 2;
+            let ids: Vec<RunId> = again.iter().map(|&i| runs[i].clone()).collect();
+            for (index, progress) in again.into_iter().zip(self.round(&ids, cancel)) {
+                found[index] = progress;
+            }
+        }
+    }
+
+    /// Advances the runs, and those that they wait for, by one lookup.
+    fn round(&self, runs: &[RunId], cancel: &Cancel) -> Vec<Result<Progress, Error>> {
+        let mut live = BTreeMap::new();
+        let loaded: Vec<_> =
+            runs.iter().map(|run| self.load_with_ancestors(run, &mut live)).collect();
+        // A run is younger than the one that it waits for, which therefore moves first.
+        let mut records: Vec<&Record> = live.values().collect();
+        records.sort_by_key(|record| record.created);
+        let looks = self.look(&records, cancel);
+        let mut advanced: BTreeMap<&RunId, _> = records
+            .iter()
+            .zip(looks)
+            .map(|(record, look)| (&record.run, self.try_advance(record, look)))
+            .collect();
+        let as_it_is = |status| Progress { status, submission: None, cancelled: false };
+        (runs.iter().zip(loaded))
+            .map(|(run, loaded)| match (advanced.remove(run), loaded?) {
+                (Some(progress), _) => progress,
+                (None, status) if status.phase.is_terminal() => Ok(as_it_is(status)),
+                // It was named twice.
+                (None, _) => Ok(as_it_is(self.journal.load(run)?.status())),
+            })
+            .collect()
+    }
+
+    fn load_with_ancestors(
+        &self,
+        run: &RunId,
+        live: &mut BTreeMap<RunId, Record>,
+    ) -> Result<Status, Error> {
+        let record = self.journal.load(run)?;
+        let status = record.status();
+        let mut next = Some(record);
+        while let Some(record) =
+            next.filter(|it| it.verdict().is_none() && !live.contains_key(&it.run))
+        {
+            next = record.terms.after.as_ref().and_then(|after| self.journal.load(after).ok());
+            live.insert(record.run.clone(), record);
+        }
+        Ok(status)
+    }
+
+    /// The lookup came first and without locks, so that one call serves any number of runs.
+    fn try_advance(&self, seen: &Record, look: Look) -> Result<Progress, Error> {
+        let lock = self.journal.try_lock(&seen.run)?;
+        let record = self.journal.load(&seen.run)?;
+        match lock {
+            Some(lock) if record == *seen => {
+                // An attached run's controller holds the lock for as long as it lives.
+                let orphaned = record.attached;
+                return self.advance(&mut Held::loaded(record, lock), look, orphaned);
+            }
+            Some(_lock) if record.verdict().is_some() => self.journal.shelve(&record.run)?,
+            // Another process is moving the run, or has moved it past what we saw.
+            _ => {}
+        }
+        Ok(Progress {
+            status: with_news(record.status(), &look),
+            submission: None,
+            cancelled: false,
+        })
+    }
+
+    /// Reconciles until every run has ended. `tick` sees the statuses every few milliseconds, with
+    /// whether they are fresh, and can end the wait with an error.
+    pub(crate) fn wait(
+        &self,
+        runs: &[RunId],
+        cancel: &Cancel,
+        mut tick: impl FnMut(&[Status], bool) -> Result<(), Error>,
+    ) -> Result<Vec<Status>, Error> {
+        let began = self.system.now();
+        let mut pace = Pace::new(self.poll_interval, began);
+        let mut signs = self.signs(runs)?;
+        loop {
+            let statuses: Vec<Status> =
+                self.reconcile(runs, cancel).into_iter().collect::<Result<_, _>>()?;
+            if statuses.iter().all(|status| status.phase.is_terminal()) {
+                return tick(&statuses, true).map(|()| statuses);
+            }
+            pace.looked(self.system.now());
+            let mut fresh = true;
+            while fresh || !pace.is_due(self.system.now()) {
+                if cancel.is_cancelled() {
+                    return Err(Error::Interrupted);
+                }
+                tick(&statuses, std::mem::take(&mut fresh))?;
+                let nap = (self.system.now().abs_diff(began) / 20).clamp(TICKS.0, TICKS.1);
+                self.system.sleep(Duration::from_millis(nap), cancel);
+                let before = std::mem::replace(&mut signs, self.signs(runs)?);
+                if signs != before {
+                    pace.hurry(self.system.now());
+                }
+            }
+        }
+    }
+
+    /// What can be seen of the runs' starts and ends without asking the scheduler.
+    fn signs(&self, runs: &[RunId]) -> Result<Vec<Option<Traces>>, Error> {
+        let sign = |run| match self.journal.load(run)? {
+            record if record.verdict().is_some() => Ok(None),
+            record => record.attempt_folder().traces(&*self.system).map(Some),
+        };
+        runs.iter().map(sign).collect()
+    }
+
+    /// Asks for the runs to end, and waits until they have been seen to.
+    pub(crate) fn cancel(&self, runs: &[RunId], cancel: &Cancel) -> Result<Vec<Status>, Error> {
+        // All are read first, so that a mistyped id cancels nothing.
+        let records: Vec<Record> =
+            runs.iter().map(|run| self.journal.load(run)).collect::<Result<_, _>>()?;
+        for record in records.iter().filter(|record| record.verdict().is_none()) {
+            self.journal.request_cancel(&record.run)?;
+        }
+        let mut patience: Vec<_> = runs.iter().map(|_| Patience::new(self.system.now())).collect();
+        self.wait(runs, cancel, |statuses, fresh| {
+            for (status, patience) in statuses.iter().zip(&mut patience).filter(|_| fresh) {
+                if let Some(cause) = patience.runs_out(status, self.system.now()) {
+                    return Err(Error::NotReleased { run: status.run.clone(), cause });
+                }
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,162 @@
+//! A run's part of the work folder: all that the controller and its jobs tell each other in files.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use bounded_command::Stream;
+use gang_run::Outcome;
+use serde::{Deserialize, Serialize};
+
+use crate::error::At;
+use crate::order::GangSpec;
+use crate::system::System;
+use crate::{Error, JobId, RunId};
+
+const CLAIM: &str = "claim";
+const RESULT: &str = "result";
+const LEFT: &str = "left";
+/// What the controller claims an attempt with. It is no job's id.
+const RELEASED: &[u8] = b"(released)";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RunFolder(pub(crate) PathBuf);
+
+impl RunFolder {
+    pub(crate) fn attempt(&self, epoch: u64) -> AttemptFolder {
+        AttemptFolder(self.0.join(epoch.to_string()))
+    }
+
+    pub(crate) fn secrets(&self) -> PathBuf {
+        self.0.join("secrets")
+    }
+
+    pub(crate) fn log(&self, stream: Stream) -> PathBuf {
+        self.0.join(match stream {
+            Stream::Stdout => "stdout",
+            Stream::Stderr => "stderr",
+        })
+    }
+}
+
+/// What a job is told. It is read by the worker program that was staged with it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Brief {
+    pub(crate) run: RunId,
+    pub(crate) epoch: u64,
+    pub(crate) folder: RunFolder,
+    pub(crate) gang: GangSpec,
+    /// Whether the job hosts the gang itself.
+    pub(crate) detached: bool,
+    pub(crate) landmark: Option<String>,
+    pub(crate) rank_variable: String,
+    /// An attempt of another run, which must have completed.
+    pub(crate) after: Option<AttemptFolder>,
+    pub(crate) may_retry: bool,
+}
+
+impl Brief {
+    /// Whether the run that this one waits for has completed. A scheduler cannot be trusted with
+    /// that: it starts a dependent job whatever became of a predecessor that it has forgotten.
+    pub(crate) fn is_due(&self, system: &dyn System) -> Result<bool, Error> {
+        let Some(after) = &self.after else { return Ok(true) };
+        Ok(after.traces(system)?.report == Some(Report::Gang(Outcome::Completed)))
+    }
+}
+
+/// How an attempt ended, in the words of whoever hosted its gang.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Report {
+    Gang(Outcome),
+    /// The job started although the run that it waits for had not completed.
+    TooEarly,
+    /// The gang could not be set up.
+    Broken(String),
+}
+
+/// What the jobs have left in an attempt's folder.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Traces {
+    pub(crate) winner: Option<JobId>,
+    pub(crate) report: Option<Report>,
+    /// The winner has no process left, and is exiting.
+    pub(crate) left: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct AttemptFolder(pub(crate) PathBuf);
+
+impl AttemptFolder {
+    pub(crate) fn ticket(&self) -> PathBuf {
+        self.0.join("ticket")
+    }
+
+    pub(crate) fn credentials(&self) -> PathBuf {
+        self.0.join("credentials")
+    }
+
+    pub(crate) fn job_log(&self) -> PathBuf {
+        self.0.join("job.log")
+    }
+
+    pub(crate) fn create(&self, system: &dyn System) -> Result<(), Error> {
+        system.durable_folder(&self.0)
+    }
+
+    pub(crate) fn write_brief(&self, system: &dyn System, brief: &Brief) -> Result<(), Error> {
+        self.write_json(system, "brief", brief)
+    }
+
+    pub(crate) fn read_brief(&self, system: &dyn System) -> Result<Brief, Error> {
+        let path = self.0.join("brief");
+        serde_json::from_slice(&system.read(&path).at(&path)?).at(&path)
+    }
+
+    /// Says whether `job` is the one job that may run this attempt. A job that runs a second time,
+    /// as after a requeue, is refused too.
+    pub(crate) fn claim(&self, system: &dyn System, job: &JobId) -> Result<bool, Error> {
+        system.publish(&self.0.join(CLAIM), job.as_str().as_bytes())
+    }
+
+    /// Takes the claim if it is free, so that no job that lands later runs anything.
+    pub(crate) fn close(&self, system: &dyn System) -> Result<(), Error> {
+        match system.publish(&self.0.join(CLAIM), RELEASED) {
+            // Nobody can claim a folder that is not there.
+            Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => Ok(()),
+            taken => taken.map(drop),
+        }
+    }
+
+    pub(crate) fn write_report(&self, system: &dyn System, report: &Report) -> Result<(), Error> {
+        self.write_json(system, RESULT, report)
+    }
+
+    pub(crate) fn mark_left(&self, system: &dyn System) -> Result<(), Error> {
+        let path = self.0.join(LEFT);
+        system.create(&path, b"").at(&path)
+    }
+
+    pub(crate) fn traces(&self, system: &dyn System) -> Result<Traces, Error> {
+        // Listing the folder makes an NFS client drop what it remembers about missing names.
+        let names = system.names_in(&self.0)?;
+        let has = |name| names.iter().any(|other| other == name);
+        let read =
+            |name| if has(name) { system.read_if_there(&self.0.join(name)) } else { Ok(None) };
+        Ok(Traces {
+            winner: read(CLAIM)?.and_then(|bytes| String::from_utf8(bytes).ok()?.try_into().ok()),
+            // A damaged result is no result, and the scheduler's word is taken instead.
+            report: read(RESULT)?.and_then(|bytes| serde_json::from_slice(&bytes).ok()),
+            left: has(LEFT),
+        })
+    }
+
+    fn write_json(
+        &self,
+        system: &dyn System,
+        name: &str,
+        value: &impl Serialize,
+    ) -> Result<(), Error> {
+        let path = self.0.join(name);
+        system.replace(&path, &serde_json::to_vec(value).at(&path)?)
+    }
+}

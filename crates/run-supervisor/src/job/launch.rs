@@ -1,0 +1,123 @@
+//! Starts a job's workers, and sees to it that none of their processes outlives the job.
+
+use std::ffi::OsString;
+use std::process::{Child, Command};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{env, io};
+
+use bounded_command::Reaper;
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+
+use super::LAST_CALL;
+use crate::Error;
+use crate::error::At;
+use crate::local::RANK_VARIABLE;
+
+#[derive(Debug)]
+pub(super) enum Launcher {
+    /// The workers are our own children.
+    Here,
+    /// These words start the workers on their nodes.
+    Through(Vec<OsString>),
+}
+
+#[derive(Debug)]
+pub(super) struct Workers {
+    children: Vec<Child>,
+    reaper: Reaper,
+    terminated: Arc<AtomicBool>,
+    /// Readable whenever a signal has come, and so whenever a child has exited.
+    wake: std::os::unix::net::UnixStream,
+    own_children: bool,
+    ending_since: Option<Instant>,
+}
+
+impl Workers {
+    /// From now on a request to terminate is survived, so that the result can still be written.
+    pub(super) fn new() -> io::Result<Self> {
+        let terminated = Arc::new(AtomicBool::new(false));
+        let (wake, waker) = std::os::unix::net::UnixStream::pair()?;
+        wake.set_read_timeout(Some(Duration::from_millis(500)))?;
+        for signal in [SIGTERM, SIGINT, SIGHUP] {
+            signal_hook::flag::register(signal, terminated.clone())?;
+        }
+        signal_hook::low_level::pipe::register(SIGCHLD, waker)?;
+        Ok(Self {
+            children: Vec::new(),
+            reaper: Reaper::new()?,
+            terminated,
+            wake,
+            own_children: false,
+            ending_since: None,
+        })
+    }
+
+    pub(super) fn start(
+        &mut self,
+        launcher: &Launcher,
+        nodes: u32,
+        args: &[OsString],
+    ) -> Result<(), Error> {
+        let program = env::current_exe().at("/proc/self/exe".as_ref())?;
+        match launcher {
+            Launcher::Through(words) => {
+                let mut command = Command::new(&words[0]);
+                command.args(&words[1..]).arg(&program).args(args);
+                self.children.push(command.spawn().at(words[0].as_ref())?);
+            }
+            Launcher::Here => {
+                self.own_children = true;
+                for node in (0..nodes).take_while(|_| !self.terminated.load(Ordering::Relaxed)) {
+                    let mut command = Command::new(&program);
+                    command.args(args).env(RANK_VARIABLE, node.to_string());
+                    self.children.push(command.spawn().at(&program)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether this machine's job was cancelled. On a cluster, the scheduler decides how long the
+    /// ranks have to end.
+    pub(super) fn are_cancelled(&self) -> bool {
+        self.own_children && self.terminated.load(Ordering::Relaxed)
+    }
+
+    /// Whether every worker has exited, or has had its time to.
+    pub(super) fn are_gone(&mut self) -> bool {
+        let mut failed = false;
+        self.children.retain_mut(|child| match child.try_wait() {
+            Ok(None) => true,
+            ended => {
+                failed |= !matches!(ended, Ok(Some(status)) if status.success());
+                false
+            }
+        });
+        if self.ending_since.is_none() && (failed || self.terminated.load(Ordering::Relaxed)) {
+            self.ending_since = Some(Instant::now());
+            // A scheduler signals the workers itself, and its launcher may take SIGTERM as "kill".
+            for child in self.children.iter().filter(|_| self.own_children) {
+                let _ = kill_process(Pid::from_child(child), Signal::TERM);
+            }
+        }
+        self.children.is_empty()
+            || self
+                .ending_since
+                .is_some_and(|since| self.own_children && since.elapsed() >= LAST_CALL)
+    }
+
+    pub(super) fn wait(&mut self, deadline: Option<Instant>) {
+        while !self.are_gone() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            let _ = io::Read::read(&mut self.wake, &mut [0; 256]);
+        }
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.reaper.end_all(Duration::from_secs(2));
+    }
+}

@@ -1,0 +1,203 @@
+//! The disk, the clock and randomness, behind a trait so that a simulation can stand in for them.
+
+use std::any::Any;
+use std::fmt;
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use bounded_command::Cancel;
+
+use crate::Error;
+use crate::error::At;
+
+/// The largest file that is read. A plan at its own limits is far smaller.
+const MAX_FILE: u64 = 64 << 20;
+
+/// A time, in milliseconds since 1970.
+pub(crate) type Millis = u64;
+
+pub(crate) fn to_system_time(time: Millis) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(time)
+}
+
+/// Holds a lock until it is dropped, or the process dies.
+pub(crate) type Lock = Box<dyn Any + Send>;
+
+/// Each method is one step that a crash can come before or after.
+pub(crate) trait System: Send + Sync + fmt::Debug {
+    fn now(&self) -> Millis;
+    fn sleep(&self, duration: Duration, cancel: &Cancel);
+    fn random(&self) -> io::Result<u128>;
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
+    /// Writes a new file that only its owner can read.
+    fn create(&self, path: &Path, bytes: &[u8]) -> io::Result<()>;
+    /// Makes a folder, and those above it, that only their owner can enter.
+    fn create_folder(&self, path: &Path) -> io::Result<()>;
+    /// Makes a file's bytes, or a folder's names, survive a power cut.
+    fn sync(&self, path: &Path) -> io::Result<()>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Gives a file a second name, unless that name is taken.
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Removes a file, or a folder with all that it holds.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn try_lock(&self, path: &Path) -> io::Result<Option<Lock>>;
+}
+
+fn if_there<T>(result: io::Result<T>, path: &Path) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some).at(path),
+    }
+}
+
+impl dyn System + '_ {
+    pub(crate) fn read_if_there(&self, path: &Path) -> Result<Option<Vec<u8>>, Error> {
+        if_there(self.read(path), path)
+    }
+
+    pub(crate) fn names_in(&self, folder: &Path) -> Result<Vec<String>, Error> {
+        if_there(self.list(folder), folder).map(Option::unwrap_or_default)
+    }
+
+    pub(crate) fn remove_if_there(&self, path: &Path) -> Result<(), Error> {
+        if_there(self.remove(path), path).map(drop)
+    }
+
+    /// Makes a folder whose whole path is durable.
+    pub(crate) fn durable_folder(&self, path: &Path) -> Result<(), Error> {
+        use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+        self.create_folder(path).at(path)?;
+        // Also when the folders exist: whoever made them may have died before syncing.
+        for above in path.ancestors().skip(1) {
+            match self.sync(above).map_err(|error| (error.kind(), error)) {
+                // We cannot have made anything in such a folder, or above it.
+                Err((InvalidInput | PermissionDenied | ReadOnlyFilesystem | Unsupported, _)) => {
+                    break;
+                }
+                synced => synced.map_err(|(_, error)| error).at(above)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Atomically and durably gives `path` this content.
+    pub(crate) fn replace(&self, path: &Path, bytes: &[u8]) -> Result<(), Error> {
+        let draft = self.draft(path, bytes).at(path)?;
+        self.rename(&draft, path).at(path)?;
+        self.sync_name(path)
+    }
+
+    /// Durably creates `path` with this content, and says whether we were the first to.
+    pub(crate) fn publish(&self, path: &Path, bytes: &[u8]) -> Result<bool, Error> {
+        let draft = self.draft(path, bytes).at(path)?;
+        let linked = self.link(&draft, path);
+        let _ = self.remove(&draft);
+        let first = match linked {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => false,
+            linked => linked.map(|()| true).at(path)?,
+        };
+        // Also when we came second: we act on the winner's file, which it may not have synced.
+        self.sync_name(path)?;
+        Ok(first)
+    }
+
+    pub(crate) fn sync_name(&self, path: &Path) -> Result<(), Error> {
+        path.parent().map_or(Ok(()), |folder| self.sync(folder).at(folder))
+    }
+
+    fn draft(&self, path: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
+        let draft = path.with_extension(format!("draft{:016x}", self.random()? >> 64));
+        self.create(&draft, bytes).and_then(|()| self.sync(&draft)).inspect_err(|_| {
+            let _ = self.remove(&draft);
+        })?;
+        Ok(draft)
+    }
+}
+
+/// This machine.
+#[derive(Debug)]
+pub(crate) struct Os;
+
+pub(crate) const OS: &dyn System = &Os;
+
+/// Options for a file that only its owner can read.
+pub(crate) fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.mode(0o600);
+    options
+}
+
+impl System for Os {
+    fn now(&self) -> Millis {
+        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+    }
+
+    fn sleep(&self, duration: Duration, cancel: &Cancel) {
+        cancel.sleep(duration);
+    }
+
+    fn random(&self) -> io::Result<u128> {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes)?;
+        Ok(u128::from_le_bytes(bytes))
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(4096);
+        if File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE {
+            return Err(ErrorKind::FileTooLarge.into());
+        }
+        Ok(bytes)
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
+    }
+
+    fn create(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        private().write(true).create_new(true).open(path)?.write_all(bytes)
+    }
+
+    fn create_folder(&self, path: &Path) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)
+    }
+
+    fn sync(&self, path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_all()
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        // NFS may repeat a link whose reply was lost, and then report our own link as a conflict.
+        let linked = || fs::metadata(from).is_ok_and(|file| file.nlink() == 2);
+        fs::hard_link(from, to).or_else(|error| if linked() { Ok(()) } else { Err(error) })
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        if fs::symlink_metadata(path)?.is_dir() {
+            fs::remove_dir_all(path)
+        } else {
+            fs::remove_file(path)
+        }
+    }
+
+    fn try_lock(&self, path: &Path) -> io::Result<Option<Lock>> {
+        let file = private().write(true).create(true).open(path)?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+        // The last holder may have removed the file, and a lock on that one excludes nobody.
+        let ours = file.metadata()?.ino();
+        let current = fs::metadata(path).is_ok_and(|named| named.ino() == ours);
+        Ok(current.then(|| Box::new(file) as Lock))
+    }
+}
