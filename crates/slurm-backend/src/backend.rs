@@ -1,0 +1,219 @@
+//! The `Backend` trait, in terms of the broker.
+
+use std::ffi::OsStr;
+use std::io;
+use std::net::{ToSocketAddrs, UdpSocket};
+use std::num::NonZeroU32;
+
+use run_supervisor::{
+    Attempt, Backend, BackendError, JobId, JobRequest, JobState, Placement, Sighting, Step, Stream,
+    Submission,
+};
+use slurm_broker::slurm_argv::{
+    Dependency, EnvPolicy, Environment, JobRef, JobSpec, PerNode, Script, SpecError, StepSpec,
+    Targets, Tool, Word,
+};
+use slurm_broker::{Broker, Cancel, Job, Status, Wanted};
+
+use crate::settings::{NAME, Settings, invalid};
+use crate::state::job_state;
+
+/// The tools without which a run could not be started, followed or released.
+pub(crate) const ESSENTIAL: [Tool; 4] = [Tool::Sbatch, Tool::Squeue, Tool::Scancel, Tool::Srun];
+
+/// Slurm, reached through its command-line tools.
+#[derive(Debug)]
+pub struct Slurm {
+    pub(crate) broker: Broker,
+}
+
+impl Slurm {
+    /// The tools are found on the `PATH` among `variables`, and see only those that are harmless.
+    pub fn new(
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        Self { broker: Broker::builder(variables).build() }
+    }
+
+    fn spec(&self, request: &JobRequest<'_>) -> Result<JobSpec, BackendError> {
+        let settings = Settings::read(request.attempt.placement)?;
+        let nodes = NonZeroU32::new(request.nodes).unwrap_or(NonZeroU32::MIN);
+        let job = [request.program.as_os_str()]
+            .into_iter()
+            .chain(request.job_args.iter().map(AsRef::as_ref));
+        let launcher = PerNode::new(nodes, settings.cpus).words([]);
+        let script = Script::command(job.map(Word::from).chain([Word::JobId]).chain(launcher))
+            .map_err(invalid)?;
+        let mut job = settings
+            .job(request.attempt.token, script, nodes, request.time_limit)
+            .map_err(invalid)?;
+        if let Some(after) = &request.after {
+            // Whether it completed is for the job to check: Slurm forgets, and then runs the job.
+            job = job_refs(&after.jobs, None)?
+                .into_iter()
+                .fold(job, |job, other| job.dependency(Dependency::AfterAny(other)));
+        }
+        // A second job of the same attempt must not cut the first one's log.
+        job.stdout(&request.log).append_output(true).build().map_err(invalid)
+    }
+}
+
+pub(crate) fn failed(error: &slurm_broker::Error) -> BackendError {
+    BackendError::new(error.code(), error)
+}
+
+fn job_refs(jobs: &[JobId], placement: Option<&Placement>) -> Result<Vec<JobRef>, BackendError> {
+    let cluster =
+        placement.map(|it| Settings::read(it)?.cluster().map_err(invalid)).transpose()?.flatten();
+    let to_ref = |id: &JobId| Ok(id.as_str().parse::<JobRef>()?.on_cluster(cluster.clone()));
+    jobs.iter().map(to_ref).collect::<Result<_, SpecError>>().map_err(invalid)
+}
+
+fn job_id(job: &JobRef) -> Result<JobId, BackendError> {
+    job.number().to_string().parse().map_err(|error| BackendError::new("invalid_job_id", error))
+}
+
+fn wanted(attempt: &Attempt<'_>) -> Result<Wanted, BackendError> {
+    let settings = Settings::read(attempt.placement)?;
+    Ok(Wanted::new(settings.job_name(attempt.token).map_err(invalid)?, attempt.since)
+        .cluster(settings.cluster().map_err(invalid)?)
+        .known(job_refs(&attempt.jobs, Some(attempt.placement))?)
+        .comment(attempt.token))
+}
+
+fn sighting(status: &Status) -> Result<Sighting, BackendError> {
+    let found = match status {
+        Status::Present(found) => found,
+        Status::Absent => return Ok(Sighting::Jobs(Vec::new())),
+        Status::NotInQueue(error) => return Ok(Sighting::NotQueued(failed(error))),
+        Status::Unknown(error) => return Err(failed(error)),
+    };
+    let read =
+        |job: &Job| (job.id().clone(), job.is_in_queue(), job_state(job.state(), job.reason()));
+    // Accounting lags: a job that it shows as live, and the queue does not have, holds nothing.
+    let settled = found
+        .jobs()
+        .iter()
+        .map(read)
+        .filter(|(_, queued, state)| *queued || matches!(state, JobState::Ended(_)));
+    let jobs: Vec<_> = settled
+        .map(|(id, _, state)| Ok((job_id(&id)?, state)))
+        .collect::<Result<_, BackendError>>()?;
+    let all_ended = jobs.iter().all(|(_, state)| matches!(state, JobState::Ended(_)));
+    if let Some(error) = found.accounting_error().filter(|_| all_ended) {
+        // The job that matters may be the one that only accounting remembers.
+        return Ok(Sighting::NotQueued(failed(error)));
+    }
+    if jobs.is_empty() {
+        let message = "the job is not in the queue, and accounting has not recorded its end; ask again later, or cancel the run";
+        return Ok(Sighting::NotQueued(BackendError::new("accounting_behind", message)));
+    }
+    Ok(Sighting::Jobs(jobs))
+}
+
+/// Only an address of this machine can be bound. Nothing is sent.
+fn is_this_host(address: &str) -> bool {
+    (address, 0)
+        .to_socket_addrs()
+        .is_ok_and(|mut found| found.any(|address| UdpSocket::bind(address).is_ok()))
+}
+
+impl Backend for Slurm {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn rank_variable(&self) -> &'static str {
+        "SLURM_PROCID"
+    }
+
+    fn describe(&self, request: &JobRequest<'_>) -> Result<String, BackendError> {
+        let sbatch = self.spec(request)?.sbatch(self.broker.tool_env(), "ENV_FILE");
+        Ok(format!("{sbatch} <<'SCRIPT'\n{}SCRIPT\n", String::from_utf8_lossy(sbatch.stdin())))
+    }
+
+    fn check_installed(&self) -> Result<(), BackendError> {
+        ESSENTIAL
+            .into_iter()
+            .try_for_each(|tool| self.broker.locate(tool).map(drop).map_err(|error| failed(&error)))
+    }
+
+    fn submit(&self, request: &JobRequest<'_>) -> Submission {
+        let spec = match self.spec(request) {
+            Ok(spec) => spec,
+            Err(error) => return Submission::Rejected(error),
+        };
+        // It is never interrupted, because a job may land whatever becomes of sbatch.
+        match self.broker.submit(&spec, &Cancel::new()) {
+            slurm_broker::Submission::Created(job) => {
+                job_id(&job).map_or_else(Submission::Unknown, Submission::Created)
+            }
+            slurm_broker::Submission::Unknown(error) => Submission::Unknown(failed(&error)),
+            // Only Slurm's own refusal is final. A retry may be made by a process without its tools.
+            slurm_broker::Submission::Rejected(error)
+                if error.is_transient() || error.class().is_none() =>
+            {
+                Submission::Unavailable(failed(&error))
+            }
+            slurm_broker::Submission::Rejected(error) => Submission::Rejected(BackendError::new(
+                error.code(),
+                format_args!("{error}; correct the profile or the request, and try `doctor`"),
+            )),
+        }
+    }
+
+    fn observe(&self, attempts: &[Attempt<'_>], cancel: &Cancel) -> Vec<Sighting> {
+        let wanted: Vec<_> = attempts.iter().map(wanted).collect();
+        let askable: Vec<Wanted> = wanted.iter().flatten().cloned().collect();
+        let mut answers = self.broker.find(&askable, cancel).into_iter();
+        let answer = |wanted: Result<Wanted, BackendError>| match wanted {
+            Ok(_) => {
+                answers.next().map(|status| sighting(&status).unwrap_or_else(Sighting::Unanswered))
+            }
+            Err(error) => Some(Sighting::Unanswered(error)),
+        };
+        wanted.into_iter().map_while(answer).collect()
+    }
+
+    fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError> {
+        let targets = Targets::new(job_refs(jobs, Some(attempt.placement))?).map_err(invalid)?;
+        self.broker.cancel(&targets, &Cancel::new()).map_err(|error| failed(&error))
+    }
+
+    fn exec(
+        &self,
+        attempt: &Attempt<'_>,
+        step: &Step<'_>,
+        sink: &mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
+        cancel: &Cancel,
+    ) -> Result<u8, BackendError> {
+        // These names were judged when the run was submitted.
+        let mut env = Environment::with_policy(EnvPolicy::allowing(
+            step.env.keys().map(|name| name.to_string_lossy()),
+        ));
+        for (name, value) in step.env {
+            env.set(name, value).map_err(|error| BackendError::new(error.code(), error))?;
+        }
+        let job = job_refs(std::slice::from_ref(step.job), Some(attempt.placement))?.remove(0);
+        let spec = StepSpec::builder(job, step.command)
+            .cpus_per_task(Settings::read(attempt.placement)?.cpus);
+        let spec = spec.chdir(step.folder).environment(env).build().map_err(invalid)?;
+        self.broker.step(&spec, cancel, sink).map_err(|error| failed(&error))
+    }
+
+    fn landmark(&self, placement: &Placement) -> Result<String, BackendError> {
+        let cluster = Settings::read(placement)?.cluster().map_err(invalid)?;
+        let controllers = self
+            .broker
+            .controllers(cluster.as_ref(), &Cancel::new())
+            .map_err(|error| failed(&error))?;
+        Ok(controllers.into_iter().next().map(|controller| controller.address).unwrap_or_default())
+    }
+
+    fn nodes_are_this_host(&self, placement: &Placement) -> Result<bool, BackendError> {
+        let cluster = Settings::read(placement)?.cluster().map_err(invalid)?;
+        let nodes =
+            self.broker.nodes(cluster.as_ref(), &Cancel::new()).map_err(|error| failed(&error))?;
+        Ok(nodes.iter().all(|node| is_this_host(&node.address)))
+    }
+}

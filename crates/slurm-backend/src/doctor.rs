@@ -1,0 +1,153 @@
+//! What `doctor` finds out about Slurm. Nothing is submitted.
+
+use std::fmt::Display;
+
+use cluster_profile::{Backend, Config, Profile};
+use run_supervisor::BackendError;
+use serde::Serialize;
+use slurm_broker::slurm_argv::{Script, Tool};
+use slurm_broker::{Accounting, Cancel, Partition};
+
+use crate::Slurm;
+use crate::backend::{ESSENTIAL, failed};
+use crate::settings::{Settings, invalid};
+
+/// How one check came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Health {
+    /// All is well.
+    Ok,
+    /// Runs work, with a drawback.
+    Warning,
+    /// Some runs will not work.
+    Fault,
+}
+
+/// One check, and what came of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was checked.
+    pub check: String,
+    /// How it came out.
+    pub health: Health,
+    /// What was found, and for a fault or a warning, the remedy.
+    pub message: String,
+}
+
+impl Finding {
+    /// A check that passed or found a fault.
+    pub fn of(check: impl Into<String>, result: Result<impl Display, impl Display>) -> Self {
+        let (health, message) = match result {
+            Ok(found) => (Health::Ok, found.to_string()),
+            Err(fault) => (Health::Fault, fault.to_string()),
+        };
+        Self { check: check.into(), health, message }
+    }
+
+    fn warning(check: impl Into<String>, message: impl Display) -> Self {
+        Self { check: check.into(), health: Health::Warning, message: message.to_string() }
+    }
+}
+
+impl Slurm {
+    /// Checks the tools, the controller, accounting, and each Slurm profile with
+    /// `sbatch --test-only`. With no such profile there is nothing to check.
+    #[must_use]
+    pub fn examine(&self, config: &Config, cancel: &Cancel) -> Vec<Finding> {
+        let profiles: Vec<&Profile> =
+            config.profiles().iter().filter(|it| it.backend() == Backend::Slurm).collect();
+        if profiles.is_empty() {
+            return Vec::new();
+        }
+        let tools = ESSENTIAL.into_iter().chain([Tool::Sacct, Tool::Sinfo, Tool::Scontrol]);
+        let version = tools
+            .into_iter()
+            .try_for_each(|tool| self.broker.locate(tool).map(drop))
+            .and_then(|()| self.broker.version(cancel));
+        let mut findings =
+            vec![Finding::of("tools", version.as_ref().map(|version| format!("Slurm {version}")))];
+        if version.is_err() {
+            return findings;
+        }
+        let partitions = self.broker.partitions(None, cancel);
+        findings.push(Finding::of(
+            "controller",
+            partitions
+                .as_ref()
+                .map(|found| format!("it answers, with {} partition(s)", found.len())),
+        ));
+        findings.push(match self.broker.accounting(cancel) {
+            Ok(Accounting::Off) => Finding::warning(
+                "accounting",
+                "it is off, so a preemption is recognised only while the queue remembers the job; keep a `wait` running to have such runs retried",
+            ),
+            answer => Finding::of("accounting", answer.map(|_| "it answers")),
+        });
+        for profile in profiles.into_iter().filter(|_| partitions.is_ok()) {
+            let check = format!("profile {}", profile.name());
+            let ours =
+                |it: &&Partition| profile.partition().map_or(it.is_default, |name| name == it.name);
+            let partition = partitions
+                .iter()
+                .flatten()
+                .find(ours)
+                .filter(|_| profile.slurm_cluster().is_none());
+            let accepted = match partition.and_then(|partition| beyond(partition, profile, false)) {
+                Some(fault) => Err(fault),
+                None => self
+                    .try_profile(config, profile, cancel)
+                    .map_err(|error| format!("{error}; correct the profile in cluster.toml")),
+            };
+            findings.push(match partition.and_then(|partition| beyond(partition, profile, true)) {
+                Some(drawback) if accepted.is_ok() => Finding::warning(check, drawback),
+                _ => Finding::of(check, accepted.map(|()| "Slurm would accept it")),
+            });
+        }
+        findings
+    }
+
+    /// Asks whether Slurm would accept the profile's default job.
+    pub(crate) fn try_profile(
+        &self,
+        config: &Config,
+        profile: &Profile,
+        cancel: &Cancel,
+    ) -> Result<(), BackendError> {
+        let job = |script| {
+            Settings::of(config, profile)
+                .job("doctor", script, profile.nodes(), profile.walltime())?
+                .build()
+        };
+        let job = Script::command(["true"]).and_then(job).map_err(invalid)?;
+        self.broker.test_only(&job, cancel).map(drop).map_err(|error| failed(&error))
+    }
+}
+
+/// What Slurm may accept and then never start: in the profile's defaults, or at its maxima.
+fn beyond(partition: &Partition, profile: &Profile, at_most: bool) -> Option<String> {
+    let (prefix, time, nodes) = if at_most {
+        ("max_", profile.max_walltime(), profile.max_nodes())
+    } else {
+        ("", profile.walltime(), profile.nodes())
+    };
+    let name = &partition.name;
+    match partition.time_limit.filter(|limit| time.is_some_and(|time| time > *limit)) {
+        // A QoS can lift the partition's limit, so with one the last word is Slurm's.
+        Some(limit) if at_most || profile.qos().is_none() => Some(format!(
+            "partition {name} has a time limit of {0} s; set {prefix}walltime_s to at most {0}",
+            limit.as_secs()
+        )),
+        _ if nodes.get() as usize > partition.nodes.len() => Some(format!(
+            "partition {name} has {0} node(s); set {prefix}nodes to at most {0}",
+            partition.nodes.len()
+        )),
+        _ => (at_most && !partition.is_up).then(|| {
+            format!(
+                "partition {name} is not up, so its jobs will wait; ask the site's administrators"
+            )
+        }),
+    }
+}

@@ -1,0 +1,124 @@
+//! A first `cluster.toml`, from what the site has.
+
+use cluster_profile::Config;
+use run_supervisor::BackendError;
+use slurm_broker::slurm_argv::Tool;
+use slurm_broker::{Cancel, Partition};
+
+use crate::Slurm;
+use crate::backend::failed;
+
+const HOUR: u64 = 3600;
+/// What `--time` may ask for in a partition that has no limit.
+const WEEK: u64 = 7 * 24 * HOUR;
+/// The most nodes that a run can have.
+const MAX_NODES: usize = 4096;
+
+const HEAD: &str = r#"# Profiles for openai4s-cluster. Check them with `openai4s-cluster doctor`.
+
+[cluster]
+# The profile of a run that names none.
+default_profile = DEFAULT
+# The account that jobs are charged to, if your site needs one.
+# account = "my-project"
+# A folder that the compute nodes can see, if they cannot see the data folder.
+# work_dir = "/scratch/me/openai4s"
+# Where an attached run waits for its workers, if a firewall allows only some ports.
+# listen = ":7000-7100"
+"#;
+
+const LOCAL: &str = r#"
+[profiles.local]
+description = "This machine, for trying things out."
+backend = "local"
+max_nodes = 256
+walltime_s = 86400
+max_walltime_s = 2592000
+"#;
+
+impl Slurm {
+    /// The text of a commented `cluster.toml`: a profile for each partition that is up, and one for
+    /// this machine, which is the only one where Slurm is not installed. Nothing is submitted.
+    ///
+    /// # Errors
+    /// If Slurm is installed and does not answer.
+    pub fn suggest_config(&self, cancel: &Cancel) -> Result<String, BackendError> {
+        let mut partitions = match self.broker.locate(Tool::Sinfo) {
+            Ok(_) => self.broker.partitions(None, cancel).map_err(|error| failed(&error))?,
+            Err(_) => Vec::new(),
+        };
+        partitions.retain(|partition| partition.is_up);
+        partitions.sort_by_key(|partition| !partition.is_default);
+        let mut tables: Vec<_> = partitions
+            .iter()
+            .map(|partition| (partition, table(partition), self.refusal(partition, cancel)))
+            .collect();
+        // When all are refused, the cause is one that they share, such as a missing account.
+        let all_refused = tables.iter().all(|(.., refusal)| refusal.is_some());
+        for (_, table, refusal) in &mut tables {
+            if let Some(refusal) = refusal {
+                let lead = if all_refused { "" } else { "# " };
+                let lines: String = table.lines().map(|line| format!("{lead}{line}\n")).collect();
+                *table = format!(
+                    "# Slurm refuses this as it is: {}\n{lines}",
+                    refusal.replace(char::is_control, " ")
+                );
+            }
+        }
+        let usable = tables.iter().find(|(.., refusal)| all_refused || refusal.is_none());
+        let mut text = HEAD.replace(
+            "DEFAULT",
+            &quoted(&usable.map_or("local".to_owned(), |(it, ..)| profile_name(it))),
+        );
+        tables.iter().for_each(|(_, table, _)| text.extend(["\n", table]));
+        Ok(text + LOCAL)
+    }
+
+    fn refusal(&self, partition: &Partition, cancel: &Cancel) -> Option<String> {
+        self.broker.locate(Tool::Sbatch).ok()?;
+        let config = Config::parse(&table(partition), Config::FILE_NAME).ok()?;
+        self.try_profile(&config, config.profile(None).ok()?, cancel)
+            .err()
+            .map(|error| error.to_string())
+    }
+}
+
+fn quoted(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
+
+fn profile_name(partition: &Partition) -> String {
+    if partition.name == "local" { "local-partition".to_owned() } else { partition.name.clone() }
+}
+
+/// A small job, which fits on every node of the partition.
+fn table(partition: &Partition) -> String {
+    let nodes = &partition.nodes;
+    let cpus = nodes.iter().map(|node| node.cpus).min().unwrap_or(1).max(1);
+    let memory = nodes.iter().map(|node| node.memory_mib).min().unwrap_or(1).max(1);
+    let gpus = nodes.iter().map(|node| node.gpus).min().unwrap_or(0);
+    let limit = partition.time_limit.map_or(WEEK, |limit| limit.as_secs().max(60));
+    let name = profile_name(partition);
+    let bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    let mut lines = vec![
+        format!("[profiles.{}]", if bare { name } else { quoted(&name) }),
+        format!("partition = {}", quoted(&partition.name)),
+        format!(
+            "# On each node. Every node here has at least {cpus} CPUs, {memory} MiB and {gpus} GPUs."
+        ),
+        "cpus = 1".to_owned(),
+        format!("memory_mb = {}", (memory / u64::from(cpus)).clamp(1, 4096)),
+    ];
+    if gpus > 0 {
+        lines.extend(["gpus = 1".to_owned(), "gpu_flag = \"gres\"".to_owned()]);
+    }
+    lines.extend([
+        "# The most that --nodes and --time may ask for, and the time of a run that does not say."
+            .to_owned(),
+        format!("max_nodes = {}", nodes.len().clamp(1, MAX_NODES)),
+        format!("max_walltime_s = {limit}"),
+        format!("walltime_s = {}", limit.min(HOUR)),
+        "# setup = [\"module load python\"]\n".to_owned(),
+    ]);
+    lines.join("\n")
+}

@@ -1,0 +1,11 @@
+#![doc = include_str!("../README.md")]
+
+mod backend;
+mod doctor;
+mod init;
+mod settings;
+mod state;
+
+pub use backend::Slurm;
+pub use doctor::{Finding, Health};
+pub use settings::placement;

@@ -1,0 +1,148 @@
+//! From a profile to a job's specification, by way of the form that the journal keeps.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use cluster_profile::{Config, MemoryFlag, Profile};
+use run_supervisor::{BackendError, Placement};
+use serde::{Deserialize, Serialize};
+use slurm_broker::slurm_argv::{
+    ClusterName, ExtraOptions, GpuFlag, Gpus, JobName, JobSpec, JobSpecBuilder, Mebibytes, Memory,
+    Script, SpecError,
+};
+
+pub(crate) const NAME: &str = "slurm";
+
+/// What a profile asks of Slurm. It is stored in users' journals, so fields may only be added.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    prefix: String,
+    cluster: Option<String>,
+    partition: Option<String>,
+    qos: Option<String>,
+    account: Option<String>,
+    constraint: Option<String>,
+    reservation: Option<String>,
+    exclusive: bool,
+    pub(crate) cpus: NonZeroU32,
+    memory: Option<MemoryAsk>,
+    gpus: Option<GpuAsk>,
+    gpu_type: Option<String>,
+    extra: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum MemoryAsk {
+    PerNode(u64),
+    PerCpu(u64),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum GpuAsk {
+    PerJob(NonZeroU32),
+    PerNode(NonZeroU32),
+    Gres(NonZeroU32),
+}
+
+/// Where the runs of a Slurm profile go.
+///
+/// # Errors
+/// If the profile's `slurm_cluster` is not a cluster's name.
+pub fn placement(config: &Config, profile: &Profile) -> Result<Placement, BackendError> {
+    let settings = Settings::of(config, profile);
+    settings.cluster().map_err(invalid)?;
+    let mut placement = Placement::new(NAME, serde_json::to_value(&settings).map_err(unreadable)?);
+    placement.site = settings.cluster;
+    Ok(placement)
+}
+
+pub(crate) fn invalid(error: SpecError) -> BackendError {
+    BackendError::new(error.code(), error)
+}
+
+fn unreadable(error: serde_json::Error) -> BackendError {
+    BackendError::new("invalid_placement", format!("the placement is not one of Slurm's: {error}"))
+}
+
+impl Settings {
+    pub(crate) fn of(config: &Config, profile: &Profile) -> Self {
+        let own = |text: Option<&str>| text.map(str::to_owned);
+        Self {
+            prefix: config.job_name_prefix().to_owned(),
+            cluster: own(profile.slurm_cluster()),
+            partition: own(profile.partition()),
+            qos: own(profile.qos()),
+            account: own(profile.account()),
+            constraint: own(profile.constraint()),
+            reservation: own(profile.reservation()),
+            exclusive: profile.exclusive(),
+            cpus: profile.cpus(),
+            memory: match profile.memory_flag() {
+                MemoryFlag::None => None,
+                MemoryFlag::MemPerCpu => Some(MemoryAsk::PerCpu(profile.memory_mb_per_cpu().get())),
+                _ => Some(MemoryAsk::PerNode(profile.memory_mb().get())),
+            },
+            gpus: NonZeroU32::new(profile.gpus()).map(match profile.gpu_flag() {
+                cluster_profile::GpuFlag::GpusPerNode => GpuAsk::PerNode,
+                cluster_profile::GpuFlag::Gres => GpuAsk::Gres,
+                _ => GpuAsk::PerJob,
+            }),
+            gpu_type: own(profile.gpu_type()),
+            extra: profile.extra_sbatch().to_vec(),
+        }
+    }
+
+    pub(crate) fn read(placement: &Placement) -> Result<Self, BackendError> {
+        Self::deserialize(&placement.settings).map_err(unreadable)
+    }
+
+    pub(crate) fn cluster(&self) -> Result<Option<ClusterName>, SpecError> {
+        self.cluster.as_deref().map(str::parse).transpose()
+    }
+
+    pub(crate) fn job_name(&self, token: &str) -> Result<JobName, SpecError> {
+        format!("{}-{token}", self.prefix).parse()
+    }
+
+    /// The token goes in the comment too, which finds a job that somebody has renamed.
+    pub(crate) fn job(
+        &self,
+        token: &str,
+        script: Script,
+        nodes: NonZeroU32,
+        time: Option<Duration>,
+    ) -> Result<JobSpecBuilder, SpecError> {
+        let mut job = JobSpec::builder(self.job_name(token)?, script)
+            .comment(token)
+            .nodes(nodes)
+            .tasks_per_node(NonZeroU32::MIN)
+            .cpus_per_task(self.cpus)
+            .exclusive(self.exclusive)
+            .chdir("/")
+            .extra(ExtraOptions::parse(&self.extra)?);
+        job = self.cluster()?.into_iter().fold(job, JobSpecBuilder::cluster);
+        job = self.partition.iter().fold(job, JobSpecBuilder::partition);
+        job = self.qos.iter().fold(job, JobSpecBuilder::qos);
+        job = self.account.iter().fold(job, JobSpecBuilder::account);
+        job = self.constraint.iter().fold(job, JobSpecBuilder::constraint);
+        job = self.reservation.iter().fold(job, JobSpecBuilder::reservation);
+        job = time.into_iter().fold(job, JobSpecBuilder::time_limit);
+        if let Some(memory) = self.memory {
+            job = job.memory(match memory {
+                MemoryAsk::PerNode(size) => Memory::PerNode(Mebibytes::new(size)?),
+                MemoryAsk::PerCpu(size) => Memory::PerCpu(Mebibytes::new(size)?),
+            });
+        }
+        if let Some(ask) = self.gpus {
+            let gpus = match ask {
+                GpuAsk::PerJob(count) => Gpus::new(GpuFlag::PerJob, count),
+                GpuAsk::PerNode(count) => Gpus::new(GpuFlag::PerNode, count),
+                GpuAsk::Gres(count) => Gpus::new(GpuFlag::Gres, count),
+            };
+            job = job.gpus(self.gpu_type.iter().fold(gpus, Gpus::model));
+        }
+        Ok(job)
+    }
+}

@@ -1,0 +1,90 @@
+//! What Slurm's states mean for a run.
+
+use run_supervisor::{JobEnd, JobState, Reason};
+use slurm_broker::slurm_parse::{self, JobState as Base, State, StateFlag as Flag};
+
+pub(crate) fn job_state(state: &State, reason: Option<slurm_parse::Reason<'_>>) -> JobState {
+    let because = |reason| JobState::Ended(JobEnd::Because(reason));
+    let waits = || JobState::Pending(reason.map(|reason| reason.to_string()));
+    // A flag says more than the state that it hides: a completing job still holds its nodes.
+    for flag in state.flags() {
+        match flag {
+            Flag::Configuring
+            | Flag::Expediting
+            | Flag::PowerUpNode
+            | Flag::Requeued
+            | Flag::RequeueFed
+            | Flag::RequeueHold
+            | Flag::ResvDelHold
+            | Flag::SpecialExit => return waits(),
+            Flag::Revoked => return because(Reason::AdminCancelled),
+            Flag::LaunchFailed => return because(Reason::BootstrapFailed),
+            Flag::UpdateDb => {}
+            _ => return JobState::Running,
+        }
+    }
+    match state.base() {
+        Some(Base::Pending) => match reason.filter(|reason| reason.needs_change()) {
+            Some(reason) => JobState::Unschedulable(reason.to_string()),
+            None => waits(),
+        },
+        Some(Base::Completed) => JobState::Ended(JobEnd::Succeeded),
+        Some(Base::Failed) => JobState::Ended(JobEnd::Exited),
+        Some(Base::Cancelled) => because(Reason::UserCancelled),
+        Some(Base::Timeout | Base::Deadline) => because(Reason::TimeLimitExceeded),
+        Some(Base::OutOfMemory) => because(Reason::OutOfMemory),
+        Some(Base::BootFail) => because(Reason::BootstrapFailed),
+        Some(Base::NodeFail) => because(Reason::NodeFailed),
+        Some(Base::Preempted) => because(Reason::Preempted),
+        _ => JobState::Running,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(state: &str, reason: &str) -> JobState {
+        job_state(&state.parse().unwrap(), slurm_parse::Reason::new(reason))
+    }
+
+    #[test]
+    fn states_mean_what_they_mean_to_the_python_module() {
+        let because = |reason| JobState::Ended(JobEnd::Because(reason));
+        let table = [
+            (
+                "PENDING CONFIGURING REQUEUED REQUEUE_FED REQUEUE_HOLD RESV_DEL_HOLD POWER_UP_NODE SPECIAL_EXIT EXPEDITING",
+                JobState::Pending(None),
+            ),
+            (
+                "RUNNING RESIZING SUSPENDED COMPLETING STOPPED SIGNALING STAGE_OUT NEXT_YEARS CANCELLED,COMPLETING",
+                JobState::Running,
+            ),
+            ("COMPLETED", JobState::Ended(JobEnd::Succeeded)),
+            ("FAILED", JobState::Ended(JobEnd::Exited)),
+            ("CANCELLED", because(Reason::UserCancelled)),
+            ("REVOKED", because(Reason::AdminCancelled)),
+            ("TIMEOUT DEADLINE", because(Reason::TimeLimitExceeded)),
+            ("OUT_OF_MEMORY", because(Reason::OutOfMemory)),
+            ("BOOT_FAIL LAUNCH_FAILED", because(Reason::BootstrapFailed)),
+            ("NODE_FAIL", because(Reason::NodeFailed)),
+            ("PREEMPTED", because(Reason::Preempted)),
+        ];
+        for (states, meaning) in table {
+            states.split(' ').for_each(|state| assert_eq!(read(state, "None"), meaning, "{state}"));
+        }
+    }
+
+    #[test]
+    fn only_a_reason_that_waiting_cannot_mend_is_unschedulable() {
+        let hopeless = "PartitionConfig PartitionNodeLimit PartitionTimeLimit QOSMaxWallDurationPerJobLimit BadConstraints InvalidQOS InvalidAccount";
+        for reason in hopeless.split(' ') {
+            assert_eq!(read("PENDING", reason), JobState::Unschedulable(reason.into()));
+        }
+        for reason in
+            ["Resources", "Priority", "JobHeldUser", "QOSMaxJobsPerUserLimit", "PartitionDown"]
+        {
+            assert_eq!(read("PENDING", reason), JobState::Pending(Some(reason.into())));
+        }
+    }
+}
