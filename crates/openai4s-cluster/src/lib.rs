@@ -1,10 +1,24 @@
-//! The workspace's libraries under one name.
+#![doc = include_str!("../README.md")]
 
-pub use bootstrap_cred;
-pub use bounded_command;
+mod cluster;
+mod error;
+mod order;
+mod request;
+
+pub use bounded_command::{Cancel, Stream};
+pub use cluster::{Cluster, ClusterBuilder};
+pub use error::Error;
+pub use gang_run::{Output, Procs};
+pub use request::Request;
+pub use run_supervisor::{
+    Event, JobId, Key, Phase, Reason, RunId, Status, SubmitOutcome, Submitted, worker_entry,
+};
+
 #[cfg(feature = "determined")]
 pub use det_shell;
-pub use gloo_frame;
 #[cfg(feature = "gloo")]
 pub use gloo_group;
-pub use slurm_parse;
+pub use {
+    bootstrap_cred, bounded_command, cluster_profile, gang_run, gloo_frame, run_supervisor,
+    slurm_argv, slurm_backend, slurm_broker, slurm_parse, worker_gate,
+};

@@ -15,7 +15,9 @@ pub enum EnvError {
     )]
     InvalidName(String),
     /// The name suggests a secret, which Slurm would store.
-    #[error("{0} looks like a secret; pass it as one, or list it in allow_env if it is harmless")]
+    #[error(
+        "{0} looks like a secret; pass it as one (--secret), or list it in allow_env if it is harmless"
+    )]
     Secret(String),
     /// The variable makes a loader, shell or interpreter run other code.
     #[error("{0} makes programs load other code; set it in the job, or list it in allow_env")]

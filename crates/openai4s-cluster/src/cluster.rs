@@ -1,0 +1,169 @@
+//! Wires the profiles, the backends and the supervisor to one data folder.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fmt};
+
+use bounded_command::Cancel;
+use cluster_profile::Config;
+use gang_run::Output;
+use run_supervisor::{Event, Order, Status, Submitted, Supervisor};
+use slurm_backend::Slurm;
+
+use crate::order::{Variables, order};
+use crate::{Error, Request};
+
+/// A site's profiles, and the runs of one data folder.
+pub struct Cluster {
+    config: Config,
+    caller: Variables,
+    runs: Supervisor,
+}
+
+/// Builds a [`Cluster`].
+#[must_use]
+pub struct ClusterBuilder {
+    data_folder: PathBuf,
+    config_file: Option<PathBuf>,
+    worker_program: Option<PathBuf>,
+    caller: Option<Variables>,
+}
+
+impl ClusterBuilder {
+    /// Reads the profiles from this file, which must exist. The default is `cluster.toml` in the
+    /// data folder, and without that, one profile for this machine.
+    pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.config_file = Some(path.into());
+        self
+    }
+
+    /// Names the program that jobs run: `openai4s-cluster`, or any that calls
+    /// [`worker_entry`](crate::worker_entry) first. The default is this process's own.
+    pub fn worker_program(mut self, path: impl Into<PathBuf>) -> Self {
+        self.worker_program = Some(path.into());
+        self
+    }
+
+    /// Uses these as the caller's variables, in place of this process's. Slurm's tools are found on
+    /// their `PATH`, and requests take values from them.
+    pub fn variables(
+        mut self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        self.caller =
+            Some(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        self
+    }
+
+    /// Reads the profiles. Nothing is written until there is a run.
+    ///
+    /// # Errors
+    /// If the configuration file cannot be used.
+    pub fn build(self) -> Result<Cluster, Error> {
+        let config = match self.config_file {
+            Some(path) => Config::load(&path)?.ok_or(Error::ConfigMissing(path))?,
+            None => Config::load(self.data_folder.join(Config::FILE_NAME))?
+                .unwrap_or_else(Config::local),
+        };
+        let caller = self.caller.unwrap_or_else(|| env::vars_os().collect());
+        let work_folder =
+            config.work_dir().map_or_else(|| self.data_folder.join("cluster-work"), Path::to_owned);
+        let mut runs = Supervisor::builder(Cluster::state_folder(&self.data_folder), work_folder)
+            .backend(Arc::new(Slurm::new(&caller)))
+            .poll_interval(config.poll_interval());
+        if let Some(program) = self.worker_program {
+            runs = runs.worker_program(program);
+        }
+        Ok(Cluster { runs: runs.build()?, config, caller })
+    }
+}
+
+impl Cluster {
+    /// The data folder holds `cluster.toml`, the state folder, and by default the work folder.
+    pub fn builder(data_folder: impl Into<PathBuf>) -> ClusterBuilder {
+        ClusterBuilder {
+            data_folder: data_folder.into(),
+            config_file: None,
+            worker_program: None,
+            caller: None,
+        }
+    }
+
+    /// Where in a data folder the secret, the fence and the journal lie.
+    #[must_use]
+    pub fn state_folder(data_folder: &Path) -> PathBuf {
+        data_folder.join("cluster")
+    }
+
+    /// The profiles and the site's settings.
+    #[must_use]
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Follows, cancels and prunes the runs.
+    #[must_use]
+    pub fn runs(&self) -> &Supervisor {
+        &self.runs
+    }
+
+    /// Runs the request attached: streams its output, and returns once its allocation has been
+    /// given back. Raising `cancel` ends the run.
+    ///
+    /// # Errors
+    /// If the request is refused, or as [`Supervisor::run`]. A run that fails is not an error.
+    pub fn run(
+        &self,
+        request: &Request,
+        output: Output,
+        cancel: &Cancel,
+        events: impl FnMut(Event),
+    ) -> Result<Status, Error> {
+        Ok(self.runs.run(&self.order(request)?, output, cancel, events)?)
+    }
+
+    /// Starts the request detached, to be followed through [`runs`](Self::runs) by any process.
+    ///
+    /// # Errors
+    /// If the request is refused, or as [`Supervisor::submit`].
+    pub fn submit(&self, request: &Request, cancel: &Cancel) -> Result<Submitted, Error> {
+        Ok(self.runs.submit(&self.order(request)?, cancel)?)
+    }
+
+    /// Says what would be executed. It writes nothing, and runs none of Slurm's tools.
+    ///
+    /// # Errors
+    /// If the request is refused.
+    pub fn dry_run(&self, request: &Request) -> Result<String, Error> {
+        Ok(self.runs.describe(&self.order(request)?)?)
+    }
+
+    /// Checks all that [`run`](Self::run) checks before it submits, and gives the host that workers
+    /// would dial.
+    ///
+    /// # Errors
+    /// If the request is refused, a folder cannot be written, or the nodes could not reach us.
+    pub fn check(&self, request: &Request) -> Result<String, Error> {
+        Ok(self.runs.check(&self.order(request)?)?)
+    }
+
+    fn order(&self, request: &Request) -> Result<Order, Error> {
+        order(request, &self.config, &self.caller)
+    }
+}
+
+// The caller's variables may hold secrets.
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cluster").field("config", &self.config).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ClusterBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClusterBuilder")
+            .field("data_folder", &self.data_folder)
+            .finish_non_exhaustive()
+    }
+}
