@@ -14,17 +14,22 @@ const BROKEN_PIPE: u8 = 141;
 pub(crate) struct Failure {
     code: &'static str,
     message: String,
-    exit: u8,
+    exit: Option<u8>,
 }
 
 impl Failure {
     pub(crate) fn new(code: &'static str, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), exit: 1 }
+        Self { code, message: message.to_string(), exit: None }
     }
 
     /// Replaces the exit code, which is 1 by default.
     pub(crate) fn exit(self, exit: u8) -> Self {
-        Self { exit, ..self }
+        Self { exit: Some(exit), ..self }
+    }
+
+    /// Sets the exit code, unless one was chosen.
+    pub(crate) fn exit_by_default(self, exit: u8) -> Self {
+        Self { exit: self.exit.or(Some(exit)), ..self }
     }
 
     /// Our own output could not be written.
@@ -36,10 +41,10 @@ impl Failure {
     pub(crate) fn report(&self, json: bool) -> ExitCode {
         if json {
             print::note(serde_json::json!({ "error": self.code, "message": self.message }));
-        } else if (self.code, self.exit) != ("output_closed", BROKEN_PIPE) {
+        } else if (self.code, self.exit) != ("output_closed", Some(BROKEN_PIPE)) {
             print::note(format_args!("error: {}", self.message));
         }
-        ExitCode::from(self.exit)
+        ExitCode::from(self.exit.unwrap_or(1))
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use openai4s_cluster::Cluster;
+
 use crate::failure::Failure;
 
 #[derive(Debug, clap::Args)]
@@ -28,6 +30,11 @@ impl Global {
 
     /// The folder of the secret, the fence and the journal.
     pub(crate) fn state_dir(&self) -> Result<PathBuf, Failure> {
-        Ok(self.data_dir()?.join("cluster"))
+        Ok(Cluster::state_folder(&self.data_dir()?))
+    }
+
+    pub(crate) fn cluster(&self) -> Result<Cluster, Failure> {
+        let builder = Cluster::builder(self.data_dir()?);
+        Ok(self.config.iter().fold(builder, |builder, file| builder.config_file(file)).build()?)
     }
 }

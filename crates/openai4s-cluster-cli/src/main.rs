@@ -7,6 +7,9 @@ mod global;
 mod interrupt;
 mod parse;
 mod print;
+mod runs;
+mod site;
+mod table;
 
 use std::process::ExitCode;
 
@@ -27,6 +30,10 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Runs(runs::Command),
+    #[command(flatten)]
+    Site(site::Command),
     /// Issue, spend and withdraw worker credentials
     Cred(cred::Args),
     /// Run a pinned payload in an existing Determined shell
@@ -38,6 +45,8 @@ enum Command {
 
 fn dispatch(command: Command, global: &Global) -> Result<ExitCode, Failure> {
     match command {
+        Command::Runs(command) => command.run(global),
+        Command::Site(command) => command.run(global),
         Command::Cred(args) => cred::run(args, global),
         Command::Det(args) => det::run(args, global),
         Command::Parse(command) => command.run(global),
@@ -45,6 +54,9 @@ fn dispatch(command: Command, global: &Global) -> Result<ExitCode, Failure> {
 }
 
 fn main() -> ExitCode {
+    if let Some(code) = openai4s_cluster::worker_entry() {
+        return code;
+    }
     match Cli::try_parse() {
         Ok(Cli { global, command }) => {
             dispatch(command, &global).unwrap_or_else(|failure| failure.report(global.json))

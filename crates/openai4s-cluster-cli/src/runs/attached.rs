@@ -1,0 +1,124 @@
+//! `run`.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use openai4s_cluster::{Cancel, Cluster, Event, Output, Reason};
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::conclude;
+use super::progress::Progress;
+use super::request::{RequestArgs, dry_run};
+use crate::failure::Failure;
+use crate::global::Global;
+use crate::interrupt::Interrupt;
+
+/// How long a command may go on once nobody reads it, so that `run ... | head -1` can succeed.
+const UNREAD_GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Run {
+    /// Do not start each line with `[RANK] `
+    #[arg(long)]
+    no_label: bool,
+    #[command(flatten)]
+    request: RequestArgs,
+}
+
+/// One of our own streams, unbuffered, as the ranks' output reaches it.
+struct Stream {
+    file: File,
+    progress: Progress,
+    mid_line: Arc<AtomicBool>,
+    closed: Arc<AtomicBool>,
+}
+
+impl Write for Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.progress.clear();
+        let written = loop {
+            match self.file.write(bytes) {
+                // Whoever shares the pipe or the terminal may have made it non-blocking.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    let _ = poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], None);
+                }
+                Err(error) => {
+                    self.closed
+                        .fetch_or(error.kind() == io::ErrorKind::BrokenPipe, Ordering::Relaxed);
+                    return Err(error);
+                }
+                Ok(written) => break written,
+            }
+        };
+        self.mid_line.store(bytes[..written].last() != Some(&b'\n'), Ordering::Relaxed);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub(super) fn run(
+    args: &Run,
+    cluster: &Cluster,
+    global: &Global,
+    interrupt: &Interrupt,
+) -> Result<ExitCode, Failure> {
+    let request = args.request.request()?;
+    if args.request.dry_run {
+        return dry_run(cluster, &request, global);
+    }
+    let (progress, closed, mid_line) =
+        (Progress::default(), Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
+    let stream = |ours: &dyn AsFd, mid_line| -> Result<Box<dyn Write + Send>, Failure> {
+        let file = ours.as_fd().try_clone_to_owned().map_err(Failure::output)?.into();
+        Ok(Box::new(Stream { file, progress: progress.clone(), mid_line, closed: closed.clone() }))
+    };
+    let output = Output::new(
+        stream(&io::stdout(), Arc::default())?,
+        stream(&io::stderr(), mid_line.clone())?,
+    );
+    end_when_unread(interrupt.cancel.clone(), closed.clone());
+
+    let mut ranks = 0;
+    let ran = cluster.run(&request, output.labels(!args.no_label), &interrupt.cancel, |event| {
+        ranks = if let Event::Started(count) = event { count } else { ranks };
+        progress.of_attached(&event);
+    });
+    progress.clear();
+    let concluded =
+        ran.map_err(Failure::from).and_then(|status| match (status.reason, status.exit_code) {
+            (Some(Reason::OutputClosed | Reason::UserCancelled), _)
+                if closed.load(Ordering::Relaxed) =>
+            {
+                Err(Failure::output(io::ErrorKind::BrokenPipe.into()))
+            }
+            // One rank stands for the command itself, whose stderr says all that there is to say.
+            (None, Some(code @ ..128)) if ranks == 1 && !global.json => Ok(code.into()),
+            _ => conclude(&status),
+        });
+    if concluded.is_err() && mid_line.load(Ordering::Relaxed) {
+        crate::print::note("");
+    }
+    concluded
+}
+
+/// A command that prints nothing more would otherwise keep its nodes after our reader has gone.
+fn end_when_unread(cancel: Cancel, closed: Arc<AtomicBool>) {
+    thread::spawn(move || {
+        let stdout = io::stdout();
+        let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+        while poll(&mut watched, None) == Err(rustix::io::Errno::INTR) {}
+        if watched[0].revents().contains(PollFlags::ERR) && !cancel.sleep(UNREAD_GRACE) {
+            closed.store(true, Ordering::Relaxed);
+            cancel.cancel();
+        }
+    });
+}

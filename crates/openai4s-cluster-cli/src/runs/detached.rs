@@ -1,0 +1,162 @@
+//! `submit`, and the commands that act on runs by their ids.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use openai4s_cluster::{Cancel, Cluster, Event, Key, RunId, Stream, SubmitOutcome};
+
+use super::progress::Progress;
+use super::request::{RequestArgs, dry_run, duration};
+use super::{conclude, report};
+use crate::failure::Failure;
+use crate::global::Global;
+use crate::interrupt::Interrupt;
+use crate::print;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Submit {
+    /// Make this safe to repeat: the same key gives the same run
+    #[arg(long)]
+    key: Option<Key>,
+    /// Start only if this run completes
+    #[arg(long, value_name = "RUN")]
+    after: Option<String>,
+    #[command(flatten)]
+    request: RequestArgs,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Runs {
+    /// The ids that `submit` printed
+    #[arg(required = true, value_name = "RUN")]
+    runs: Vec<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Logs {
+    /// Go on printing until the run ends
+    #[arg(long, short)]
+    follow: bool,
+    /// Print its stderr, not its stdout
+    #[arg(long)]
+    stderr: bool,
+    /// The id that `submit` printed
+    run: String,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Exec {
+    /// An active run
+    run: String,
+    /// The program and its arguments. No shell reads them
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Prune {
+    /// Only runs that ended at least this long ago
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = duration)]
+    older_than: Duration,
+}
+
+pub(super) fn ids(words: &[String]) -> Result<Vec<RunId>, Failure> {
+    words.iter().map(|word| Ok(word.parse()?)).collect()
+}
+
+pub(super) fn submit(
+    args: Submit,
+    cluster: &Cluster,
+    global: &Global,
+    interrupt: &Interrupt,
+) -> Result<ExitCode, Failure> {
+    let mut request = args.request.request()?;
+    if let Some(key) = args.key {
+        request = request.key(key);
+    }
+    if let Some(after) = args.after {
+        request = request.after(after.parse()?);
+    }
+    if args.request.dry_run {
+        return dry_run(cluster, &request, global);
+    }
+    let submitted = cluster.submit(&request, &interrupt.cancel)?;
+    if global.json {
+        print::json(&submitted)?;
+    } else {
+        print::line(&submitted.run)?;
+        if submitted.outcome == SubmitOutcome::Unknown {
+            let run = &submitted.run;
+            print::note(format_args!(
+                "the scheduler gave no answer; `wait {run}` finds the job, or submits it if there is none"
+            ));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn wait(args: &Runs, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+    let progress = Progress::default();
+    let ended = cluster.runs().wait(&ids(&args.runs)?, None, &Cancel::new(), |event| match event {
+        Event::Status(status) if !status.phase.is_terminal() => progress.show(&status),
+        _ => {}
+    });
+    progress.clear();
+    let ended = ended?;
+    if global.json {
+        ended.iter().try_for_each(|status| report::json(status, false))?;
+    }
+    ended.iter().try_fold(ExitCode::SUCCESS, |_, status| conclude(status))
+}
+
+pub(super) fn cancel(args: &Runs, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+    for status in cluster.runs().cancel(&ids(&args.runs)?, &Cancel::new())? {
+        if global.json {
+            report::json(&status, false)?;
+        } else {
+            print::line(format_args!("{} {}", status.run, status.phase))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn logs(args: &Logs, cluster: &Cluster) -> Result<ExitCode, Failure> {
+    let stream = if args.stderr { Stream::Stderr } else { Stream::Stdout };
+    cluster.runs().logs(
+        &args.run.parse()?,
+        stream,
+        args.follow,
+        &mut io::stdout().lock(),
+        &Cancel::new(),
+    )?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn exec(
+    args: &Exec,
+    cluster: &Cluster,
+    interrupt: &Interrupt,
+) -> Result<ExitCode, Failure> {
+    let code = cluster.runs().exec(
+        &args.run.parse()?,
+        &args.command,
+        &interrupt.cancel,
+        |stream, bytes| match stream {
+            Stream::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+            Stream::Stderr => io::stderr().write_all(bytes),
+        },
+    )?;
+    Ok(code.into())
+}
+
+pub(super) fn prune(args: &Prune, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+    let pruned = cluster.runs().prune(args.older_than)?;
+    if global.json {
+        pruned.iter().try_for_each(|run| print::json(&serde_json::json!({ "run": run })))?;
+    } else {
+        print::line(format_args!("pruned {} run(s)", pruned.len()))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,76 @@
+//! Shows on a terminal what a run is waiting for. Anywhere else stderr is left to the command.
+
+use std::io::{self, IsTerminal};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use openai4s_cluster::{Event, Phase, Status};
+
+use crate::print;
+
+/// Clones share one line of the terminal.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Progress(Arc<Mutex<Option<ProgressBar>>>);
+
+impl Progress {
+    /// For a run whose output shares the terminal, so that the line must go when the ranks start.
+    pub(crate) fn of_attached(&self, event: &Event) {
+        match event {
+            Event::Status(status) if matches!(status.phase, Phase::Submitting | Phase::Pending) => {
+                self.show(status)
+            }
+            Event::Status(status) if status.phase == Phase::Releasing && status.stale => {
+                self.remark(&describe(status))
+            }
+            Event::Status(_) | Event::Started(_) => self.clear(),
+            Event::Disconnected(node) => {
+                self.remark(&format!("node {node} lost its connection; waiting for it to return"))
+            }
+            Event::Reconnected(node) => self.remark(&format!("node {node} is back")),
+            _ => {}
+        }
+    }
+
+    pub(super) fn show(&self, status: &Status) {
+        if !io::stderr().is_terminal() {
+            return;
+        }
+        let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let bar = slot.get_or_insert_with(|| {
+            let style =
+                ProgressStyle::with_template("{spinner:.cyan} {elapsed_precise} {wide_msg}");
+            // indicatif hides itself where it cannot redraw a line.
+            let bar = ProgressBar::new_spinner()
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+            bar.enable_steady_tick(Duration::from_millis(120));
+            bar
+        });
+        let text = print::harmless(&describe(status));
+        if bar.is_hidden() && bar.message() != text {
+            print::note(format_args!("{text} (waited {} s)", bar.elapsed().as_secs()));
+        }
+        bar.set_message(text);
+    }
+
+    pub(crate) fn clear(&self) {
+        // The lock is held until the line is gone, so that no output can land on it.
+        let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        slot.take().inspect(|bar| bar.finish_and_clear());
+    }
+
+    fn remark(&self, text: &str) {
+        if io::stderr().is_terminal() {
+            self.clear();
+            print::note(text);
+        }
+    }
+}
+
+fn describe(status: &Status) -> String {
+    let job = status.backend_id.as_ref().map(|job| format!(" as job {job}")).unwrap_or_default();
+    let epoch =
+        if status.epoch > 0 { format!(", attempt {}", status.epoch + 1) } else { String::new() };
+    let why = status.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+    format!("{} is {}{job}{epoch}{why}", status.run, status.phase)
+}

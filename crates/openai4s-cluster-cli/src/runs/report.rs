@@ -1,0 +1,131 @@
+//! `status`, and how a run's status is printed.
+
+use std::process::ExitCode;
+
+use openai4s_cluster::{Cancel, Cluster, JobId, Key, Phase, Reason, RunId, Status};
+
+use super::detached::ids;
+use crate::failure::Failure;
+use crate::global::Global;
+use crate::{print, table};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Show {
+    /// Add the scheduler's job id, and why the run waits or ended
+    #[arg(long, short)]
+    verbose: bool,
+    /// The runs to show [default: all, oldest first]
+    #[arg(value_name = "RUN")]
+    runs: Vec<String>,
+}
+
+#[derive(serde::Serialize)]
+struct Line<'a> {
+    run: &'a RunId,
+    key: Option<&'a Key>,
+    profile: &'a str,
+    phase: Phase,
+    reason: Option<Reason>,
+    epoch: u64,
+    exit_code: Option<u8>,
+    stale: bool,
+    #[serde(flatten)]
+    verbose: Option<Verbose<'a>>,
+}
+
+#[derive(serde::Serialize)]
+struct Verbose<'a> {
+    backend_id: Option<&'a JobId>,
+    message: Option<&'a str>,
+}
+
+pub(super) fn json(status: &Status, verbose: bool) -> Result<(), Failure> {
+    print::json(&Line {
+        run: &status.run,
+        key: status.key.as_ref(),
+        profile: &status.profile,
+        phase: status.phase,
+        reason: status.reason,
+        epoch: status.epoch,
+        exit_code: status.exit_code,
+        stale: status.stale,
+        verbose: verbose.then_some(Verbose {
+            backend_id: status.backend_id.as_ref(),
+            message: status.message.as_deref(),
+        }),
+    })
+}
+
+pub(super) fn show(args: &Show, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+    let all = args.runs.is_empty();
+    let runs = if all { cluster.runs().runs()? } else { ids(&args.runs)? };
+    let (mut statuses, mut failures) = (Vec::new(), Vec::new());
+    for found in cluster.runs().status(&runs, &Cancel::new()) {
+        match found {
+            Ok(status) => statuses.push(status),
+            // It was pruned while we looked.
+            Err(error) if all && error.code() == "unknown_run" => {}
+            Err(error) => failures.push(Failure::from(error)),
+        }
+    }
+    if all {
+        statuses.sort_by_key(|status| status.created);
+    }
+    if global.json {
+        statuses.iter().try_for_each(|status| json(status, args.verbose))?;
+    } else if !statuses.is_empty() {
+        print_table(&statuses, args.verbose)?;
+    } else if failures.is_empty() {
+        print::note("there are no runs; start one with `run` or `submit`");
+    }
+    let last = failures.pop();
+    for failure in failures {
+        failure.report(global.json);
+    }
+    last.map_or(Ok(ExitCode::SUCCESS), Err)
+}
+
+fn print_table(statuses: &[Status], verbose: bool) -> Result<(), Failure> {
+    fn or_dash(value: Option<impl ToString>) -> String {
+        value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+    }
+    let rows = statuses.iter().map(|status| {
+        let phase = format!("{}{}", status.phase, if status.stale { " (stale)" } else { "" });
+        let waits_for =
+            status.message.clone().filter(|_| status.phase == Phase::Pending && !status.stale);
+        let reason = or_dash(status.reason.map(|reason| reason.to_string()).or(waits_for));
+        let (exit, key) = (or_dash(status.exit_code), or_dash(status.key.as_ref()));
+        [
+            status.run.to_string(),
+            status.profile.clone(),
+            phase,
+            exit,
+            status.epoch.to_string(),
+            reason,
+            key,
+        ]
+    });
+    if verbose {
+        let rows =
+            rows.zip(statuses).map(|([run, profile, phase, exit, epoch, reason, key], status)| {
+                [run, or_dash(status.backend_id.as_ref()), profile, phase, exit, epoch, reason, key]
+            });
+        table::print(["RUN", "JOB", "PROFILE", "PHASE", "EXIT", "EPOCH", "REASON", "KEY"], rows)?;
+    } else {
+        table::print(["RUN", "PROFILE", "PHASE", "EXIT", "EPOCH", "REASON", "KEY"], rows)?;
+    }
+    for status in
+        statuses.iter().filter(|status| verbose && status.phase != Phase::Pending && !status.stale)
+    {
+        status
+            .message
+            .iter()
+            .for_each(|message| print::note(format_args!("{}: {message}", status.run)));
+    }
+    if let Some(message) =
+        statuses.iter().find(|status| status.stale).and_then(|status| status.message.as_ref())
+    {
+        print::note(format_args!("stale, because the scheduler could not be asked: {message}"));
+    }
+    Ok(())
+}

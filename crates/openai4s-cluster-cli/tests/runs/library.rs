@@ -1,0 +1,80 @@
+//! The same runs through the facade, with the program as the worker.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use openai4s_cluster::gang_run::Plan;
+use openai4s_cluster::run_supervisor::{Order, Supervisor};
+use openai4s_cluster::slurm_backend::{self, Slurm};
+use openai4s_cluster::{Cancel, Cluster, Event, Output, Phase, Request};
+
+use crate::site::{PROGRAM, Site};
+
+on_both!(
+    a_service_runs_a_gang_and_hears_of_its_progress,
+    a_wait_has_a_deadline_and_leaves_the_run_alone
+);
+
+fn cluster(site: &Site<'_>) -> Cluster {
+    Cluster::builder(site.path("data"))
+        .worker_program(PROGRAM)
+        .variables(site.variables())
+        .build()
+        .unwrap()
+}
+
+fn into_file(site: &Site<'_>) -> Output {
+    Output::new(Box::new(fs::File::create(site.path("out")).unwrap()), Box::new(io::sink()))
+}
+
+fn a_service_runs_a_gang_and_hears_of_its_progress(site: &Site<'_>) {
+    let request = Request::new(["sh", "-c", "echo $WORLD_SIZE"]).nodes(2.try_into().unwrap());
+    let mut story = Vec::new();
+    let status =
+        cluster(site).run(&request, into_file(site).labels(false), &Cancel::new(), |event| {
+            match event {
+                Event::Status(status) => story.push(status.phase.to_string()),
+                Event::Started(ranks) => story.push(format!("{ranks} ranks")),
+                _ => {}
+            }
+        });
+    assert_eq!((status.unwrap().exit_code, site.read("out").as_str()), (Some(0), "2\n2\n"));
+    story.retain(|step| step != "releasing");
+    story.dedup();
+    assert_eq!(story, ["submitting", "pending", "active", "2 ranks", "completed"]);
+}
+
+fn a_wait_has_a_deadline_and_leaves_the_run_alone(site: &Site<'_>) {
+    let (cluster, never) = (cluster(site), Cancel::new());
+    let runs = [cluster.submit(&Request::new(["sleep", "600"]), &never).unwrap().run];
+    let waited = cluster.runs().wait(
+        &runs,
+        Some(Instant::now() + Duration::from_millis(200)),
+        &never,
+        |_| {},
+    );
+    assert_eq!(waited.unwrap_err().code(), "timed_out");
+    assert_eq!(cluster.runs().cancel(&runs, &never).unwrap()[0].phase, Phase::Cancelled);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_job_that_waits_longer_than_its_credentials_live_is_admitted() {
+    let site = Site::on_slurm();
+    site.configure("", "extra_sbatch = ['--begin=now+15']");
+    let cluster = cluster(&site);
+    let runs = Supervisor::builder(site.path("state"), site.path("work"))
+        .backend(Arc::new(Slurm::new(site.variables())))
+        .worker_program(PROGRAM)
+        .credential_lifetime(Duration::from_secs(8))
+        .build();
+    let placement =
+        slurm_backend::placement(cluster.config(), cluster.config().profile(None).unwrap())
+            .unwrap();
+    let plan = Plan::builder(vec!["/bin/true".into()], "/".into()).build().unwrap();
+    let order =
+        Order::builder("p", placement, plan).gang_timeout(Duration::from_secs(30)).build().unwrap();
+    let status = runs.unwrap().run(&order, into_file(&site), &Cancel::new(), |_| {}).unwrap();
+    assert_eq!(status.phase, Phase::Completed, "{status:?}");
+}

@@ -1,0 +1,26 @@
+//! The program's runs, tried as a user would: on this machine, and on real Slurm.
+#![cfg(test)]
+
+/// Makes each function a test on this machine, and another on Slurm.
+macro_rules! on_both {
+    ($($name:ident),* $(,)?) => {
+        mod here {
+            $(#[test] fn $name() { super::$name(&crate::site::Site::here()); })*
+        }
+        mod slurm {
+            $(#[test] #[ignore = "needs Slurm"] fn $name() { super::$name(&crate::site::Site::on_slurm()); })*
+        }
+    };
+}
+
+mod bad_input;
+mod detached;
+mod endings;
+mod faults;
+mod journal;
+mod library;
+mod output;
+mod recovery;
+mod setup;
+mod site;
+mod text;

@@ -1,0 +1,81 @@
+//! New epochs after real preemptions and failures of nodes.
+
+use slurm_lab::{Lab, eventually};
+
+use crate::site::{Run, Site};
+
+const PREEMPTING: &str = "PreemptType=preempt/partition_prio\nPreemptMode=CANCEL\nPartitionName=urgent Nodes=n[1-4] PriorityTier=10";
+/// Waits in its first epoch, where it answers SIGTERM as a program that checkpoints does.
+const SECOND_TIME_LUCKY: &str = "trap 'exit 0' TERM; echo epoch $OPENAI4S_EPOCH; touch up; while [ $OPENAI4S_EPOCH = 0 ]; do sleep 0.1; done";
+
+fn preempt(lab: &Lab) {
+    lab.run(&["sbatch", "-p", "urgent", "-N4", "--exclusive", "-o", "/dev/null", "--wrap", "true"]);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn an_attached_run_is_retried_after_a_preemption_and_its_old_credentials_are_void() {
+    let lab = Lab::start(PREEMPTING);
+    let site = Site::on(&lab);
+    let script = format!("{SECOND_TIME_LUCKY}; touch again; until [ -e go ]; do sleep 0.1; done");
+    let running = site.script("run --nodes 2 --retries 1", &script).started(2);
+    let run = site.await_phase("active")["run"].as_str().unwrap().to_owned();
+    let old = site
+        .call(&format!("cred issue --allocation {run} --epoch 0 --rank 3 --out old"))
+        .exits(0)
+        .stdout;
+    preempt(&lab);
+    site.await_file("again");
+    site.call(&format!("cred --json consume {old}")).fails(1, "stale_epoch");
+    site.write("go", "");
+    assert_eq!(running.ended().exits(0).sorted_lines(), ["[0] epoch 1", "[1] epoch 1"]);
+    assert_eq!(site.status(&run)["epoch"], 1);
+    site.assert_nothing_left();
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_preempted_run_is_retried_only_if_it_may_be_and_its_dependent_follows() {
+    let lab = Lab::start(PREEMPTING);
+    let site = Site::on(&lab);
+    let retried = site.submit("--retries 1", &format!("{SECOND_TIME_LUCKY}; touch finished"));
+    let dependent = site.submit(&format!("--after {retried}"), "test -e finished");
+    let lost = site.submit("", "touch also-up; sleep 600");
+    site.await_file("up");
+    site.await_file("also-up");
+    preempt(&lab);
+    eventually("all have left the queue", || site.jobs("PD,R,CG", "%i").is_empty().then_some(()));
+    site.call(&format!("wait {dependent}")).exits(0);
+    assert_eq!(site.call(&format!("logs {retried}")).stdout, "epoch 0\nepoch 1\n");
+    site.call(&format!("wait --json {lost}")).fails(125, "preempted");
+    assert_eq!(site.status(&lost)["phase"], "lost");
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_run_is_retried_after_a_nodes_failure_and_never_after_its_own() {
+    let lab = Lab::start("");
+    let site = Site::on(&lab);
+    let run = site.submit("--nodes 2 --retries 3", &format!("{SECOND_TIME_LUCKY}; exit 3"));
+    site.await_file("up");
+    lab.run(&["scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=test"]);
+    site.call(&format!("wait {run}")).exits(3);
+    assert_eq!(site.status(&run)["epoch"], 1);
+    let mut states = site.jobs("all", "%T");
+    states.sort();
+    assert_eq!(states, ["FAILED", "NODE_FAIL"]);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_requeued_job_does_not_run_the_command_again() {
+    let site = Site::on_slurm();
+    let (lab, run) = (site.lab.unwrap(), site.submit("", "echo ran >>count; sleep 600"));
+    site.await_file("count");
+    let job = site.jobs("R", "%i").remove(0);
+    lab.run(&["scontrol", "update", "job", &job, "Requeue=1"]);
+    lab.run(&["scontrol", "requeue", &job]);
+    site.call(&format!("wait {run}")).exits(125);
+    assert_eq!(site.read("count"), "ran\n");
+    site.assert_nothing_left();
+}

@@ -1,0 +1,144 @@
+//! `init`, `profiles`, `doctor` and `--dry-run`.
+
+use serde_json::json;
+use slurm_lab::{Daemon, Lab};
+
+use crate::site::{Run, Site};
+
+#[test]
+fn without_slurm_init_writes_a_local_profile_and_never_overwrites() {
+    let site = Site::here();
+    let call = |words: &str| site.command(words).env("PATH", site.path("empty")).ran();
+    call("init").exits(0);
+    call("doctor --dial").exits(0);
+    site.write("data/cluster.toml", "# mine");
+    call("init --json").fails(1, "config_exists");
+    assert_eq!(site.read("data/cluster.toml"), "# mine");
+}
+
+#[test]
+fn profiles_show_no_partition_and_no_control_character() {
+    let site = Site::here();
+    assert_eq!(
+        site.call("profiles --json").json(),
+        [json!({"cluster": "", "configured": false, "profiles": []})]
+    );
+    site.write("data/cluster.toml", "[profiles.a]\npartition = 'hidden'\nqos = 'hidden'\naccount = 'hidden'\ndescription = \"x\\ty\"");
+    let (table, object) =
+        (site.call("profiles").exits(0).stdout, site.call("profiles --json").exits(0));
+    assert!(
+        !table.contains("hidden") && !table.contains('\t') && table.contains("4096"),
+        "{table}"
+    );
+    let profile = json!({"name": "a", "description": "x\ty", "cpus": 1, "memory_mb": 4096, "gpus": 0, "walltime_s": 3600, "nodes": 1});
+    assert_eq!(object.json(), [json!({"cluster": "", "configured": true, "profiles": [profile]})]);
+}
+
+#[test]
+fn a_dry_run_shows_sbatch_and_touches_nothing() {
+    let site = Site::here();
+    let profile = "partition = 'gpu'\naccount = 'lab'\ncpus = 3\nmemory_mb = 1000\nmemory_flag = 'mem-per-cpu'\ngpus = 2\ngpu_flag = 'gres'\ngpu_type = 'a100'";
+    site.write("data/cluster.toml", format!("[profiles.a]\n{profile}"));
+    for tool in ["sbatch", "squeue", "sinfo", "scontrol"] {
+        site.wrap(tool, "touch \"$site/called\"");
+    }
+    for command in ["run", "submit"] {
+        let shown = site
+            .command(&format!("{command} --dry-run --secret HF_TOKEN -- python train.py"))
+            .env("HF_TOKEN", "hf-1")
+            .ran()
+            .exits(0)
+            .stdout;
+        for wanted in [
+            "sbatch",
+            "--partition=gpu",
+            "--account=lab",
+            "--mem-per-cpu=334M",
+            "--gres=gpu:a100:2",
+            "--no-requeue",
+            "train.py",
+        ] {
+            assert!(shown.contains(wanted) && !shown.contains("hf-1"), "{wanted} in {shown}");
+        }
+    }
+    assert_eq!(std::fs::read_dir(site.path("data")).unwrap().count(), 1);
+    assert!(!site.path("called").exists());
+}
+
+#[test]
+fn a_site_can_allow_a_name_that_is_otherwise_refused() {
+    let site = Site::here();
+    let run =
+        || site.script("run --json --env LD_LIBRARY_PATH=/opt/lib", "echo $LD_LIBRARY_PATH").ran();
+    run().fails(125, "env_loads_code");
+    site.configure("allow_env = ['LD_LIBRARY_PATH']", "");
+    assert_eq!(run().exits(0).stdout, "/opt/lib\n");
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn init_writes_a_file_that_doctor_passes_without_submitting() {
+    let lab = Lab::start(
+        "PartitionName=short Nodes=n1 MaxTime=10\nPartitionName=off Nodes=n1 State=DOWN",
+    );
+    let site = Site::on(&lab);
+    std::fs::remove_file(site.path("data/cluster.toml")).unwrap();
+    site.call("init").exits(0);
+    let profiles = site.call("profiles --json").json().remove(0);
+    let summary: Vec<_> = profiles["profiles"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| json!([it["name"], it["gpus"], it["walltime_s"]]))
+        .collect();
+    assert_eq!(
+        json!(summary),
+        json!([["cpu", 0, 3600], ["gpu", 1, 3600], ["short", 0, 600], ["local", 0, 86400]])
+    );
+    site.call("doctor").exits(0);
+    assert_eq!(lab.run(&["squeue", "-h", "-t", "all"]), "");
+    site.call("doctor --dial").exits(0);
+    assert_eq!(lab.run(&["squeue", "-h", "-t", "all", "-o", "%T %l"]), "COMPLETED 1:00");
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn doctor_names_each_fault() {
+    let lab = Lab::with_accounting("MessageTimeout=3", "");
+    let site = Site::on(&lab);
+    let faults = || {
+        let ran = site.call("doctor --json");
+        let faults = ran.json().into_iter().filter(|finding| finding["health"] == "fault");
+        let faults: Vec<_> = faults
+            .map(|it| {
+                format!("{}: {}", it["check"].as_str().unwrap(), it["message"].as_str().unwrap())
+            })
+            .collect();
+        ran.fails(1, "site_faulty");
+        faults
+    };
+    let profiles = "[profiles.good]\n[profiles.typo]\npartition = 'nope'\n[profiles.long]\npartition = 'gpu'\nwalltime_s = 300000\n[profiles.fat]\nmemory_mb = 99999";
+    site.write("data/cluster.toml", profiles);
+    let found = faults();
+    assert_eq!(found.len(), 3, "{found:?}");
+    assert!(
+        found[0].contains("nope")
+            && found[1].contains("walltime_s to at most 172800")
+            && found[2].starts_with("profile fat"),
+        "{found:?}"
+    );
+    site.configure("", "");
+    lab.stop(Daemon::Accounting);
+    assert!(faults()[0].starts_with("accounting:"));
+    lab.restart(Daemon::Accounting);
+    lab.stop(Daemon::Controller);
+    assert!(faults()[0].starts_with("controller:"));
+    assert!(
+        site.command("doctor")
+            .env("PATH", site.path("empty"))
+            .ran()
+            .exits(1)
+            .stdout
+            .contains("sbatch is not on PATH")
+    );
+}
