@@ -145,7 +145,8 @@ impl Job {
         self.in_queue
     }
 
-    /// The ids that a step can run in: the job's, or that of each running task or component.
+    /// The ids that a step can run in: the job's, or that of each task or component, if the queue
+    /// showed it running.
     #[must_use]
     pub fn running_ids(&self) -> &[JobRef] {
         &self.running

@@ -20,6 +20,10 @@ use crate::{Broker, Error};
 const QUEUE: [&str; 8] =
     ["UserID", "Name", "JobArrayID", "JobID", "State", "Reason", "exit_code", "Comment"];
 const ACCOUNTING: [&str; 7] = ["UID", "JobName", "JobID", "State", "Reason", "ExitCode", "Submit"];
+const OWNER: usize = 0;
+const NAME: usize = 1;
+const ID: usize = 2;
+const COMMENT: usize = 7;
 
 /// Twice the difference between clocks at which munge refuses to authenticate.
 const CLOCK_MARGIN: Duration = Duration::from_secs(600);
@@ -53,11 +57,11 @@ impl Broker {
 
         let names = wanted.iter().map(|w| &w.name).filter(|_| by_comment.is_empty());
         self.queue(cluster, names, cancel, |row| {
-            let name = row.field(1).unwrap_or_default();
+            let name = row.field(NAME).unwrap_or_default();
             for &at in by_name.get(name).into_iter().flatten() {
                 searches[at].add(Tool::Squeue, Sighting::read(Tool::Squeue, row));
             }
-            let commented = row.get("Comment").and_then(|comment| by_comment.get(comment));
+            let commented = row.field(COMMENT).and_then(|comment| by_comment.get(comment));
             for &at in
                 commented.into_iter().flatten().filter(|&&at| wanted[at].name.as_str() != name)
             {
@@ -85,7 +89,7 @@ impl Broker {
         let wanted: Vec<&Wanted> = open.iter().map(|(wanted, _)| *wanted).collect();
         let by_name = index(wanted.iter().map(|w| Some(w.name.as_str())));
         let mut take = |row: &Row<'_>| {
-            for &at in row.field(1).and_then(|name| by_name.get(name)).into_iter().flatten() {
+            for &at in row.field(NAME).and_then(|name| by_name.get(name)).into_iter().flatten() {
                 open[at].1.add(Tool::Sacct, Sighting::read(Tool::Sacct, row));
             }
         };
@@ -120,7 +124,7 @@ impl Broker {
         let mut searches: Vec<Search> = jobs.iter().map(|_| Search::default()).collect();
         let take =
             |tool, row: &Row<'_>, open: &HashMap<u32, Vec<usize>>, searches: &mut [Search]| {
-                let id = row.field(2).unwrap_or_default();
+                let id = row.field(ID).unwrap_or_default();
                 let number = id.split(['_', '+']).next().and_then(|number| number.parse().ok());
                 for &at in number.and_then(|number| open.get(&number)).into_iter().flatten() {
                     let seen = Sighting::read(tool, row);
@@ -186,7 +190,7 @@ impl Broker {
         // Some releases print a uid past 2^31 as a negative number.
         let spellings = [self.uid.to_string(), self.uid.cast_signed().to_string()];
         move |row| {
-            if row.field(0).is_some_and(|owner| spellings.iter().any(|uid| uid == owner)) {
+            if row.field(OWNER).is_some_and(|owner| spellings.iter().any(|uid| uid == owner)) {
                 each(row);
             }
         }
@@ -216,11 +220,12 @@ fn by_cluster<Q>(
         positions.push(at);
         group.push(question);
     }
-    let mut answers = BTreeMap::new();
+    let mut answers = Vec::with_capacity(questions.len());
     for (cluster, (positions, group)) in groups {
         let statuses =
             ask(cluster, &group).unwrap_or_else(|e| vec![Status::Unknown(e); group.len()]);
         answers.extend(positions.into_iter().zip(statuses));
     }
-    answers.into_values().collect()
+    answers.sort_by_key(|(at, _)| *at);
+    answers.into_iter().map(|(_, status)| status).collect()
 }

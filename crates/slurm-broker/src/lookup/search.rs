@@ -1,6 +1,6 @@
 //! Gathers the rows that answer one question. No I/O.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use slurm_argv::{ClusterName, JobRef, Tool};
 use slurm_parse::{ErrorClass, Exit, JobId, JobState, Outcome, Row, State};
@@ -101,19 +101,17 @@ impl Search {
         let queued: HashSet<u32> = parts.filter_map(|row| row.own_number).collect();
         self.recorded.retain(|row| row.is_part() || !queued.contains(&row.id.job()));
         // A requeued job has a record for each attempt, and the last one counts.
-        self.recorded.sort_by_key(|row| row.submitted);
-        let mut by_number = BTreeMap::<u32, (Vec<Sighting>, Vec<Sighting>)>::new();
-        for row in self.queued {
-            by_number.entry(row.id.job()).or_default().0.push(row);
-        }
-        for row in self.recorded {
-            by_number.entry(row.id.job()).or_default().1.push(row);
-        }
-        let jobs = by_number.into_iter().filter_map(|(number, (queued, recorded))| {
+        self.recorded.sort_by_key(|row| (row.id.job(), row.submitted));
+        self.queued.sort_by_key(|row| row.id.job());
+        let (mut queued, mut recorded) = (&self.queued[..], &self.recorded[..]);
+        let mut jobs = Vec::with_capacity(1);
+        while let Some(number) =
+            queued.first().into_iter().chain(recorded.first()).map(|row| row.id.job()).min()
+        {
+            let (queued, recorded) = (take(&mut queued, number), take(&mut recorded, number));
             let whole = || Some(JobRef::new(number).ok()?.on_cluster(cluster.cloned()));
-            job(id.cloned().or_else(whole)?, &queued, &recorded)
-        });
-        let jobs: Vec<Job> = jobs.collect();
+            jobs.extend(id.cloned().or_else(whole).and_then(|id| job(id, queued, recorded)));
+        }
         match self.accounting_error {
             accounting_error if !jobs.is_empty() => {
                 Status::Present(Found { jobs, accounting_error })
@@ -126,13 +124,20 @@ impl Search {
     }
 }
 
+/// Splits the rows of job `number` off the front of sorted rows.
+fn take<'a>(rows: &mut &'a [Sighting], number: u32) -> &'a [Sighting] {
+    let (taken, rest) = rows.split_at(rows.partition_point(|row| row.id.job() == number));
+    *rows = rest;
+    taken
+}
+
 fn job(id: JobRef, queued: &[Sighting], recorded: &[Sighting]) -> Option<Job> {
     let mut outcome = Outcome::new();
     recorded.iter().for_each(|row| outcome.add_record(&row.id, &row.state, row.exit));
     queued.iter().for_each(|row| outcome.add_queued(&row.id, &row.state, row.exit));
     let state = outcome.state()?.clone();
-    let newest_first = queued.iter().chain(recorded.iter().rev());
-    let telling = newest_first.into_iter().find(|row| row.state.name() == state.name());
+    let mut newest_first = queued.iter().chain(recorded.iter().rev());
+    let telling = newest_first.find(|row| row.state.name() == state.name());
     let running = queued.iter().filter(|row| row.state.base() == Some(&JobState::Running));
     let running = running.filter_map(|row| JobRef::new(row.own_number?).ok());
     Some(Job {

@@ -147,7 +147,8 @@ fn a_step_can_enter_a_task_of_an_array() {
         &broker,
         shell("tasks", code).chdir(&folder).array(Array::new(0..=1, None).unwrap()),
     );
-    let task = running(&broker, &format!("{id}_0").parse().unwrap());
+    let task =
+        once(&broker, &format!("{id}_0").parse().unwrap(), |job| !job.running_ids().is_empty());
     let own = eventually("the task starts", || {
         fs::read(folder.path().join("0")).ok().filter(|id| !id.is_empty())
     });
