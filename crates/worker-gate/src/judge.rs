@@ -89,3 +89,36 @@ impl Judge {
         Some((answer_to, spent))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bootstrap_cred::{Authority, Claims};
+
+    use super::*;
+
+    fn hello(key: Option<ResumeKey>) -> Hello {
+        let claims = Claims::new("run".parse().unwrap(), 0, 0);
+        let ttl = std::time::Duration::from_secs(60);
+        Hello { key, credential: Authority::in_memory().issue(&claims, ttl).unwrap() }
+    }
+
+    #[test]
+    fn a_worker_that_redials_while_its_credential_is_being_spent_gets_the_verdict() {
+        let mut judge = Judge::new("run".parse().unwrap(), 0, 1);
+        let [worker, rival] = [(); 2].map(|()| hello(ResumeKey::random().ok()));
+        assert_eq!(judge.hear(1, &rival), Ruling::Spend);
+        assert_eq!(judge.hear(2, &worker), Ruling::Spend);
+        assert_eq!(judge.hear(3, &worker), Ruling::Replace(2));
+        assert_eq!(judge.settle(2, 0, Ok(())), Some((3, Ok(()))));
+        assert_eq!(judge.settle(1, 0, Ok(())), Some((1, Err("rank_taken"))));
+        assert_eq!(judge.hear(4, &worker), Ruling::Resume(0));
+    }
+
+    #[test]
+    fn having_no_key_is_not_having_the_same_key() {
+        let mut judge = Judge::new("run".parse().unwrap(), 0, 1);
+        assert_eq!([1, 2].map(|id| judge.hear(id, &hello(None))), [Ruling::Spend, Ruling::Spend]);
+        judge.settle(1, 0, Ok(()));
+        assert_eq!(judge.hear(3, &hello(None)), Ruling::Refuse("rank_taken"));
+    }
+}
