@@ -24,11 +24,14 @@ const PING: u8 = 2;
 const CONTROL: u8 = 3;
 /// A message: a lane, then its bytes. No bytes means that the lane has ended.
 const OUTPUT: u8 = 4;
+/// A message: one node's block of an all-gather or, from the controller, every node's in order.
+const BLOCKS: u8 = 5;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Message<T> {
     Control(T),
     Output(Lane, Vec<u8>),
+    Blocks(Vec<u8>),
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,6 +54,10 @@ impl Frame {
 
     pub(crate) fn output(lane: Lane, bytes: &[u8]) -> Self {
         Self::new(OUTPUT, &lane.0.to_be_bytes(), bytes)
+    }
+
+    pub(crate) fn blocks(bytes: &[u8]) -> Self {
+        Self::new(BLOCKS, &[], bytes)
     }
 
     fn new(kind: u8, head: &[u8], body: &[u8]) -> Self {
@@ -173,7 +180,7 @@ impl Channel {
                 self.forget_acknowledged();
             }
             ([PING], Some(_)) => self.connection.owe_ack = true,
-            ([kind @ (CONTROL | OUTPUT), payload @ ..], Some(offset)) => {
+            ([kind @ (CONTROL | OUTPUT | BLOCKS), payload @ ..], Some(offset)) => {
                 self.connection.incoming = Some(offset + 1);
                 self.connection.owe_ack = true;
                 if offset == self.received {
@@ -202,7 +209,84 @@ impl Channel {
 fn decode<T: DeserializeOwned>(kind: u8, payload: &[u8]) -> Option<Message<T>> {
     if kind == CONTROL {
         return serde_json::from_slice(payload).ok().map(Message::Control);
+    } else if kind == BLOCKS {
+        return Some(Message::Blocks(payload.to_vec()));
     }
     let (lane, bytes) = payload.split_first_chunk()?;
     Some(Message::Output(Lane(u32::from_be_bytes(*lane)), bytes.to_vec()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Moves up to `room` bytes, of which `arriving` get there.
+    fn carry(
+        from: &mut Channel,
+        to: &mut Channel,
+        room: usize,
+        arriving: usize,
+    ) -> Vec<Message<u32>> {
+        let (mut bytes, mut messages) = (Vec::new(), Vec::new());
+        from.fill(&mut bytes, room);
+        to.receive(&bytes[..arriving.min(bytes.len())], &mut messages).unwrap();
+        messages
+    }
+
+    #[test]
+    fn every_message_arrives_once_and_in_order_wherever_links_break() {
+        for seed in 0..300 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut ends = [Channel::new(64), Channel::new(64)];
+            let (mut sent, mut arrived) = ([0, 0], [Vec::new(), Vec::new()]);
+            for step in 0..220 {
+                let calm = step >= 200;
+                let side = if calm { step % 2 } else { random.usize(..2) };
+                let [from, to] = ends.get_disjoint_mut([side, 1 - side]).unwrap();
+                match random.u8(..10) {
+                    _ if calm => arrived[side].extend(carry(from, to, 1 << 16, usize::MAX)),
+                    0..4 => {
+                        from.send(Frame::control(&sent[side]));
+                        sent[side] += 1;
+                    }
+                    4 => from.ping(),
+                    5 => {
+                        arrived[side].extend(carry(from, to, 60, random.usize(..60)));
+                        ends.iter_mut().for_each(Channel::reconnect);
+                    }
+                    _ => arrived[side].extend(carry(from, to, random.usize(1..40), usize::MAX)),
+                }
+            }
+            for side in 0..2 {
+                assert_eq!(
+                    arrived[side],
+                    (0..sent[side]).map(Message::Control).collect::<Vec<_>>()
+                );
+                assert!(ends[side].is_delivered() && ends[side].kept.is_empty());
+            }
+        }
+    }
+
+    #[test]
+    fn a_peer_cannot_skip_overreach_or_overfill() {
+        let open = |version: u32, offset: u64| {
+            Frame::new(OPEN, &version.to_be_bytes(), &offset.to_be_bytes())
+        };
+        let receive = |frames: &[Frame]| {
+            let bytes: Vec<u8> = frames.iter().flat_map(|frame| frame.0.iter().copied()).collect();
+            Channel::new(64).receive::<u32>(&bytes, &mut Vec::new())
+        };
+        assert_eq!(receive(&[open(1, 0), Frame::control(&5)]), Ok(()));
+        assert_eq!(receive(&[open(2, 0)]), Err(Violation::Version(2)));
+        for frames in [
+            &[Frame::control(&5)][..],
+            &[open(1, 1)],
+            &[open(1, 0), open(1, 0)],
+            &[open(1, 0), Frame::new(ACK, &1_u64.to_be_bytes(), &[])],
+            &[open(1, 0), Frame::blocks(&[0; 64])],
+            &[open(1, 0), Frame::control(&"five")],
+        ] {
+            assert_eq!(receive(frames), Err(Violation::Malformed));
+        }
+    }
 }

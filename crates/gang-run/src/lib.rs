@@ -3,9 +3,7 @@
 mod channel;
 mod controller;
 mod error;
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub mod fuzzing;
+
 mod mailbox;
 mod message;
 mod os_text;
@@ -18,6 +16,9 @@ mod ticket;
 mod wire;
 mod worker;
 
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use controller::fuzzing;
 pub use controller::{Event, Gang, GangBuilder, Output};
 pub use error::Error;
 pub use outcome::{Outcome, Problem};

@@ -25,8 +25,7 @@ pub(crate) enum Order {
         nodes: u32,
         secrets_file: Option<OsText>,
     },
-    /// Every node's [`Report::Share`], in order.
-    Gathered(#[serde(with = "hex")] Vec<u8>),
+
     /// Start the ranks. Each lane may send `window` bytes.
     Start {
         master: SocketAddr,
@@ -52,7 +51,7 @@ pub(crate) enum Order {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Report {
     Checked(Findings),
-    Share(#[serde(with = "hex")] Vec<u8>),
+
     Voted {
         agreed: bool,
     },

@@ -46,6 +46,8 @@ impl Wire {
         registry.register(&mut SourceFd(&link.as_fd().as_raw_fd()), token, interest)?;
         self.link = Some(link);
         self.heard = Instant::now();
+        // The peer learns our version even if we then refuse its own.
+        self.flush();
         Ok(())
     }
 

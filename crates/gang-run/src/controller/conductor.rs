@@ -1,5 +1,6 @@
 //! The life of a gang, as a state machine. It is told the time, and does no I/O.
 
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use super::Event;
@@ -46,6 +47,8 @@ impl Default for Timing {
 pub(super) enum Action {
     /// To every node, now or when it is next linked.
     Broadcast(Order),
+    /// The blocks of an all-gather, to every node.
+    Relay(Vec<u8>),
     Emit(Event),
     OpenOutput {
         procs: u32,
@@ -76,6 +79,8 @@ pub(super) struct Conductor {
     timing: Timing,
     nodes: Vec<Node>,
     phase: Phase,
+    /// An address of this host that other hosts can reach.
+    outward: Option<IpAddr>,
     job_started: Option<Instant>,
     cause: Option<Cause>,
     /// When the nodes resort to `SIGKILL`.
@@ -97,6 +102,7 @@ impl Conductor {
             timing,
             nodes: vec![Node::default(); nodes as usize],
             phase: Phase::Gathering(Some(prepare)),
+            outward: None,
             job_started: None,
             cause: None,
             kill_at: None,
@@ -152,6 +158,13 @@ impl Conductor {
         }
     }
 
+    /// Notes the address at which some node reaches this host.
+    pub(super) fn reached_at(&mut self, address: IpAddr) {
+        if !address.is_loopback() {
+            self.outward = Some(address);
+        }
+    }
+
     pub(super) fn heard(&mut self, node: u32, at: Instant) {
         self.nodes[node as usize].heard = Some(at);
     }
@@ -182,10 +195,7 @@ impl Conductor {
             }
             _ if self.cause.is_some() => {}
             (Report::Checked(findings), Phase::Voting(ballot)) => ballot.checked(node, findings)?,
-            (Report::Share(block), Phase::Voting(ballot)) => {
-                let gathered = ballot.share(node, block)?;
-                self.actions.extend(gathered.map(Order::Gathered).map(Action::Broadcast));
-            }
+
             (Report::Voted { agreed }, Phase::Voting(ballot)) => {
                 match ballot.voted(node, agreed)? {
                     Some(Ok(agreed)) => self.start(agreed),
@@ -209,6 +219,13 @@ impl Conductor {
             }
             _ => return Err(Violation::Malformed),
         }
+        Ok(())
+    }
+
+    /// Takes a node's block of the vote's all-gather.
+    pub(super) fn share(&mut self, node: u32, block: Vec<u8>) -> Result<(), Violation> {
+        let Phase::Voting(ballot) = &mut self.phase else { return Err(Violation::Malformed) };
+        self.actions.extend(ballot.share(node, block)?.map(Action::Relay));
         Ok(())
     }
 
@@ -253,7 +270,11 @@ impl Conductor {
         }
     }
 
-    fn start(&mut self, Agreed { procs, master }: Agreed) {
+    fn start(&mut self, Agreed { procs, mut master }: Agreed) {
+        // A first node on loopback shares our host, and the others need an address that leads here.
+        if let Some(outward) = self.outward.filter(|_| master.ip().is_loopback()) {
+            master.set_ip(outward);
+        }
         let world_size = self.size() * procs;
         let window = (OUTPUT_BUDGET / (2 * world_size)).clamp(512, 512 << 10);
         self.phase = Phase::Running { procs, unfinished: world_size };
@@ -382,3 +403,6 @@ impl Conductor {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

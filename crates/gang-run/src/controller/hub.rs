@@ -20,6 +20,8 @@ use crate::wire::{Wire, heartbeat};
 const MAILBOX: Token = Token(usize::MAX - 1);
 /// The longest that a clock goes unread.
 const TICK: Duration = Duration::from_millis(50);
+/// How long a worker that has missed its dismissal gets to come back for it.
+const LAST_REDIAL: Duration = Duration::from_secs(3);
 
 pub(super) enum Note {
     Admitted(Admission),
@@ -55,8 +57,13 @@ pub(super) struct Hub {
     dirty: BTreeSet<u32>,
     output: Output,
     streams: Option<Streams>,
-    /// Once the workers are dismissed: the deadline, and those that have yet to hang up.
-    dismissal: Option<(Instant, BTreeSet<u32>)>,
+    dismissal: Option<Dismissal>,
+}
+
+#[derive(Clone, Copy)]
+struct Dismissal {
+    since: Instant,
+    deadline: Instant,
 }
 
 impl Hub {
@@ -117,15 +124,24 @@ impl Hub {
     }
 
     fn is_dismissed(&self) -> bool {
-        self.dismissal
-            .as_ref()
-            .is_some_and(|(deadline, staying)| staying.is_empty() || Instant::now() >= *deadline)
+        let Some(Dismissal { since, deadline }) = self.dismissal else { return false };
+        let now = Instant::now();
+        let has_left = |wire: &Wire| {
+            let may_redial = !wire.is_delivered() && now - wire.heard().max(since) < LAST_REDIAL;
+            wire.link().is_none() && !may_redial
+        };
+        let mut wires = (0..).zip(&self.wires);
+        now >= deadline
+            || wires.all(|(node, wire)| has_left(wire) || !self.conductor.may_return(node))
     }
 
     fn take_note(&mut self, note: Note) {
         let now = Instant::now();
         match note {
             Note::Admitted(Admission { rank, link, .. }) => {
+                if let Ok(own) = link.local_addr() {
+                    self.conductor.reached_at(own.ip().to_canonical());
+                }
                 let wire = &mut self.wires[rank as usize];
                 if let Err(error) = wire.attach(link, self.poll.registry(), Token(rank as usize)) {
                     tracing::warn!(node = rank, %error, "cannot watch a worker's link");
@@ -154,14 +170,9 @@ impl Hub {
     }
 
     fn dismiss(&mut self, deadline: Instant) {
-        if let Some((earlier, _)) = &mut self.dismissal {
-            *earlier = deadline.min(*earlier);
-            return;
-        }
         self.streams = None;
-        self.broadcast(&Order::Dismiss);
-        let staying = (0..self.conductor.size()).filter(|&node| self.conductor.may_return(node));
-        self.dismissal = Some((deadline, staying.collect()));
+        self.broadcast(&Frame::control(&Order::Dismiss));
+        self.dismissal = Some(Dismissal { since: Instant::now(), deadline });
     }
 
     fn receive(&mut self, node: u32) {
@@ -170,15 +181,13 @@ impl Hub {
         let received = wire.receive(&mut messages);
         let (now, heard, linked) = (Instant::now(), wire.heard(), wire.link().is_some());
         self.dirty.insert(node);
-        if let Some((_, staying)) = &mut self.dismissal {
-            if !linked {
-                staying.remove(&node);
-            }
+        if self.dismissal.is_some() {
             return;
         }
         self.conductor.heard(node, heard);
         let taken = messages.into_iter().try_for_each(|message| match message {
             Message::Control(report) => self.conductor.report(node, report, now),
+            Message::Blocks(block) => self.conductor.share(node, block),
             Message::Output(lane, bytes) => self.take_output(node, lane, &bytes, now),
         });
         if let Err(violation) = taken.and(received) {
@@ -223,7 +232,8 @@ impl Hub {
     fn act(&mut self) {
         for action in self.conductor.take_actions() {
             match action {
-                Action::Broadcast(order) => self.broadcast(&order),
+                Action::Broadcast(order) => self.broadcast(&Frame::control(&order)),
+                Action::Relay(blocks) => self.broadcast(&Frame::blocks(&blocks)),
                 Action::OpenOutput { procs, window } => self.open_output(procs, window),
                 Action::CloseOutput => {
                     self.streams.iter().flat_map(|streams| &streams.pumps).for_each(Pump::close);
@@ -256,8 +266,7 @@ impl Hub {
         self.dirty.insert(node);
     }
 
-    fn broadcast(&mut self, order: &Order) {
-        let frame = Frame::control(order);
+    fn broadcast(&mut self, frame: &Frame) {
         (0..self.conductor.size()).for_each(|node| self.send(node, frame.clone()));
     }
 }

@@ -180,3 +180,75 @@ impl Merge {
         Step::Write { rank, bytes, room: room as u32 }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: Duration = Duration::from_millis(1);
+
+    /// What is written until the merge has to wait, with `|` for a broken line.
+    fn drain(merge: &mut Merge, now: Instant) -> String {
+        let mut text = String::new();
+        loop {
+            match merge.next(now) {
+                Step::Write { bytes, .. } => text += str::from_utf8(&bytes).unwrap(),
+                Step::BreakLine => text += "|",
+                Step::Wait(_) | Step::Finished => return text,
+            }
+        }
+    }
+
+    /// Rank 0 opens a line, and adds `bytes` to it every 100 ms while rank 1 waits.
+    fn time_until_broken(bytes: usize) -> Duration {
+        let start = Instant::now();
+        let mut merge = Merge::new(2, 1 << 16, start);
+        merge.push(0, b"a", start).unwrap();
+        assert_eq!(drain(&mut merge, start + HOLD), "a");
+        merge.push(1, b"b\n", start + HOLD).unwrap();
+        let broken = (1..).map(|tick| start + tick * 100 * MS).find(|&now| {
+            let on_waking = drain(&mut merge, now);
+            merge.push(0, &vec![b'a'; bytes], now).unwrap();
+            (on_waking + &drain(&mut merge, now)).contains("|b\n")
+        });
+        broken.unwrap() - start
+    }
+
+    #[test]
+    fn a_progress_bar_yields_soon_and_an_endless_line_in_the_end() {
+        assert!((STALL..STALL + 300 * MS).contains(&time_until_broken(80)));
+        assert!((HOG_TIME..HOG_TIME + 300 * MS).contains(&time_until_broken(8000)));
+    }
+
+    #[test]
+    fn a_stalled_line_is_left_alone_while_nobody_waits() {
+        let start = Instant::now();
+        let mut merge = Merge::new(2, 512, start);
+        merge.push(0, b"one\ntw", start).unwrap();
+        assert_eq!(drain(&mut merge, start), "one\n");
+        assert_eq!(drain(&mut merge, start + HOLD), "tw");
+        assert_eq!(drain(&mut merge, start + 100 * STALL), "");
+        merge.push(0, b"o\n", start + 100 * STALL).unwrap();
+        assert_eq!(drain(&mut merge, start + 100 * STALL), "o\n");
+    }
+
+    #[test]
+    fn many_prompts_cost_one_stall_between_them() {
+        let start = Instant::now();
+        let mut merge = Merge::new(100, 512, start);
+        (0..100).for_each(|rank| merge.push(rank, b"?", start).unwrap());
+        assert_eq!(drain(&mut merge, start + HOLD), "?");
+        assert_eq!(drain(&mut merge, start + STALL), "|?".repeat(99));
+    }
+
+    #[test]
+    fn a_rank_cannot_send_past_its_window() {
+        let now = Instant::now();
+        let mut merge = Merge::new(2, 512, now);
+        merge.push(0, &[0; 512], now).unwrap();
+        assert_eq!(merge.push(0, b"x", now), Err(Violation::Malformed));
+        assert_eq!(merge.push(2, b"x", now), Err(Violation::Malformed));
+        assert!(matches!(merge.next(now), Step::Write { rank: 0, room: 512, .. }));
+        merge.push(0, &[0; 512], now).unwrap();
+    }
+}

@@ -2,8 +2,11 @@
 
 mod ballot;
 mod conductor;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod hub;
-pub(crate) mod merge;
+mod merge;
 mod output;
 mod pump;
 mod roster;
@@ -109,8 +112,9 @@ impl Gang {
     /// Lets the workers exit, waits until they have hung up or until `deadline`, and closes the
     /// gate. Before [`Event::Ended`], it makes them kill their ranks, and drops unwritten output.
     pub fn dismiss(&self, deadline: Instant) {
-        self.mailbox.post(Note::Dismiss(deadline));
-        if let Some(hub) = self.hub.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        let mut hub = self.hub.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(hub) = hub.take() {
+            self.mailbox.post(Note::Dismiss(deadline));
             let _ = hub.join();
         }
         self.gate.close();

@@ -13,7 +13,7 @@ use super::preflight::{self, Checked};
 use super::uplink::Note;
 use crate::Plan;
 use crate::mailbox::Mailbox;
-use crate::message::{Findings, Order, Report};
+use crate::message::{Findings, Report};
 
 pub(super) struct Script {
     pub(super) epoch: u64,
@@ -23,8 +23,13 @@ pub(super) struct Script {
     pub(super) address: IpAddr,
     pub(super) crew: Crew,
     pub(super) uplink: Mailbox<Note>,
-    /// The controller's `Gathered` and `Start`.
-    pub(super) orders: Receiver<Order>,
+    pub(super) cues: Receiver<Cue>,
+}
+
+/// What the script waits for from the controller.
+pub(super) enum Cue {
+    Gathered(Vec<u8>),
+    Start { master: SocketAddr },
 }
 
 impl Script {
@@ -39,7 +44,7 @@ impl Script {
         let agreed = self.vote(ready, procs).unwrap_or(false);
         self.report(Report::Voted { agreed });
         // The controller only relays the vote: a node starts nothing that it did not see agreed.
-        if agreed && let Ok(Order::Start { master, .. }) = self.orders.recv() {
+        if agreed && let Ok(Cue::Start { master }) = self.cues.recv() {
             let Self { epoch, node, nodes, .. } = self;
             let mut env = setting.env;
             env.extend(secrets);
@@ -51,7 +56,7 @@ impl Script {
                 preamble: setting.printed,
             });
             // The claim on the port lasts as long as the worker.
-            while self.orders.recv().is_ok() {}
+            while self.cues.recv().is_ok() {}
         }
     }
 
@@ -75,9 +80,9 @@ impl AllGather for Script {
     }
 
     fn all_gather(&mut self, block: &[u8], gathered: &mut [u8]) -> Result<(), GatherError> {
-        self.report(Report::Share(block.to_vec()));
-        match self.orders.recv() {
-            Ok(Order::Gathered(blocks)) if blocks.len() == gathered.len() => {
+        self.uplink.post(Note::Share(block.to_vec()));
+        match self.cues.recv() {
+            Ok(Cue::Gathered(blocks)) if blocks.len() == gathered.len() => {
                 gathered.copy_from_slice(&blocks);
                 Ok(())
             }

@@ -17,7 +17,7 @@ use super::crew::Crew;
 use super::farewell::Farewell;
 use super::inputs::{Inputs, KEEPER_DIED, Lifeline, node_rank};
 use super::lanes::Lanes;
-use super::script::Script;
+use super::script::{Cue, Script};
 use super::{Complaint, dial, system_refused};
 use crate::channel::{Frame, Message, Violation};
 use crate::mailbox::Mailbox;
@@ -37,6 +37,8 @@ pub(super) enum Note {
     NotLinked(String),
     Failed(Complaint),
     Report(Report),
+    /// This node's block of an all-gather.
+    Share(Vec<u8>),
     /// A rank's stream: some first bytes, and then a pipe.
     Lane(Lane, Vec<u8>, Option<File>),
     Quiet,
@@ -62,7 +64,7 @@ struct Uplink {
     dialling: Option<(Instant, String)>,
     address: IpAddr,
     crew: Crew,
-    script: Option<Sender<Order>>,
+    script: Option<Sender<Cue>>,
     lanes: Lanes,
     stage: Stage,
     farewell: Farewell,
@@ -170,6 +172,7 @@ impl Uplink {
             Note::NotLinked(why) => {
                 self.dialling.iter_mut().for_each(|(_, last)| last.clone_from(&why))
             }
+            Note::Share(block) => self.wire.send(Frame::blocks(&block)),
             Note::Failed(complaint) => self.leave(complaint),
             Note::Report(report) => {
                 self.notice_sigterm();
@@ -193,6 +196,7 @@ impl Uplink {
         let received = self.wire.receive(&mut messages);
         let obeyed = messages.into_iter().try_for_each(|message| match message {
             Message::Control(order) => self.obey(order),
+            Message::Blocks(blocks) => self.cue(Cue::Gathered(blocks)),
             Message::Output(..) => Err(Violation::Malformed),
         });
         if let Err(violation) = obeyed.and(received) {
@@ -208,11 +212,9 @@ impl Uplink {
                     self.leave(system_refused(error));
                 }
             }
-            Order::Gathered(_) | Order::Start { .. } => {
-                if let Order::Start { window, .. } = order {
-                    self.lanes.window = window;
-                }
-                let _ = self.script.as_ref().ok_or(Violation::Malformed)?.send(order);
+            Order::Start { master, window } => {
+                self.lanes.window = window;
+                self.cue(Cue::Start { master })?;
             }
             Order::Credit { lane, bytes } => self.lanes.credit(lane, bytes),
             Order::Warn => self.crew.warn(),
@@ -224,8 +226,13 @@ impl Uplink {
         Ok(())
     }
 
+    fn cue(&self, cue: Cue) -> Result<(), Violation> {
+        let _ = self.script.as_ref().ok_or(Violation::Malformed)?.send(cue);
+        Ok(())
+    }
+
     fn prepare(&mut self, plan: Box<Plan>, nodes: u32, secrets: Option<OsText>) -> io::Result<()> {
-        let (sender, orders) = mpsc::channel();
+        let (sender, cues) = mpsc::channel();
         self.script = Some(sender);
         let script = Script {
             epoch: self.ticket.epoch,
@@ -234,7 +241,7 @@ impl Uplink {
             address: self.address,
             crew: self.crew.clone(),
             uplink: self.mailbox.clone(),
-            orders,
+            cues,
         };
         let run = move || script.run(&plan, secrets.map(OsText::into_path));
         thread::Builder::new().name("preflight".into()).spawn(run).map(drop)

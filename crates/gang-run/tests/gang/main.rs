@@ -12,6 +12,10 @@ macro_rules! trials {
     };
 }
 
+mod ending;
+mod formats;
+mod links;
+mod output;
 mod rig;
 mod starting;
 
@@ -26,7 +30,13 @@ fn main() -> ExitCode {
     if let Some(code) = gang_run::worker_entry() {
         return code;
     }
-    let trials = [starting::trials()];
-    let trials = trials.into_iter().flatten().collect();
+    let trials = [
+        formats::trials(),
+        starting::trials(),
+        output::trials(),
+        ending::trials(),
+        links::trials(),
+    ];
+    let trials = trials.into_iter().flatten().chain([links::ignored()]).collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
 }

@@ -84,7 +84,7 @@ pub(crate) struct Rig {
     pub(crate) authority: Arc<Authority>,
     pub(crate) stdout: Capture,
     pub(crate) stderr: Capture,
-    fingerprint: Fingerprint,
+    pub(crate) fingerprint: Fingerprint,
     gate: RefCell<Option<Gate>>,
     workers: RefCell<Vec<Child>>,
 }

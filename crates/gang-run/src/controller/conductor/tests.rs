@@ -1,0 +1,173 @@
+//! Orders of events that real processes cannot be made to keep.
+
+use super::*;
+use crate::message::Findings;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Two nodes of one rank each, running, with a time limit of an hour.
+struct Run {
+    conductor: Conductor,
+    now: Instant,
+    sink_blocked: bool,
+    actions: Vec<Action>,
+}
+
+impl Run {
+    fn new() -> Self {
+        let timing = Timing { time_limit: Some(3600 * SECOND), ..Timing::default() };
+        let (conductor, now) = (Conductor::new(2, Order::Warn, timing), Instant::now());
+        let mut run = Self { conductor, now, sink_blocked: false, actions: Vec::new() };
+        for (node, address) in [(0, "127.0.0.1"), (1, "192.0.2.1")] {
+            run.conductor.reached_at(address.parse().unwrap());
+            run.conductor.linked(node, now);
+        }
+        for node in 0..2 {
+            let master = "127.0.0.1:20000".parse().ok();
+            run.report(node, Report::Checked(Findings { procs: 1, faults: Vec::new(), master }));
+            run.report(node, Report::Voted { agreed: true });
+        }
+        run
+    }
+
+    fn report(&mut self, node: u32, report: Report) {
+        self.conductor.report(node, report, self.now).unwrap();
+    }
+
+    fn exit(&mut self, node: u32, exit: Exit) {
+        self.report(node, Report::Exited { local_rank: 0, exit });
+    }
+
+    fn drain(&mut self, node: u32) {
+        self.report(node, Report::Quiet);
+        self.report(node, Report::Drained);
+    }
+
+    fn unlink(&mut self, node: u32) {
+        self.conductor.unlinked(node, self.now, self.now);
+    }
+
+    /// Lets time pass while linked nodes keep their heartbeat, and returns the outcome so far.
+    fn after(&mut self, seconds: u32) -> Option<Outcome> {
+        for step in 0..=seconds + 1 {
+            self.now += if (1..=seconds).contains(&step) { SECOND } else { Duration::ZERO };
+            for node in nodes_where(&self.conductor.nodes, |node| node.presence == Presence::Linked)
+            {
+                self.conductor.heard(node, self.now);
+            }
+            self.conductor.advance(self.now);
+            self.actions.extend(self.conductor.take_actions());
+            if self.actions.contains(&Action::CloseOutput) && !self.sink_blocked {
+                self.conductor.output_flushed();
+            }
+        }
+        self.actions.iter().find_map(|action| match action {
+            Action::Emit(Event::Ended(outcome)) => Some(outcome.clone()),
+            _ => None,
+        })
+    }
+
+    fn last_patience(&self) -> Option<Duration> {
+        self.actions.iter().rev().find_map(|action| match action {
+            Action::Broadcast(Order::Stop { patience, .. }) => Some(*patience),
+            _ => None,
+        })
+    }
+}
+
+#[test]
+fn a_first_node_on_loopback_is_given_the_address_that_the_others_reach() {
+    let mut run = Run::new();
+    run.after(0);
+    let start = Order::Start { master: "192.0.2.1:20000".parse().unwrap(), window: 512 << 10 };
+    assert!(run.actions.contains(&Action::Broadcast(start)));
+}
+
+#[test]
+fn a_rank_that_dies_just_before_its_workers_sigterm_did_not_fail() {
+    let failed = Outcome::RankFailed { rank: 1, exit_code: 143, signal: Some(15) };
+    for (gap, outcome, patience) in
+        [(0, Outcome::Terminated { nodes: vec![0] }, 120), (2, failed, 5)]
+    {
+        let mut run = Run::new();
+        run.exit(1, Exit::Signal(15));
+        run.after(gap);
+        run.report(0, Report::Terminated);
+        (0..2).for_each(|node| run.drain(node));
+        assert_eq!((run.after(0), run.last_patience()), (Some(outcome), Some(patience * SECOND)));
+    }
+}
+
+#[test]
+fn a_rank_that_fails_because_its_peers_node_died_is_not_blamed() {
+    let mut run = Run::new();
+    run.unlink(1);
+    run.after(30);
+    run.exit(0, Exit::Code(1));
+    run.drain(0);
+    assert_eq!(run.after(80), None);
+    assert_eq!(run.after(20), Some(Outcome::WorkerLost { nodes: vec![1] }));
+}
+
+#[test]
+fn a_node_that_returns_within_the_grace_ends_nothing() {
+    let mut run = Run::new();
+    run.unlink(1);
+    run.after(119);
+    run.conductor.linked(1, run.now);
+    assert_eq!((run.after(1000), run.last_patience()), (None, None));
+}
+
+#[test]
+fn terminated_workers_that_are_then_killed_were_not_lost() {
+    let mut run = Run::new();
+    (0..2).for_each(|node| run.report(node, Report::Terminated));
+    run.after(30);
+    run.report(0, Report::Leaving);
+    (0..2).for_each(|node| run.unlink(node));
+    assert_eq!(run.after(1), Some(Outcome::Terminated { nodes: vec![0, 1] }));
+}
+
+#[test]
+fn stop_cuts_a_checkpoint_short_but_keeps_its_cause() {
+    let mut run = Run::new();
+    run.report(0, Report::Terminated);
+    run.conductor.stop(run.now);
+    (0..2).for_each(|node| run.drain(node));
+    assert_eq!(run.after(0), Some(Outcome::Terminated { nodes: vec![0] }));
+    assert_eq!(run.last_patience(), Some(5 * SECOND));
+}
+
+#[test]
+fn a_finished_command_waits_for_its_reader_until_it_is_stopped() {
+    let mut run = Run::new();
+    run.sink_blocked = true;
+    for node in 0..2 {
+        run.exit(node, Exit::Code(0));
+        run.drain(node);
+        run.unlink(node);
+    }
+    assert_eq!(run.after(4000), None);
+    run.conductor.stop(run.now);
+    assert_eq!(run.after(2), Some(Outcome::Stopped));
+}
+
+#[test]
+fn a_command_whose_output_was_lost_did_not_complete() {
+    let mut run = Run::new();
+    (0..2).for_each(|node| run.exit(node, Exit::Code(0)));
+    run.drain(0);
+    run.after(10);
+    run.unlink(1);
+    run.conductor.workers_gone(run.now);
+    assert_eq!(run.after(0), Some(Outcome::WorkerLost { nodes: vec![1] }));
+}
+
+#[test]
+fn a_process_that_cannot_be_killed_does_not_hold_the_gang() {
+    let mut run = Run::new();
+    run.exit(0, Exit::Code(3));
+    run.drain(0);
+    assert_eq!(run.after(19), None);
+    assert_eq!(run.after(1), Some(Outcome::RankFailed { rank: 0, exit_code: 3, signal: None }));
+}
