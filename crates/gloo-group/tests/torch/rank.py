@@ -5,6 +5,7 @@ It writes the formats out by hand, so that it checks the Rust ranks' bytes rathe
 
 import hashlib
 import json
+import os
 from datetime import timedelta
 
 import torch
@@ -43,7 +44,8 @@ def main() -> None:
         exchange([octets(hashlib.sha256(record(round=number)).digest()) for _ in ranks])
         exchange([frame(record(rank=rank, round=number)) for rank in ranks])
     print(f"rank {dist.get_rank()}: ok", flush=True)
-    dist.destroy_process_group()
+    # PyTorch 2.5 can deadlock in its teardown, if a worker thread is still freeing tensors.
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ pub(crate) fn enter(test: impl FnOnce(&Sandbox)) {
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let output = Command::new("unshare")
         .args(["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"])
-        .args(["sh", "-c", r#"ip link set lo up && "$@""#, "sh"])
+        .args(["sh", "-c", r#"ip link set lo up && timeout 900 "$@""#, "sh"])
         .arg(env::current_exe().unwrap())
         .args(["--ignored", "--exact", thread::current().name().unwrap()])
         .env(INSIDE, &*EXAMPLE)
