@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use bounded_command::Cancel;
-use gloo_frame::MAX_WORLD_SIZE;
+use gloo_frame::{MAX_WORLD_SIZE, Ranks};
 use mio::net::{TcpListener, TcpStream};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
@@ -22,13 +22,15 @@ const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 #[derive(Clone, Copy)]
 pub(crate) struct Patience<'a> {
     pub(crate) timeout: Duration,
+    start: Instant,
     deadline: Instant,
     cancel: &'a Cancel,
 }
 
 impl<'a> Patience<'a> {
     pub(crate) fn new(timeout: Duration, cancel: &'a Cancel) -> Self {
-        Self { timeout, deadline: Instant::now() + timeout.min(CENTURY), cancel }
+        let start = Instant::now();
+        Self { timeout, start, deadline: start + timeout.min(CENTURY), cancel }
     }
 
     /// The same, but over within `time` from now.
@@ -39,6 +41,19 @@ impl<'a> Patience<'a> {
     /// The same, but lasting `time` longer.
     pub(crate) fn extended(self, time: Duration) -> Self {
         Self { deadline: self.deadline + time, ..self }
+    }
+
+    /// Another step's, with the same cancellation flag.
+    pub(crate) fn anew(self, timeout: Duration) -> Self {
+        Self::new(timeout, self.cancel)
+    }
+
+    pub(crate) fn waited(&self) -> Duration {
+        self.start.elapsed()
+    }
+
+    pub(crate) fn timed_out(&self, ranks: Ranks) -> Error {
+        self.unless_cancelled(Error::PeerTimeout { ranks, timeout: self.timeout })
     }
 
     /// Replaces an error with [`Error::Cancelled`] if that is its true cause.

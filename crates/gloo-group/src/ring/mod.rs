@@ -8,8 +8,9 @@ use std::io::{self, ErrorKind, Read};
 use std::net::Shutdown;
 use std::time::Duration;
 
+use gloo_frame::Ranks;
 use mio::net::TcpStream;
-use rustix::event::{PollFd, PollFlags};
+use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::Error;
 use crate::mesh::Departures;
@@ -21,13 +22,15 @@ const INBOX_LEN: usize = 128 << 10;
 /// How long a dead rank's neighbour waits before it passes the failure on, so that every rank
 /// sees the dead one go first.
 const HEAD_START: Duration = Duration::from_millis(200);
+/// How long the other ranks get to hang up after a failure, before they count as silent.
+const HANG_UP: Duration = Duration::from_secs(2);
 
 pub(crate) struct Ring {
     /// The left neighbour first and the right one last. In a group of two they are the same.
     links: Vec<Link>,
     departures: Departures,
     /// PyTorch fails if these close while it is still joining.
-    _idle: BTreeMap<usize, TcpStream>,
+    idle: BTreeMap<usize, TcpStream>,
 }
 
 struct Link {
@@ -50,7 +53,7 @@ impl Ring {
         let shape = Shape { rank, world_size, tag: 0 };
         let neighbours = [shape.left(), shape.right()].into_iter();
         let links = neighbours.filter_map(|rank| Some(Link::new(rank, streams.remove(&rank)?)));
-        Ok(Self { links: links.collect(), departures, _idle: streams })
+        Ok(Self { links: links.collect(), departures, idle: streams })
     }
 
     pub(crate) fn all_gather(
@@ -87,10 +90,7 @@ impl Ring {
         let busy = self.links.iter().filter(|link| link.is_busy(round));
         let mut sockets: Vec<_> = busy.map(Link::interest).collect();
         patience.poll(&mut sockets).map_err(|error| match error.kind() {
-            ErrorKind::TimedOut => patience.unless_cancelled(Error::PeerTimeout {
-                ranks: round.awaited(),
-                timeout: patience.timeout,
-            }),
+            ErrorKind::TimedOut => patience.timed_out(round.awaited()),
             _ => Error::Io(error),
         })?;
         for link in &mut self.links {
@@ -101,28 +101,62 @@ impl Ring {
         Ok(())
     }
 
-    /// Finds who is to blame, and lets the failure travel round the ring.
-    fn give_up(&mut self, mut error: Error, round: &Round<'_>, patience: Patience<'_>) -> Error {
-        match &mut error {
-            // The others are waiting for the same rank, and should name it rather than this one.
-            Error::PeerTimeout { .. } => return error,
-            Error::PeerLost { rank, awaited } => {
-                *rank = self.departures.first().unwrap_or(*rank);
-                if !round.awaited().as_slice().contains(rank) {
-                    *awaited = round.awaited();
-                }
-                if self.links.len() > 1 && self.links.iter().any(|link| link.rank == *rank) {
-                    let _ = patience.sleep(HEAD_START);
-                }
+    /// Passes the failure on, and finds who is to blame.
+    fn give_up(&mut self, error: Error, round: &Round<'_>, patience: Patience<'_>) -> Error {
+        let gone = match error {
+            Error::PeerTimeout { .. } => None,
+            Error::PeerLost { rank, .. } => Some(self.departures.first().unwrap_or(rank)),
+            other => {
+                self.hang_up();
+                return other;
             }
-            _ => {}
+        };
+        if self.links.len() == 1 {
+            self.hang_up();
+            return error;
         }
+        // A rank that leaves this late has most likely timed out, as this one is about to.
+        let waited = patience.waited();
+        let gone = gone.filter(|_| waited < patience.timeout - HANG_UP.min(patience.timeout / 4));
+        if self.links.iter().any(|link| Some(link.rank) == gone) {
+            let _ = patience.sleep(HEAD_START);
+        }
+        self.hang_up();
+        let silent = self.still_connected(patience.anew(HANG_UP));
+        // PyTorch's own threads hang up even if its program is stuck outside the all-gather.
+        let stalled = gone.is_none() || waited > HANG_UP;
+        let awaited = if silent.is_empty() && stalled { round.awaited() } else { silent };
+        let Some(rank) = gone else { return patience.timed_out(awaited) };
+        let awaited = awaited.as_slice().iter().copied().filter(|&other| other != rank).collect();
+        patience.unless_cancelled(Error::PeerLost { rank, awaited })
+    }
+
+    fn streams(&self) -> impl Iterator<Item = (usize, &TcpStream)> {
+        let links = self.links.iter().map(|link| (link.rank, &link.stream));
+        links.chain(self.idle.iter().map(|(&rank, stream)| (rank, stream)))
+    }
+
+    fn hang_up(&mut self) {
         for link in &mut self.links {
             // Our announcements may show the neighbour the same mismatch that we saw.
             let _ = link.flush();
-            let _ = link.stream.shutdown(Shutdown::Write);
         }
-        error
+        for (_, stream) in self.streams() {
+            let _ = stream.shutdown(Shutdown::Write);
+        }
+    }
+
+    /// The ranks that do not hang up in turn. A stall travels round the ring, so its source cannot
+    /// be told from the data; but a rank that is only waiting fails too, and a stalled one does not.
+    fn still_connected(&self, patience: Patience<'_>) -> Ranks {
+        let open = |stream| patience.poll(&mut [PollFd::new(stream, PollFlags::RDHUP)]).is_err();
+        let hung_up = |stream| {
+            let mut socket = [PollFd::new(stream, PollFlags::RDHUP)];
+            rustix::event::poll(&mut socket, Some(&Timespec::default())) == Ok(1)
+        };
+        // The first that stays open uses up the time, in which the others can hang up as well.
+        let silent = self.streams().filter(|&(_, stream)| open(stream) && !hung_up(stream));
+        silent.map(|(rank, _)| rank).collect()
     }
 }
 
@@ -142,7 +176,7 @@ impl Link {
     }
 
     fn lost(&self) -> Error {
-        Error::PeerLost { rank: self.rank, awaited: Default::default() }
+        Error::PeerLost { rank: self.rank, awaited: Ranks::default() }
     }
 
     fn flush(&mut self) -> Result<(), Error> {

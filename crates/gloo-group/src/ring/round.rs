@@ -110,8 +110,8 @@ impl<'a> Round<'a> {
             || (rank == self.shape.right() && self.sent < self.halves)
     }
 
-    /// Who holds the round up: neighbours that have not begun it, or else the owner of the next
-    /// block, which the ranks in between would have passed on, or else the one that does not read.
+    /// Who holds the round up, if that is a rank that has not begun it: a neighbour that has said
+    /// nothing, or else the owner of the next block, which the ranks in between would pass on.
     pub(crate) fn awaited(&self) -> Ranks {
         let neighbours =
             [(self.shape.left(), self.heard_from_left), (self.shape.right(), self.granted > 0)];

@@ -7,6 +7,16 @@ fn gather(group: &mut Group, len: usize) -> Result<(), GatherError> {
     group.all_gather(&vec![1; len], &mut vec![0; len * group.world_size()])
 }
 
+/// A rank that begins late sees another leave, at that one's deadline, before it reaches its own.
+fn silent_ranks(error: &GatherError) -> &[usize] {
+    match error.downcast_ref() {
+        Some(Error::PeerTimeout { ranks, .. } | Error::PeerLost { awaited: ranks, .. }) => {
+            ranks.as_slice()
+        }
+        _ => panic!("{error}"),
+    }
+}
+
 #[test]
 fn every_rank_names_the_one_that_left() {
     for (world_size, leaver) in [(2, 0), (2, 1), (3, 1), (7, 0), (7, 4)] {
@@ -39,10 +49,21 @@ fn every_rank_names_the_one_that_is_silent() {
         each(&mut groups, |group| {
             // Long enough for the others to begin, on a busy machine.
             group.set_timeout(if world_size == 2 { HASTY } else { 10 * HASTY });
-            let error = gather(group, 8).unwrap_err();
-            assert_eq!((error.code(), error.ranks().as_slice()), ("peer_timeout", &[1][..]));
+            assert_eq!(silent_ranks(&gather(group, 8).unwrap_err()), [1]);
         });
     }
+}
+
+#[test]
+fn the_first_rank_to_time_out_tells_the_others_who_is_silent() {
+    let mut groups = Master::new().group(6);
+    groups[4].set_timeout(10 * HASTY);
+    let _silent = groups.remove(1);
+    each(&mut groups, |group| {
+        let error = gather(group, 8).unwrap_err();
+        assert_eq!(error.code(), if group.rank() == 4 { "peer_timeout" } else { "peer_lost" });
+        assert_eq!(silent_ranks(&error), [1]);
+    });
 }
 
 #[test]

@@ -6,8 +6,8 @@ mod sandbox;
 use std::io::Read;
 use std::net::TcpStream;
 use std::process::{Command, Output, Stdio};
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use gloo_group::Group;
 use gloo_group::gloo_frame::AllGather;
@@ -195,5 +195,38 @@ fn a_pytorch_rank_that_dies_or_does_something_else_is_named() {
             // PyTorch gets an exception. Had it been sent too much, it would have aborted.
             assert_eq!(output.status.code(), Some(1), "{output:?}");
         }
+    });
+}
+
+#[test]
+#[ignore = "needs PyTorch (.ci/install-torch) and network namespaces"]
+fn every_rank_names_a_pytorch_rank_that_freezes_in_the_middle_of_a_round() {
+    const LEN: usize = 8 << 20;
+    let body = format!(
+        "import signal, time
+out = [torch.zeros({LEN}, dtype=torch.uint8) for _ in range(5)]
+dist.all_gather([torch.zeros(1) for _ in out], torch.zeros(1))
+job = dist.all_gather(out, torch.zeros_like(out[0]), async_op=True)
+time.sleep(0.05)
+os.kill(os.getpid(), signal.SIGSTOP)"
+    );
+    sandbox::enter(|sandbox| {
+        let mut command = sandbox.python(&["-c", &program(&body)]);
+        let mut frozen = sandbox::as_rank(&mut command, 1, 5).spawn().unwrap();
+        let state = format!("/proc/{}/status", frozen.id());
+        let rust_rank = |rank| {
+            let mut group = Group::builder(rank, 5, "127.0.0.1", PORT).join().unwrap();
+            group.all_gather(&[0; 4], &mut [0; 20]).unwrap();
+            // The last rank is late, so that the round cannot end before the freeze.
+            while rank == 4 && !fs::read_to_string(&state).unwrap().contains("(stopped)") {
+                thread::sleep(Duration::from_millis(10));
+            }
+            group.set_timeout(Duration::from_secs(10));
+            let error = group.all_gather(&vec![0; LEN], &mut vec![0; 5 * LEN]).unwrap_err();
+            assert!(error.to_string().contains("rank 1"), "rank {rank}: {error}");
+        };
+        thread::scope(|scope| _ = [0, 2, 3, 4].map(|rank| scope.spawn(move || rust_rank(rank))));
+        frozen.kill().unwrap();
+        frozen.wait().unwrap();
     });
 }
