@@ -1,37 +1,30 @@
-//! Group commit: one caller at a time leads, and commits for all who are waiting.
+//! Group commit. Callers gather in a round, and its first member commits for them all as soon as
+//! the round before is over.
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::thread::{self, Thread};
 
 use super::{Batch, Fence};
 use crate::Error;
 
 pub(crate) struct GroupCommit {
     fence: Mutex<Fence>,
-    queue: Mutex<Queue>,
+    /// The round that callers can still join.
+    gathering: Mutex<Option<Round>>,
 }
 
 #[derive(Default)]
-struct Queue {
+struct Round {
     jobs: Vec<Job>,
-    has_leader: bool,
+    /// Wakes the whole round with one system call.
+    outcome: Arc<Outcome>,
 }
 
-struct Job {
-    decide: Box<dyn FnOnce(&mut Batch<'_>) + Send>,
-    caller: Arc<Caller>,
-}
-
-struct Caller {
-    thread: Thread,
-    /// Set when it is this caller's turn to lead.
-    leads: OnceLock<()>,
-    committed: OnceLock<Result<(), Error>>,
-}
+type Job = Box<dyn FnOnce(&mut Batch<'_>) + Send>;
+type Outcome = OnceLock<Result<(), Error>>;
 
 impl GroupCommit {
     pub(crate) fn new(fence: Fence) -> Self {
-        Self { fence: Mutex::new(fence), queue: Mutex::default() }
+        Self { fence: Mutex::new(fence), gathering: Mutex::default() }
     }
 
     pub(crate) fn fence(&self) -> Result<MutexGuard<'_, Fence>, Error> {
@@ -45,72 +38,49 @@ impl GroupCommit {
     ) -> Result<T, Error> {
         let answer = Arc::new(Mutex::new(None));
         let slot = answer.clone();
-        let caller = Arc::new(Caller {
-            thread: thread::current(),
-            leads: OnceLock::new(),
-            committed: OnceLock::new(),
-        });
-        let job = Job {
-            decide: Box::new(move |batch| *lock(&slot) = Some(decide(batch))),
-            caller: caller.clone(),
+        let job: Job = Box::new(move |batch| *lock(&slot) = Some(decide(batch)));
+        let (leads, outcome) = {
+            let mut gathering = lock(&self.gathering);
+            let round = gathering.get_or_insert_default();
+            round.jobs.push(job);
+            (round.jobs.len() == 1, round.outcome.clone())
         };
-        {
-            let mut queue = lock(&self.queue);
-            queue.jobs.push(job);
-            if !std::mem::replace(&mut queue.has_leader, true) {
-                let _ = caller.leads.set(());
-            }
+        if leads {
+            self.lead(&outcome);
         }
-        loop {
-            match (caller.committed.get(), caller.leads.get()) {
-                (Some(Ok(())), _) => return lock(&answer).take().unwrap_or(Err(Error::Panicked)),
-                (Some(Err(error)), _) => return Err(error.clone()),
-                (None, Some(())) => self.lead(),
-                (None, None) => thread::park(),
-            }
-        }
+        outcome.wait().clone()?;
+        lock(&answer).take().unwrap_or(Err(Error::Panicked))
     }
 
-    fn lead(&self) {
-        let mut turn = Turn { queue: &self.queue, callers: Vec::new(), outcome: None };
-        let outcome = self.fence().and_then(|mut fence| {
-            fence.commit(|batch| {
-                // Taken as late as possible, so that whoever came meanwhile shares this sync.
-                let jobs = std::mem::take(&mut lock(&self.queue).jobs);
-                turn.callers = jobs.iter().map(|job| job.caller.clone()).collect();
-                jobs.into_iter().for_each(|job| (job.decide)(batch));
-            })
+    fn lead(&self, outcome: &Outcome) {
+        let mut turn = Turn { gathering: Some(&self.gathering), outcome, result: None };
+        let result = self.fence().and_then(|mut fence| {
+            // Closed as late as possible, so that whoever came meanwhile shares this sync.
+            fence.commit(|batch| turn.close().into_iter().for_each(|job| job(batch)))
         });
-        turn.outcome = Some(outcome);
+        turn.result = Some(result);
     }
 }
 
-/// A leader's turn. Its end wakes the others, even if the user's storage or clock panicked.
+/// A leader's duty. Its end answers the round, even if the user's storage or clock panicked.
 struct Turn<'a> {
-    queue: &'a Mutex<Queue>,
-    callers: Vec<Arc<Caller>>,
-    outcome: Option<Result<(), Error>>,
+    /// `None` once the round is closed, because the next one gathers there.
+    gathering: Option<&'a Mutex<Option<Round>>>,
+    outcome: &'a Outcome,
+    result: Option<Result<(), Error>>,
+}
+
+impl Turn<'_> {
+    fn close(&mut self) -> Vec<Job> {
+        let round = self.gathering.take().and_then(|gathering| lock(gathering).take());
+        round.map(|round| round.jobs).unwrap_or_default()
+    }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let outcome = self.outcome.take().unwrap_or(Err(Error::Panicked));
-        let mut queue = lock(self.queue);
-        if self.callers.is_empty() {
-            // The turn failed before it took any job, so it fails all that were waiting for it.
-            self.callers.extend(queue.jobs.drain(..).map(|job| job.caller));
-        }
-        let next = queue.jobs.first().map(|job| job.caller.clone());
-        queue.has_leader = next.is_some();
-        drop(queue);
-        if let Some(next) = next {
-            let _ = next.leads.set(());
-            next.thread.unpark();
-        }
-        for caller in &self.callers {
-            let _ = caller.committed.set(outcome.clone());
-            caller.thread.unpark();
-        }
+        self.close();
+        let _ = self.outcome.set(self.result.take().unwrap_or(Err(Error::Panicked)));
     }
 }
 
