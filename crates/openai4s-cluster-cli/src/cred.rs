@@ -1,6 +1,7 @@
 //! `cred`: issues, spends and withdraws worker credentials.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -110,7 +111,9 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode, Failure> {
                 result["path"] = path.to_string_lossy().into();
                 print::json(&result)
             } else {
-                print::line(path.display())
+                // A path need not be UTF-8, and a script will open what it reads here.
+                let line = [path.as_os_str().as_bytes(), b"\n"].concat();
+                io::stdout().write_all(&line).map_err(Failure::output)
             }
         }
         Command::Consume { file } => {

@@ -67,7 +67,7 @@ impl Ledger {
             return Err(error);
         }
         disk.create(NEXT_SECRET)?;
-        disk.write(NEXT_SECRET, 0, secret.expose())?;
+        disk.write(NEXT_SECRET, 0, secret.expose()).inspect_err(|_| disk.discard(NEXT_SECRET))?;
         disk.sync(NEXT_SECRET)?;
         disk.sync_names()?;
         let log = Log::write(disk, secret.fingerprint(), state)?;

@@ -64,8 +64,7 @@ fn no_flipped_byte_loses_a_burn_even_after_a_power_cut() {
     // After the power cut, no mark vouches for the last entry.
     for sample in [Survives::Everything, Survives::Nothing].map(Sample::new) {
         for at in 0..sample.log.len() {
-            let masks: &[u8] = if at < END { &[0xff, 0x01, 0x80] } else { &[0xff] };
-            for mask in masks {
+            for mask in [0xff, 1 << (at % 8)].into_iter().take(if at < END { 2 } else { 1 }) {
                 let opens = sample.opens_after(|log| log[at] ^= mask);
                 assert!(opens || at < HEAD_LEN, "byte {at} has a second copy");
             }
