@@ -4,7 +4,6 @@ use std::fmt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::credential::Payload;
 use crate::fence::{Fence, GroupCommit};
 use crate::{
     AllocationId, Claims, Clock, Credential, Error, FolderStorage, Imported, MAX_LIFETIME,
@@ -75,8 +74,8 @@ impl Authority {
     /// [`Error::ClockBehind`].
     pub fn issue(&self, claims: &Claims, ttl: Duration) -> Result<Credential, Error> {
         check_lifetime(ttl)?;
-        let (claims, nonce) = (claims.clone(), Payload::fresh_nonce()?);
-        self.group.run(move |batch| batch.issue(claims, ttl, nonce))
+        let order = claims.clone();
+        self.group.run(move |batch| batch.grant(&order, ttl))?.sign(claims)
     }
 
     /// Issues a credential for each of the claims, in order, with one lock and at most one sync.
@@ -86,11 +85,11 @@ impl Authority {
     /// older epochs all the same.
     pub fn issue_all(&self, claims: &[Claims], ttl: Duration) -> Result<Vec<Credential>, Error> {
         check_lifetime(ttl)?;
-        let orders = claims.iter().map(|claims| Ok((claims.clone(), Payload::fresh_nonce()?)));
-        let orders: Vec<_> = orders.collect::<Result<_, Error>>()?;
-        self.group.run(move |batch| {
-            orders.into_iter().map(|(claims, nonce)| batch.issue(claims, ttl, nonce)).collect()
-        })
+        let orders = claims.to_vec();
+        let grants: Vec<_> = self
+            .group
+            .run(move |batch| orders.iter().map(|order| batch.grant(order, ttl)).collect())?;
+        grants.into_iter().zip(claims).map(|(grant, claims)| grant.sign(claims)).collect()
     }
 
     /// Admits the bearer: checks the credential and spends it, durably.
@@ -99,8 +98,8 @@ impl Authority {
     /// The first that applies of [`Error::Forged`], [`Error::Expired`], [`Error::Revoked`],
     /// [`Error::StaleEpoch`] and [`Error::Replayed`].
     pub fn consume(&self, credential: &Credential) -> Result<Claims, Error> {
-        let credential = credential.duplicate();
-        self.group.run(move |batch| batch.consume(&credential))
+        let presented = self.group.present(credential);
+        self.group.run(move |batch| batch.consume(&presented))
     }
 
     /// Consumes the credentials in order with one sync, and gives each its own verdict.
@@ -108,10 +107,11 @@ impl Authority {
         &self,
         credentials: impl IntoIterator<Item = &'a Credential>,
     ) -> Vec<Result<Claims, Error>> {
-        let credentials: Vec<_> = credentials.into_iter().map(Credential::duplicate).collect();
-        let count = credentials.len();
+        let presented: Vec<_> =
+            credentials.into_iter().map(|each| self.group.present(each)).collect();
+        let count = presented.len();
         self.group
-            .run(move |batch| Ok(credentials.iter().map(|each| batch.consume(each)).collect()))
+            .run(move |batch| Ok(presented.iter().map(|each| batch.consume(each)).collect()))
             .unwrap_or_else(|error| vec![Err(error); count])
     }
 
@@ -120,8 +120,8 @@ impl Authority {
     /// # Errors
     /// As for [`consume`](Self::consume).
     pub fn verify(&self, credential: &Credential) -> Result<(), Error> {
-        let credential = credential.duplicate();
-        self.group.run(move |batch| batch.verify(&credential).map(drop))
+        let presented = self.group.present(credential);
+        self.group.run(move |batch| batch.verify(&presented))
     }
 
     /// Declares the epoch in force, and so refuses all earlier ones. Safe to repeat.

@@ -3,13 +3,15 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use super::{Batch, Fence};
-use crate::Error;
+use super::{Batch, Fence, Presented};
+use crate::{Credential, Error, Secret};
 
 pub(crate) struct GroupCommit {
     fence: Mutex<Fence>,
     /// The round that callers can still join.
     gathering: Mutex<Option<Round>>,
+    /// The secret of the last round, and so most likely of the next.
+    last_secret: Mutex<Option<Arc<Secret>>>,
 }
 
 #[derive(Default)]
@@ -24,7 +26,16 @@ type Outcome = OnceLock<Result<(), Error>>;
 
 impl GroupCommit {
     pub(crate) fn new(fence: Fence) -> Self {
-        Self { fence: Mutex::new(fence), gathering: Mutex::default() }
+        Self {
+            fence: Mutex::new(fence),
+            gathering: Mutex::default(),
+            last_secret: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn present(&self, credential: &Credential) -> Presented {
+        let likely_signer = lock(&self.last_secret).clone();
+        Presented::new(credential, likely_signer)
     }
 
     pub(crate) fn fence(&self) -> Result<MutexGuard<'_, Fence>, Error> {
@@ -55,8 +66,11 @@ impl GroupCommit {
     fn lead(&self, outcome: &Outcome) {
         let mut turn = Turn { gathering: Some(&self.gathering), outcome, result: None };
         let result = self.fence().and_then(|mut fence| {
-            // Closed as late as possible, so that whoever came meanwhile shares this sync.
-            fence.commit(|batch| turn.close().into_iter().for_each(|job| job(batch)))
+            fence.commit(|batch| {
+                *lock(&self.last_secret) = Some(batch.secret.clone());
+                // Closed as late as possible, so that whoever came meanwhile shares this sync.
+                turn.close().into_iter().for_each(|job| job(batch));
+            })
         });
         turn.result = Some(result);
     }

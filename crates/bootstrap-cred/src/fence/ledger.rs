@@ -3,6 +3,8 @@
 //! The log's head names its secret. A new secret is first written under another name, then the log
 //! is replaced, then the secret takes its name. So a crash leaves the old pair or the new one.
 
+use std::sync::Arc;
+
 use zeroize::Zeroizing;
 
 use super::disk::Disk;
@@ -18,7 +20,7 @@ pub(crate) fn is_secret(name: &str) -> bool {
 }
 
 pub(super) struct Ledger {
-    pub(super) secret: Secret,
+    pub(super) secret: Arc<Secret>,
     pub(super) log: Log,
 }
 
@@ -37,7 +39,7 @@ impl Ledger {
         }
         // Whoever renamed this log into place may have died before making that durable.
         disk.sync_names()?;
-        Ok(Self { secret: find_secret(disk, &head)?, log: Log::load(disk, head)? })
+        Ok(Self { secret: Arc::new(find_secret(disk, &head)?), log: Log::load(disk, head)? })
     }
 
     /// Forgets what is due, and rewrites the log if that or anything else calls for it.
@@ -72,7 +74,7 @@ impl Ledger {
         disk.sync_names()?;
         let log = Log::write(disk, secret.fingerprint(), state)?;
         disk.rename(NEXT_SECRET, SECRET)?;
-        Ok(Self { secret, log })
+        Ok(Self { secret: Arc::new(secret), log })
     }
 }
 

@@ -18,7 +18,7 @@ use self::disk::Disk;
 pub(crate) use self::group::GroupCommit;
 use self::ledger::Ledger;
 pub(crate) use self::ledger::is_secret;
-pub(crate) use self::rules::Batch;
+pub(crate) use self::rules::{Batch, Presented};
 use self::state::State;
 pub(crate) use self::state::{Hour, Key, Ranks, Record, Standing};
 use crate::clock::unix_seconds;

@@ -1,26 +1,60 @@
 //! Who is admitted. No I/O: it is told the time, and lists the records that must be made durable.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::state::{Hour, Key, Ranks, Record, Standing, State};
 use crate::credential::Payload;
 use crate::{AllocationId, Claims, Credential, Error, MAX_LIFETIME, Secret};
 
+/// A credential, hashed by its own caller so that the leader of a commit need not.
+pub(crate) struct Presented {
+    credential: Credential,
+    allocation: Key,
+    nonce: Key,
+    /// A secret that is known to have signed it, though perhaps no longer the present one.
+    signer: Option<Arc<Secret>>,
+}
+
+impl Presented {
+    pub(crate) fn new(credential: &Credential, likely_signer: Option<Arc<Secret>>) -> Self {
+        Self {
+            credential: credential.duplicate(),
+            allocation: Key::allocation(credential.claims().allocation().as_str()),
+            nonce: Key::nonce(&credential.payload().nonce),
+            signer: likely_signer.filter(|secret| credential.is_signed_by(secret)),
+        }
+    }
+
+    fn is_signed_by(&self, secret: &Arc<Secret>) -> bool {
+        self.signer.as_ref().is_some_and(|signer| Arc::ptr_eq(signer, secret))
+            || self.credential.is_signed_by(secret)
+    }
+}
+
+/// Leave to sign one credential, which the caller does outside the commit.
+pub(crate) struct Grant {
+    secret: Arc<Secret>,
+    expires_at: f64,
+}
+
+impl Grant {
+    pub(crate) fn sign(self, claims: &Claims) -> Result<Credential, Error> {
+        let (claims, nonce) = (claims.clone(), Payload::fresh_nonce()?);
+        Ok(Payload { claims, expires_at: self.expires_at, nonce }.sign(&self.secret))
+    }
+}
+
 /// The decisions that share one sync. None may be acknowledged before `records` are durable.
 pub(crate) struct Batch<'a> {
-    pub(super) secret: &'a Secret,
+    pub(super) secret: &'a Arc<Secret>,
     pub(super) state: &'a mut State,
     pub(super) now: f64,
     pub(super) records: Vec<Record>,
 }
 
 impl Batch<'_> {
-    pub(crate) fn issue(
-        &mut self,
-        claims: Claims,
-        ttl: Duration,
-        nonce: String,
-    ) -> Result<Credential, Error> {
+    pub(crate) fn grant(&mut self, claims: &Claims, ttl: Duration) -> Result<Grant, Error> {
         let expires_at = self.now + ttl.as_secs_f64();
         if expires_at <= self.state.floor() {
             let seconds = (self.state.floor() - self.now).ceil() as u64;
@@ -29,31 +63,30 @@ impl Batch<'_> {
         let key = Key::allocation(claims.allocation().as_str());
         self.check_epoch(key, claims.epoch())?;
         self.record(key, open_until(claims.epoch(), expires_at), Ranks::default());
-        Ok(Payload { claims, expires_at, nonce }.sign(self.secret))
+        Ok(Grant { secret: self.secret.clone(), expires_at })
     }
 
-    /// Returns the allocation's key if the credential would be admitted.
-    pub(crate) fn verify(&self, credential: &Credential) -> Result<Key, Error> {
-        if !credential.is_signed_by(self.secret) {
+    pub(crate) fn verify(&self, presented: &Presented) -> Result<(), Error> {
+        if !presented.is_signed_by(self.secret) {
             return Err(Error::Forged);
         }
-        let Payload { claims, expires_at, nonce } = credential.payload();
+        let Payload { claims, expires_at, .. } = presented.credential.payload();
         if *expires_at <= self.now.max(self.state.floor()) {
             return Err(Error::Expired);
         }
-        let key = Key::allocation(claims.allocation().as_str());
-        let is_current = self.check_epoch(key, claims.epoch())?;
-        let slot_is_spent = is_current && self.state.is_spent(key, claims.rank());
-        if slot_is_spent || self.state.standing(Key::nonce(nonce)).is_some() {
+        let is_current = self.check_epoch(presented.allocation, claims.epoch())?;
+        let rank_is_spent = is_current && self.state.is_spent(presented.allocation, claims.rank());
+        if rank_is_spent || self.state.standing(presented.nonce).is_some() {
             return Err(Error::Replayed);
         }
-        Ok(key)
+        Ok(())
     }
 
-    pub(crate) fn consume(&mut self, credential: &Credential) -> Result<Claims, Error> {
-        let key = self.verify(credential)?;
-        let Payload { claims, expires_at, .. } = credential.payload();
-        self.record(key, open_until(claims.epoch(), *expires_at), Ranks::only(claims.rank()));
+    pub(crate) fn consume(&mut self, presented: &Presented) -> Result<Claims, Error> {
+        self.verify(presented)?;
+        let Payload { claims, expires_at, .. } = presented.credential.payload();
+        let standing = open_until(claims.epoch(), *expires_at);
+        self.record(presented.allocation, standing, Ranks::only(claims.rank()));
         Ok(claims.clone())
     }
 
