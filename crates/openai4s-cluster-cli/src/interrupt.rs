@@ -9,8 +9,7 @@ use signal_hook::iterator::Signals;
 
 use crate::failure::Failure;
 
-/// The default catches nothing, and is never raised.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Interrupt {
     pub(crate) cancel: Cancel,
     signal: Arc<OnceLock<u8>>,
@@ -23,7 +22,7 @@ impl Interrupt {
             [SIGINT, SIGTERM, SIGQUIT].into_iter().chain((!under_nohup()).then_some(SIGHUP));
         let mut signals = Signals::new(wanted)
             .map_err(|error| Failure::new("signals", format!("cannot catch signals: {error}")))?;
-        let this = Self::default();
+        let this = Self { cancel: Cancel::new(), signal: Arc::default() };
         let (cancel, first) = (this.cancel.clone(), this.signal.clone());
         thread::spawn(move || {
             for signal in &mut signals {

@@ -162,7 +162,9 @@ fn doctor(
     // With Slurm at fault, these could only say so again.
     if found == 0 {
         let on_slurm = config.profiles().iter().find(|it| it.backend() == Backend::Slurm);
-        let checked = cluster.check(&probe(on_slurm.unwrap_or(chosen)));
+        let checked = cluster
+            .order(&probe(on_slurm.unwrap_or(chosen)))
+            .and_then(|order| Ok(cluster.runs().check(&order)?));
         found = tell(Finding::of(
             "folders and gate",
             checked

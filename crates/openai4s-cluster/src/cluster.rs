@@ -131,24 +131,12 @@ impl Cluster {
         Ok(self.runs.submit(&self.order(request)?, cancel)?)
     }
 
-    /// Says what would be executed. It writes nothing, and runs none of Slurm's tools.
+    /// Checks the request against its profile, and hashes its pinned files. [`runs`](Self::runs)
+    /// takes the order, and can also say what it would execute.
     ///
     /// # Errors
     /// If the request is refused.
-    pub fn dry_run(&self, request: &Request) -> Result<String, Error> {
-        Ok(self.runs.describe(&self.order(request)?)?)
-    }
-
-    /// Checks all that [`run`](Self::run) checks before it submits, and gives the host that workers
-    /// would dial.
-    ///
-    /// # Errors
-    /// If the request is refused, a folder cannot be written, or the nodes could not reach us.
-    pub fn check(&self, request: &Request) -> Result<String, Error> {
-        Ok(self.runs.check(&self.order(request)?)?)
-    }
-
-    fn order(&self, request: &Request) -> Result<Order, Error> {
+    pub fn order(&self, request: &Request) -> Result<Order, Error> {
         order(request, &self.config, &self.caller)
     }
 }

@@ -122,7 +122,10 @@ impl Controller<'_> {
         loop {
             match gang.next_event(Instant::now() + TICK) {
                 Some(gang_run::Event::Ended(outcome)) => return Ok(outcome),
-                Some(event) => self.pass_on(event)?,
+                Some(event) => {
+                    pace.relax(self.now());
+                    self.pass_on(event)?;
+                }
                 None => {}
             }
             let now = self.now();
@@ -141,6 +144,9 @@ impl Controller<'_> {
             if !stopped && !self.held.record.is_over() && pace.is_due(now) {
                 self.advance(self.interrupt)?;
                 pace.looked(self.now());
+                if self.held.record.stage == Stage::Active {
+                    gang.job_started();
+                }
             }
             let record = &self.held.record;
             if !stopped && (record.is_over() || record.epoch.number != epoch) {

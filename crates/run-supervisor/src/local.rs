@@ -209,10 +209,16 @@ impl Backend for Local {
                     }
                 }
             });
-            let ending = command.stream(sink);
+            let ending = command.stream(&mut *sink);
             over.cancel();
             ending
         });
+        if let Err(error @ bounded_command::Error::NotFound { .. }) = &ending {
+            // As a shell does, and as a step on a cluster does.
+            return sink(Stream::Stderr, format!("{error}\n").as_bytes())
+                .map(|()| 127)
+                .map_err(failed);
+        }
         match ending.map_err(|error| BackendError::new(error.code(), error))? {
             Ending::Exited(code) => Ok(code),
             Ending::Signalled(signal) => Ok(128 + signal),

@@ -345,6 +345,10 @@ impl Supervisor {
         let Engine { journal, system, work_folder, .. } = &self.engine;
         let live: Vec<Record> =
             journal.live_runs()?.iter().filter_map(|run| journal.load(run).ok()).collect();
+        // A process may have died between recording a run's end and moving its entry.
+        for record in live.iter().filter(|record| record.verdict().is_some()) {
+            journal.shelve(&record.run)?;
+        }
         let mut pruned = Vec::new();
         for run in journal.ended_runs()? {
             let Ok(record @ Record { stage: Stage::Ended { at, .. }, .. }) = journal.load(&run)

@@ -9,15 +9,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use openai4s_cluster::run_supervisor::Order;
 use openai4s_cluster::{Cancel, Cluster, Event, Output, Reason};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::conclude;
 use super::progress::Progress;
 use super::request::{RequestArgs, dry_run};
+use super::{conclude, interruptible};
 use crate::failure::Failure;
 use crate::global::Global;
-use crate::interrupt::Interrupt;
 
 /// How long a command may go on once nobody reads it, so that `run ... | head -1` can succeed.
 const UNREAD_GRACE: Duration = Duration::from_secs(1);
@@ -65,16 +65,22 @@ impl Write for Stream {
     }
 }
 
-pub(super) fn run(
+pub(super) fn run(args: &Run, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+    // Hashing can take long, and leaves nothing to clean up, so signals are caught only after it.
+    let order = cluster.order(&args.request.request()?)?;
+    if args.request.dry_run {
+        return dry_run(cluster, &order, global);
+    }
+    interruptible(|cancel| stream(args, &order, cluster, global, cancel))
+}
+
+fn stream(
     args: &Run,
+    order: &Order,
     cluster: &Cluster,
     global: &Global,
-    interrupt: &Interrupt,
+    cancel: &Cancel,
 ) -> Result<ExitCode, Failure> {
-    let request = args.request.request()?;
-    if args.request.dry_run {
-        return dry_run(cluster, &request, global);
-    }
     let (progress, closed, mid_line) =
         (Progress::default(), Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
     let stream = |ours: &dyn AsFd, mid_line| -> Result<Box<dyn Write + Send>, Failure> {
@@ -85,10 +91,10 @@ pub(super) fn run(
         stream(&io::stdout(), Arc::default())?,
         stream(&io::stderr(), mid_line.clone())?,
     );
-    end_when_unread(interrupt.cancel.clone(), closed.clone());
+    end_when_unread(cancel.clone(), closed.clone());
 
     let mut ranks = 0;
-    let ran = cluster.run(&request, output.labels(!args.no_label), &interrupt.cancel, |event| {
+    let ran = cluster.runs().run(order, output.labels(!args.no_label), cancel, |event| {
         ranks = if let Event::Started(count) = event { count } else { ranks };
         progress.of_attached(&event);
     });

@@ -70,7 +70,6 @@ pub(super) fn submit(
     args: Submit,
     cluster: &Cluster,
     global: &Global,
-    interrupt: &Interrupt,
 ) -> Result<ExitCode, Failure> {
     let mut request = args.request.request()?;
     if let Some(key) = args.key {
@@ -79,10 +78,12 @@ pub(super) fn submit(
     if let Some(after) = args.after {
         request = request.after(after.parse()?);
     }
+    let order = cluster.order(&request)?;
     if args.request.dry_run {
-        return dry_run(cluster, &request, global);
+        return dry_run(cluster, &order, global);
     }
-    let submitted = cluster.submit(&request, &interrupt.cancel)?;
+    // Once sbatch has started, the caller needs the run's id, signal or not.
+    let submitted = cluster.runs().submit(&order, &Interrupt::catch()?.cancel)?;
     if global.json {
         print::json(&submitted)?;
     } else {
@@ -97,9 +98,14 @@ pub(super) fn submit(
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn wait(args: &Runs, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+pub(super) fn wait(
+    args: &Runs,
+    cluster: &Cluster,
+    global: &Global,
+    cancel: &Cancel,
+) -> Result<ExitCode, Failure> {
     let progress = Progress::default();
-    let ended = cluster.runs().wait(&ids(&args.runs)?, None, &Cancel::new(), |event| match event {
+    let ended = cluster.runs().wait(&ids(&args.runs)?, None, cancel, |event| match event {
         Event::Status(status) if !status.phase.is_terminal() => progress.show(&status),
         _ => {}
     });
@@ -134,15 +140,11 @@ pub(super) fn logs(args: &Logs, cluster: &Cluster) -> Result<ExitCode, Failure> 
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn exec(
-    args: &Exec,
-    cluster: &Cluster,
-    interrupt: &Interrupt,
-) -> Result<ExitCode, Failure> {
+pub(super) fn exec(args: &Exec, cluster: &Cluster, cancel: &Cancel) -> Result<ExitCode, Failure> {
     let code = cluster.runs().exec(
         &args.run.parse()?,
         &args.command,
-        &interrupt.cancel,
+        cancel,
         |stream, bytes| match stream {
             Stream::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
             Stream::Stderr => io::stderr().write_all(bytes),

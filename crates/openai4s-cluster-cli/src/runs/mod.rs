@@ -8,7 +8,7 @@ mod request;
 
 use std::process::ExitCode;
 
-use openai4s_cluster::{Status, run_supervisor};
+use openai4s_cluster::{Cancel, Status, run_supervisor};
 
 pub(crate) use self::progress::Progress;
 use crate::failure::Failure;
@@ -57,30 +57,31 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, global: &Global) -> Result<ExitCode, Failure> {
         let runs_a_command = matches!(self, Self::Run(_) | Self::Wait(_) | Self::Exec(_));
-        let cluster = global.cluster();
-        // Until there is something to release, a signal may as well end the program.
-        let interrupt = match self {
-            Self::Status(_) | Self::Wait(_) | Self::Logs(_) | Self::Cancel(_) | Self::Prune(_) => {
-                Interrupt::default()
-            }
-            _ => Interrupt::catch()?,
-        };
-        let done = cluster.and_then(|cluster| match self {
-            Self::Run(args) => attached::run(&args, &cluster, global, &interrupt),
-            Self::Submit(args) => detached::submit(args, &cluster, global, &interrupt),
+        let done = global.cluster().and_then(|cluster| match self {
+            Self::Run(args) => attached::run(&args, &cluster, global),
+            Self::Submit(args) => detached::submit(args, &cluster, global),
             Self::Status(args) => report::show(&args, &cluster, global),
-            Self::Wait(args) => detached::wait(&args, &cluster, global),
+            Self::Wait(args) => {
+                interruptible(|cancel| detached::wait(&args, &cluster, global, cancel))
+            }
             Self::Logs(args) => detached::logs(&args, &cluster),
             Self::Cancel(args) => detached::cancel(&args, &cluster, global),
-            Self::Exec(args) => detached::exec(&args, &cluster, &interrupt),
+            Self::Exec(args) => interruptible(|cancel| detached::exec(&args, &cluster, cancel)),
             Self::Prune(args) => detached::prune(&args, &cluster, global),
         });
-        done.map_err(|failure| match interrupt.exit_code() {
-            Some(code) => failure.exit(code),
-            None if runs_a_command => failure.exit_by_default(NOT_THE_COMMANDS),
-            None => failure,
+        done.map_err(|failure| {
+            if runs_a_command { failure.exit_by_default(NOT_THE_COMMANDS) } else { failure }
         })
     }
+}
+
+/// Lets `work` clean up after a signal. If it then fails, the exit code is the signal's.
+fn interruptible(
+    work: impl FnOnce(&Cancel) -> Result<ExitCode, Failure>,
+) -> Result<ExitCode, Failure> {
+    let interrupt = Interrupt::catch()?;
+    work(&interrupt.cancel)
+        .map_err(|failure| interrupt.exit_code().into_iter().fold(failure, Failure::exit))
 }
 
 /// A run that did not complete, as this program's own failure.

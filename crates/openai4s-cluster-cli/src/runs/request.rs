@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use openai4s_cluster::run_supervisor::Order;
 use openai4s_cluster::slurm_parse::TimeSpan;
 use openai4s_cluster::{Cluster, Procs, Request};
 
@@ -94,10 +95,10 @@ fn part(word: &OsStr, range: impl std::slice::SliceIndex<[u8], Output = [u8]>) -
 
 pub(super) fn dry_run(
     cluster: &Cluster,
-    request: &Request,
+    order: &Order,
     global: &Global,
 ) -> Result<ExitCode, Failure> {
-    let text = cluster.dry_run(request)?;
+    let text = cluster.runs().describe(order)?;
     if global.json {
         print::json(&serde_json::json!({ "dry_run": text }))?;
     } else {

@@ -79,6 +79,7 @@ fn exec_runs_inside_an_active_run(site: &Site<'_>) {
         .ran()
         .exits(200);
     assert_eq!(step.stdout.trim(), format!("a,b : {}", site.jobs("all", "%i").concat()).trim());
+    site.call(&format!("exec {run} -- no-such-program")).exits(127);
     site.write("go", "");
     site.call(&format!("wait {run}")).exits(0);
     site.call(&format!("exec --json {run} -- true")).fails(125, "not_running");

@@ -194,3 +194,18 @@ fn the_status_of_100_runs_takes_two_calls_and_notices_a_cancel() {
     site.call(&format!("cancel {}", runs.join(" "))).exits(0);
     site.assert_nothing_left();
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn slurm_is_not_polled_while_a_gang_runs() {
+    let site = Site::on_slurm();
+    site.write(
+        "data/cluster.toml",
+        "[cluster]\npoll_interval_s = 600\n[profiles.p]\nmemory_mb = 100",
+    );
+    site.wrap("squeue", "[ -e \"$site/quiet\" ] && touch \"$site/polled\"; real \"$@\"");
+    let script = "sleep 5; touch quiet; sleep 8; rm quiet";
+    site.script("run", script).ran().exits(0);
+    site.call(&format!("wait {}", site.submit("", script))).exits(0);
+    assert!(!site.path("polled").exists());
+}

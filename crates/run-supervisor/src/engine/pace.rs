@@ -32,6 +32,12 @@ impl Pace {
         self.next = now + self.gap;
     }
 
+    /// Whatever ordinarily happens next will show in the files, or be told by the workers.
+    pub(crate) fn relax(&mut self, now: Millis) {
+        self.gap = self.longest;
+        self.next = now.saturating_add(self.gap);
+    }
+
     pub(crate) fn is_due(&self, now: Millis) -> bool {
         // The second case is a clock that was set back.
         now >= self.next || self.next - now > self.gap

@@ -12,12 +12,19 @@ use crate::folder::Traces;
 use crate::journal::Held;
 use crate::record::Record;
 use crate::system::Millis;
-use crate::{Error, RunId, Status};
+use crate::{Error, Phase, RunId, Status};
 
 /// How long one reconciliation stays to see the jobs that it cancelled end.
 const STAY: Millis = 10_000;
 /// The files of the runs that we wait for are read this often, at first and at last.
 const TICKS: (Millis, Millis) = (10, 250);
+
+/// What can be seen of a live run without asking the scheduler.
+#[derive(PartialEq)]
+struct Sign {
+    has_started: bool,
+    is_ending: bool,
+}
 
 type Statuses = Vec<Result<Status, Error>>;
 
@@ -126,7 +133,14 @@ impl Engine {
             if statuses.iter().all(|status| status.phase.is_terminal()) {
                 return tick(&statuses, true).map(|()| statuses);
             }
-            pace.looked(self.system.now());
+            let is_steady =
+                |status: &Status| !matches!(status.phase, Phase::Submitting | Phase::Releasing);
+            if statuses.iter().all(is_steady) && !signs.iter().flatten().any(|sign| sign.is_ending)
+            {
+                pace.relax(self.system.now());
+            } else {
+                pace.looked(self.system.now());
+            }
             let mut fresh = true;
             while fresh || !pace.is_due(self.system.now()) {
                 if cancel.is_cancelled() {
@@ -143,11 +157,16 @@ impl Engine {
         }
     }
 
-    /// What can be seen of the runs' starts and ends without asking the scheduler.
-    fn signs(&self, runs: &[RunId]) -> Result<Vec<Option<Traces>>, Error> {
-        let sign = |run| match self.journal.load(run)? {
-            record if record.verdict().is_some() => Ok(None),
-            record => record.attempt_folder().traces(&*self.system).map(Some),
+    /// A run that has ended gives no sign.
+    fn signs(&self, runs: &[RunId]) -> Result<Vec<Option<Sign>>, Error> {
+        let sign = |run| {
+            let record = self.journal.load(run)?;
+            if record.verdict().is_some() {
+                return Ok(None);
+            }
+            let Traces { winner, left, .. } = record.attempt_folder().traces(&*self.system)?;
+            let is_ending = left || self.journal.cancel_requested(run)?;
+            Ok(Some(Sign { has_started: winner.is_some(), is_ending }))
         };
         runs.iter().map(sign).collect()
     }

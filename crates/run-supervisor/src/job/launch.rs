@@ -11,10 +11,12 @@ use bounded_command::Reaper;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
-use super::LAST_CALL;
 use crate::Error;
 use crate::error::At;
 use crate::local::RANK_VARIABLE;
+
+/// How long this machine's workers get to end their ranks and exit, once they are asked to.
+const LOCAL_KILL_WAIT: Duration = Duration::from_secs(8);
 
 #[derive(Debug)]
 pub(super) enum Launcher {
@@ -106,7 +108,7 @@ impl Workers {
         self.children.is_empty()
             || self
                 .ending_since
-                .is_some_and(|since| self.own_children && since.elapsed() >= LAST_CALL)
+                .is_some_and(|since| self.own_children && since.elapsed() >= LOCAL_KILL_WAIT)
     }
 
     pub(super) fn wait(&mut self, deadline: Option<Instant>) {

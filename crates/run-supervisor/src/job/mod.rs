@@ -29,7 +29,7 @@ const MARK: &str = "__openai4s-job";
 const NOT_THE_COMMANDS: u8 = 125;
 /// How long a shared file system may take to show the brief on this node.
 const FILE_LAG: Duration = Duration::from_secs(60);
-/// How long workers that were dismissed or signalled get to exit.
+/// How long workers that were dismissed get to exit.
 const LAST_CALL: Duration = Duration::from_secs(30);
 
 pub(crate) fn args(folder: &AttemptFolder) -> Vec<OsString> {
@@ -89,10 +89,10 @@ fn run(folder: &AttemptFolder, job: &str, launcher: Vec<OsString>) -> Result<u8,
         log(error);
         folder.write_report(OS, &Report::Broken(error.to_string()))?;
     }
-    let verdict = folder.traces(OS)?.report.as_ref().and_then(verdict::reported);
-    let code = verdict.as_ref().and_then(|verdict| verdict.exit_code);
+    let report = folder.traces(OS)?.report;
+    let code = report.as_ref().and_then(verdict::reported).and_then(|verdict| verdict.exit_code);
     // With no daemon, the release may be a long time coming.
-    if brief.detached && verdict.is_some() && (code == Some(0) || !brief.may_retry) {
+    if code == Some(0) || !(brief.may_retry || report == Some(Report::TooEarly)) {
         OS.remove_if_there(&brief.folder.secrets())?;
     }
     folder.mark_left(OS)?;
