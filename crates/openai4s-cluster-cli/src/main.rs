@@ -5,6 +5,7 @@ mod det;
 mod failure;
 mod global;
 mod interrupt;
+mod manual;
 mod parse;
 mod print;
 mod runs;
@@ -13,7 +14,7 @@ mod table;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::failure::Failure;
 use crate::global::Global;
@@ -41,10 +42,13 @@ enum Command {
     /// Read Slurm's output as JSON Lines
     #[command(subcommand, after_help = "Example:\n  sacct -P | openai4s-cluster parse sacct | jq")]
     Parse(parse::Parse),
+    #[command(flatten)]
+    Manual(manual::Command),
 }
 
 fn dispatch(command: Command, global: &Global) -> Result<ExitCode, Failure> {
     match command {
+        Command::Manual(command) => command.run(Cli::command()),
         Command::Runs(command) => command.run(global),
         Command::Site(command) => command.run(global),
         Command::Cred(args) => cred::run(args, global),
@@ -62,5 +66,63 @@ fn main() -> ExitCode {
             dispatch(command, &global).unwrap_or_else(|failure| failure.report(global.json))
         }
         Err(error) => failure::report_usage(&error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn leaves(command: &clap::Command) -> Vec<&clap::Command> {
+        let shown = command.get_subcommands().filter(|command| !command.is_hide_set());
+        if command.has_subcommands() { shown.flat_map(leaves).collect() } else { vec![command] }
+    }
+
+    /// The arguments of each call of this program in a piece of shell.
+    fn calls(text: &str) -> Vec<Vec<String>> {
+        let text = text.replace("\\\n", " ");
+        let ends = ["|", "&&", ">", "<", ";"];
+        // This will do for whatever the shell would substitute.
+        let any_id = "0b0c6d3e-1c1f-4d5a-9f3e-2a7b8c9d0e1f";
+        let call = |rest: &str| {
+            let line = rest.lines().next().unwrap();
+            let words = shlex::split(line).or_else(|| shlex::split(line.trim_end_matches(")\"")));
+            let words =
+                words.unwrap().into_iter().take_while(|word| !ends.contains(&word.as_str()));
+            words.map(|word| if word.starts_with('$') { any_id.to_owned() } else { word }).collect()
+        };
+        text.split("openai4s-cluster ").skip(1).map(call).collect()
+    }
+
+    fn assert_parse(calls: Vec<Vec<String>>) {
+        for call in calls {
+            let parsed =
+                Cli::try_parse_from([&["openai4s-cluster".to_owned()], &call[..]].concat());
+            assert!(parsed.is_ok(), "{call:?}: {parsed:?}");
+        }
+    }
+
+    #[test]
+    fn each_commands_help_has_an_example_that_parses() {
+        for command in leaves(&Cli::command()) {
+            let calls =
+                calls(&command.get_after_help().map(ToString::to_string).unwrap_or_default());
+            assert!(!calls.is_empty(), "{} has no example", command.get_name());
+            assert_parse(calls);
+        }
+    }
+
+    #[test]
+    fn each_example_in_the_manual_parses() {
+        let root = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+        let pages =
+            std::fs::read_dir(format!("{root}/docs")).unwrap().map(|page| page.unwrap().path());
+        let pages = pages.chain([format!("{root}/README.md").into(), "README.md".into()]);
+        let pages: Vec<String> = pages.map(|page| std::fs::read_to_string(page).unwrap()).collect();
+        let blocks = pages.iter().flat_map(|page| page.split("```sh\n").skip(1));
+        let calls: Vec<_> =
+            blocks.flat_map(|block| calls(block.split("```").next().unwrap())).collect();
+        assert!(calls.len() >= 10);
+        assert_parse(calls);
     }
 }

@@ -142,3 +142,12 @@ fn doctor_names_each_fault() {
             .contains("sbatch is not on PATH")
     );
 }
+
+#[test]
+fn completions_and_the_manual_page_know_the_commands() {
+    let site = Site::here();
+    assert!(site.call("completions bash").exits(0).stdout.contains("--procs-per-node"));
+    assert!(site.call("man").exits(0).stdout.contains("submit"));
+    site.call("man --out pages").exits(0);
+    assert!(site.read("pages/openai4s-cluster-run.1").contains("retries"));
+}
