@@ -14,6 +14,8 @@ mod fence;
 #[cfg(feature = "gloo")]
 mod gloo;
 mod harness;
+#[cfg(feature = "launch")]
+mod launch;
 #[cfg(feature = "poll")]
 mod poll;
 
@@ -26,4 +28,6 @@ fn main() {
     gloo::run(&bench);
     #[cfg(feature = "poll")]
     poll::run(&bench);
+    #[cfg(feature = "launch")]
+    launch::run(&bench);
 }
