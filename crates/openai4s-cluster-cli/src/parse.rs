@@ -177,7 +177,7 @@ fn print_rows(
                 print::note(error);
                 continue;
             }
-            Err(error @ ReadError::Layout { problem, .. }) if problem.ends_with("its columns") => {
+            Err(error @ ReadError::NoHeader { .. }) => {
                 Failure::new(error.code(), format!("{error} with --columns"))
             }
             Err(error) => Failure::new(error.code(), error),

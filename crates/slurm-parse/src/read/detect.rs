@@ -6,91 +6,87 @@ use super::header::{self, Header};
 use super::kind::Kind;
 use super::names::Spelling;
 use super::records::{self, Records};
-use super::source::{Input, Span};
+use super::source::{Input, MAX_ROW, Span};
 use super::table::Table;
 use super::{Layout, ReadError, ReaderBuilder};
+use crate::Tool;
 
 /// How many lines may stand above the header.
 const MAX_BANNER: usize = 1000;
 
-const NO_HEADER: &str = "found no header, record or JSON of this tool; \
-    for output without a header, name its columns";
+/// How many lines after a title that looks like a header the real one may come.
+const MAX_DOUBT: u64 = 16;
 
-/// Returns the layout, and the name of the cluster if a line above the rows gives it.
+/// Also notes the cluster's name, if a line above the rows gives it.
 pub(super) fn detect(
     options: &ReaderBuilder,
     input: &mut Input<'_>,
     cluster: &mut Option<String>,
 ) -> Result<Layout, ReadError> {
-    let given = options.given_columns();
-    // The line to complain of, and a header that may turn out to be a title.
-    let (mut stray, mut doubtful) = (None, None::<(Span, Header, usize)>);
-    let mut next = input.line_at(0)?;
-    for index in 0..MAX_BANNER {
+    let (given, delimiter) = (options.given_columns(), options.delimiter.as_deref());
+    // A header that may turn out to be a title, and the first line that is not padding.
+    let (mut doubtful, mut stray) = (None::<(Span, Header, u64)>, None);
+    let (mut next, mut passed) = (input.line_at(0)?, 0);
+    for number in (input.line_number()..).take(MAX_BANNER) {
         let Some(line) = next else { break };
         let text = line.of(input.rest());
         if let Some(name) = header::cluster(text).filter(|_| doubtful.is_none()) {
             *cluster = Some(name.to_owned());
         }
-        let header = Header::parse(options.tool, text, options.delimiter.as_deref());
-        let header = header.filter(|header| {
-            given.as_ref().is_none_or(|given| header.is_certain() || agree(given, header))
-        });
-        if let Some(header) = header {
-            if header.is_certain() || given.is_some() {
-                return headed(options, input, line, &header);
-            }
-            doubtful = Some((line, header, index));
-        } else if let Some((.., at)) = &doubtful {
-            if index > at + 16 || text.trim_start().starts_with(|c: char| c.is_ascii_digit()) {
-                break;
-            }
-        } else if let Some(layout) =
-            self_describing(options, text, input.line_number() + index as u64)?
-        {
+        if let Some(layout) = self_describing(options, text, number)? {
             input.take(line.start);
             return Ok(layout);
-        } else if let Some(given) = given.as_ref().filter(|_| !is_padding(text)) {
-            let delimiter = options.delimiter.as_deref();
-            let is_plain = delimiter.is_none() && given.shown() > 1 && !text.contains('|');
-            let table = Table::unaligned(given.clone());
-            if delimiter == Some(" ") || (is_plain && table.is_surely_row(text)) {
-                if table.is_surely_row(text) {
+        }
+        let is_padding = text.trim().is_empty() || header::is_noise(text);
+        match (Header::parse(options.tool, text, delimiter), &given, &doubtful) {
+            (Some(header), ..) if header.is_certain() => {
+                return headed(options, input, line, &header);
+            }
+            (Some(header), Some(given), _) if agree(given, &header) => {
+                return headed(options, input, line, &header);
+            }
+            (Some(header), None, old)
+                if old.as_ref().is_none_or(|old| header.known > old.1.known) =>
+            {
+                doubtful = Some((line, header, number));
+            }
+            (_, _, Some((.., at))) => {
+                if number > at + MAX_DOUBT
+                    || text.trim_start().starts_with(|c: char| c.is_ascii_digit())
+                {
+                    break;
+                }
+            }
+            (_, Some(given), _) if !is_padding => {
+                let may_be_table =
+                    delimiter.map_or(given.shown() > 1 && !text.contains('|'), |text| text == " ");
+                let table = Table::unaligned(given.clone());
+                if may_be_table && table.is_surely_row(text) {
                     return Ok(Layout::Table(table));
                 }
-            } else if Delimited::is_like_row(given, delimiter.unwrap_or("|"), text) {
-                break;
+                if !may_be_table && Delimited::is_like_row(given, delimiter.unwrap_or("|"), text) {
+                    break;
+                }
             }
+            _ => {}
         }
-        if !is_padding(line.of(input.rest())) {
-            stray.get_or_insert(index as u64);
-        }
-        next = input.line_after(line)?;
+        stray = stray.or((!is_padding).then_some(number));
+        passed = line.end + 1;
+        next = if passed <= MAX_ROW { input.line_at(passed)? } else { None };
+        next = next.filter(|next| next.len() <= MAX_ROW || opens_json(next.of(input.rest())));
     }
-    match (doubtful, given, stray.or(next.map(|_| 0))) {
+    match (doubtful, given, stray) {
         (Some((line, header, _)), ..) => headed(options, input, line, &header),
-        (_, Some(given), _) => Ok(match options.delimiter.as_deref().unwrap_or("|") {
+        (_, Some(given), _) => Ok(match delimiter.unwrap_or("|") {
             " " => Layout::Table(Table::unaligned(given)),
             delimiter => Layout::Delimited(Delimited::headless(given, delimiter, input)?),
         }),
-        (.., Some(index)) => {
-            Err(ReadError::Layout { line: input.line_number() + index, problem: NO_HEADER })
-        }
+        (.., Some(line)) => Err(ReadError::NoHeader { line }),
         (.., None) => {
-            // Only padding was seen, but an overlong line may follow it.
-            let length = input.rest().len() - input.rest().trim_start().len();
-            let more = input.rest().len() > super::source::MAX_ROW;
-            input.take(if more { length } else { usize::MAX });
-            if more && length == 0 {
-                return Err(ReadError::Layout { line: input.line_number(), problem: NO_HEADER });
-            }
+            input.take(passed);
             Ok(Layout::Unknown)
         }
     }
-}
-
-fn is_padding(line: &str) -> bool {
-    line.trim().is_empty() || header::is_noise(line)
 }
 
 /// Whether the line opens JSON, as a prompt such as `[alice@login ~]$` does not.
@@ -102,34 +98,29 @@ pub(super) fn opens_json(line: &str) -> bool {
     )
 }
 
+/// The layout that the line opens, if it is one that names its own fields.
 fn self_describing(
     options: &ReaderBuilder,
     text: &str,
     line: u64,
 ) -> Result<Option<Layout>, ReadError> {
-    if !options.columns.is_empty()
-        && options.tool != crate::Tool::Scontrol
-        && !text.trim_start().starts_with('{')
-    {
+    // Where the columns were named, the line is a row whose first field is a user's text.
+    if !options.columns.is_empty() && options.tool != Tool::Scontrol {
         return Ok(None);
     }
-    if opens_json(text) && (options.columns.is_empty() || !text.contains('|')) {
-        return json(options, line).map(Some);
+    if records::starts_record(text) {
+        return Ok(Some(Layout::Records(Records::new(options.tool))));
     }
-    Ok(records::starts_record(text).then(|| Layout::Records(Records::new(options.tool))))
-}
-
-#[cfg(feature = "json")]
-pub(super) fn json(options: &ReaderBuilder, _line: u64) -> Result<Layout, ReadError> {
-    Ok(Layout::Json(super::json::Json::new(options.tool)))
-}
-
-#[cfg(not(feature = "json"))]
-pub(super) fn json(_options: &ReaderBuilder, line: u64) -> Result<Layout, ReadError> {
-    Err(ReadError::Layout {
-        line,
-        problem: "the input is JSON; turn on slurm-parse's `json` feature",
-    })
+    match opens_json(text) {
+        #[cfg(feature = "json")]
+        true => Ok(Some(Layout::Json(super::json::Json::new(options.tool, line)))),
+        #[cfg(not(feature = "json"))]
+        true => Err(ReadError::Layout {
+            line,
+            problem: "the input is JSON; turn on slurm-parse's `json` feature",
+        }),
+        false => Ok(None),
+    }
 }
 
 /// Whether the header names the columns that the caller named.

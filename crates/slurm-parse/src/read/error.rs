@@ -12,7 +12,16 @@ pub enum ReadError {
     /// The reader was set up wrongly.
     #[error("{0}")]
     Options(&'static str),
-    /// The input has no layout that can be read. Nothing more is read.
+    /// The input has rows but no header, and no columns were named. Nothing more is read.
+    #[error(
+        "line {line}: found no header, record or JSON of this tool; for output without a header, name its columns"
+    )]
+    #[non_exhaustive]
+    NoHeader {
+        /// The first line that is not blank.
+        line: u64,
+    },
+    /// The input is not in the layout that it should have. Nothing more is read.
     #[error("line {line}: {problem}")]
     #[non_exhaustive]
     Layout {
@@ -79,6 +88,7 @@ impl ReadError {
         match self {
             Self::Io(_) => "io",
             Self::Options(_) => "invalid_options",
+            Self::NoHeader { .. } => "no_header",
             Self::Layout { .. } => "unknown_layout",
             Self::Malformed { .. } => "malformed_row",
             Self::Ambiguous { .. } => "ambiguous_row",
@@ -91,7 +101,8 @@ impl ReadError {
     pub fn line(&self) -> Option<u64> {
         match self {
             Self::Io(_) | Self::Options(_) => None,
-            Self::Layout { line, .. }
+            Self::NoHeader { line }
+            | Self::Layout { line, .. }
             | Self::Malformed { line, .. }
             | Self::Ambiguous { line, .. }
             | Self::TooLong { line, .. }

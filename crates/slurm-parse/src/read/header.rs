@@ -10,6 +10,8 @@ use crate::Tool;
 use crate::value::strip_word;
 
 const MAX_HEADER: usize = 64 << 10;
+/// The longest delimiter with letters in it that a header can tell.
+const MAX_DELIMITER: usize = 256;
 
 /// A line of column names.
 #[derive(Debug)]
@@ -18,7 +20,7 @@ pub(super) struct Header {
     pub(super) delimiter: Option<String>,
     /// The names, with any padding and quotes.
     pub(super) cells: Vec<String>,
-    known: usize,
+    pub(super) known: usize,
     unknown: usize,
     has_id: bool,
 }
@@ -41,7 +43,7 @@ impl Header {
         let table = (delimiter.is_none_or(|text| text == " ")).then_some(None);
         let splits = candidates.into_iter().filter(|text| *text != " ").map(Some).chain(table);
         let headers = splits.filter_map(|delimiter| Self::split(tool, line, delimiter));
-        headers.min_by_key(|header| (Reverse(header.known), header.unknown, header.cells.len()))
+        headers.min_by_key(|header| (Reverse(header.known), header.unknown))
     }
 
     fn split(tool: Tool, line: &str, delimiter: Option<&str>) -> Option<Self> {
@@ -89,14 +91,30 @@ fn is_name(name: &str) -> bool {
 /// The texts that may be the line's delimiter: runs of punctuation, and, since a delimiter may
 /// hold letters, whatever stands between the first name and another.
 fn delimiters(tool: Tool, line: &str) -> Vec<&str> {
-    let runs = line.split(|c: char| c.is_alphanumeric() || c == '_').take(8);
+    let runs = line.split(|c: char| c.is_alphanumeric() || c == '_');
+    let runs = runs.filter(|run| !run.is_empty()).take(8);
     let bare = |c: char| matches!(c, ' ' | '"' | '(' | ')' | '\u{feff}');
     let mut found: Vec<_> = runs.map(|run| run.trim_matches(bare)).collect();
-    let names = || names::all(tool, Spelling::Header).map(|(_, name)| name);
-    for rest in names().filter_map(|name| strip_word(line.trim_start(), name)) {
-        let begins_name = |at: &usize| names().any(|name| strip_word(&rest[*at..], name).is_some());
-        let ends = rest.char_indices().map(|(at, _)| at).skip(1).take(1024).filter(begins_name);
-        found.extend(ends.chain([rest.len()]).take(4).map(|end| &rest[..end]));
+    let names = names::all(tool, Spelling::Header).map(|&(_, name)| name).collect::<Vec<_>>();
+    let after_word = line.trim_start().trim_start_matches(char::is_alphabetic);
+    let after_word = Some(after_word).filter(|rest| !rest.starts_with([' ', '_']));
+    for rest in
+        names.iter().filter_map(|name| strip_word(line.trim_start(), name)).chain(after_word)
+    {
+        let begins_name =
+            |at: &usize| names.iter().any(|name| strip_word(&rest[*at..], name).is_some());
+        let ends =
+            rest.char_indices().map(|(at, _)| at).skip(1).take(MAX_DELIMITER).filter(begins_name);
+        for gap in ends
+            .chain([rest.len()])
+            .take(4)
+            .map(|end| &rest[..end])
+            .filter(|gap| gap.len() <= MAX_DELIMITER)
+        {
+            // The gap may hold a name that we do not know, with the delimiter on both sides.
+            let mut starts = (1..gap.len() / 2).rev().filter_map(|length| gap.get(..length));
+            found.extend(starts.find(|start| gap.ends_with(start)).into_iter().chain([gap]));
+        }
     }
     let mut unique = Vec::new();
     // Words with spaces between them are the other names of a table's header.

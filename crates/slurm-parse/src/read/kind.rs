@@ -69,6 +69,30 @@ fn shaped<T>(value: Result<T, ValueError>) -> bool {
     !matches!(value, Err(ValueError::Invalid { .. }))
 }
 
+/// A stray word is easily a short form or the start of a long one, so these need more than a long
+/// form does.
+fn is_state(text: &str, fit: Fit) -> bool {
+    let is_capitals = || !text.contains(char::is_lowercase);
+    match text.parse::<State>() {
+        Ok(state) if state.is_known() => text.len() > 3 || fit == Fit::Open || is_capitals(),
+        Err(ValueError::Invalid { .. }) => false,
+        _ if fit == Fit::Open => is_capitals(),
+        _ => {
+            is_capitals()
+                && text.len() > 4
+                && State::from_unmarked(text).ok().is_none_or(|state| state.is_known())
+        }
+    }
+}
+
+/// Whether it is an entry of TRES, with a name that Slurm knows.
+pub(super) fn is_tres_entry(text: &str) -> bool {
+    const NAMES: [&str; 7] = ["billing", "cpu", "energy", "mem", "node", "pages", "vmem"];
+    text.split_once('=').is_some_and(|(name, _)| {
+        name.contains('/') || NAMES.iter().any(|known| known.eq_ignore_ascii_case(name))
+    }) && Tres::parse(text).is_ok()
+}
+
 impl Kind {
     pub(super) const COUNT: usize = Self::Blank as usize + 1;
 
@@ -125,11 +149,7 @@ impl Kind {
             _ if cell.contains('\n') => false,
             Self::Blank => text.is_empty(),
             Self::JobId | Self::RawId => shaped(text.parse::<JobId>()),
-            Self::State => match State::from_unmarked(text) {
-                Ok(state) if state.is_known() => true,
-                Ok(_) => fit == Fit::Open && !text.contains(char::is_lowercase),
-                Err(error) => shaped::<()>(Err(error)) && !text.contains(char::is_lowercase),
-            },
+            Self::State => is_state(text, fit),
             _ if is_nothing(text) => true,
             Self::NodeState => text.parse::<NodeState>().is_ok(),
             Self::Exit => text.parse::<Exit>().is_ok(),
@@ -141,6 +161,9 @@ impl Kind {
             _ if self.is_span() => shaped(text.parse::<TimeSpan>()),
             _ if self.is_hosts() => {
                 is_cut || (!text.contains(' ') && shaped(text.parse::<HostList>()))
+            }
+            Self::AllocTres | Self::ReqTres if fit == Fit::Strict => {
+                text.split(',').all(is_tres_entry)
             }
             // squeue cuts these anywhere, with no mark.
             _ if self.is_tres() => {

@@ -149,7 +149,10 @@ impl<R: BufRead> Reader<R> {
     #[inline]
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>, ReadError> {
         let found = self.state.advance(&mut self.source).inspect_err(|error| {
-            if matches!(error, ReadError::Io(_) | ReadError::Layout { .. }) {
+            if matches!(
+                error,
+                ReadError::Io(_) | ReadError::NoHeader { .. } | ReadError::Layout { .. }
+            ) {
                 self.state.layout = Layout::Ended;
             }
         })?;
@@ -214,8 +217,8 @@ struct State {
 impl State {
     /// Takes the next row from the input, and returns its line number and length.
     fn advance(&mut self, input: &mut Input<'_>) -> Result<Option<(u64, usize)>, ReadError> {
-        self.cells.cut.clear();
         loop {
+            self.cells.cut.clear();
             match &mut self.layout {
                 Layout::Ended => return Ok(None),
                 #[cfg(feature = "json")]
@@ -237,7 +240,10 @@ impl State {
                 remedy: "ask for fewer columns",
             };
             let step = match &mut self.layout {
-                Layout::Unknown if first.len() <= MAX_ROW || detect::opens_json(input.rest()) => {
+                // JSON may be all on one line, and has a limit of its own.
+                Layout::Unknown
+                    if first.len() <= MAX_ROW || detect::opens_json(first.of(input.rest())) =>
+                {
                     self.layout = detect::detect(&self.options, input, &mut self.cluster)?;
                     continue;
                 }
@@ -256,6 +262,9 @@ impl State {
                 input.line_number() - u64::from(input.just_taken(passed)[..passed].ends_with('\n'))
             };
             match step {
+                Step::Row(length) if length == first.end + 1 => {
+                    return Ok(Some((line, input.take_line(length))));
+                }
                 Step::Row(length) => return Ok(Some((line, input.take(length)))),
                 Step::Malformed(length, problem) => {
                     return Err(ReadError::Malformed { line, last: pass(length), problem });

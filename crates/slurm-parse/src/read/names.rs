@@ -2,6 +2,8 @@
 //!
 //! `Name=HEADER` is a field whose header is not its name in capitals.
 
+use std::sync::LazyLock;
+
 use super::kind::Kind::{self, *};
 use crate::Tool;
 use crate::value::strip_word;
@@ -128,7 +130,8 @@ const SQUEUE: Names = &[
 
 const SINFO: Names = &[
     (NodeState, "StateLong=STATE StateCompact=STATE StateComplete"),
-    (Nodes, "NodeList NodeHost=HOSTNAMES"),
+    (Nodes, "NodeList"),
+    (Hosts, "NodeHost=HOSTNAMES"),
     (Limit, "Time=TIMELIMIT"),
     (Gres, "Gres"),
     (NodeCount, "Nodes"),
@@ -163,22 +166,34 @@ pub(super) enum Spelling {
 }
 
 /// Each column's kind and name, first in the spelling asked for and then in the other.
-pub(super) fn all(tool: Tool, first: Spelling) -> impl Iterator<Item = (Kind, &'static str)> {
-    let table = match tool {
-        Tool::Sacct => SACCT,
-        Tool::Squeue => SQUEUE,
-        Tool::Sinfo => SINFO,
-        _ => &[],
+pub(super) fn all(
+    tool: Tool,
+    first: Spelling,
+) -> impl Iterator<Item = &'static (Kind, &'static str)> {
+    type Spelled = [Vec<(Kind, &'static str)>; 2];
+    static TOOLS: LazyLock<[Spelled; 4]> = LazyLock::new(|| {
+        [SACCT, SQUEUE, SINFO, &[]]
+            .map(|table| [Spelling::Header, Spelling::Field].map(|to| spell(table, to)))
+    });
+    let tools = [Tool::Sacct, Tool::Squeue, Tool::Sinfo];
+    let [headers, fields] = &TOOLS[tools.iter().position(|&known| known == tool).unwrap_or(3)];
+    if first == Spelling::Header {
+        headers.iter().chain(fields)
+    } else {
+        fields.iter().chain(headers)
+    }
+}
+
+fn spell(table: Names, spelling: Spelling) -> Vec<(Kind, &'static str)> {
+    let spelled = |name: &'static str| match name.split_once('=') {
+        Some((_, header)) if spelling == Spelling::Header => header,
+        Some((field, _)) => field,
+        None => name,
     };
-    let spelled = move |header: bool| {
-        table.iter().flat_map(move |&(kind, names)| {
-            names.split_ascii_whitespace().map(move |name| match name.split_once('=') {
-                Some((field, printed)) => (kind, if header { printed } else { field }),
-                None => (kind, name),
-            })
-        })
+    let each = |&(kind, names): &(Kind, &'static str)| {
+        names.split_ascii_whitespace().map(move |name| (kind, spelled(name)))
     };
-    spelled(first == Spelling::Header).chain(spelled(first != Spelling::Header))
+    table.iter().flat_map(each).collect()
 }
 
 /// The kind of a column, and its name with the letter case that Slurm gives it.
@@ -188,7 +203,7 @@ pub(super) fn find(tool: Tool, spelling: Spelling, name: &str) -> Option<(Kind, 
     fn letters(name: &str) -> impl Iterator<Item = u8> {
         name.bytes().filter(|b| !b" _-".contains(b)).map(|b| b.to_ascii_lowercase())
     }
-    let names = || all(tool, spelling);
+    let names = || all(tool, spelling).copied();
     let same = names().find(|(_, known)| known.eq_ignore_ascii_case(name));
     let alike = || names().find(|(_, known)| letters(known).eq(letters(name)));
     let begun = || {

@@ -179,9 +179,9 @@ impl Records {
     /// The keys that start fields, or `None` if a user's text could supply one of them.
     fn fields(&self, text: &str) -> Option<Vec<Key>> {
         // On many lines, free text ends its line. A step's name does not.
-        let is_spread = self
-            .candidates(text)
-            .any(|key| key.starts_line && text[..key.span.start].ends_with(' '));
+        let is_indented = |key: &Key| key.starts_line && text[..key.span.start].ends_with(' ');
+        let is_spread = self.candidates(text).any(|key| is_indented(&key))
+            && self.candidates(text).all(|key| !key.is("RunTime") || key.starts_line);
         let has_owner = self.candidates(text).any(|key| key.is("UserId"));
         let mut fields: Vec<Key> = Vec::new();
         // Each known key so far, and whether it came before the free texts at the record's end.
@@ -196,9 +196,7 @@ impl Records {
                     !AFTER_NAME.iter().any(|name| key.is(name))
                 }
                 Some(last) if is_spread && !last.is("Name") => {
-                    !key.starts_line
-                        || !text[..key.span.start].ends_with(' ')
-                        || earlier == Some(true)
+                    !is_indented(&key) || earlier == Some(true)
                 }
                 Some(_) => name.is_none() || earlier == Some(true),
             };

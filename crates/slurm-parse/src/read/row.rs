@@ -126,7 +126,7 @@ impl<'a> Row<'a> {
             P::End => &[K::End],
             P::Elapsed => &[K::Elapsed],
             P::TimeLimit => &[K::Limit],
-            P::Nodes => &[K::Nodes, K::NodesOrReason],
+            P::Nodes => &[K::Nodes, self.other_nodes()],
             P::Gpus => &[K::AllocTres, K::ReqTres, K::JobTres, K::NodeTres, K::Gres],
         };
         kinds.iter().any(|&kind| self.columns.has(kind))
@@ -196,8 +196,7 @@ impl<'a> Row<'a> {
     /// The job's or step's state.
     #[inline]
     pub fn state(&self) -> Result<Option<State>, ValueError> {
-        let read = if self.tool() == Tool::Squeue { State::from_unmarked } else { State::from_str };
-        self.value(Kind::State).map(read).transpose()
+        self.value(Kind::State).map(State::from_unmarked).transpose()
     }
 
     /// The state of sinfo's nodes.
@@ -307,13 +306,18 @@ impl<'a> Row<'a> {
         self.value(Kind::Limit).map(read).transpose()
     }
 
+    /// The column that names the nodes where there is no list of them alone.
+    fn other_nodes(&self) -> Kind {
+        if self.tool() == Tool::Sinfo { Kind::Hosts } else { Kind::NodesOrReason }
+    }
+
     /// The nodes.
     pub fn nodes(&self) -> Result<Option<HostList>, ValueError> {
         let is_none = |text: &str| {
             let kept = text.strip_suffix('+').filter(|kept| kept.len() > "None".len());
             kept.is_some_and(|kept| strip_word("None assigned", kept).is_some())
         };
-        let text = self.value(Kind::Nodes).or_else(|| self.value(Kind::NodesOrReason));
+        let text = self.value(Kind::Nodes).or_else(|| self.value(self.other_nodes()));
         text.filter(|text| !text.starts_with('(') && !is_none(text)).map(str::parse).transpose()
     }
 

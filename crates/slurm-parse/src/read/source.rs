@@ -84,6 +84,15 @@ impl<R: BufRead + ?Sized> Source<R> {
         bytes.len()
     }
 
+    /// Like `take`, for bytes that are known to be one line and its end.
+    #[inline]
+    pub(super) fn take_line(&mut self, length: usize) -> usize {
+        let length = length.min(self.text.len() - self.taken);
+        self.taken += length;
+        self.line += 1;
+        length
+    }
+
     /// Reads more. Returns false at the end.
     pub(super) fn fill(&mut self) -> io::Result<bool> {
         if self.ended {

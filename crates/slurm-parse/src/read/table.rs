@@ -156,7 +156,8 @@ impl Table {
                 break;
             }
             // A row of its own is doubted only if the widths say that it belongs to this one.
-            match if is_row || has_id { self.read_by_position(joined) } else { self.read(joined) } {
+            let by_width = is_row || has_id || !matches!(self.edges, Edges::Unknown);
+            match if by_width { self.read_by_position(joined) } else { self.read(joined) } {
                 Readings::None if is_row || is_complete => break,
                 Readings::None => {}
                 _ if is_row => return Ok((Readings::Many, next)),
@@ -172,6 +173,9 @@ impl Table {
                 |sparse| Readings::strict_or_open(|fit| self.read_words(text, sparse, fit));
             // An empty field leaves its spaces behind. Without them, the row has lost a field.
             let has_gap = text.contains("  ") || text.starts_with(' ') || text.ends_with(' ');
+            if self.columns.tool == Tool::Sacct {
+                return by_words(has_gap);
+            }
             let may_be_sparse = has_gap && matches!(self.edges, Edges::Unknown);
             by_words(false).or_else(|| if may_be_sparse { by_words(true) } else { Readings::None })
         })
@@ -183,9 +187,11 @@ impl Table {
             Edges::Ruled(dashes) => {
                 self.read_ruled(&text, dashes).map_or(Readings::None, Readings::One)
             }
-            Edges::Aligned(names) => self
-                .read_aligned(&text, names, false)
-                .or_else(|| self.read_aligned(&text, names, true)),
+            Edges::Aligned(names) => {
+                self.read_aligned(&text, names, false, Fit::Open).or_else(|| {
+                    Readings::strict_or_open(|fit| self.read_aligned(&text, names, true, fit))
+                })
+            }
             Edges::Unknown => Readings::None,
         }
     }
@@ -217,7 +223,7 @@ impl Table {
 
     /// Each value starts where its name starts, or ends where it ends. If `glued`, it may end in
     /// the middle of a word.
-    fn read_aligned(&self, line: &Widths<'_>, names: &[Span], glued: bool) -> Readings {
+    fn read_aligned(&self, line: &Widths<'_>, names: &[Span], glued: bool, fit: Fit) -> Readings {
         let (text, kinds) = (line.text, &self.columns.kinds);
         let cells = |column: usize, start: usize| {
             let next = names.get(column + 1);
@@ -240,10 +246,12 @@ impl Table {
         };
         let fits = |column: usize, cell: Span| {
             let (start, end) = (line.column(cell.start), line.column(cell.end));
-            let is_placed = (start == names[column].start || end == names[column].end)
+            // A name can be cut just after one of its spaces.
+            let is_right =
+                (end..=end + usize::from(kinds[column].is_free())).contains(&names[column].end);
+            let is_placed = (start == names[column].start || is_right)
                 && (column == 0 || start >= names[column - 1].end);
-            (is_placed || cell.len() == 0)
-                && fits_between_spaces(kinds[column], cell.of(text), Fit::Open)
+            (is_placed || cell.len() == 0) && fits_between_spaces(kinds[column], cell.of(text), fit)
         };
         solve(kinds.len(), (skip_spaces(text, 0), text.len()), text.len(), cells, fits)
     }
@@ -266,8 +274,10 @@ impl Table {
             let ends = ends.chain(may_be_empty.then_some(start));
             ends.map(move |end| (Span { start, end }, skip_spaces(text, end)))
         };
-        let fits =
-            |column: usize, cell: Span| fits_between_spaces(kinds[column], cell.of(text), fit);
+        let fits = |column: usize, cell: Span| {
+            let is_padded = sparse && kinds[column].is_free() && cell.of(text).contains("  ");
+            !is_padded && fits_between_spaces(kinds[column], cell.of(text), fit)
+        };
         solve(kinds.len(), (skip_spaces(text, 0), text.len()), text.len(), cells, fits)
     }
 
@@ -291,14 +301,12 @@ impl Table {
         let before = column.checked_sub(1).map_or(0, |previous| names[previous].end + gap);
         let padded = (self.header.len() > name.end + 1).then_some(self.header.len());
         let after = names.get(column + 1).map(|next| next.start - gap).or(padded);
-        let width = if start == name.start || name.start <= before {
-            after
-                .map(|after| after - name.start)
-                .filter(|_| start + length != name.end || name.start <= before)
+        if start == name.start || name.start <= before {
+            after.is_some_and(|after| start + length >= after)
+                && (start + length != name.end || name.start <= before)
         } else {
-            Some(name.end - before)
-        };
-        width.is_some_and(|width| length >= width)
+            start <= before && length > 0
+        }
     }
 }
 

@@ -154,7 +154,8 @@ impl State {
             && !self.flags.iter().any(|flag| matches!(flag, StateFlag::Other(_)))
     }
 
-    /// Reads what squeue printed, which cuts a word without a mark: `COMPLETI`, `OUT_OF_M`.
+    /// Reads a field that may be cut without a mark, as squeue's `COMPLETI` and `OUT_OF_M` are.
+    #[inline]
     pub(crate) fn from_unmarked(text: &str) -> Result<Self, ValueError> {
         let state: Self = text.parse()?;
         let is_cut = !state.is_known() && Self::beginning_with(text).next().is_some();

@@ -9,11 +9,11 @@ use self::split::Splitter;
 use super::Step;
 use super::columns::{Cells, Columns};
 use super::header::{self, Header};
-use super::kind::{Fit, Kind};
+use super::kind::{Fit, Kind, is_tres_entry};
 use super::names::Spelling;
 use super::solve::{Readings, solve};
 use super::source::{Input, Span};
-use crate::Tool;
+use crate::{Tool, is_nothing};
 
 #[derive(Debug)]
 pub(super) struct Delimited {
@@ -22,6 +22,8 @@ pub(super) struct Delimited {
     header: Option<String>,
     /// The columns whose values are padded or quoted, as their names were.
     wrapped: Vec<usize>,
+    /// The padded columns in which squeue and sinfo cut a value without a mark, with their widths.
+    narrow: Vec<(usize, usize)>,
     /// The columns that are enough to tell a row from a stray line.
     anchors: Vec<usize>,
     id: Option<usize>,
@@ -54,6 +56,7 @@ impl Delimited {
             splitter,
             header: None,
             wrapped,
+            narrow: Vec::new(),
             anchors,
             id,
             multiline,
@@ -70,7 +73,23 @@ impl Delimited {
         let is_wrapped =
             |index: &usize| cells[*index].trim_matches(header::is_wrapping) != cells[*index];
         let wrapped = (0..cells.len()).filter(is_wrapped).collect();
-        Self { header: Some(line.to_owned()), wrapped, ..Self::new(columns, delimiter, trailing) }
+        let is_narrow = |&(column, cell): &(usize, &String)| {
+            let cuts =
+                columns.kinds.get(column).is_some_and(|kind| kind.is_free() || kind.is_tres());
+            cuts && tool != Tool::Sacct && (cell.starts_with("  ") || cell.ends_with("  "))
+        };
+        let narrow = cells
+            .iter()
+            .enumerate()
+            .filter(is_narrow)
+            .map(|(column, cell)| (column, cell.len()))
+            .collect();
+        Self {
+            header: Some(line.to_owned()),
+            wrapped,
+            narrow,
+            ..Self::new(columns, delimiter, trailing)
+        }
     }
 
     /// Without a header, the first rows tell whether a delimiter follows the last field.
@@ -114,6 +133,22 @@ impl Delimited {
 
     #[inline]
     pub(super) fn next(
+        &mut self,
+        input: &mut Input<'_>,
+        line: Span,
+        cells: &mut Cells,
+    ) -> io::Result<Step> {
+        let step = self.find_row(input, line, cells)?;
+        for &(column, width) in &self.narrow {
+            if cells.spans.get(column).is_some_and(|cell| cell.len() >= width) {
+                cells.cut.push(column);
+            }
+        }
+        Ok(step)
+    }
+
+    #[inline]
+    fn find_row(
         &mut self,
         input: &mut Input<'_>,
         line: Span,
@@ -179,7 +214,10 @@ impl Delimited {
 
     /// Whether the line is there for the eye: blank, the header again, or a spreadsheet's empty row.
     fn is_padding(&self, line: &str) -> bool {
-        let is_empty = || line.split(&self.splitter.delimiter).all(|cell| cell.trim().is_empty());
+        let cells = || line.split(&self.splitter.delimiter);
+        let is_empty = || {
+            cells().all(|cell| cell.trim().is_empty()) && cells().count() >= self.columns.shown()
+        };
         line.trim().is_empty()
             || self
                 .header
@@ -211,33 +249,49 @@ impl Delimited {
             })
         };
         Readings::strict_or_open(|fit| {
-            let fits = |column: usize, cell: Span| kinds[column].fits(cell.of(text), fit);
+            let fits = |column: usize, cell: Span| {
+                kinds[column].fits(cell.of(text), fit)
+                    && !self.takes_from_list(column, cell.of(text))
+            };
             solve(kinds.len(), (0, pieces.len()), text.len(), cells, fits)
         })
+    }
+
+    /// Whether free text has taken an entry of the list beside it, whose commas are the delimiter.
+    fn takes_from_list(&self, column: usize, text: &str) -> bool {
+        let kinds = &self.columns.kinds;
+        let is_list =
+            |at: Option<usize>| at.and_then(|at| kinds.get(at)).is_some_and(|kind| kind.is_tres());
+        self.splitter.delimiter == ","
+            && kinds[column].is_free()
+            && ((is_list(Some(column + 1))
+                && text.rsplit_once(',').is_some_and(|(_, last)| is_tres_entry(last)))
+                || (is_list(column.checked_sub(1))
+                    && text.split_once(',').is_some_and(|(first, _)| is_tres_entry(first))))
     }
 
     /// The verdict on a line that has no reading, alone or with others.
     fn refuse(&self, line: &str, cells: &mut Cells) -> Step {
         self.split(line, &mut cells.spans);
         let (wanted, found) = (self.columns.kinds.len(), cells.spans.len());
-        let kinds = self.columns.kinds.iter().zip(&cells.spans).enumerate();
-        let mut misfits = kinds.filter(|(_, (kind, cell))| !kind.fits(cell.of(line), Fit::Open));
-        let misfit = misfits.next().map(|(column, _)| column);
-        if found == wanted
-            && misfit.is_none_or(|at| Some(at) != self.id && at < self.columns.shown())
-        {
+        let lacks = |&(column, cell): &(usize, &Span)| match self.columns.kinds[column] {
+            Kind::State => is_nothing(cell.of(line).trim()),
+            kind @ (Kind::JobId | Kind::RawId | Kind::Blank) => {
+                !kind.fits(cell.of(line), Fit::Open)
+            }
+            _ => false,
+        };
+        let shown = self.columns.shown();
+        let problem = match cells.spans.iter().enumerate().take(wanted).find(lacks) {
+            _ if found != wanted => {
+                format!("expected {shown} fields, found {}", (found + shown - wanted).max(1))
+            }
             // The fields are beyond doubt, and the getter of the bad one names it.
-            return Step::Row(line.len() + 1);
-        }
-        let hidden = wanted - self.columns.shown();
-        let problem = match misfit {
-            Some(at) if found == wanted && at < self.columns.shown() => {
-                format!("{} does not hold a job id", self.columns.name(at))
+            None => return Step::Row(line.len() + 1),
+            Some((column, _)) if column < shown => {
+                format!("{} has no valid value", self.columns.name(column))
             }
-            _ if found == wanted => {
-                "the row lacks its final delimiter, or has a field too many".into()
-            }
-            _ => format!("expected {} fields, found {}", wanted - hidden, (found - hidden).max(1)),
+            Some(_) => "the row lacks its final delimiter, or has a field too many".into(),
         };
         Step::Malformed(line.len() + 1, problem)
     }

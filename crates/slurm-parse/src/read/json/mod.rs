@@ -43,13 +43,8 @@ fn malformed(line: u64, problem: impl Into<String>) -> ReadError {
 }
 
 impl Json {
-    pub(super) fn new(tool: Tool) -> Self {
-        Self {
-            row: Record::new(tool),
-            place: Place::Outside,
-            steps: Vec::new().into_iter(),
-            line: 0,
-        }
+    pub(super) fn new(tool: Tool, line: u64) -> Self {
+        Self { row: Record::new(tool), place: Place::Outside, steps: Vec::new().into_iter(), line }
     }
 
     /// Reads a row, and returns its line number.

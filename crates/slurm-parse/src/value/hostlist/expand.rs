@@ -76,6 +76,20 @@ impl<'a> Hosts<'a> {
         }
     }
 
+    /// Nine times in ten, the next name differs only in its last character.
+    #[inline]
+    fn bump_last_digit(&mut self) -> bool {
+        let Some(Wheel { range, after: "", .. }) = self.wheels.last_mut() else { return false };
+        let digit = (range.first % 10) as u8;
+        if range.first == range.last || digit == 9 {
+            return false;
+        }
+        range.first += 1;
+        self.name.truncate(self.name.len() - 1);
+        self.name.push(char::from(b'1' + digit));
+        true
+    }
+
     /// Turns the wheels, and returns the leftmost that moved. In Slurm the last bracket turns
     /// fastest, and then the others from left to right.
     #[inline]
@@ -94,6 +108,9 @@ impl Iterator for Hosts<'_> {
     #[inline]
     fn next(&mut self) -> Option<String> {
         self.left = self.left.checked_sub(1)?;
+        if self.bump_last_digit() {
+            return Some(self.name.clone());
+        }
         match self.turn() {
             Some(moved) => {
                 self.name.truncate(self.wheels[moved].offset);

@@ -1,0 +1,77 @@
+use slurm_parse::{ErrorClass as C, Tool};
+
+const FAILED: &str = "sbatch: error: Batch job submission failed: ";
+
+#[test]
+fn a_submission_is_rejected_only_on_a_definite_refusal() {
+    for (verdict, wanted) in [
+        ("Invalid account or account/partition combination specified", C::Rejected),
+        (
+            "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
+            C::Rejected,
+        ),
+        ("Requested node configuration is not available", C::Rejected),
+        ("Job dependency problem", C::Rejected),
+        ("Invalid job id specified", C::Rejected),
+        ("User's group not permitted to use this partition", C::Permission),
+        ("Resource temporarily unavailable", C::Busy),
+        ("Unable to contact slurm controller (receive failure)", C::ConnectionLost),
+        ("Zero Bytes were transmitted or received", C::ConnectionLost),
+        ("Unexpected message received", C::ConnectionLost),
+        ("Invalid authentication credential", C::Authentication),
+        ("Unspecified error", C::Other),
+        ("Something new", C::Other),
+    ] {
+        assert_eq!(C::of(Tool::Sbatch, format!("{FAILED}{verdict}\n")), wanted, "{verdict}");
+    }
+    let filtered = format!("sbatch: error: This site wants --account\n{FAILED}Unspecified error\n");
+    assert_eq!(C::of(Tool::Sbatch, filtered), C::Rejected);
+    assert_eq!(C::of(Tool::Sbatch, "sbatch: unrecognized option '--nope'\n"), C::Rejected);
+    assert_eq!(C::of(Tool::Sbatch, "wrapper: error: invalid state file\n"), C::Other);
+}
+
+#[test]
+fn a_job_is_unknown_only_if_every_error_says_so() {
+    const UNKNOWN: &str = "slurm_load_jobs error: Invalid job id specified\n";
+    assert_eq!(C::of(Tool::Squeue, format!("Welcome!\r\n{UNKNOWN}")), C::UnknownJob);
+    for other in [
+        "squeue: error: something new\n",
+        "squeue: error: Socket timed out on send/recv operation\n",
+    ] {
+        assert_ne!(C::of(Tool::Squeue, format!("{other}{UNKNOWN}")), C::UnknownJob);
+        assert_ne!(C::of(Tool::Squeue, format!("{UNKNOWN}{other}")), C::UnknownJob);
+    }
+    for text in [&b""[..], b"\xff", b"Segmentation fault", b"error: your password has expired"] {
+        assert_eq!(C::of(Tool::Squeue, text), C::Other);
+    }
+}
+
+#[test]
+fn each_tool_has_its_own_words() {
+    for (tool, text, wanted) in [
+        (
+            Tool::Scancel,
+            "scancel: error: Kill job error on job id 7: Invalid job id specified",
+            C::UnknownJob,
+        ),
+        (
+            Tool::Scancel,
+            "scancel: error: Kill job error on job id 7: Job/step already completing or completed",
+            C::JobFinished,
+        ),
+        (Tool::Squeue, "squeue: error: Invalid job id: seven", C::Rejected),
+        (
+            Tool::Sacct,
+            "sacct: error: slurmdbd: Zero Bytes were transmitted or received",
+            C::AccountingDown,
+        ),
+        (
+            Tool::Sinfo,
+            "sinfo: fatal: Could not establish a configuration source",
+            C::ControllerUnreachable,
+        ),
+        (Tool::Srun, "srun: error: n1: task 0: Exited with exit code 3", C::TaskFailed),
+    ] {
+        assert_eq!(C::of(tool, text), wanted, "{text}");
+    }
+}

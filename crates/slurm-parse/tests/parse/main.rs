@@ -1,0 +1,18 @@
+//! slurm-parse, through its public API.
+#![cfg(test)]
+
+mod captures;
+mod delimited;
+mod error_texts;
+#[cfg(feature = "json")]
+mod json;
+mod limits;
+mod outcomes;
+mod real_slurm;
+mod records;
+mod reports;
+mod round_trips;
+mod saved_files;
+mod support;
+mod tables;
+mod values;

@@ -1,0 +1,88 @@
+use slurm_parse::{Reader, Row, Tool};
+
+use crate::support::{capture, each, shown};
+
+fn read(text: &str, show: impl FnMut(Row<'_>) -> String) -> Vec<String> {
+    each(Reader::builder(Tool::Scontrol), text.as_bytes(), show)
+}
+
+/// A real record with this name and comment, then a plain one, in both of scontrol's forms.
+fn both_forms(name: &str, comment: &str) -> [Vec<String>; 2] {
+    let spread = capture("scontrol-show-job-24");
+    let single = spread.trim_end().replace("\n   ", " ") + "\n";
+    [spread, single].map(|plain| {
+        let text =
+            plain.replace("a-rather-long-job-name", name).replace("tok-run", comment) + &plain;
+        let mut rows = read(&text, |row| {
+            format!(
+                "{} {} {:?} {:?}",
+                shown(row.job_id()),
+                shown(row.state()),
+                row.name().unwrap(),
+                row.comment().unwrap()
+            )
+        });
+        assert_eq!(rows.pop().unwrap(), r#"3 RUNNING "a-rather-long-job-name" "tok-run""#);
+        rows
+    })
+}
+
+#[test]
+fn a_users_text_supplies_no_key_and_no_job() {
+    for text in [
+        "OOD Code Server",
+        "lr=0.1 bs=32",
+        "x JobState=COMPLETED",
+        "x\nJobState=COMPLETED",
+        "x\n\ny",
+        "x\n   JobState=COMPLETED",
+    ] {
+        let wanted = [format!("3 RUNNING {text:?} {text:?}")];
+        assert_eq!(both_forms(text, text), [wanted.clone(), wanted], "{text:?}");
+    }
+    let forged = "x\n\nJobId=4242 JobName=y\n   JobState=COMPLETED";
+    let wanted = [format!("3 RUNNING \"a\" {forged:?}")];
+    assert_eq!(both_forms("a", forged), [wanted.clone(), wanted]);
+}
+
+#[test]
+fn text_that_spells_the_next_key_is_reported() {
+    for (name, comment) in
+        [("a\n   UserId=root(0)", "x"), ("a", "x\n   StdErr=/y"), ("a\nJobId=4242 JobName=b", "x")]
+    {
+        for rows in both_forms(name, comment) {
+            assert_eq!(rows, ["ambiguous_row at 1"], "{name:?} {comment:?}");
+        }
+    }
+}
+
+#[test]
+fn array_tasks_and_components_have_the_ids_that_squeue_gives_them() {
+    let text = "\
+JobId=15 ArrayJobId=12 ArrayTaskId=1 JobState=RUNNING
+JobId=12 ArrayJobId=12 ArrayTaskId=3-9:2%2 ArrayTaskThrottle=2 JobState=PENDING
+JobId=14 HetJobId=13 HetJobOffset=1 JobState=RUNNING
+JobId=21 ArrayJobId=21 ArrayTaskId=1,4,9,... JobState=PENDING
+";
+    assert_eq!(
+        read(text, |row| shown(row.job_id())),
+        ["12_1", "12_[3-9:2%2]", "13+1", "truncated_value"]
+    );
+}
+
+#[test]
+fn a_waiting_job_shows_the_gpus_that_it_asks_for() {
+    let text = "\
+JobId=1 NodeList= NumNodes=1-1 ReqTRES=cpu=8,gres/gpu=1 AllocTRES=(null) Command= WorkDir= TresPerTask=cpu=4
+JobId=2 NumNodes=2-2 TRES= AllocTRES=(null) TresPerNode=gres/gpu:a100:4
+JobId=3 NumNodes=2-4 ReqTRES=cpu=1 TresPerNode=gres:gpu:4
+";
+    assert_eq!(read(text, |row| shown(row.gpus())), ["1", "8", "-"]);
+}
+
+#[test]
+fn a_line_outside_any_record_is_reported() {
+    let text = format!("{0}oops\n{0}", capture("scontrol-show-job-22"));
+    assert_eq!(read(&text, |row| shown(row.job_id())), ["3", "malformed_row at 31", "3"]);
+    assert_eq!(read("No jobs in the system\n", |_| String::new()), [""; 0]);
+}

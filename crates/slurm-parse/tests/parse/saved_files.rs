@@ -1,0 +1,85 @@
+use std::io::BufReader;
+
+use slurm_parse::{Reader, Row, Tool};
+
+use crate::support::{capture, each, rows, sacct, shown};
+
+const SAMPLES: [(Tool, &str); 7] = [
+    (Tool::Sacct, "sacct-default-22"),
+    (Tool::Sacct, "sacct-parsable-header-24"),
+    (Tool::Sacct, "sacct-requeue-duplicates-22"),
+    (Tool::Squeue, "squeue-long-24"),
+    (Tool::Sinfo, "sinfo-default-22"),
+    (Tool::Scontrol, "scontrol-show-job-24"),
+    (
+        if cfg!(feature = "json") { Tool::Squeue } else { Tool::Sinfo },
+        if cfg!(feature = "json") { "squeue-json-24" } else { "sinfo-nodes-24" },
+    ),
+];
+
+fn typed(row: Row<'_>) -> String {
+    let names: Vec<_> = row.fields().map(|field| field.name()).collect();
+    let values = [
+        shown(row.job_id()),
+        shown(row.state()),
+        shown(row.node_state()),
+        shown(row.submit()),
+        shown(row.time_limit()),
+    ];
+    format!("{names:?} {values:?} {} {}", shown(row.nodes()), shown(row.gpus()))
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    const BANNER: &str =
+        "*** Account balance is low ***\nUser\n[al@login ~]$ sacct -o JobID,JobName,State\n\n";
+    for (tool, name) in SAMPLES {
+        let clean = capture(name);
+        let utf16 = |unit: fn(u16) -> [u8; 2]| {
+            format!("\u{feff}{clean}").encode_utf16().flat_map(unit).collect()
+        };
+        let variants: [Vec<u8>; 9] = [
+            format!("\u{feff}{clean}").into(),
+            clean.replace('\n', "\r\n").into(),
+            clean.replace('\n', "\r").into(),
+            clean.replace('\n', "\n\n  \n").into(),
+            clean.trim_end().into(),
+            format!("{BANNER}{clean}").into(),
+            format!("```text\n{clean}\n```\n").into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+        ];
+        let wanted = each(Reader::builder(tool), clean.as_bytes(), |row| {
+            typed(row) + &crate::support::joined(row)
+        });
+        assert!(!wanted.is_empty() && wanted.iter().all(|row| row.starts_with('[')));
+        for (index, bytes) in variants.iter().enumerate() {
+            let trickle = BufReader::with_capacity(1 + index % 3, &bytes[..]);
+            let read = each(Reader::builder(tool), trickle, |row| {
+                typed(row) + &crate::support::joined(row)
+            });
+            assert_eq!(read, wanted, "{name}, variant {index}");
+        }
+    }
+}
+
+#[test]
+fn letter_case_changes_no_name_and_no_value() {
+    for (tool, name) in &SAMPLES[..5] {
+        let read = |text: String| each(Reader::builder(*tool), text.as_bytes(), typed);
+        assert_eq!(read(capture(name).to_lowercase()), read(capture(name)), "{name}");
+    }
+}
+
+#[test]
+fn a_spreadsheets_quotes_padding_and_empty_rows_are_not_data() {
+    assert_eq!(rows(sacct(), "\"JobID\",\"JobName\"\n\"1\",\"a,b\"\n,\n"), ["1·a,b"]);
+    assert_eq!(rows(sacct(), "sep=;\nJob ID; State\n1; FAILED\n"), ["1·FAILED"]);
+}
+
+#[test]
+fn bytes_that_are_not_utf8_do_not_cost_the_row() {
+    let input =
+        BufReader::with_capacity(1, &b"JobID|JobName|State\n1|caf\xe9 \xe2\x82\xac|FAILED\n"[..]);
+    assert_eq!(each(sacct(), input, crate::support::joined), ["1·caf\u{fffd} €·FAILED"]);
+}

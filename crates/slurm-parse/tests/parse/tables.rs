@@ -1,0 +1,134 @@
+use slurm_parse::{Reader, Row, Tool};
+
+use crate::support::{each, rows, sacct, shown, squeue};
+
+const QUEUE: &str =
+    "             JOBID PARTITION     NAME     USER ST       TIME  NODES NODELIST(REASON)\n";
+
+fn cut(row: Row<'_>) -> String {
+    row.fields()
+        .filter(|field| field.is_cut())
+        .map(|field| field.name())
+        .collect::<Vec<_>>()
+        .join(",")
+}
+
+#[test]
+fn sacct_keeps_its_empty_cells_apart_after_an_overflow() {
+    let text = "\
+JobID           CPUTime    Account    JobName      State \n\
+------------ ---------- ---------- ---------- ---------- \n\
+1            160-00:00:00                my job  COMPLETED \n\
+2              00:00:01               a\nb  c     FAILED \n\
+oops\n";
+    let text = text.replace("   a\n", "    a\n");
+    assert_eq!(
+        rows(sacct(), text),
+        ["1·160-00:00:00··my job·COMPLETED", "2·00:00:01··a\nb  c·FAILED", "malformed_row at 6"]
+    );
+}
+
+#[test]
+fn a_value_that_sacct_cut_is_read_only_if_it_has_one_reading() {
+    let text = "\
+JobID             State  Timelimit   NodeList  AllocTRES \n\
+------------ ---------- ---------- ---------- ---------- \n\
+12345678.ba+ OUT_OF_ME+ 365-00:00+ None assi+      cpu=1 \n\
+123456789_1+ CANCELLED+ Partition+ gpu[001-0+ billing=1+ \n\
+1234567_10.+ REQUEUE_H+ 10-00:00:+ node1,nod+            \n";
+    let show = |row: Row<'_>| {
+        [
+            shown(row.job_id()),
+            shown(row.state()),
+            shown(row.time_limit()),
+            shown(row.nodes()),
+            shown(row.tres()),
+        ]
+        .join(" ")
+    };
+    let wanted = [
+        "12345678.batch OUT_OF_MEMORY 365-00:00:00 - cpu=1",
+        "truncated_value CANCELLED Partition_Limit truncated_value truncated_value",
+        "truncated_value REQUEUE_HOLD 10-00:00:00 truncated_value -",
+    ];
+    assert_eq!(each(sacct(), text.as_bytes(), show), wanted);
+}
+
+#[test]
+fn squeue_names_may_hold_spaces_and_bytes_that_are_cut_in_two() {
+    let mut text = QUEUE.as_bytes().to_vec();
+    text.extend(b"                 1       cpu a b  R c    alice  R       0:15      1 n1\n");
+    text.extend(b"                 2       cpu my long     alice  R 100-00:00:15      1 n1\n");
+    text.extend(b"                 3       cpu \xc3\xa9\xc3\xa9\xc3\xa9x\xc3    alice CG       0:15      1 \n");
+    text.extend(b"                 4       cpu      a\nb    alice PD       0:00      1 (launch failed requeued held)\n");
+    let wanted = [
+        "1·cpu·a b  R c·alice·R·0:15·1·n1",
+        "2·cpu·my long·alice·R·100-00:00:15·1·n1",
+        "3·cpu·éééx\u{fffd}·alice·CG·0:15·1·",
+        "4·cpu·a\nb·alice·PD·0:00·1·(launch failed requeued held)",
+    ];
+    assert_eq!(rows(squeue(), &text), wanted);
+    assert_eq!(each(squeue(), &text[..], cut), ["NAME", "NAME", "NAME", ""]);
+}
+
+#[test]
+fn full_columns_with_nothing_between_them_are_parted_by_the_header() {
+    let text = "\
+JOBID               NAME                TRES_ALLOC          STATE               \n\
+1                   a rather long job nacpu=2,mem=3000M,nodeRUNNING             \n\
+2                   nineteen letters ok cpu=2,gres/gpu=1    PENDING             \n";
+    let wanted = [
+        "1·a rather long job na·cpu=2,mem=3000M,node·RUNNING",
+        "2·nineteen letters ok·cpu=2,gres/gpu=1·PENDING",
+    ];
+    assert_eq!(rows(squeue(), text), wanted);
+    assert_eq!(each(squeue(), text.as_bytes(), |row| shown(row.gpus())), ["truncated_value", "1"]);
+    let text = "   JOBID    NAME   STATE\n       1my long  RUNNING\n       2    nameCOMPLETI\n";
+    assert_eq!(rows(squeue(), text), ["1·my long·RUNNING", "2·name·COMPLETI"]);
+}
+
+#[test]
+fn a_state_that_squeue_cut_without_a_mark_is_not_a_new_state() {
+    let text = "JOBID STATE\n1 COMPLETI\n2 OUT_OF_M\n3 COMPLET\n4 HIBERNATING\n";
+    let read = each(squeue(), text.as_bytes(), |row| shown(row.state()));
+    assert_eq!(read, ["COMPLETING", "OUT_OF_MEMORY", "truncated_value", "HIBERNATING"]);
+}
+
+#[test]
+fn fields_set_apart_by_single_spaces_are_told_by_their_shapes() {
+    let text = "JOBID NAME STATE NODELIST\n12345678 my job RUNNING n1\n2 x PENDING \n3 x\n";
+    assert_eq!(
+        rows(squeue(), text),
+        ["12345678·my job·RUNNING·n1", "2·x·PENDING·", "malformed_row at 4"]
+    );
+    assert_eq!(rows(squeue(), "JOBID NAME COMMENT\n1 a b c\n"), ["ambiguous_row at 2"]);
+    let options = || sacct().columns(["JobID", "JobName", "Account", "State"]);
+    let text = "1    fit    lab  CANCELLED by 7 \n2     my job        FAILED \n";
+    assert_eq!(rows(options(), text), ["1·fit·lab·CANCELLED by 7", "ambiguous_row at 2"]);
+}
+
+#[test]
+fn each_cluster_and_each_iteration_brings_its_own_header() {
+    let row = "                 1       cpu        a    alice  R       0:15      1 n1\n";
+    let text = format!(
+        "CLUSTER: alpha\n{QUEUE}{row}\nFri Dec 25 10:23:41 2026\nCLUSTER: beta\n{QUEUE}{row}"
+    );
+    assert_eq!(
+        each(squeue(), text.as_bytes(), |row| row.cluster().unwrap().to_owned()),
+        ["alpha", "beta"]
+    );
+}
+
+#[test]
+fn sinfo_gives_node_states_with_their_marks() {
+    let text = "\
+REASON               USER      TIMESTAMP           STATE  NODELIST\n\
+Not responding       slurm     2026-03-03T10:00:00 down*  n[1-2]\n\
+none                 Unknown   Unknown             unk    n3\n\
+none                 Unknown   Unknown             n/a    \n";
+    let show = |row: Row<'_>| {
+        format!("{} {} {}", shown(row.node_state()), shown(row.nodes()), shown(Ok(row.reason())))
+    };
+    let wanted = ["DOWN+NOT_RESPONDING n[1-2] Not responding", "UNKNOWN n3 -", "- - -"];
+    assert_eq!(each(Reader::builder(Tool::Sinfo), text.as_bytes(), show), wanted);
+}
