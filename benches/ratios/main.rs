@@ -16,6 +16,8 @@ mod gloo;
 mod harness;
 #[cfg(feature = "launch")]
 mod launch;
+#[cfg(feature = "parse")]
+mod parse;
 #[cfg(feature = "poll")]
 mod poll;
 
@@ -30,4 +32,6 @@ fn main() {
     poll::run(&bench);
     #[cfg(feature = "launch")]
     launch::run(&bench);
+    #[cfg(feature = "parse")]
+    parse::run(&bench);
 }

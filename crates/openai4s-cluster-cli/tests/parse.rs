@@ -146,3 +146,18 @@ fn memory_stays_under_16_mib_however_much_is_read() {
     drop(writer.join().unwrap());
     assert_eq!(child.wait().unwrap().code(), Some(1));
 }
+
+#[test]
+fn the_manuals_examples_print_what_it_says() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/parsing.md");
+    let manual = std::fs::read_to_string(path).unwrap();
+    let examples = manual.split("## Single values").nth(1).unwrap().lines();
+    let examples: Vec<Vec<_>> = examples
+        .filter(|line| line.starts_with("| `"))
+        .map(|line| line.split('`').collect())
+        .collect();
+    assert_eq!(examples.len(), 7);
+    for parts in examples {
+        assert_eq!(parse(&[parts[1], parts[3]], "").1, [parts[5].parse::<Value>().unwrap()]);
+    }
+}

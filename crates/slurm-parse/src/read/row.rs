@@ -132,17 +132,17 @@ impl<'a> Row<'a> {
         kinds.iter().any(|&kind| self.columns.has(kind))
     }
 
-    #[inline]
+    #[inline(always)]
     fn cell(&self, kind: Kind) -> Option<&'a str> {
-        Some(Field { row: *self, index: self.columns.index(kind)? }.text())
+        Some(self.cells.spans.get(self.columns.index(kind)?)?.of(self.text))
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&self, kind: Kind) -> Option<&'a str> {
         self.cell(kind).map(str::trim_ascii).filter(|text| !is_nothing(text))
     }
 
-    #[inline]
+    #[inline(always)]
     fn parsed<T: FromStr<Err = ValueError>>(&self, kind: Kind) -> Result<Option<T>, ValueError> {
         self.value(kind).map(str::parse).transpose()
     }
@@ -163,14 +163,18 @@ impl<'a> Row<'a> {
                 first
             }
             (Some(only), None) => only,
-            (_, Some(raw)) => return self.spell_out(raw).map(Some),
+            (_, Some(raw))
+                if self.columns.has(Kind::ArrayJob) || self.columns.has(Kind::HetJob) =>
+            {
+                return self.spell_out(raw).map(Some);
+            }
+            (_, Some(raw)) => raw,
             (None, None) => return Ok(None),
         };
         text.parse().map(Some)
     }
 
     /// Records give an array's or a heterogeneous job's numbers as fields of their own.
-    #[inline]
     fn spell_out(&self, raw: &str) -> Result<JobId, ValueError> {
         let both = |job, part| self.value(job).filter(|job| *job != "0").zip(self.value(part));
         let step = || raw.find('.').map_or("", |dot| &raw[dot..]);

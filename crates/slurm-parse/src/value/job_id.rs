@@ -96,14 +96,22 @@ impl From<u32> for JobId {
 impl FromStr for JobId {
     type Err = ValueError;
 
+    #[inline]
     fn from_str(text: &str) -> Result<Self, ValueError> {
+        match number(text) {
+            Some(job @ 1..) => Ok(Self::from(job)),
+            _ => Self::with_suffix(text),
+        }
+    }
+}
+
+impl JobId {
+    fn with_suffix(text: &str) -> Result<Self, ValueError> {
         let invalid =
             || ValueError::invalid(text, "a job id such as 12, 12_4, 12_[3-5], 13+1 or 12.batch");
         let (digits, rest) = split_digits(text);
         let job = number(digits).filter(|&job| job != 0).ok_or_else(invalid)?;
-        if rest.is_empty() {
-            return Ok(Self::from(job));
-        }
+
         if let Some(kept) = text.strip_suffix('+') {
             return Self::from_prefix(kept).ok_or_else(|| ValueError::truncated(text));
         }

@@ -33,15 +33,16 @@ pub use tres::Tres;
 /// ```
 #[inline]
 pub fn is_nothing(text: &str) -> bool {
-    const WORDS: [&str; 7] =
-        ["(null)", "None", "Unknown", "N/A", "None assigned", "NOT_SET", "(none)"];
     match text.as_bytes().first() {
         None => true,
-        Some(b'(' | b'N' | b'n' | b'U' | b'u') => {
-            WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
-        }
+        Some(b'(' | b'N' | b'n' | b'U' | b'u') => is_word_for_nothing(text),
         Some(_) => false,
     }
+}
+
+fn is_word_for_nothing(text: &str) -> bool {
+    let words = ["(null)", "None", "Unknown", "N/A", "None assigned", "NOT_SET", "(none)"];
+    words.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
 /// Reads decimal digits and nothing else: unlike `str::parse`, no sign.

@@ -236,6 +236,9 @@ impl FromStr for State {
         if let Some(base) = JobState::exactly(text) {
             return Ok(base.into());
         }
+        if let Some(uid) = text.strip_prefix("CANCELLED by ").and_then(number) {
+            return Ok(Self { cancelled_by: Some(uid), ..JobState::Cancelled.into() });
+        }
         match StateFlag::exactly(text) {
             Some(flag) => Ok(Self { base: None, flags: vec![flag], cancelled_by: None }),
             None => Self::from_words(text),

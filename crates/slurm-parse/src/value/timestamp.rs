@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use jiff::civil::DateTime;
+use jiff::civil::{Date, DateTime, Time};
 
 use super::{ValueError, number};
 
@@ -77,13 +77,15 @@ fn is_custom(text: &str) -> bool {
 fn standard(text: &str) -> Option<DateTime> {
     let b: &[u8; 19] = text.as_bytes().try_into().ok()?;
     let separated = [b[4], b[7], b[13], b[16]] == *b"--::" && matches!(b[10], b'T' | b't' | b' ');
-    let pair = |at: usize| {
-        let (tens, ones) = (b[at].wrapping_sub(b'0'), b[at + 1].wrapping_sub(b'0'));
-        (tens < 10 && ones < 10).then(|| (tens * 10 + ones).cast_signed())
-    };
-    let year = i16::from(pair(0)?) * 100 + i16::from(pair(2)?);
-    let time = DateTime::new(year, pair(5)?, pair(8)?, pair(11)?, pair(14)?, pair(17)?, 0);
-    time.ok().filter(|_| separated)
+    let digits =
+        [0, 1, 2, 3, 5, 6, 8, 9, 11, 12, 14, 15, 17, 18].map(|at| b[at].wrapping_sub(b'0'));
+    if !separated || digits.iter().fold(false, |bad, &digit| bad | (digit > 9)) {
+        return None;
+    }
+    let pair = |index: usize| (digits[2 * index] * 10 + digits[2 * index + 1]).cast_signed();
+    let year = i16::from(pair(0)) * 100 + i16::from(pair(1));
+    let date = Date::new(year, pair(2), pair(3)).ok()?;
+    Some(DateTime::from_parts(date, Time::new(pair(4), pair(5), pair(6), 0).ok()?))
 }
 
 impl FromStr for Timestamp {

@@ -31,6 +31,9 @@ impl<'a> Tres<'a> {
         if text.ends_with('+') {
             return Err(ValueError::truncated(text));
         }
+        if let Some(tres) = Self::parse_usual(text) {
+            return Ok(tres);
+        }
         let mut tres = Self { text, cpus: None, memory: None, nodes: None, gpus: None };
         // As TRES, `gpu=` is the total and `gpu:a100=` a part of it. As GRES, entries add up.
         let (mut total, mut parts) = (None, None::<u64>);
@@ -54,6 +57,38 @@ impl<'a> Tres<'a> {
         }
         tres.gpus = total.or(parts);
         Ok(tres)
+    }
+
+    /// Reads in one pass the list that nearly every job has, and leaves any other to `Entries`.
+    fn parse_usual(text: &'a str) -> Option<Self> {
+        let mut tres = Self { text, cpus: None, memory: None, nodes: None, gpus: None };
+        let (mut rest, mut billing) = (text.as_bytes(), None);
+        loop {
+            let (slot, mut unit, name): (_, _, &[u8]) = match rest.first()? {
+                b'b' if rest.starts_with(b"billing=") => (&mut billing, 1, b"billing="),
+                b'c' if rest.starts_with(b"cpu=") => (&mut tres.cpus, 1, b"cpu="),
+                b'g' if rest.starts_with(b"gres/gpu=") => (&mut tres.gpus, 1, b"gres/gpu="),
+                b'm' if rest.starts_with(b"mem=") => (&mut tres.memory, MIB, b"mem="),
+                b'n' if rest.starts_with(b"node=") => (&mut tres.nodes, 1, b"node="),
+                _ => return None,
+            };
+            let [first @ b'0'..=b'9', after @ ..] = &rest[name.len()..] else { return None };
+            let mut count = u32::from(first - b'0');
+            rest = after;
+            while let [digit @ b'0'..=b'9', after @ ..] = rest {
+                (count, rest) =
+                    (count.checked_mul(10)?.checked_add(u32::from(digit - b'0'))?, after);
+            }
+            if let [letter @ (b'M' | b'G'), after @ ..] = rest {
+                (unit, rest) = (if *letter == b'M' { MIB } else { MIB << 10 }, after);
+            }
+            *slot = Some(u64::from(count) * unit);
+            match rest {
+                [] => return Some(tres),
+                [b',', after @ ..] => rest = after,
+                _ => return None,
+            }
+        }
     }
 
     /// The number of CPUs.

@@ -1,0 +1,159 @@
+//! Reading Slurm's output, against the crates that a Rust program would otherwise use.
+//!
+//! Both `parse.split` and `parse.typed` read 500,000 generated sacct rows of about 165 bytes from
+//! memory, in the one layout that `sacct-parse` knows. Its columns hold no free text, so no row
+//! needs a look at the next.
+//!
+//! - `parse.split` visits every field of every row. Ours also checks that the text is UTF-8; the
+//!   other side is `csv`'s reused `ByteRecord`, with quoting off.
+//! - `parse.typed` turns every field into its type, and keeps no row. The other side is
+//!   `sacct_parse::parse_row` on each line. Both sum the ids, times, GPUs and so on, which must agree.
+//! - `parse.hostlist` parses a list of 10,240 hosts and collects a `String` for each. The other side
+//!   is the faster of `hostlist` and `nodeset`, in each round.
+
+use std::fmt::Write;
+use std::hint::black_box;
+
+use jiff::tz::Offset;
+use slurm_parse::{HostList, JobState, Reader, TimeSpan, Timestamp, Tool};
+
+use crate::harness::{Bench, per_operation};
+
+const ROWS: usize = 500_000;
+const COLUMNS: &str =
+    "JobIDRaw,Submit,Start,End,ElapsedRaw,AllocTRES,TimelimitRaw,QOS,Partition,State,User";
+const HOSTS: &str = "r[01-64]n[001-128],gpu[1-2048]";
+const HOST_COUNT: usize = 64 * 128 + 2048;
+
+pub fn run(bench: &Bench) {
+    if bench.wants("parse.split") {
+        compare_rows(bench, "parse.split", split, split_with_csv);
+    }
+    if bench.wants("parse.typed") {
+        compare_rows(bench, "parse.typed", typed, typed_with_sacct_parse);
+    }
+    if bench.wants("parse.hostlist") {
+        let ours = || HOSTS.parse::<HostList>().unwrap().iter().collect();
+        let hostlist = || hostlist::expand(HOSTS).unwrap();
+        let nodeset = || HOSTS.parse::<nodeset::NodeSet>().unwrap().iter().collect();
+        bench.compare(
+            "parse.hostlist",
+            21,
+            || expand(ours),
+            || expand(hostlist).min(expand(nodeset)),
+        );
+    }
+}
+
+fn compare_rows(bench: &Bench, name: &str, ours: fn(&str) -> u64, other: fn(&str) -> u64) {
+    let text = rows();
+    let expected = other(&text);
+    let time = |side: fn(&str) -> u64| {
+        per_operation(ROWS, || assert_eq!(side(black_box(&text)), expected))
+    };
+    bench.compare(name, 7, || time(ours), || time(other));
+}
+
+fn rows() -> String {
+    let mut random = fastrand::Rng::with_seed(4);
+    let states = ["COMPLETED", "COMPLETED", "COMPLETED", "FAILED", "TIMEOUT", "CANCELLED by 1001"];
+    let clock = |seconds| Offset::UTC.to_datetime(jiff::Timestamp::from_second(seconds).unwrap());
+    let mut text = String::new();
+    for job in 10_000_000..10_000_000 + ROWS {
+        // From March to November, because `sacct-parse` puts January and February a year late.
+        let submit = 1_772_323_200 + random.i64(0..23_000_000);
+        let (start, elapsed) = (submit + random.i64(0..9000), random.i64(1..170_000));
+        let (cpus, nodes) = (1 << random.u32(0..8), random.u32(1..5));
+        let gpus =
+            if random.bool() { format!("gres/gpu={},", random.u32(1..9)) } else { String::new() };
+        writeln!(
+            text,
+            "{job}|{}|{}|{}|{elapsed}|billing={cpus},cpu={cpus},{gpus}mem={}G,node={nodes}|{}|{}|{}|{}|user{}",
+            clock(submit),
+            clock(start),
+            clock(start + elapsed),
+            cpus * 4,
+            random.u32(10..2880),
+            random.choice(["normal", "interactive"]).unwrap(),
+            random.choice(["compute", "accel_long", "gpu"]).unwrap(),
+            random.choice(states).unwrap(),
+            random.u32(0..5000),
+        )
+        .unwrap();
+    }
+    text
+}
+
+fn reader(text: &str) -> Reader<&[u8]> {
+    Reader::builder(Tool::Sacct).columns(COLUMNS.split(',')).build(text.as_bytes()).unwrap()
+}
+
+fn split(text: &str) -> u64 {
+    let (mut reader, mut sum) = (reader(text), 0);
+    while let Some(row) = reader.next_row().unwrap() {
+        sum += row.fields().map(|field| 1 + black_box(field.text()).len() as u64).sum::<u64>();
+    }
+    sum
+}
+
+fn split_with_csv(text: &str) -> u64 {
+    let mut builder = csv::ReaderBuilder::new();
+    let mut reader =
+        builder.delimiter(b'|').quoting(false).has_headers(false).from_reader(text.as_bytes());
+    let (mut record, mut sum) = (csv::ByteRecord::new(), 0);
+    while reader.read_byte_record(&mut record).unwrap() {
+        sum += record.iter().map(|field| 1 + black_box(field).len() as u64).sum::<u64>();
+    }
+    sum
+}
+
+fn typed(text: &str) -> u64 {
+    let unix = |time: Option<Timestamp>| match time {
+        Some(Timestamp::Local(time)) => Offset::UTC.to_timestamp(time).unwrap().as_second() as u64,
+        other => panic!("{other:?}"),
+    };
+    let seconds = |span: Option<TimeSpan>| span.unwrap().duration().unwrap().as_secs();
+    let (mut reader, mut sum) = (reader(text), 0);
+    while let Some(row) = reader.next_row().unwrap() {
+        let tres = black_box(row.tres().unwrap().unwrap());
+        sum += u64::from(row.job_id().unwrap().unwrap().job())
+            + unix(row.submit().unwrap())
+            + unix(row.start().unwrap())
+            + unix(row.end().unwrap())
+            + seconds(row.elapsed().unwrap())
+            + seconds(row.time_limit().unwrap())
+            + tres.gpus().unwrap_or(0)
+            + u64::from(row.state().unwrap().unwrap().base() == Some(&JobState::Cancelled))
+            + [row.qos(), row.partition(), row.user()]
+                .map(|text| text.unwrap().len() as u64)
+                .iter()
+                .sum::<u64>();
+    }
+    sum
+}
+
+fn typed_with_sacct_parse(text: &str) -> u64 {
+    let sum = |line| {
+        let row = sacct_parse::parse_row(line, 0).unwrap();
+        let sacct_parse::Limit::Minutes(minutes) = row.timelimit else { panic!("{line}") };
+        row.job_id.parse::<u64>().unwrap()
+            + (row.submit + row.start + row.end) as u64
+            + row.elapsed_seconds
+            + u64::from(minutes) * 60
+            + row.gpu_count()
+            + u64::from(row.state == sacct_parse::State::Cancelled)
+            + (row.qos.len() + row.partition.len() + row.user.len()) as u64
+    };
+    text.lines().map(sum).sum()
+}
+
+fn expand(side: impl Fn() -> Vec<String>) -> f64 {
+    const REPEATS: usize = 10;
+    per_operation(REPEATS * HOST_COUNT, || {
+        for _ in 0..REPEATS {
+            let hosts = black_box(side());
+            assert_eq!(hosts.len(), HOST_COUNT);
+            assert_eq!(hosts.iter().map(String::len).sum::<usize>(), 70_573);
+        }
+    })
+}
