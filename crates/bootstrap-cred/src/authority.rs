@@ -46,7 +46,8 @@ impl Authority {
     /// let today = Authority::builder(storage.clone()).build()?;
     /// let credential = today.issue(&Claims::new("job".parse()?, 0, 0), hour)?;
     ///
-    /// let later = Authority::builder(storage).clock(move || SystemTime::now() + 2 * hour).build()?;
+    /// let in_two_hours = move || SystemTime::now() + 2 * hour;
+    /// let later = Authority::builder(storage).clock(in_two_hours).build()?;
     /// assert_eq!(later.consume(&credential).unwrap_err().code(), "expired");
     /// # Ok::<(), bootstrap_cred::Error>(())
     /// ```

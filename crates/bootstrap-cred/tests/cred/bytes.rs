@@ -51,7 +51,10 @@ proptest! {
     }
 
     #[test]
-    fn any_issued_expiry_signs_as_it_is_written(now in 0.0..1e10, nanos in 1..2_592_000_000_000_000u64) {
+    fn any_issued_expiry_signs_as_it_is_written(
+        now in 0.0..1e10,
+        nanos in 1..2_592_000_000_000_000u64,
+    ) {
         let ttl = Duration::from_nanos(nanos);
         let issued = keyed(&TestClock::at(now)).issue(&claims("a", 1, 2), ttl).unwrap();
         let fields: serde_json::Value = serde_json::from_str(&issued.to_json()).unwrap();

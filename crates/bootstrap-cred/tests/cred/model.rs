@@ -169,7 +169,9 @@ proptest! {
     #![proptest_config(seeded(150))]
 
     #[test]
-    fn every_verdict_is_the_models(steps in prop::collection::vec((any::<bool>(), step()), 1..120)) {
+    fn every_verdict_is_the_models(
+        steps in prop::collection::vec((any::<bool>(), step()), 1..120),
+    ) {
         check(steps);
     }
 }
