@@ -38,6 +38,7 @@ pub(super) fn detect(
             return Ok(layout);
         }
         let is_padding = text.trim().is_empty() || header::is_noise(text);
+        let is_numbered = text.trim_start().starts_with(|c: char| c.is_ascii_digit());
         match (Header::parse(options.tool, text, delimiter), &given, &doubtful) {
             (Some(header), ..) if header.is_certain() => {
                 return headed(options, input, line, &header);
@@ -50,13 +51,7 @@ pub(super) fn detect(
             {
                 doubtful = Some((line, header, number));
             }
-            (_, _, Some((.., at))) => {
-                if number > at + MAX_DOUBT
-                    || text.trim_start().starts_with(|c: char| c.is_ascii_digit())
-                {
-                    break;
-                }
-            }
+            (_, _, Some((.., at))) if number > at + MAX_DOUBT || is_numbered => break,
             (_, Some(given), _) if !is_padding => {
                 let may_be_table =
                     delimiter.map_or(given.shown() > 1 && !text.contains('|'), |text| text == " ");

@@ -49,7 +49,7 @@ impl Header {
     fn split(tool: Tool, line: &str, delimiter: Option<&str>) -> Option<Self> {
         let cells: Vec<&str> = match delimiter {
             Some(delimiter) => line.split(delimiter).take(MAX_COLUMNS + 1).collect(),
-            None => line.split_whitespace().take(MAX_COLUMNS + 1).collect(),
+            None => line.split_ascii_whitespace().take(MAX_COLUMNS + 1).collect(),
         };
         let names = cells.iter().map(|cell| cell.trim_matches(is_wrapping));
         let names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
@@ -124,7 +124,8 @@ fn delimiters(tool: Tool, line: &str) -> Vec<&str> {
         let is_single =
             !text.contains(|c: char| !c.is_alphabetic()) && line.matches(text).count() < 2;
         let is_tail = is_single && (text.len() < 3 || line.ends_with(text));
-        if !is_spaced && !is_tail && !unique.contains(&text) {
+        // No-break spaces are the padding of a table that was copied from a web page.
+        if !is_spaced && !is_tail && !text.contains('\u{a0}') && !unique.contains(&text) {
             unique.push(text);
         }
     }

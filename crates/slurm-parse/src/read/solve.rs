@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use super::kind::Fit;
 use super::source::Span;
 
+/// Bounds the memory that one row can take.
+const MAX_PATHS: usize = 1 << 14;
+
 #[derive(Debug, PartialEq)]
 pub(super) enum Readings {
     None,
@@ -43,6 +46,7 @@ pub(super) fn solve<I: Iterator<Item = (Span, usize)>>(
     fits: impl Fn(usize, Span) -> bool,
 ) -> Readings {
     let mut budget = 8192 + 32 * length.min(1 << 16);
+    let mut kept = 0;
     let origin = Path { many: false, from: start, cell: Span::default() };
     let mut layers = vec![BTreeMap::from([(start, origin)])];
     for column in 0..columns {
@@ -58,6 +62,10 @@ pub(super) fn solve<I: Iterator<Item = (Span, usize)>>(
                     reached.entry(to).and_modify(|path| path.many = true).or_insert(first);
                 }
             }
+        }
+        kept += reached.len();
+        if kept > MAX_PATHS {
+            return Readings::Many;
         }
         if reached.is_empty() {
             return Readings::None;
