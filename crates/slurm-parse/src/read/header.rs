@@ -43,7 +43,16 @@ impl Header {
         let table = (delimiter.is_none_or(|text| text == " ")).then_some(None);
         let splits = candidates.into_iter().filter(|text| *text != " ").map(Some).chain(table);
         let headers = splits.filter_map(|delimiter| Self::split(tool, line, delimiter));
-        headers.min_by_key(|header| (Reverse(header.known), header.unknown))
+        // Letters that stand only once between two names are more likely a name than a delimiter.
+        let is_lone =
+            |text: &str| text.contains(char::is_alphanumeric) && line.matches(text).count() < 2;
+        headers.min_by_key(|header| {
+            (
+                Reverse(header.known),
+                header.delimiter.as_deref().is_some_and(is_lone),
+                header.unknown,
+            )
+        })
     }
 
     fn split(tool: Tool, line: &str, delimiter: Option<&str>) -> Option<Self> {

@@ -16,6 +16,16 @@ fn the_header_tells_a_delimiter_of_any_length() {
 }
 
 #[test]
+fn an_unknown_column_is_not_taken_for_a_part_of_the_delimiter() {
+    for header in ["JobID|Odd|User", "JobID|Odd|Even", "JobID|Odd|User|"] {
+        let end = if header.ends_with('|') { "|" } else { "" };
+        assert_eq!(rows(sacct(), format!("{header}\n7|a|b{end}\n")), ["7·a·b"], "{header}");
+    }
+    assert_eq!(rows(sacct(), "JobID<7f3a>User\n7<7f3a>a\n"), ["7·a"]);
+    assert_eq!(rows(squeue(), "JOBID ODD USER\n7 a b\n"), ["7·a·b"]);
+}
+
+#[test]
 fn a_trailing_delimiter_is_told_from_an_empty_last_field() {
     let options = || sacct().columns(["jobid", "JOBNAME%30", "State", "Comment"]);
     assert_eq!(rows(options(), "1|a|FAILED||\n2|b|FAILED|x|\n"), ["1·a·FAILED·", "2·b·FAILED·x"]);
