@@ -11,6 +11,8 @@
 
 #[cfg(feature = "fence")]
 mod fence;
+#[cfg(feature = "gate")]
+mod gate;
 #[cfg(feature = "gloo")]
 mod gloo;
 mod harness;
@@ -26,6 +28,8 @@ fn main() {
     let bench = harness::Bench::new(prefix);
     #[cfg(feature = "fence")]
     fence::run(&bench);
+    #[cfg(feature = "gate")]
+    gate::run(&bench);
     #[cfg(feature = "gloo")]
     gloo::run(&bench);
     #[cfg(feature = "poll")]

@@ -6,6 +6,7 @@ use crate::hello::Hello;
 use crate::judge::{Judge, Ruling};
 
 /// A gate that is handed each connection's first line.
+#[allow(missing_debug_implementations, reason = "it holds the resume keys")]
 pub struct Desk(Judge);
 
 impl Desk {
