@@ -174,7 +174,8 @@ const ANSWERS: &[(ErrorClass, &[&str])] = &[
             "exceed",
             "batch script",
             "script arguments",
-            "unrecognized option",
+            "unrecognized",
+            "is not valid",
             "requires an argument",
             "is ambiguous",
             "mutually exclusive",
@@ -226,7 +227,10 @@ impl ErrorClass {
             Some(verdict) => find(ANSWERS, verdict),
             // Without a verdict, only sbatch's own checks of the request are sure.
             None => lines.iter().find_map(|line| {
-                find(ANSWERS, line).filter(|&c| c == C::Rejected && line.starts_with("sbatch"))
+                // getopt's messages start with the path that the program was run by.
+                let is_own =
+                    line.split_once(": ").is_some_and(|(program, _)| program.ends_with("sbatch"));
+                find(ANSWERS, line).filter(|&class| class == C::Rejected && is_own)
             }),
         };
         match class {

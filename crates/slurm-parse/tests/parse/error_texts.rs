@@ -26,7 +26,13 @@ fn a_submission_is_rejected_only_on_a_definite_refusal() {
     }
     let filtered = format!("sbatch: error: This site wants --account\n{FAILED}Unspecified error\n");
     assert_eq!(C::of(Tool::Sbatch, filtered), C::Rejected);
-    assert_eq!(C::of(Tool::Sbatch, "sbatch: unrecognized option '--nope'\n"), C::Rejected);
+    for text in [
+        "/usr/bin/sbatch: unrecognized option '--nope'",
+        "sbatch: error: unrecognized --hint argument \"x\", see --hint=help",
+        "sbatch: error: --propagate=x is not valid.",
+    ] {
+        assert_eq!(C::of(Tool::Sbatch, text), C::Rejected, "{text}");
+    }
     assert_eq!(C::of(Tool::Sbatch, "wrapper: error: invalid state file\n"), C::Other);
 }
 
