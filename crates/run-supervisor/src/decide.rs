@@ -24,6 +24,8 @@ const MAX_ASKS: u32 = 5;
 pub(crate) struct Look {
     pub(crate) sighting: Sighting,
     pub(crate) began: Millis,
+    /// Whether the winner had signed off before it began, and so could not be missed for landing.
+    pub(crate) winner_had_left: bool,
 }
 
 /// Where the run that this one waits for stands.
@@ -114,7 +116,7 @@ fn take_census<'a>(record: &mut Record, facts: &Facts<'a>) -> Option<Census<'a>>
         since.is_some_and(|since| facts.look.began < since + SETTLE)
     };
     // A winner that has signed off needs no second look, unless its final state is wanted.
-    let signed_off = facts.traces.left && !awaits_word(record);
+    let signed_off = facts.look.winner_had_left && !awaits_word(record);
     let epoch = &mut record.epoch;
     let mut in_doubt = doubt(&mut epoch.missing_since, epoch.asked as usize > epoch.jobs.len());
     for job in &mut epoch.jobs {

@@ -8,9 +8,7 @@ use crate::folder::Brief;
 use crate::journal::Held;
 use crate::record::{Epoch, Record, Stage};
 use crate::verdict::Verdict;
-use crate::{
-    Attempt, Error, JobRequest, JobState, Phase, Reason, Sighting, Status, Submission, job,
-};
+use crate::{Error, JobRequest, JobState, Phase, Reason, Sighting, Status, Submission, job};
 
 /// How much of a job's own log is quoted when it did not come up.
 const LOG_TAIL: usize = 1500;
@@ -25,42 +23,6 @@ pub(crate) struct Progress {
 }
 
 impl Engine {
-    /// Looks the attempts up, with one call to each backend.
-    pub(crate) fn look(&self, records: &[&Record], cancel: &Cancel) -> Vec<Look> {
-        let began = self.system.now();
-        let mut looks = vec![self.empty_look(); records.len()];
-        let mut left: Vec<usize> =
-            (0..records.len()).filter(|&i| records[i].epoch.asked > 0).collect();
-        while let Some(&first) = left.first() {
-            let placement = &records[first].terms.placement;
-            let same: Vec<usize> = left
-                .extract_if(.., |i| records[*i].terms.placement.backend == placement.backend)
-                .collect();
-            let attempts: Vec<Attempt<'_>> = same.iter().map(|&i| records[i].attempt()).collect();
-            let mut sightings = self
-                .backend(placement)
-                .map(|backend| backend.observe(&attempts, cancel).into_iter());
-            for index in same {
-                let sighting = sightings.as_mut().map_err(|error| error.clone()).and_then(|rest| {
-                    rest.next().ok_or_else(|| {
-                        crate::BackendError::new(
-                            "backend_fault",
-                            "the backend left a run out of its answer",
-                        )
-                    })
-                });
-                looks[index] =
-                    Look { sighting: sighting.unwrap_or_else(Sighting::Unanswered), began };
-            }
-        }
-        looks
-    }
-
-    /// What a lookup would find of an attempt that was never submitted.
-    fn empty_look(&self) -> Look {
-        Look { sighting: Sighting::Jobs(Vec::new()), began: self.system.now() }
-    }
-
     /// Looks a run up and advances it, as its owner.
     pub(crate) fn advance_now(&self, held: &mut Held, cancel: &Cancel) -> Result<Progress, Error> {
         let look = self.look(&[&held.record], cancel).pop().unwrap_or_else(|| self.empty_look());

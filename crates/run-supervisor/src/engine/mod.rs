@@ -3,6 +3,7 @@
 
 mod advance;
 mod enrol;
+mod look;
 mod pace;
 mod reconcile;
 

@@ -65,6 +65,12 @@ impl State {
 
     fn require(&mut self, holds: bool, promise: &str) {
         if !holds {
+            // The test harness shows this if the test fails.
+            println!("at {}, not so: {promise}\n{:?}\n{:?}", self.now, self.scheduler, self.ledger);
+            for run in self.disk.list("/state/runs/done").unwrap_or_default() {
+                let entry = self.disk.read(&format!("/state/runs/done/{run}")).unwrap();
+                println!("{}", String::from_utf8_lossy(&entry));
+            }
             self.broken.push(promise.to_owned());
         }
     }
@@ -144,6 +150,11 @@ fn no_schedule_breaks_a_promise() {
     for name in wanted.iter().filter(|_| count >= 400) {
         assert!(total.contains_key(name), "no schedule had a {name}");
     }
+}
+
+#[test]
+fn a_job_that_lands_and_ends_during_one_lookup_is_still_seen_to_end() {
+    assert_eq!(schedule(28_316, None).0, [""; 0]);
 }
 
 fn finds(sabotage: Sabotage, promise: &str) {

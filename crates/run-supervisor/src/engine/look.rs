@@ -1,0 +1,45 @@
+//! Asks the backends about many attempts at once.
+
+use std::collections::BTreeMap;
+
+use bounded_command::Cancel;
+
+use super::Engine;
+use crate::decide::Look;
+use crate::record::Record;
+use crate::{BackendError, Sighting};
+
+impl Engine {
+    /// One look for each record, in order, from one call to each backend.
+    pub(crate) fn look(&self, records: &[&Record], cancel: &Cancel) -> Vec<Look> {
+        let mut looks = vec![self.empty_look(); records.len()];
+        let mut by_backend = BTreeMap::<&str, Vec<usize>>::new();
+        for (index, record) in records.iter().enumerate().filter(|(_, it)| it.epoch.asked > 0) {
+            by_backend.entry(&record.terms.placement.backend).or_default().push(index);
+            // A folder that cannot be read is reported when the run is advanced.
+            let traces = record.attempt_folder().traces(&*self.system);
+            looks[index].winner_had_left = traces.is_ok_and(|traces| traces.left);
+        }
+        for indexes in by_backend.into_values() {
+            let attempts: Vec<_> = indexes.iter().map(|&index| records[index].attempt()).collect();
+            let (sightings, otherwise) = match self.backend(attempts[0].placement) {
+                Ok(backend) => (
+                    backend.observe(&attempts, cancel),
+                    BackendError::new("backend_fault", "the backend left a run out of its answer"),
+                ),
+                Err(error) => (Vec::new(), error),
+            };
+            let padding = std::iter::repeat(Sighting::Unanswered(otherwise));
+            for (index, sighting) in indexes.into_iter().zip(sightings.into_iter().chain(padding)) {
+                looks[index].sighting = sighting;
+            }
+        }
+        looks
+    }
+
+    /// What a lookup would find of an attempt that was never submitted.
+    pub(super) fn empty_look(&self) -> Look {
+        let sighting = Sighting::Jobs(Vec::new());
+        Look { sighting, began: self.system.now(), winner_had_left: false }
+    }
+}
