@@ -67,11 +67,14 @@ fn provider() -> CryptoProvider {
 
 /// Makes a key and a certificate that exist only in this process's memory.
 pub(crate) fn server() -> io::Result<(Arc<ServerConfig>, Fingerprint)> {
-    let made = rcgen::generate_simple_self_signed(["gate.invalid".to_owned()])
-        .map_err(io::Error::other)?;
-    let certificate = made.cert.der().clone();
+    // Named, because the default may be P-384, which makes every handshake many times slower.
+    let key =
+        rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(io::Error::other)?;
+    let certificate =
+        rcgen::CertificateParams::default().self_signed(&key).map_err(io::Error::other)?;
+    let certificate = certificate.der().clone();
     let fingerprint = Fingerprint::of(&certificate);
-    let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
+    let key = PrivatePkcs8KeyDer::from(key.serialize_der());
     let mut config = ServerConfig::builder_with_provider(Arc::new(provider()))
         .with_protocol_versions(&[&TLS13])
         .and_then(|config| {
