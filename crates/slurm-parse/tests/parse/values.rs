@@ -170,7 +170,7 @@ fn host_lists_keep_their_padding_order_and_suffixes() {
         assert_eq!(text.parse::<HostList>().unwrap().iter().collect::<Vec<_>>().join(" "), wanted);
     }
     check::<HostList>(
-        &[("n[1-", "truncated_value")],
+        &[("n[1-", "truncated_value"), ("io...,", "truncated_value"), (",None,", "")],
         &["n[]", "n[2-1]", "n[a]", "n]", "n[[1]]", "n[1,]", "a|b"],
     );
 }

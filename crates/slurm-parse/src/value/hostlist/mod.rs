@@ -125,11 +125,12 @@ impl FromStr for HostList {
 
     /// A word for "nothing", such as `None assigned`, is the empty list.
     fn from_str(text: &str) -> Result<Self, ValueError> {
-        if text.ends_with('+') || text.ends_with("...") {
+        let kept = text.trim_matches(|c: char| c == ',' || c.is_ascii_whitespace());
+        if kept.ends_with('+') || kept.ends_with("...") {
             return Err(ValueError::truncated(text));
         }
         let (mut list, mut hosts) = (String::new(), 0_u64);
-        let mut rest = if is_nothing(text) { "" } else { text };
+        let mut rest = if is_nothing(kept) { "" } else { kept };
         while !rest.is_empty() {
             let pattern;
             (pattern, rest) = first_pattern(rest);
