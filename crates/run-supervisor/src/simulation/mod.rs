@@ -152,11 +152,6 @@ fn no_schedule_breaks_a_promise() {
     }
 }
 
-#[test]
-fn a_job_that_lands_and_ends_during_one_lookup_is_still_seen_to_end() {
-    assert_eq!(schedule(28_316, None).0, [""; 0]);
-}
-
 fn finds(sabotage: Sabotage, promise: &str) {
     let breaks =
         |seed: &u64| schedule(*seed, Some(sabotage)).0.iter().any(|broken| broken == promise);

@@ -70,25 +70,28 @@ impl Process {
         Ok(state)
     }
 
-    /// Time passes around each call to the scheduler, and other processes take their turns.
+    /// A call takes some seconds to reach the scheduler. This process may then stall for any time,
+    /// while others take their turns.
     fn around<T>(&self, call: impl FnOnce(&mut State) -> T) -> Option<T> {
-        let meanwhile = || {
-            let (slow, busy) = {
-                let mut state = self.world.state();
-                (
-                    state.fault(8, "slow call").then(|| state.rng.u64(..10_000)),
-                    state.depth < 3 && state.fault(8, "interleaving"),
-                )
-            };
-            scheduler::pass(&self.world, slow.unwrap_or(10));
-            if busy {
-                users::act(&self.world);
-            }
+        let travel = || {
+            let mut state = self.world.state();
+            let time = if state.fault(8, "slow call") { state.rng.u64(..10_000) } else { 10 };
+            drop(state);
+            scheduler::pass(&self.world, time);
         };
-        meanwhile();
+        travel();
         let answer = call(&mut *self.step().ok()?);
-        meanwhile();
+        travel();
+        self.stall();
         Some(answer)
+    }
+
+    fn stall(&self) {
+        let mut state = self.world.state();
+        if state.depth < 3 && state.fault(8, "interleaving") {
+            drop(state);
+            users::act(&self.world);
+        }
     }
 }
 
@@ -155,11 +158,13 @@ impl Backend for Process {
     }
 
     fn submit(&self, request: &JobRequest<'_>) -> Submission {
+        self.stall();
         self.around(|state| scheduler::submit(state, request))
             .unwrap_or_else(|| Submission::Unknown(dead()))
     }
 
     fn observe(&self, attempts: &[Attempt<'_>], _: &Cancel) -> Vec<Sighting> {
+        self.stall();
         let seen = self.around(|state| {
             attempts.iter().map(|attempt| scheduler::observe(state, attempt)).collect()
         });

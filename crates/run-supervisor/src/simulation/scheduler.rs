@@ -6,6 +6,7 @@ use gang_run::Outcome;
 
 use super::process::Process;
 use super::{State, World};
+use crate::decide::LOOK_LIFETIME;
 use crate::folder::{AttemptFolder, Report};
 use crate::system::{Millis, System};
 use crate::{
@@ -81,9 +82,9 @@ pub(super) fn submit(state: &mut State, request: &JobRequest<'_>) -> Submission 
     let token = request.attempt.token;
     let jobs = &state.scheduler.jobs;
     let is_free = |id: &&JobId| {
-        jobs.iter()
-            .filter(|job| job.id == **id)
-            .all(|job| job.has_ended() && job.due + 2 * MEMORY < state.now && job.token != token)
+        jobs.iter().filter(|job| job.id == **id).all(|job| {
+            job.has_ended() && job.due + LOOK_LIFETIME + LAG < state.now && job.token != token
+        })
     };
     let reused = jobs
         .iter()

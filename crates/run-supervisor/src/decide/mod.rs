@@ -16,6 +16,9 @@ const LINGER: Millis = 15_000;
 /// The same after a worker fell silent, when a retry depends on the scheduler's noticing that a
 /// node is down, which commonly takes it 300 s.
 pub(crate) const LINGER_FOR_DEAD_NODE: Millis = 360_000;
+/// A job is cancelled by its id, which a reset of the scheduler can give to another. So a process
+/// that was stopped for this long after its lookup began must look again.
+pub(crate) const LOOK_LIFETIME: Millis = 120_000;
 /// How many submissions of one attempt may go unanswered.
 const MAX_ASKS: u32 = 5;
 
@@ -195,7 +198,7 @@ fn watch(record: &mut Record, facts: &Facts<'_>, census: Option<&Census<'_>>) ->
         Some(_) => record.stage = Stage::Active,
     }
     let winner = record.epoch.winner.clone();
-    cancel(record, census, |id| winner.as_ref().is_some_and(|winner| winner != id))
+    cancel(record, facts, census, |id| winner.as_ref().is_some_and(|winner| winner != id))
 }
 
 /// Sees every job of the attempt to its end, and then says what becomes of the run.
@@ -211,7 +214,7 @@ fn release(record: &mut Record, facts: &Facts<'_>, census: &Census<'_>, since: M
             None => 0,
         };
         let spared = record.epoch.winner.clone().filter(|_| facts.now.abs_diff(since) < linger);
-        return cancel(record, census, |id| spared.as_ref() != Some(id));
+        return cancel(record, facts, census, |id| spared.as_ref() != Some(id));
     }
     if history_is_needed(record, facts) && !facts.cancel_requested {
         return Action::WaitStale;
@@ -235,9 +238,20 @@ fn release(record: &mut Record, facts: &Facts<'_>, census: &Census<'_>, since: M
     }
 }
 
-fn cancel(record: &mut Record, census: &Census<'_>, doomed: impl Fn(&JobId) -> bool) -> Action {
+fn cancel(
+    record: &mut Record,
+    facts: &Facts<'_>,
+    census: &Census<'_>,
+    doomed: impl Fn(&JobId) -> bool,
+) -> Action {
+    if facts.now.abs_diff(facts.look.began) > LOOK_LIFETIME {
+        return Action::Wait;
+    }
     let jobs: Vec<JobId> =
         census.live.iter().map(|(id, _)| *id).filter(|id| doomed(id)).cloned().collect();
     jobs.iter().for_each(|id| record.epoch.job(id).cancelled_by_us = true);
     if jobs.is_empty() { Action::Wait } else { Action::Cancel(jobs) }
 }
+
+#[cfg(test)]
+mod tests;
