@@ -19,6 +19,15 @@ pub(crate) fn heartbeat(grace: Duration) -> Duration {
     (grace / 16).clamp(Duration::from_millis(50), Duration::from_secs(1))
 }
 
+/// How long a link may be silent before it is taken to be cut. A cut link gives no error, and TCP
+/// would retry too rarely to notice its return in time.
+pub(crate) fn max_silence(grace: Duration) -> Duration {
+    (grace / 3).clamp(Duration::from_secs(1), Duration::from_secs(15))
+}
+
+/// A loop that takes this long over one turn was stopped, as all of a suspended job is.
+pub(crate) const STOPPED: Duration = Duration::from_secs(2);
+
 pub(crate) struct Wire {
     channel: Channel,
     link: Option<Link>,
@@ -64,6 +73,11 @@ impl Wire {
     /// When the peer last showed that it is there.
     pub(crate) fn heard(&self) -> Instant {
         self.heard
+    }
+
+    /// Leaves a pause out of the peer's silence.
+    pub(crate) fn excuse(&mut self, pause: Duration, now: Instant) {
+        self.heard = now.min(self.heard + pause);
     }
 
     pub(crate) fn is_delivered(&self) -> bool {

@@ -123,7 +123,13 @@ impl Controller<'_> {
             match gang.next_event(Instant::now() + TICK) {
                 Some(gang_run::Event::Ended(outcome)) => return Ok(outcome),
                 Some(event) => {
-                    pace.relax(self.now());
+                    // Only the scheduler can tell a suspended job from a cut link.
+                    if matches!(event, gang_run::Event::Disconnected { .. }) {
+                        pace.restart(self.now());
+                    } else {
+                        gang.set_suspended(false);
+                        pace.relax(self.now());
+                    }
                     self.pass_on(event)?;
                 }
                 None => {}
@@ -142,7 +148,9 @@ impl Controller<'_> {
                 }
             }
             if !stopped && !self.held.record.is_over() && pace.is_due(now) {
-                self.advance(self.interrupt)?;
+                if let Some(suspended) = self.advance(self.interrupt)?.suspended {
+                    gang.set_suspended(suspended);
+                }
                 pace.looked(self.now());
                 if self.held.record.stage == Stage::Active {
                     gang.job_started();

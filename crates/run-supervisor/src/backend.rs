@@ -186,6 +186,8 @@ pub enum JobState {
     Unschedulable(String),
     /// It holds its nodes.
     Running,
+    /// It holds its nodes, and its processes are stopped.
+    Suspended,
     /// It holds nothing.
     Ended(JobEnd),
 }

@@ -18,7 +18,8 @@ pub enum Error {
     #[error("there is no run {run}; `status` lists the runs of this data folder")]
     UnknownRun { run: RunId },
     /// The key belongs to a run with another request.
-    #[error("the key {:?} belongs to {run}, which has another request; use a new key", key.as_str())]
+    #[error("the key {:?} belongs to {run}, which differs in its command, folder, variables, pinned \
+         files or resources; `status {run}` shows it, and a new key makes a second run", key.as_str())]
     KeyConflict { key: Key, run: RunId },
     /// A file of the journal cannot be trusted. Other runs are not affected.
     #[error(

@@ -94,6 +94,11 @@ pub(crate) fn enter_job() -> io::Result<()> {
     writeln!(file, "started")
 }
 
+/// Whether this job's file was deleted, after which nobody could find or cancel it.
+pub(crate) fn job_is_disowned() -> bool {
+    rustix::fs::fstat(io::stdin()).is_ok_and(|file| file.st_nlink == 0)
+}
+
 fn spawn(request: &JobRequest<'_>) -> io::Result<JobId> {
     let folder = &request.attempt.folder;
     let id = format!("{JOB_PREFIX}{:08x}", OS.random()? >> 96);

@@ -19,6 +19,7 @@ pub(crate) fn job_state(state: &State, reason: Option<slurm_parse::Reason<'_>>) 
             | Flag::SpecialExit => return waits(),
             Flag::Revoked => return because(Reason::AdminCancelled),
             Flag::LaunchFailed => return because(Reason::BootstrapFailed),
+            Flag::Stopped => return JobState::Suspended,
             Flag::UpdateDb => {}
             _ => return JobState::Running,
         }
@@ -28,6 +29,7 @@ pub(crate) fn job_state(state: &State, reason: Option<slurm_parse::Reason<'_>>) 
             Some(reason) => JobState::Unschedulable(reason.to_string()),
             None => waits(),
         },
+        Some(Base::Suspended) => JobState::Suspended,
         Some(Base::Completed) => JobState::Ended(JobEnd::Succeeded),
         Some(Base::Failed) => JobState::Ended(JobEnd::Exited),
         Some(Base::Cancelled) => because(Reason::UserCancelled),
@@ -57,9 +59,10 @@ mod tests {
                 JobState::Pending(None),
             ),
             (
-                "RUNNING RESIZING SUSPENDED COMPLETING STOPPED SIGNALING STAGE_OUT NEXT_YEARS CANCELLED,COMPLETING",
+                "RUNNING RESIZING COMPLETING SIGNALING STAGE_OUT NEXT_YEARS CANCELLED,COMPLETING",
                 JobState::Running,
             ),
+            ("SUSPENDED STOPPED", JobState::Suspended),
             ("COMPLETED", JobState::Ended(JobEnd::Succeeded)),
             ("FAILED", JobState::Ended(JobEnd::Exited)),
             ("CANCELLED", because(Reason::UserCancelled)),

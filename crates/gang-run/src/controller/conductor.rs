@@ -138,6 +138,15 @@ impl Conductor {
         self.job_started.get_or_insert(now);
     }
 
+    /// Leaves a pause out of the job's time, and out of each node's silence.
+    pub(super) fn excuse(&mut self, pause: Duration, now: Instant) {
+        // Once the gang is ending, nothing may put that off.
+        if self.cause.is_none() {
+            let heard = self.nodes.iter_mut().filter_map(|node| node.heard.as_mut());
+            heard.chain(&mut self.job_started).for_each(|time| *time = now.min(*time + pause));
+        }
+    }
+
     pub(super) fn linked(&mut self, node: u32, now: Instant) {
         self.job_started(now);
         self.heard(node, now);

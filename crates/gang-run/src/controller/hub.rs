@@ -15,7 +15,7 @@ use super::{Event, Output};
 use crate::channel::{Frame, Message, Violation};
 use crate::mailbox::Mailbox;
 use crate::message::{Lane, MAX_REPORT, Order};
-use crate::wire::{Wire, heartbeat};
+use crate::wire::{STOPPED, Wire, heartbeat, max_silence};
 
 const MAILBOX: Token = Token(usize::MAX - 1);
 /// The longest that a clock goes unread.
@@ -26,6 +26,7 @@ const LAST_REDIAL: Duration = Duration::from_secs(3);
 pub(super) enum Note {
     Admitted(Admission),
     JobStarted,
+    Suspended(bool),
     Stop,
     WorkersGone,
     Dismiss(Instant),
@@ -58,6 +59,7 @@ pub(super) struct Hub {
     output: Output,
     streams: Option<Streams>,
     dismissal: Option<Dismissal>,
+    suspended: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -87,6 +89,7 @@ impl Hub {
             output,
             streams,
             dismissal,
+            suspended: false,
         };
         let mailbox = hub.mailbox.clone();
         Ok((hub, mailbox))
@@ -95,7 +98,7 @@ impl Hub {
     pub(super) fn run(mut self) {
         // Room for every link, so that none is judged silent while its words wait to be read.
         let mut events = Events::with_capacity(self.wires.len() + 1);
-        let mut next_tick = Instant::now();
+        let (mut next_tick, mut last_turn) = (Instant::now(), Instant::now());
         while !self.is_dismissed() {
             match self.poll.poll(&mut events, Some(TICK)) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
@@ -103,6 +106,11 @@ impl Hub {
                 Ok(()) => {}
             }
             let now = Instant::now();
+            let turn = now - std::mem::replace(&mut last_turn, now);
+            if turn >= STOPPED || self.suspended {
+                self.wires.iter_mut().for_each(|wire| wire.excuse(turn, now));
+                self.conductor.excuse(turn, now);
+            }
             for event in events.iter().filter(|event| event.token() != MAILBOX) {
                 self.receive(event.token().0 as u32);
             }
@@ -150,6 +158,7 @@ impl Hub {
                 self.receive(rank);
             }
             Note::JobStarted => self.conductor.job_started(now),
+            Note::Suspended(suspended) => self.suspended = suspended,
             Note::Stop => self.conductor.stop(now),
             Note::WorkersGone => self.conductor.workers_gone(now),
             Note::Dismiss(deadline) => self.dismiss(deadline),
@@ -217,8 +226,7 @@ impl Hub {
         let grace = self.conductor.grace();
         for (node, wire) in (0..).zip(&mut self.wires).filter(|(_, wire)| wire.link().is_some()) {
             wire.keep_alive(now, heartbeat(grace));
-            // Past the grace the worker has given up, so there is no link left worth keeping.
-            if now - wire.heard() >= grace {
+            if now - wire.heard() >= max_silence(grace) {
                 wire.detach();
                 self.conductor.unlinked(node, wire.heard(), now);
             }

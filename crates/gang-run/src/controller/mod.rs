@@ -91,6 +91,12 @@ impl Gang {
         self.mailbox.post(Note::JobStarted);
     }
 
+    /// Says whether the scheduler has suspended the job. While it has, neither the time limit nor
+    /// the grace runs. A controller that is suspended with its job notices that by itself.
+    pub fn set_suspended(&self, suspended: bool) {
+        self.mailbox.post(Note::Suspended(suspended));
+    }
+
     /// The next event, or `None` at the deadline and after [`dismiss`](Self::dismiss). Concurrent
     /// calls take turns.
     pub fn next_event(&self, deadline: Instant) -> Option<Event> {

@@ -23,7 +23,7 @@ use crate::channel::{Frame, Message, Violation};
 use crate::mailbox::Mailbox;
 use crate::message::{Lane, MAX_ORDER, Order, Report};
 use crate::os_text::OsText;
-use crate::wire::{Wire, heartbeat};
+use crate::wire::{STOPPED, Wire, heartbeat, max_silence};
 use crate::{Plan, Ticket};
 
 /// Lower tokens are lanes.
@@ -106,6 +106,7 @@ impl Uplink {
 
     fn run(mut self) -> Result<(), Complaint> {
         let mut events = Events::with_capacity(1024);
+        let mut last_turn = Instant::now();
         loop {
             // A whole fraction of the heartbeat, so that pings keep their pace.
             let tick = heartbeat(self.ticket.grace) / 2;
@@ -117,6 +118,10 @@ impl Uplink {
                 polled => polled.map_err(system_refused)?,
             }
             let now = Instant::now();
+            let turn = now - std::mem::replace(&mut last_turn, now);
+            if turn >= STOPPED {
+                self.wire.excuse(turn, now);
+            }
             for event in &events {
                 match event.token() {
                     LINK => self.receive(),
@@ -258,8 +263,7 @@ impl Uplink {
     fn watch_the_link(&mut self, now: Instant) {
         let (grace, silence) = (self.ticket.grace, now - self.wire.heard());
         self.wire.keep_alive(now, heartbeat(grace));
-        // A cut link gives no error, and TCP would retry too rarely to notice its return in time.
-        if silence >= (grace / 3).clamp(Duration::from_secs(1), Duration::from_secs(15)) {
+        if silence >= max_silence(grace) {
             self.wire.detach();
         }
         if self.wire.link().is_none() && self.dialling.is_none() {

@@ -140,7 +140,12 @@ pub(super) fn logs(args: &Logs, cluster: &Cluster) -> Result<ExitCode, Failure> 
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn exec(args: &Exec, cluster: &Cluster, cancel: &Cancel) -> Result<ExitCode, Failure> {
+pub(super) fn exec(
+    args: &Exec,
+    cluster: &Cluster,
+    global: &Global,
+    cancel: &Cancel,
+) -> Result<ExitCode, Failure> {
     let code = cluster.runs().exec(
         &args.run.parse()?,
         &args.command,
@@ -150,6 +155,15 @@ pub(super) fn exec(args: &Exec, cluster: &Cluster, cancel: &Cancel) -> Result<Ex
             Stream::Stderr => io::stderr().write_all(bytes),
         },
     )?;
+    if global.json && code != 0 {
+        // The command may have left its last line open.
+        print::note("");
+        return Err(Failure::new(
+            "command_failed",
+            format_args!("the command exited with code {code}"),
+        )
+        .exit(code));
+    }
     Ok(code.into())
 }
 

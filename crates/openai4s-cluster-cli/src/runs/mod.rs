@@ -66,7 +66,9 @@ impl Command {
             }
             Self::Logs(args) => detached::logs(&args, &cluster),
             Self::Cancel(args) => detached::cancel(&args, &cluster, global),
-            Self::Exec(args) => interruptible(|cancel| detached::exec(&args, &cluster, cancel)),
+            Self::Exec(args) => {
+                interruptible(|cancel| detached::exec(&args, &cluster, global, cancel))
+            }
             Self::Prune(args) => detached::prune(&args, &cluster, global),
         });
         done.map_err(|failure| {

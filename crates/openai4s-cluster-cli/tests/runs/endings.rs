@@ -166,3 +166,12 @@ fn a_job_that_can_never_start_is_cancelled_with_the_reason() {
     site.call(&format!("wait --json {run}")).fails(125, "unschedulable");
     assert_eq!(site.jobs("all", "%T"), ["CANCELLED"; 2]);
 }
+
+#[test]
+fn a_local_job_whose_folder_is_deleted_ends_itself() {
+    let site = Site::here();
+    site.submit("", "touch up; sleep 600");
+    site.await_file("up");
+    std::fs::remove_dir_all(site.path("data")).unwrap();
+    eventually("it ends", || site.processes().is_empty().then_some(()));
+}

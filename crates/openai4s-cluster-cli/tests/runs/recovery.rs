@@ -79,3 +79,34 @@ fn a_requeued_job_does_not_run_the_command_again() {
     assert_eq!(site.read("count"), "ran\n");
     site.assert_nothing_left();
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_suspension_uses_up_neither_the_grace_nor_the_time_limit() {
+    let site = Site::on_slurm();
+    site.configure("controller_grace_s = 9", "");
+    let script = |name| format!("touch {name}; until [ -e go ]; do sleep 0.1; done; echo done");
+    let attached = site.script("run --nodes 2 --time 30s", &script("a")).started(0);
+    let detached = site.submit("--nodes 2 --time 30s", &script("b"));
+    ["a", "b"].into_iter().for_each(|name| site.await_file(name));
+    let (lab, jobs) = (site.lab.unwrap(), site.jobs("R", "%i").join(","));
+    lab.run(&["scontrol", "suspend", &jobs]);
+    std::thread::sleep(std::time::Duration::from_secs(32));
+    lab.run(&["scontrol", "resume", &jobs]);
+    site.write("go", "");
+    assert_eq!(attached.ended().exits(0).sorted_lines(), ["[0] done", "[1] done"]);
+    site.call(&format!("wait {detached}")).exits(0);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_signal_for_the_whole_job_reaches_the_ranks_and_ends_nothing() {
+    let site = Site::on_slurm();
+    let run = site.submit(
+        "",
+        "trap 'touch saved' USR1; touch up; until [ -e saved ]; do sleep 0.1; done; sleep 1",
+    );
+    site.await_file("up");
+    site.lab.unwrap().run(&["scancel", "--full", "--signal=USR1", &site.jobs("R", "%i")[0]]);
+    site.call(&format!("wait {run}")).exits(0);
+}

@@ -20,6 +20,14 @@ pub(crate) struct Progress {
     pub(crate) submission: Option<Submission>,
     /// Jobs were asked to end, so another lookup will soon have news.
     pub(crate) cancelled: bool,
+    /// Whether its job is suspended, if the scheduler said.
+    pub(crate) suspended: Option<bool>,
+}
+
+impl From<Status> for Progress {
+    fn from(status: Status) -> Self {
+        Self { status, submission: None, cancelled: false, suspended: None }
+    }
 }
 
 impl Engine {
@@ -107,7 +115,13 @@ impl Engine {
             status.stale = trouble.is_some();
             status.message = trouble.map(|error| error.to_string()).or(status.message);
         }
-        Ok(Progress { status, submission, cancelled })
+        let suspended = match &look.sighting {
+            Sighting::Jobs(jobs) => {
+                Some(jobs.iter().any(|(_, state)| *state == JobState::Suspended))
+            }
+            _ => None,
+        };
+        Ok(Progress { status, submission, cancelled, suspended })
     }
 
     /// Asks for a job. The journal knows of the request before the scheduler can.

@@ -32,6 +32,12 @@ impl Pace {
         self.next = now + self.gap;
     }
 
+    /// Something is amiss, which the scheduler may be able to explain now.
+    pub(crate) fn restart(&mut self, now: Millis) {
+        *self = Self::new(Duration::from_millis(self.longest), now);
+        self.next = now + self.gap / 4;
+    }
+
     /// Whatever ordinarily happens next will show in the files, or be told by the workers.
     pub(crate) fn relax(&mut self, now: Millis) {
         self.gap = self.longest;

@@ -67,13 +67,12 @@ impl Engine {
             .zip(looks)
             .map(|(record, look)| (&record.run, self.try_advance(record, look)))
             .collect();
-        let as_it_is = |status| Progress { status, submission: None, cancelled: false };
         (runs.iter().zip(loaded))
             .map(|(run, loaded)| match (advanced.remove(run), loaded?) {
                 (Some(progress), _) => progress,
-                (None, status) if status.phase.is_terminal() => Ok(as_it_is(status)),
+                (None, status) if status.phase.is_terminal() => Ok(status.into()),
                 // It was named twice.
-                (None, _) => Ok(as_it_is(self.journal.load(run)?.status())),
+                (None, _) => Ok(self.journal.load(run)?.status().into()),
             })
             .collect()
     }
@@ -109,11 +108,7 @@ impl Engine {
             // Another process is moving the run, or has moved it past what we saw.
             _ => {}
         }
-        Ok(Progress {
-            status: with_news(record.status(), &look),
-            submission: None,
-            cancelled: false,
-        })
+        Ok(with_news(record.status(), &look).into())
     }
 
     /// Reconciles until every run has ended. `tick` sees the statuses every few milliseconds, with

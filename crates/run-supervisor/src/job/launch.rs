@@ -9,11 +9,11 @@ use std::{env, io};
 
 use bounded_command::Reaper;
 use rustix::process::{Pid, Signal, kill_process};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
 use crate::Error;
 use crate::error::At;
-use crate::local::RANK_VARIABLE;
+use crate::local::{self, RANK_VARIABLE};
 
 /// How long this machine's workers get to end their ranks and exit, once they are asked to.
 const LOCAL_KILL_WAIT: Duration = Duration::from_secs(8);
@@ -43,8 +43,10 @@ impl Workers {
         let terminated = Arc::new(AtomicBool::new(false));
         let (wake, waker) = std::os::unix::net::UnixStream::pair()?;
         wake.set_read_timeout(Some(Duration::from_millis(500)))?;
-        for signal in [SIGTERM, SIGINT, SIGHUP] {
-            signal_hook::flag::register(signal, terminated.clone())?;
+        signal_hook::flag::register(SIGTERM, terminated.clone())?;
+        // Users send these to a whole job for its ranks' sake.
+        for signal in [SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2] {
+            signal_hook::flag::register(signal, Arc::default())?;
         }
         signal_hook::low_level::pipe::register(SIGCHLD, waker)?;
         Ok(Self {
@@ -85,7 +87,7 @@ impl Workers {
     /// Whether this machine's job was cancelled. On a cluster, the scheduler decides how long the
     /// ranks have to end.
     pub(super) fn are_cancelled(&self) -> bool {
-        self.own_children && self.terminated.load(Ordering::Relaxed)
+        self.own_children && (self.terminated.load(Ordering::Relaxed) || local::job_is_disowned())
     }
 
     /// Whether every worker has exited, or has had its time to.
@@ -98,17 +100,15 @@ impl Workers {
                 false
             }
         });
-        if self.ending_since.is_none() && (failed || self.terminated.load(Ordering::Relaxed)) {
+        // A scheduler signals the workers itself, and its launcher may take SIGTERM as "kill".
+        if self.own_children && self.ending_since.is_none() && (failed || self.are_cancelled()) {
             self.ending_since = Some(Instant::now());
-            // A scheduler signals the workers itself, and its launcher may take SIGTERM as "kill".
-            for child in self.children.iter().filter(|_| self.own_children) {
+            for child in &self.children {
                 let _ = kill_process(Pid::from_child(child), Signal::TERM);
             }
         }
         self.children.is_empty()
-            || self
-                .ending_since
-                .is_some_and(|since| self.own_children && since.elapsed() >= LOCAL_KILL_WAIT)
+            || self.ending_since.is_some_and(|since| since.elapsed() >= LOCAL_KILL_WAIT)
     }
 
     pub(super) fn wait(&mut self, deadline: Option<Instant>) {
