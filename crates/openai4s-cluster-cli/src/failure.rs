@@ -48,6 +48,12 @@ impl Failure {
     }
 }
 
+impl Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
 /// Prints help, the version or a usage error.
 pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
     let mut options = std::env::args_os().take_while(|arg| arg != "--");

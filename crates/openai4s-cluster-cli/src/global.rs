@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use openai4s_cluster::Cluster;
+use openai4s_cluster::cluster_profile::Config;
 
 use crate::failure::Failure;
+use crate::print;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -31,6 +33,16 @@ impl Global {
     /// The folder of the secret, the fence and the journal.
     pub(crate) fn state_dir(&self) -> Result<PathBuf, Failure> {
         Ok(Cluster::state_folder(&self.data_dir()?))
+    }
+
+    /// For commands that only follow runs. The journal has all that they need, so a mistake in the
+    /// profiles must not keep anyone from cancelling.
+    pub(crate) fn cluster_despite_config(&self) -> Result<Cluster, Failure> {
+        self.cluster().or_else(|failure| {
+            let cluster = Cluster::builder(self.data_dir()?).config(Config::local()).build()?;
+            print::note(format_args!("warning: {failure}"));
+            Ok(cluster)
+        })
     }
 
     pub(crate) fn cluster(&self) -> Result<Cluster, Failure> {

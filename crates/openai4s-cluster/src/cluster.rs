@@ -26,6 +26,7 @@ pub struct Cluster {
 pub struct ClusterBuilder {
     data_folder: PathBuf,
     config_file: Option<PathBuf>,
+    config: Option<Config>,
     worker_program: Option<PathBuf>,
     caller: Option<Variables>,
 }
@@ -35,6 +36,12 @@ impl ClusterBuilder {
     /// data folder, and without that, one profile for this machine.
     pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.config_file = Some(path.into());
+        self
+    }
+
+    /// Uses these profiles, and reads no file.
+    pub fn config(mut self, config: Config) -> Self {
+        self.config = Some(config);
         self
     }
 
@@ -61,9 +68,10 @@ impl ClusterBuilder {
     /// # Errors
     /// If the configuration file cannot be used.
     pub fn build(self) -> Result<Cluster, Error> {
-        let config = match self.config_file {
-            Some(path) => Config::load(&path)?.ok_or(Error::ConfigMissing(path))?,
-            None => Config::load(self.data_folder.join(Config::FILE_NAME))?
+        let config = match (self.config, self.config_file) {
+            (Some(config), _) => config,
+            (None, Some(path)) => Config::load(&path)?.ok_or(Error::ConfigMissing(path))?,
+            (None, None) => Config::load(self.data_folder.join(Config::FILE_NAME))?
                 .unwrap_or_else(Config::local),
         };
         let caller = self.caller.unwrap_or_else(|| env::vars_os().collect());
@@ -85,6 +93,7 @@ impl Cluster {
         ClusterBuilder {
             data_folder: data_folder.into(),
             config_file: None,
+            config: None,
             worker_program: None,
             caller: None,
         }

@@ -210,6 +210,15 @@ impl Controller<'_> {
 
     /// Waits until the attempt's jobs have been seen to end. The run has then ended or begun anew.
     fn release(&mut self) -> Result<Status, Error> {
+        self.see_ended().map_err(|error| match (&error, &self.held.record) {
+            (Error::Io { .. }, record) => {
+                self.engine.cancel_unrecorded(&[record], &record.run, &error)
+            }
+            _ => error,
+        })
+    }
+
+    fn see_ended(&mut self) -> Result<Status, Error> {
         let (system, never) = (&*self.engine.system, Cancel::new());
         let began = self.now();
         let (mut pace, mut patience) =
@@ -237,7 +246,7 @@ impl Controller<'_> {
         Ok(self.held.record.status())
     }
 
-    /// Gives the allocation back after a failure of our own, even if the journal is what failed.
+    /// Gives the allocation back after a failure of our own.
     fn give_up(&mut self, error: &Error) -> Result<(), Error> {
         let reason = if matches!(error, Error::Backend(_)) {
             Reason::Rejected
@@ -246,16 +255,6 @@ impl Controller<'_> {
         };
         let now = self.now();
         self.held.record.begin_release(Some(Verdict::saying(reason, error)), now);
-        match self.release() {
-            Ok(_) => Ok(()),
-            Err(Error::Io { .. }) => {
-                let attempt = self.held.record.attempt();
-                if !attempt.jobs.is_empty() {
-                    self.engine.backend(attempt.placement)?.cancel(&attempt, &attempt.jobs)?;
-                }
-                Ok(())
-            }
-            Err(other) => Err(other),
-        }
+        self.release().map(drop)
     }
 }

@@ -31,7 +31,7 @@ pub enum Error {
     #[error("{} has format {version}, from a later release; upgrade this program", path.display())]
     TooNew { path: PathBuf, version: u32 },
     /// A file could not be read or written.
-    #[error("cannot use {}: {source}; check its permissions and the free space", path.display())]
+    #[error("cannot use {}: {source}; check that it is there, may be written, and has room", path.display())]
     Io { path: PathBuf, source: io::Error },
     /// The backend refused, or could not be asked.
     #[error(transparent)]
@@ -51,7 +51,7 @@ pub enum Error {
     /// The run is recorded as `releasing`, and the next reconciliation goes on with it.
     #[error(
         "the allocation of {run} is not yet given back: {cause}; \
-         `status {run}` finishes the release once the scheduler answers"
+         `status {run}` finishes the release once that is mended"
     )]
     NotReleased { run: RunId, cause: String },
     /// A step needs a run that is active.

@@ -110,7 +110,13 @@ impl Journal {
             let path = folder.join(run.as_str());
             let Some(bytes) = self.system.read_if_there(&path)? else { continue };
             return match decode(&bytes) {
-                Ok(record) if record.run == *run => Ok(Some(record)),
+                Ok(record) if record.run == *run => {
+                    // Its writer may have died before syncing, and an end that was told is final.
+                    if record.verdict().is_some() && *folder == self.live {
+                        self.system.sync_name(&path)?;
+                    }
+                    Ok(Some(record))
+                }
                 Ok(_) => Err(Error::Damaged { path, cause: "it holds another run".into() }),
                 Err(Unreadable::Damaged(cause)) => Err(Error::Damaged { path, cause }),
                 Err(Unreadable::TooNew(version)) => Err(Error::TooNew { path, version }),

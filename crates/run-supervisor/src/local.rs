@@ -84,6 +84,14 @@ fn words_if_alive(file: &Path) -> io::Result<Option<Vec<String>>> {
 /// The first thing that a local job does.
 pub(crate) fn enter_job() -> io::Result<()> {
     let pid = rustix::process::setsid()?;
+    // The caller's locks and pipes must not be held for as long as the job runs. This process has
+    // opened nothing of its own yet.
+    let inherited = OS.list("/proc/self/fd".as_ref())?;
+    for descriptor in inherited.iter().filter_map(|name| name.parse::<i32>().ok()) {
+        if descriptor > 2 {
+            let _ = nix::unistd::close(descriptor);
+        }
+    }
     let mut file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     writeln!(file, "{}", pid.as_raw_nonzero())?;
     if let Some(folder) = env::var_os(AFTER_VARIABLE) {

@@ -31,6 +31,8 @@ pub(crate) struct Epoch {
     pub(crate) since: Millis,
     /// How many submissions may have made a job. It rises before each is sent.
     pub(crate) asked: u32,
+    /// What was said in place of an answer to the last submission.
+    pub(crate) unanswered: Option<String>,
     pub(crate) jobs: Vec<KnownJob>,
     /// The job that claimed the attempt.
     pub(crate) winner: Option<JobId>,
@@ -73,6 +75,7 @@ impl Epoch {
             token: format!("tok_{random:032x}"),
             since: now,
             asked: 0,
+            unanswered: None,
             jobs: Vec::new(),
             winner: None,
             report: None,
@@ -153,7 +156,13 @@ impl Record {
             exit_code: verdict.and_then(|verdict| verdict.exit_code),
             stale: false,
             backend_id: self.epoch.main_job().map(|job| job.id.clone()),
-            message: verdict.and_then(|verdict| verdict.message.clone()),
+            message: match (&self.stage, &self.terms.after) {
+                (Stage::Submitting, _) => self.epoch.unanswered.clone(),
+                (Stage::Pending, Some(after)) if self.epoch.asked == 0 => Some(format!(
+                    "waits for {after}, and then for a `status` or `wait` to submit it"
+                )),
+                _ => verdict.and_then(|verdict| verdict.message.clone()),
+            },
             created: to_system_time(self.created),
         }
     }

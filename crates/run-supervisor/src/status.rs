@@ -183,6 +183,9 @@ pub struct Submitted {
     pub run: RunId,
     /// What this call did.
     pub outcome: SubmitOutcome,
+    /// For people: why a new run has no job yet, and so needs to be reconciled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
 }
 
 /// What a detached submission did. In each case there is exactly one run.

@@ -197,7 +197,9 @@ impl Supervisor {
     /// If it was refused, by us or by the scheduler. No answer from the scheduler is not an error.
     pub fn submit(&self, order: &Order, cancel: &Cancel) -> Result<Submitted, Error> {
         self.backend_for(order)?;
-        if let Some(after) = &order.terms.after {
+        let owner = order.terms.key.as_ref().map(|key| self.engine.journal.key_owner(key));
+        // A repeat needs nothing of the other run, which may have been pruned since.
+        if let (Some(after), None) = (&order.terms.after, owner.transpose()?.flatten()) {
             self.engine.journal.load(after)?;
         }
         self.engine.submit(order, &program::stage(&self.program, &self.engine.work_folder)?, cancel)

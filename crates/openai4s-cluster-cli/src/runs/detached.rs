@@ -88,10 +88,11 @@ pub(super) fn submit(
         print::json(&submitted)?;
     } else {
         print::line(&submitted.run)?;
+        let run = &submitted.run;
+        submitted.message.iter().for_each(|message| print::note(format_args!("{run}: {message}")));
         if submitted.outcome == SubmitOutcome::Unknown {
-            let run = &submitted.run;
             print::note(format_args!(
-                "the scheduler gave no answer; `wait {run}` finds the job, or submits it if there is none"
+                "no job is confirmed; `wait {run}` finds it, or submits it if there is none"
             ));
         }
     }

@@ -57,7 +57,11 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, global: &Global) -> Result<ExitCode, Failure> {
         let runs_a_command = matches!(self, Self::Run(_) | Self::Wait(_) | Self::Exec(_));
-        let done = global.cluster().and_then(|cluster| match self {
+        let cluster = match self {
+            Self::Run(_) | Self::Submit(_) | Self::Prune(_) => global.cluster(),
+            _ => global.cluster_despite_config(),
+        };
+        let done = cluster.and_then(|cluster| match self {
             Self::Run(args) => attached::run(&args, &cluster, global),
             Self::Submit(args) => detached::submit(args, &cluster, global),
             Self::Status(args) => report::show(&args, &cluster, global),

@@ -175,3 +175,28 @@ fn a_local_job_whose_folder_is_deleted_ends_itself() {
     std::fs::remove_dir_all(site.path("data")).unwrap();
     eventually("it ends", || site.processes().is_empty().then_some(()));
 }
+
+#[test]
+fn a_local_job_holds_none_of_the_callers_descriptors() {
+    let site = Site::here();
+    let line = format!("{} submit -- sh -c 'touch up; sleep 600' 7>&1", crate::site::PROGRAM);
+    // This returns only once every holder of the pipe has closed it.
+    let run = site.tool("sh", "-c").arg(line).ran().exits(0).stdout;
+    site.await_file("up");
+    site.write("data/cluster.toml", "typo = 1");
+    assert!(site.call(&format!("cancel {run}")).exits(0).stderr.contains("typo"));
+    site.assert_nothing_left();
+}
+
+#[test]
+fn a_journal_that_cannot_be_written_does_not_keep_the_job() {
+    let site = Site::here();
+    let run = site.submit("", "touch up; sleep 600");
+    site.await_file("up");
+    // Unlike permissions, this stops root too.
+    site.write(&format!("data/cluster/runs/live/{run}.cancel/in-the-way"), "");
+    assert!(
+        site.call(&format!("cancel --json {run}")).fails(1, "not_released").contains("told to end")
+    );
+    eventually("it ends", || site.processes().is_empty().then_some(()));
+}

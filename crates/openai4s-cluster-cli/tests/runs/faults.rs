@@ -209,3 +209,18 @@ fn slurm_is_not_polled_while_a_gang_runs() {
     site.call(&format!("wait {}", site.submit("", script))).exits(0);
     assert!(!site.path("polled").exists());
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn the_words_of_a_wrapper_that_refuses_are_shown() {
+    let site = Site::on_slurm();
+    site.wrap("sbatch", "echo 'ERROR: name an account' >&2; exit 1");
+    let ran = site.call("submit -- true").exits(0);
+    assert!(ran.stderr.contains("name an account"), "{}", ran.stderr);
+    assert!(site.statuses()[0]["message"].as_str().unwrap().contains("name an account"));
+    assert!(
+        site.call(&format!("wait --json {}", ran.stdout))
+            .fails(125, "rejected")
+            .contains("name an account")
+    );
+}

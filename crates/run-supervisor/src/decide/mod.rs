@@ -20,7 +20,7 @@ pub(crate) const LINGER_FOR_DEAD_NODE: Millis = 360_000;
 /// that was stopped for this long after its lookup began must look again.
 pub(crate) const LOOK_LIFETIME: Millis = 120_000;
 /// How many submissions of one attempt may go unanswered.
-const MAX_ASKS: u32 = 5;
+const MAX_ASKS: u32 = 3;
 
 /// One lookup of an attempt.
 #[derive(Clone, Debug)]
@@ -173,8 +173,8 @@ fn watch(record: &mut Record, facts: &Facts<'_>, census: Option<&Census<'_>>) ->
         return match (census.in_doubt, facts.dependency) {
             (true, _) => Action::Wait,
             _ if epoch.asked >= MAX_ASKS => {
-                let message =
-                    format!("{MAX_ASKS} submissions went unanswered and made no job; try `doctor`");
+                let said = epoch.unanswered.as_deref().unwrap_or("no answer");
+                let message = format!("{MAX_ASKS} submissions made no job ({said}); try `doctor`");
                 close(record, Some(Verdict::saying(Reason::Rejected, message)))
             }
             (false, Dependency::Blocking) => {

@@ -143,7 +143,7 @@ impl Engine {
                 record.epoch.job(job);
                 record.stage = Stage::Pending;
             }
-            Submission::Unknown(_) => {}
+            Submission::Unknown(error) => record.epoch.unanswered = Some(error.to_string()),
             Submission::Unavailable(_) => record.epoch.asked -= 1,
             Submission::Rejected(error) => {
                 record.epoch.asked -= 1;
@@ -259,7 +259,7 @@ pub(super) fn with_news(mut status: Status, look: &Look) -> Status {
         Sighting::Unanswered(error) => {
             (status.stale, status.message) = (true, Some(error.to_string()))
         }
-        Sighting::Jobs(jobs) if status.phase == Phase::Pending => {
+        Sighting::Jobs(jobs) if status.phase == Phase::Pending && !jobs.is_empty() => {
             status.message = jobs.iter().find_map(|(_, state)| match state {
                 JobState::Pending(reason) => reason.clone(),
                 _ => None,

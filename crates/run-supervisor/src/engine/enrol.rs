@@ -69,11 +69,11 @@ impl Engine {
             Enrolled::Existing(run) => {
                 // The run is there whatever this meets, and the next reconciliation meets it again.
                 let _ = self.reconcile(std::slice::from_ref(&run), cancel);
-                return Ok(Submitted { run, outcome: SubmitOutcome::Existing });
+                return Ok(Submitted { run, outcome: SubmitOutcome::Existing, message: None });
             }
         };
         let run = held.record.run.clone();
-        let Progress { submission, .. } = self.advance_now(&mut held, cancel)?;
+        let Progress { submission, status, .. } = self.advance_now(&mut held, cancel)?;
         let outcome = match submission {
             Some(Submission::Rejected(error)) => {
                 // Nothing was submitted, so the same key may be tried again once the cause is mended.
@@ -91,7 +91,11 @@ impl Engine {
             }
             _ => SubmitOutcome::Created,
         };
-        Ok(Submitted { run, outcome })
+        Ok(Submitted {
+            run,
+            outcome,
+            message: status.message.filter(|_| held.record.epoch.jobs.is_empty()),
+        })
     }
 
     fn enrol_detached(

@@ -2,6 +2,7 @@
 //! only through `System`, so the simulation runs this very code.
 
 mod advance;
+mod cancel;
 mod enrol;
 mod look;
 mod pace;

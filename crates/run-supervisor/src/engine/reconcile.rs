@@ -6,7 +6,7 @@ use std::time::Duration;
 use bounded_command::Cancel;
 
 use super::advance::with_news;
-use super::{Engine, Pace, Patience, Progress};
+use super::{Engine, Pace, Progress};
 use crate::decide::Look;
 use crate::folder::Traces;
 use crate::journal::Held;
@@ -164,24 +164,5 @@ impl Engine {
             Ok(Some(Sign { has_started: winner.is_some(), is_ending }))
         };
         runs.iter().map(sign).collect()
-    }
-
-    /// Asks for the runs to end, and waits until they have been seen to.
-    pub(crate) fn cancel(&self, runs: &[RunId], cancel: &Cancel) -> Result<Vec<Status>, Error> {
-        // All are read first, so that a mistyped id cancels nothing.
-        let records: Vec<Record> =
-            runs.iter().map(|run| self.journal.load(run)).collect::<Result<_, _>>()?;
-        for record in records.iter().filter(|record| record.verdict().is_none()) {
-            self.journal.request_cancel(&record.run)?;
-        }
-        let mut patience: Vec<_> = runs.iter().map(|_| Patience::new(self.system.now())).collect();
-        self.wait(runs, cancel, |statuses, fresh| {
-            for (status, patience) in statuses.iter().zip(&mut patience).filter(|_| fresh) {
-                if let Some(cause) = patience.runs_out(status, self.system.now()) {
-                    return Err(Error::NotReleased { run: status.run.clone(), cause });
-                }
-            }
-            Ok(())
-        })
     }
 }
