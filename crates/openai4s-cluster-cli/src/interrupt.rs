@@ -1,9 +1,11 @@
 //! Turns Ctrl-C, SIGTERM and a hang-up into a cancellation, so that clean-up can finish.
 
 use std::sync::{Arc, OnceLock};
-use std::thread;
+use std::time::Duration;
+use std::{io, thread};
 
 use openai4s_cluster::bounded_command::Cancel;
+use rustix::event::{PollFd, PollFlags, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -37,6 +39,20 @@ impl Interrupt {
     pub(crate) fn exit_code(&self) -> Option<u8> {
         self.signal.get().map(|signal| 128 + signal)
     }
+}
+
+/// Calls `act` on a thread of its own a moment after the reader of our stdout has gone. The moment
+/// lets `run ... | head -1` succeed.
+pub(crate) fn when_unread(act: impl FnOnce() + Send + 'static) {
+    thread::spawn(move || {
+        let stdout = io::stdout();
+        let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+        while poll(&mut watched, None) == Err(rustix::io::Errno::INTR) {}
+        if watched[0].revents().contains(PollFlags::ERR) {
+            thread::sleep(Duration::from_secs(1));
+            act();
+        }
+    });
 }
 
 /// Whether we inherited an ignored SIGHUP, which catching it would undo.

@@ -190,7 +190,9 @@ fn dial_back(
 ) -> Result<Result<&'static str, String>, Failure> {
     let (interrupt, progress) = (Interrupt::catch()?, Progress::default());
     let output = Output::new(Box::new(io::sink()), Box::new(io::stderr()));
-    let ran = cluster.run(request, output, &interrupt.cancel, |event| progress.of_attached(&event));
+    let ran = cluster.run(request, output, &interrupt.cancel, |event| {
+        progress.of_attached(&event, &interrupt.cancel)
+    });
     progress.clear();
     let fault = ran.map_or_else(|error| Some(error.to_string()), |status| status.message);
     match (interrupt.exit_code(), fault) {

@@ -18,6 +18,7 @@ use crate::{Error, Request};
 pub struct Cluster {
     config: Config,
     caller: Variables,
+    slurm: Arc<Slurm>,
     runs: Supervisor,
 }
 
@@ -77,13 +78,14 @@ impl ClusterBuilder {
         let caller = self.caller.unwrap_or_else(|| env::vars_os().collect());
         let work_folder =
             config.work_dir().map_or_else(|| self.data_folder.join("cluster-work"), Path::to_owned);
+        let slurm = Arc::new(Slurm::new(&caller));
         let mut runs = Supervisor::builder(Cluster::state_folder(&self.data_folder), work_folder)
-            .backend(Arc::new(Slurm::new(&caller)))
+            .backend(slurm.clone())
             .poll_interval(config.poll_interval());
         if let Some(program) = self.worker_program {
             runs = runs.worker_program(program);
         }
-        Ok(Cluster { runs: runs.build()?, config, caller })
+        Ok(Cluster { runs: runs.build()?, config, caller, slurm })
     }
 }
 
@@ -146,7 +148,7 @@ impl Cluster {
     /// # Errors
     /// If the request is refused.
     pub fn order(&self, request: &Request) -> Result<Order, Error> {
-        order(request, &self.config, &self.caller)
+        order(request, &self.config, &self.caller, &self.slurm)
     }
 }
 

@@ -9,6 +9,7 @@ use cluster_profile::{Backend, Config};
 use gang_run::{Pin, Plan, PlanBuilder};
 use run_supervisor::{Local, Order};
 use slurm_argv::EnvPolicy;
+use slurm_backend::Slurm;
 
 use crate::{Error, Request};
 
@@ -42,6 +43,7 @@ pub(crate) fn order(
     request: &Request,
     config: &Config,
     caller: &Variables,
+    slurm: &Slurm,
 ) -> Result<Order, Error> {
     let profile = config.profile(request.profile.as_deref())?;
     let (nodes, time) =
@@ -59,7 +61,7 @@ pub(crate) fn order(
 
     let placement = match profile.backend() {
         Backend::Local => Local::placement(),
-        _ => slurm_backend::placement(config, profile).map_err(run_supervisor::Error::from)?,
+        _ => slurm.placement(config, profile).map_err(run_supervisor::Error::from)?,
     };
     let inherited =
         caller.iter().filter(|(name, _)| is_inherited(name)).map(|(k, v)| (k.clone(), v.clone()));

@@ -205,7 +205,11 @@ impl Controller<'_> {
         }
         let now = self.now();
         self.held.record.begin_release(Some(Verdict::because(Reason::UserCancelled)), now);
-        self.engine.journal.save(&mut self.held)
+        self.engine.journal.save(&mut self.held)?;
+        if !requested {
+            self.tell(self.held.record.status());
+        }
+        Ok(())
     }
 
     /// Waits until the attempt's jobs have been seen to end. The run has then ended or begun anew.

@@ -40,7 +40,7 @@ impl Host<'_> {
         folder.create(OS)?;
         let gate =
             Gate::builder(self.authority.clone(), allocation.clone(), self.epoch, spec.nodes)
-                .listen(endpoint.listen, spec.ports.clone())
+                .listen(endpoint.listen, endpoint.ports.clone())
                 .build()?;
         self.issue()?;
         let (host, port) = (endpoint.dial.clone(), gate.local_addr().port());

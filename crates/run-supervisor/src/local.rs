@@ -11,6 +11,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 
+use bounded_command::Error::{NotFound, Spawn};
 use bounded_command::{Cancel, Ending, Stream};
 use rustix::process::{Pid, Signal, kill_process_group};
 
@@ -226,10 +227,11 @@ impl Backend for Local {
             over.cancel();
             ending
         });
-        if let Err(error @ bounded_command::Error::NotFound { .. }) = &ending {
+        if let Err(error @ (NotFound { .. } | Spawn { .. })) = &ending {
+            let code = if matches!(error, NotFound { .. }) { 127 } else { 126 };
             // As a shell does, and as a step on a cluster does.
             return sink(Stream::Stderr, format!("{error}\n").as_bytes())
-                .map(|()| 127)
+                .map(|()| code)
                 .map_err(failed);
         }
         match ending.map_err(|error| BackendError::new(error.code(), error))? {

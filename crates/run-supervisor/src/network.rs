@@ -2,7 +2,9 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+use std::ops::RangeInclusive;
 
+use crate::order::GangSpec;
 use crate::{Backend, Error, Order};
 
 /// Any port will do to look up a route.
@@ -11,14 +13,11 @@ const DISCARD_PORT: u16 = 9;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Endpoint {
     pub(crate) listen: IpAddr,
+    pub(crate) ports: RangeInclusive<u16>,
     pub(crate) dial: String,
 }
 
 impl Endpoint {
-    fn at(address: IpAddr) -> Self {
-        Self { listen: address, dial: address.to_string() }
-    }
-
     /// For a gate in the submitting process.
     pub(crate) fn of_controller(order: &Order, backend: &dyn Backend) -> Result<Self, Error> {
         let placement = &order.terms.placement;
@@ -37,18 +36,20 @@ impl Endpoint {
                 "the gate's address {address} is a loopback address, and the nodes are other machines"
             )));
         }
-        Ok(Self { listen, dial })
+        Ok(Self { listen, ports: order.terms.gang.ports.clone(), dial })
     }
 
     /// For a gate on a job's first node.
-    pub(crate) fn of_first_node(nodes: u32, landmark: Option<&str>) -> Result<Self, Error> {
-        if nodes == 1 {
-            return Ok(Self::at(Ipv4Addr::LOCALHOST.into()));
-        }
+    pub(crate) fn of_first_node(spec: &GangSpec, landmark: Option<&str>) -> Result<Self, Error> {
         let by_own_name = || route_to(&host_name());
-        landmark
-            .map_or_else(by_own_name, |host| route_to(host).or_else(|_| by_own_name()))
-            .map(Self::at)
+        let listen = match landmark {
+            _ if spec.nodes == 1 => Ipv4Addr::LOCALHOST.into(),
+            Some(host) => route_to(host).or_else(|_| by_own_name())?,
+            None => by_own_name()?,
+        };
+        // No firewall stands before loopback, and jobs that share a node must not share few ports.
+        let ports = if listen.is_loopback() { 0..=0 } else { spec.ports.clone() };
+        Ok(Self { listen, ports, dial: listen.to_string() })
     }
 }
 

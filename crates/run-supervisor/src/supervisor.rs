@@ -125,8 +125,14 @@ impl Supervisor {
             .chain(order.secrets.keys())
             .map(|name| name.to_string_lossy())
             .collect();
+        let setup = plan.setup().iter().map(|line| format!("# after the setup line {line:?}\n"));
+        let pins = plan
+            .pins()
+            .iter()
+            .map(|pin| format!("# if {:?} has the digest {}\n", pin.path(), pin.sha256()));
+        let conditions: String = setup.chain(pins).collect();
         Ok(format!(
-            "{job}# Each worker dials the gate at HOST:PORT, and its ranks run in {}:\n#   {}\n# with the variables {}\n",
+            "{job}# Each worker dials the gate at HOST:PORT, and its ranks run in {}:\n#   {}\n# with the variables {}\n{conditions}",
             quote(plan.folder().as_os_str()),
             command.join(" "),
             names.join(" "),

@@ -82,7 +82,10 @@ pub(crate) fn judge(epoch: &Epoch, cut_short: Option<&Verdict>) -> Option<Verdic
         }
         (None, Some(JobEnd::Exited)) => Verdict {
             reason: None,
-            ..Verdict::saying(Reason::WorkerLost, "the job failed, and left no result")
+            ..Verdict::saying(
+                Reason::WorkerLost,
+                "the job ended, and left no result; check that the work folder has room",
+            )
         },
         (None, None) => Verdict::because(Reason::WorkerLost),
     })

@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::io;
 use std::net::{ToSocketAddrs, UdpSocket};
 use std::num::NonZeroU32;
+use std::sync::OnceLock;
 
+use cluster_profile::{Config, Profile};
 use run_supervisor::{
     Attempt, Backend, BackendError, JobId, JobRequest, JobState, Placement, Sighting, Step, Stream,
     Submission,
@@ -15,6 +17,7 @@ use slurm_broker::slurm_argv::{
 };
 use slurm_broker::{Broker, Cancel, Job, Status, Wanted};
 
+use crate::home::cluster_name;
 use crate::settings::{NAME, Settings, invalid};
 use crate::state::job_state;
 
@@ -25,6 +28,7 @@ pub(crate) const ESSENTIAL: [Tool; 4] = [Tool::Sbatch, Tool::Squeue, Tool::Scanc
 #[derive(Debug)]
 pub struct Slurm {
     pub(crate) broker: Broker,
+    home: OnceLock<Option<String>>,
 }
 
 impl Slurm {
@@ -32,7 +36,32 @@ impl Slurm {
     pub fn new(
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> Self {
-        Self { broker: Broker::builder(variables).build() }
+        Self { broker: Broker::builder(variables).build(), home: OnceLock::new() }
+    }
+
+    /// Where the runs of a Slurm profile go.
+    ///
+    /// # Errors
+    /// If the profile's `slurm_cluster` is not a cluster's name.
+    pub fn placement(&self, config: &Config, profile: &Profile) -> Result<Placement, BackendError> {
+        Settings::of(config, profile).into_placement(self.home())
+    }
+
+    fn home(&self) -> Option<&str> {
+        self.home.get_or_init(|| cluster_name(self.broker.tool_env().get("SLURM_CONF"))).as_deref()
+    }
+
+    /// Refuses to speak for a run that our tools would look for on the wrong cluster.
+    fn check_site(&self, placement: &Placement) -> Result<(), BackendError> {
+        let by_default = Settings::read(placement)?.cluster().map_err(invalid)?.is_none();
+        match (&placement.site, self.home()) {
+            (Some(theirs), Some(ours)) if by_default && theirs != ours => {
+                let message =
+                    format!("the run is on the cluster {theirs}, and this is {ours}; ask there");
+                Err(BackendError::new("other_cluster", message))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn spec(&self, request: &JobRequest<'_>) -> Result<JobSpec, BackendError> {
@@ -139,6 +168,9 @@ impl Backend for Slurm {
     }
 
     fn submit(&self, request: &JobRequest<'_>) -> Submission {
+        if let Err(error) = self.check_site(request.attempt.placement) {
+            return Submission::Unavailable(error);
+        }
         let spec = match self.spec(request) {
             Ok(spec) => spec,
             Err(error) => return Submission::Rejected(error),
@@ -163,7 +195,10 @@ impl Backend for Slurm {
     }
 
     fn observe(&self, attempts: &[Attempt<'_>], cancel: &Cancel) -> Vec<Sighting> {
-        let wanted: Vec<_> = attempts.iter().map(wanted).collect();
+        let wanted: Vec<_> = attempts
+            .iter()
+            .map(|it| self.check_site(it.placement).and_then(|()| wanted(it)))
+            .collect();
         let askable: Vec<Wanted> = wanted.iter().flatten().cloned().collect();
         let mut answers = self.broker.find(&askable, cancel).into_iter();
         let answer = |wanted: Result<Wanted, BackendError>| match wanted {
@@ -187,6 +222,7 @@ impl Backend for Slurm {
         sink: &mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
         cancel: &Cancel,
     ) -> Result<u8, BackendError> {
+        self.check_site(attempt.placement)?;
         // These names were judged when the run was submitted.
         let mut env = Environment::with_policy(EnvPolicy::allowing(
             step.env.keys().map(|name| name.to_string_lossy()),

@@ -2,10 +2,10 @@
 
 mod backend;
 mod doctor;
+mod home;
 mod init;
 mod settings;
 mod state;
 
 pub use backend::Slurm;
 pub use doctor::{Finding, Health};
-pub use settings::placement;

@@ -46,18 +46,6 @@ enum GpuAsk {
     Gres(NonZeroU32),
 }
 
-/// Where the runs of a Slurm profile go.
-///
-/// # Errors
-/// If the profile's `slurm_cluster` is not a cluster's name.
-pub fn placement(config: &Config, profile: &Profile) -> Result<Placement, BackendError> {
-    let settings = Settings::of(config, profile);
-    settings.cluster().map_err(invalid)?;
-    let mut placement = Placement::new(NAME, serde_json::to_value(&settings).map_err(unreadable)?);
-    placement.site = settings.cluster;
-    Ok(placement)
-}
-
 pub(crate) fn invalid(error: SpecError) -> BackendError {
     BackendError::new(error.code(), error)
 }
@@ -92,6 +80,14 @@ impl Settings {
             gpu_type: own(profile.gpu_type()),
             extra: profile.extra_sbatch().to_vec(),
         }
+    }
+
+    /// `home` is the cluster that a job goes to if the profile names none.
+    pub(crate) fn into_placement(self, home: Option<&str>) -> Result<Placement, BackendError> {
+        self.cluster().map_err(invalid)?;
+        let mut placement = Placement::new(NAME, serde_json::to_value(&self).map_err(unreadable)?);
+        placement.site = self.cluster.or(home.map(str::to_owned));
+        Ok(placement)
     }
 
     pub(crate) fn read(placement: &Placement) -> Result<Self, BackendError> {

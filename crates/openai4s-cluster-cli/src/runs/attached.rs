@@ -6,8 +6,6 @@ use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
-use std::time::Duration;
 
 use openai4s_cluster::run_supervisor::Order;
 use openai4s_cluster::{Cancel, Cluster, Event, Output, Reason};
@@ -18,9 +16,7 @@ use super::request::{RequestArgs, dry_run};
 use super::{conclude, interruptible};
 use crate::failure::Failure;
 use crate::global::Global;
-
-/// How long a command may go on once nobody reads it, so that `run ... | head -1` can succeed.
-const UNREAD_GRACE: Duration = Duration::from_secs(1);
+use crate::interrupt::when_unread;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Run {
@@ -91,12 +87,17 @@ fn stream(
         stream(&io::stdout(), Arc::default())?,
         stream(&io::stderr(), mid_line.clone())?,
     );
-    end_when_unread(cancel.clone(), closed.clone());
+    // A command that prints nothing more would otherwise keep its nodes.
+    let (stop, noticed) = (cancel.clone(), closed.clone());
+    when_unread(move || {
+        noticed.store(true, Ordering::Relaxed);
+        stop.cancel();
+    });
 
     let mut ranks = 0;
     let ran = cluster.runs().run(order, output.labels(!args.no_label), cancel, |event| {
         ranks = if let Event::Started(count) = event { count } else { ranks };
-        progress.of_attached(&event);
+        progress.of_attached(&event, cancel);
     });
     progress.clear();
     let concluded =
@@ -114,17 +115,4 @@ fn stream(
         crate::print::note("");
     }
     concluded
-}
-
-/// A command that prints nothing more would otherwise keep its nodes after our reader has gone.
-fn end_when_unread(cancel: Cancel, closed: Arc<AtomicBool>) {
-    thread::spawn(move || {
-        let stdout = io::stdout();
-        let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
-        while poll(&mut watched, None) == Err(rustix::io::Errno::INTR) {}
-        if watched[0].revents().contains(PollFlags::ERR) && !cancel.sleep(UNREAD_GRACE) {
-            closed.store(true, Ordering::Relaxed);
-            cancel.cancel();
-        }
-    });
 }

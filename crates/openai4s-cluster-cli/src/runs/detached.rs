@@ -12,7 +12,7 @@ use super::request::{RequestArgs, dry_run, duration};
 use super::{conclude, report};
 use crate::failure::Failure;
 use crate::global::Global;
-use crate::interrupt::Interrupt;
+use crate::interrupt::{Interrupt, when_unread};
 use crate::print;
 
 #[derive(Debug, clap::Args)]
@@ -84,11 +84,12 @@ pub(super) fn submit(
     }
     // Once sbatch has started, the caller needs the run's id, signal or not.
     let submitted = cluster.runs().submit(&order, &Interrupt::catch()?.cancel)?;
-    if global.json {
-        print::json(&submitted)?;
-    } else {
-        print::line(&submitted.run)?;
-        let run = &submitted.run;
+    let run = &submitted.run;
+    let printed = if global.json { print::json(&submitted) } else { print::line(run) };
+    printed.map_err(|failure| {
+        Failure::new("output_closed", format_args!("{run} was submitted, but we {failure}"))
+    })?;
+    if !global.json {
         submitted.message.iter().for_each(|message| print::note(format_args!("{run}: {message}")));
         if submitted.outcome == SubmitOutcome::Unknown {
             print::note(format_args!(
@@ -131,14 +132,13 @@ pub(super) fn cancel(args: &Runs, cluster: &Cluster, global: &Global) -> Result<
 
 pub(super) fn logs(args: &Logs, cluster: &Cluster) -> Result<ExitCode, Failure> {
     let stream = if args.stderr { Stream::Stderr } else { Stream::Stdout };
-    cluster.runs().logs(
-        &args.run.parse()?,
-        stream,
-        args.follow,
-        &mut io::stdout().lock(),
-        &Cancel::new(),
-    )?;
-    Ok(ExitCode::SUCCESS)
+    let (run, unread) = (args.run.parse()?, Cancel::new());
+    let raise = unread.clone();
+    when_unread(move || raise.cancel());
+    match cluster.runs().logs(&run, stream, args.follow, &mut io::stdout(), &unread) {
+        Err(_) if unread.is_cancelled() => Err(Failure::output(io::ErrorKind::BrokenPipe.into())),
+        copied => Ok(copied.map(|()| ExitCode::SUCCESS)?),
+    }
 }
 
 pub(super) fn exec(

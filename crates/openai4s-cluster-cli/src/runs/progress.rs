@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use openai4s_cluster::{Event, Phase, Status};
+use openai4s_cluster::{Cancel, Event, Phase, Status};
 
 use crate::print;
 
@@ -15,12 +15,15 @@ pub(crate) struct Progress(Arc<Mutex<Option<ProgressBar>>>);
 
 impl Progress {
     /// For a run whose output shares the terminal, so that the line must go when the ranks start.
-    pub(crate) fn of_attached(&self, event: &Event) {
+    pub(crate) fn of_attached(&self, event: &Event, interrupt: &Cancel) {
         match event {
             Event::Status(status) if matches!(status.phase, Phase::Submitting | Phase::Pending) => {
                 self.show(status)
             }
-            Event::Status(status) if status.phase == Phase::Releasing && status.stale => {
+            Event::Status(status)
+                if status.phase == Phase::Releasing
+                    && (status.stale || interrupt.is_cancelled()) =>
+            {
                 self.remark(&describe(status))
             }
             Event::Status(_) | Event::Started(_) => self.clear(),

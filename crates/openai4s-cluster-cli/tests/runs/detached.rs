@@ -122,3 +122,10 @@ fn the_time_limit_holds_with_nobody_watching(site: &Site<'_>) {
     site.call(&format!("wait --json {run}")).fails(124, "time_limit_exceeded");
     assert_eq!(site.call(&format!("logs {run}")).stdout, "checkpoint\n");
 }
+
+#[test]
+fn runs_on_one_machine_do_not_compete_for_a_fixed_port() {
+    let (site, taken) = (Site::here(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    site.configure(&format!("listen = '{}'", taken.local_addr().unwrap()), "");
+    site.call(&format!("wait {}", site.submit("--nodes 2", "true"))).exits(0);
+}

@@ -224,3 +224,53 @@ fn the_words_of_a_wrapper_that_refuses_are_shown() {
             .contains("name an account")
     );
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn another_clusters_login_node_leaves_a_run_alone() {
+    let site = Site::on_slurm();
+    let run = site.submit("", "touch up; sleep 600");
+    site.await_file("up");
+    let conf = std::fs::read_to_string(site.lab.unwrap().conf()).unwrap();
+    site.write("other.conf", conf.replace("ClusterName=lab", "ClusterName=other"));
+    let seen = site
+        .command("status --json --verbose")
+        .env("SLURM_CONF", site.path("other.conf"))
+        .ran()
+        .exits(0)
+        .json();
+    assert!(
+        seen[0]["stale"] == true && seen[0]["message"].as_str().unwrap().contains("cluster lab"),
+        "{seen:?}"
+    );
+    site.call(&format!("cancel {run}")).exits(0);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_stopped_controller_does_not_keep_its_job_from_being_cancelled() {
+    let site = Site::on_slurm();
+    let running = site.script("run --json", "echo up; sleep 600").started(1);
+    let run = site.await_phase("active")["run"].as_str().unwrap().to_owned();
+    rustix::process::kill_process(rustix::process::Pid::from_child(&running.child), Signal::STOP)
+        .unwrap();
+    let cancelled = site.call(&format!("cancel --json {run}"));
+    let states = site.jobs("R", "%T");
+    running.signal(Signal::CONT).fails(125, "user_cancelled");
+    assert!(cancelled.fails(1, "not_released").contains("may be stopped") && states.is_empty());
+}
+
+#[test]
+fn a_submit_that_meets_a_fault_after_recording_its_run_still_names_it() {
+    let site = Site::here();
+    // The key's file fixes the run's id, so that something can be put in its brief's way.
+    let key_of_k = "8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a";
+    site.write(&format!("data/cluster/runs/keys/{key_of_k}"), "run_1");
+    site.write("data/cluster-work/runs/run_1/0/brief/in-the-way", "");
+    let answer =
+        site.script("submit --json --key k", "echo ran >>count").ran().exits(0).json().remove(0);
+    assert_eq!((&answer["run"], &answer["outcome"]), (&"run_1".into(), &"unknown".into()));
+    std::fs::remove_dir_all(site.path("data/cluster-work/runs/run_1/0/brief")).unwrap();
+    site.call("wait run_1").exits(0);
+    assert_eq!(site.read("count"), "ran\n");
+}

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use openai4s_cluster::gang_run::Plan;
 use openai4s_cluster::run_supervisor::{Order, Supervisor};
-use openai4s_cluster::slurm_backend::{self, Slurm};
+use openai4s_cluster::slurm_backend::Slurm;
 use openai4s_cluster::{Cancel, Cluster, Event, Output, Phase, Request};
 
 use crate::site::{PROGRAM, Site};
@@ -69,9 +69,9 @@ fn a_job_that_waits_longer_than_its_credentials_live_is_admitted() {
         .worker_program(PROGRAM)
         .credential_lifetime(Duration::from_secs(8))
         .build();
-    let placement =
-        slurm_backend::placement(cluster.config(), cluster.config().profile(None).unwrap())
-            .unwrap();
+    let placement = Slurm::new(site.variables())
+        .placement(cluster.config(), cluster.config().profile(None).unwrap())
+        .unwrap();
     let plan = Plan::builder(vec!["/bin/true".into()], "/".into()).build().unwrap();
     let order =
         Order::builder("p", placement, plan).gang_timeout(Duration::from_secs(30)).build().unwrap();

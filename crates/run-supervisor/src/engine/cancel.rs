@@ -3,8 +3,9 @@
 use bounded_command::Cancel;
 
 use super::{Engine, Patience};
+use crate::decide::Look;
 use crate::record::Record;
-use crate::{Error, JobState, RunId, Sighting, Status};
+use crate::{Error, JobState, Phase, RunId, Sighting, Status};
 
 impl Engine {
     /// Asks for the runs to end, and waits until they have been seen to.
@@ -29,29 +30,28 @@ impl Engine {
         run: &RunId,
         error: &Error,
     ) -> Error {
-        let mut outcome = "its job was told to end".to_owned();
-        for (record, look) in records.iter().zip(self.look(records, &Cancel::new())) {
-            let told = match look.sighting {
-                Sighting::Jobs(jobs) => {
-                    let live =
-                        jobs.into_iter().filter(|(_, state)| !matches!(state, JobState::Ended(_)));
-                    let live: Vec<_> = live.map(|(job, _)| job).collect();
-                    let backend = self.backend(&record.terms.placement);
-                    if live.is_empty() {
-                        Ok(())
-                    } else {
-                        backend.and_then(|it| it.cancel(&record.attempt(), &live))
-                    }
-                }
-                Sighting::NotQueued(_) => Ok(()),
-                Sighting::Unanswered(error) => Err(error),
+        let cause = format!("{}, and that cannot be recorded ({error})", self.tell_to_end(records));
+        Error::NotReleased { run: run.clone(), cause }
+    }
+
+    /// Cancels the runs' jobs without their locks, and says how that went.
+    fn tell_to_end(&self, records: &[&Record]) -> String {
+        let tell = |(record, look): (&&Record, Look)| {
+            let jobs = match look.sighting {
+                Sighting::Jobs(jobs) => jobs,
+                Sighting::NotQueued(_) => Vec::new(),
+                Sighting::Unanswered(error) => return Err(error),
             };
-            outcome =
-                told.err().map_or(outcome, |error| format!("its job may still run ({error})"));
-        }
-        Error::NotReleased {
-            run: run.clone(),
-            cause: format!("{outcome}, and that cannot be recorded ({error})"),
+            let live = jobs.into_iter().filter(|(_, state)| !matches!(state, JobState::Ended(_)));
+            match &live.map(|(job, _)| job).collect::<Vec<_>>()[..] {
+                [] => Ok(()),
+                live => self.backend(&record.terms.placement)?.cancel(&record.attempt(), live),
+            }
+        };
+        let told = records.iter().zip(self.look(records, &Cancel::new())).map(tell);
+        match told.filter_map(Result::err).last() {
+            Some(error) => format!("its job may still run ({error})"),
+            None => "its job was told to end".to_owned(),
         }
     }
 
@@ -59,7 +59,11 @@ impl Engine {
         let mut patience: Vec<_> = runs.iter().map(|_| Patience::new(self.system.now())).collect();
         self.wait(runs, cancel, |statuses, fresh| {
             for (status, patience) in statuses.iter().zip(&mut patience).filter(|_| fresh) {
-                if let Some(cause) = patience.runs_out(status, self.system.now()) {
+                if let Some(mut cause) = patience.runs_out(status, self.system.now()) {
+                    if !status.stale && status.phase != Phase::Releasing {
+                        let record = self.journal.load(&status.run)?;
+                        cause = format!("{cause}; {}", self.tell_to_end(&[&record]));
+                    }
                     return Err(Error::NotReleased { run: status.run.clone(), cause });
                 }
             }

@@ -72,29 +72,35 @@ impl Engine {
                 return Ok(Submitted { run, outcome: SubmitOutcome::Existing, message: None });
             }
         };
-        let run = held.record.run.clone();
-        let Progress { submission, status, .. } = self.advance_now(&mut held, cancel)?;
-        let outcome = match submission {
-            Some(Submission::Rejected(error)) => {
-                // Nothing was submitted, so the same key may be tried again once the cause is mended.
-                self.journal.free_key(&held.record)?;
-                return Err(error.into());
-            }
-            Some(Submission::Unavailable(_)) => SubmitOutcome::Unknown,
-            Some(Submission::Unknown(_)) => {
-                self.advance_now(&mut held, cancel)?;
-                if held.record.epoch.jobs.is_empty() {
-                    SubmitOutcome::Unknown
-                } else {
-                    SubmitOutcome::Created
-                }
-            }
-            _ => SubmitOutcome::Created,
+        let (outcome, message) = match self.first_submission(&mut held, cancel) {
+            Ok(answer) => answer,
+            Err(rejection @ Error::Backend(_)) => return Err(rejection),
+            // The run is recorded, and will go ahead. A caller who was told only of an error would
+            // submit a second one.
+            Err(error) => (SubmitOutcome::Unknown, Some(error.to_string())),
         };
-        Ok(Submitted {
-            run,
-            outcome,
-            message: status.message.filter(|_| held.record.epoch.jobs.is_empty()),
+        Ok(Submitted { run: held.record.run.clone(), outcome, message })
+    }
+
+    fn first_submission(
+        &self,
+        held: &mut Held,
+        cancel: &Cancel,
+    ) -> Result<(SubmitOutcome, Option<String>), Error> {
+        let Progress { submission, status, .. } = self.advance_now(held, cancel)?;
+        match &submission {
+            Some(Submission::Rejected(error)) => {
+                // Nothing was submitted, so the key may be tried again once the cause is mended.
+                self.journal.free_key(&held.record)?;
+                return Err(error.clone().into());
+            }
+            Some(Submission::Unknown(_)) => drop(self.advance_now(held, cancel)?),
+            _ => {}
+        }
+        Ok(match (held.record.epoch.jobs.is_empty(), submission) {
+            (false, _) => (SubmitOutcome::Created, None),
+            (true, None) => (SubmitOutcome::Created, status.message),
+            (true, Some(_)) => (SubmitOutcome::Unknown, status.message),
         })
     }
 

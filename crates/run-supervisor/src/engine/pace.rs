@@ -69,19 +69,22 @@ impl Patience {
 
     /// Takes in a fresh status, and says why we give up if we do.
     pub(crate) fn runs_out(&mut self, status: &Status, now: Millis) -> Option<String> {
-        if !status.stale {
+        if !status.stale && status.phase == Phase::Releasing {
             self.answered = now;
         }
+        let (silence, release) = (MAX_SILENCE / 1000, MAX_RELEASE / 1000);
         if status.phase.is_terminal() {
             None
-        } else if now.abs_diff(self.answered) >= MAX_SILENCE {
-            let cause = status.message.as_deref().unwrap_or("no answer");
-            Some(format!("the scheduler could not be asked for {} s ({cause})", MAX_SILENCE / 1000))
-        } else {
-            let state =
-                if status.phase == Phase::Releasing { "ending" } else { "held by another process" };
+        } else if now.abs_diff(self.answered) < MAX_SILENCE {
             (now.abs_diff(self.began) >= MAX_RELEASE)
-                .then(|| format!("it is still {state} after {} s", MAX_RELEASE / 1000))
+                .then(|| format!("its job is still ending after {release} s"))
+        } else if status.stale {
+            let cause = status.message.as_deref().unwrap_or("no answer");
+            Some(format!("the scheduler could not be asked for {silence} s ({cause})"))
+        } else {
+            Some(format!(
+                "the process that holds the run has not acted for {silence} s, and may be stopped"
+            ))
         }
     }
 }

@@ -83,20 +83,24 @@ fn run(folder: &AttemptFolder, job: &str, launcher: Vec<OsString>) -> Result<u8,
         ));
         return Ok(NOT_THE_COMMANDS);
     }
-    let worked = work(folder, &brief, &launcher, &mut workers);
+    let report = work(folder, &brief, &launcher, &mut workers).unwrap_or_else(|error| {
+        log(&error);
+        Some(record(folder, Report::Broken(error.to_string())))
+    });
     drop(workers);
-    if let Err(error) = &worked {
-        log(error);
-        folder.write_report(OS, &Report::Broken(error.to_string()))?;
-    }
-    let report = folder.traces(OS)?.report;
     let code = report.as_ref().and_then(verdict::reported).and_then(|verdict| verdict.exit_code);
     // With no daemon, the release may be a long time coming.
     if code == Some(0) || !(brief.may_retry || report == Some(Report::TooEarly)) {
         OS.remove_if_there(&brief.folder.secrets())?;
     }
-    folder.mark_left(OS)?;
+    folder.mark_left(OS).unwrap_or_else(|error| log(&error));
     Ok(code.unwrap_or(NOT_THE_COMMANDS))
+}
+
+/// If the disk has no room for the result, the job's exit code still tells the scheduler.
+fn record(folder: &AttemptFolder, report: Report) -> Report {
+    folder.write_report(OS, &report).unwrap_or_else(|error| log(&error));
+    report
 }
 
 fn work(
@@ -104,15 +108,15 @@ fn work(
     brief: &Brief,
     launcher: &Launcher,
     workers: &mut Workers,
-) -> Result<(), Error> {
+) -> Result<Option<Report>, Error> {
     if !brief.is_due(OS)? {
-        return folder.write_report(OS, &Report::TooEarly);
+        return Ok(Some(record(folder, Report::TooEarly)));
     }
     let gang = brief.detached.then(|| host(brief)).transpose()?;
     workers.start(launcher, brief.gang.nodes, &gang_run::worker_args(folder.ticket()))?;
     let Some(gang) = gang else {
         workers.wait(None);
-        return Ok(());
+        return Ok(folder.traces(OS)?.report);
     };
     let outcome = loop {
         if let Some(Event::Ended(outcome)) =
@@ -131,10 +135,10 @@ fn work(
     let node_may_be_down = brief.may_retry && matches!(outcome, Outcome::WorkerLost { .. });
     let patience =
         if node_may_be_down { Duration::from_millis(LINGER_FOR_DEAD_NODE) } else { LAST_CALL };
-    let written = folder.write_report(OS, &Report::Gang(outcome));
+    let report = record(folder, Report::Gang(outcome));
     gang.dismiss(Instant::now() + DISMISSAL);
     workers.wait(Some(Instant::now() + patience));
-    written
+    Ok(Some(report))
 }
 
 fn host(brief: &Brief) -> Result<Gang, Error> {
@@ -143,7 +147,7 @@ fn host(brief: &Brief) -> Result<Gang, Error> {
         Ok(Box::new(private().append(true).create(true).open(&path).at(&path)?))
     };
     let output = Output::new(open(Stream::Stdout)?, open(Stream::Stderr)?).labels(true);
-    let endpoint = Endpoint::of_first_node(brief.gang.nodes, brief.landmark.as_deref())?;
+    let endpoint = Endpoint::of_first_node(&brief.gang, brief.landmark.as_deref())?;
     // The secret dies with this process, so its fence need not outlive it either.
     let authority = Arc::new(Authority::in_memory());
     let host = Host {
