@@ -124,8 +124,8 @@ pub enum Error {
     Random(Arc<io::Error>),
     /// A file of the Python service cannot be trusted, read or replaced.
     #[error(
-        "cannot import {}: {problem}; mend that, or skip the import and issue new credentials \
-         (`cred rotate` starts afresh)",
+        "cannot import {}: {problem}; name the Python service's data folder, or mend that, or \
+         skip the import and issue new credentials",
         path.display()
     )]
     #[non_exhaustive]

@@ -110,6 +110,8 @@ pub(crate) struct PythonService {
     pub(crate) secret: Secret,
     state: PythonState,
     had_state: bool,
+    /// Keeps another import from finding the secret free before this one has marked it as taken.
+    _lock: File,
 }
 
 impl PythonService {
@@ -118,9 +120,16 @@ impl PythonService {
         let folder =
             secret_file.parent().filter(|path| *path != Path::new("")).unwrap_or(".".as_ref());
         let secret = read_secret(&secret_file).map_err(|cause| unusable(&secret_file, cause))?;
+        let _lock = lock(&secret_file).map_err(|cause| unusable(&secret_file, cause))?;
         let state = read_state(&state_file).map_err(|cause| unusable(&state_file, cause))?;
         let had_state = state.is_some();
-        Ok(Self { folder: folder.to_owned(), secret, state: state.unwrap_or_default(), had_state })
+        Ok(Self {
+            folder: folder.to_owned(),
+            secret,
+            state: state.unwrap_or_default(),
+            had_state,
+            _lock,
+        })
     }
 
     /// Refuses a secret that has gone to any fence but this one.
@@ -178,6 +187,14 @@ fn read_secret(path: &Path) -> io::Result<Secret> {
     Secret::new(&file::read_wiped(file, *Secret::LEN.end())?).map_err(|_| {
         io::Error::other(format!("it has {} bytes where a secret has 32 to 1024", metadata.len()))
     })
+}
+
+fn lock(path: &Path) -> io::Result<File> {
+    // NFS locks only a file that is open for writing.
+    let open = |access| file::open_regular(path, access);
+    let (file, _) = open(OFlags::RDWR).or_else(|_| open(OFlags::RDONLY))?;
+    file.lock()?;
+    Ok(file)
 }
 
 fn read_state(path: &Path) -> io::Result<Option<PythonState>> {

@@ -175,3 +175,19 @@ fn an_import_that_a_crash_cut_short_is_finished_by_repeating_it() {
         }
     }
 }
+
+#[test]
+fn of_imports_that_race_only_one_takes_the_secret() {
+    for _ in 0..20 {
+        let (folder, start) = (python_folder(&KEY, Some(STATE)), std::sync::Barrier::new(4));
+        let import = || {
+            let authority = fresh();
+            start.wait();
+            authority.import_python(&folder).is_ok()
+        };
+        let won = std::thread::scope(|scope| {
+            [(); 4].map(|()| scope.spawn(import)).map(|it| it.join().unwrap())
+        });
+        assert_eq!(won.iter().filter(|won| **won).count(), 1);
+    }
+}
