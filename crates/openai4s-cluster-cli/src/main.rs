@@ -86,9 +86,10 @@ mod tests {
         let any_id = "0b0c6d3e-1c1f-4d5a-9f3e-2a7b8c9d0e1f";
         let call = |rest: &str| {
             let line = rest.lines().next().unwrap();
-            let words = shlex::split(line).or_else(|| shlex::split(line.trim_end_matches(")\"")));
-            let words =
-                words.unwrap().into_iter().take_while(|word| !ends.contains(&word.as_str()));
+            let words = shlex::split(line)
+                .expect(line)
+                .into_iter()
+                .take_while(|word| !ends.contains(&word.as_str()));
             words.map(|word| if word.starts_with('$') { any_id.to_owned() } else { word }).collect()
         };
         text.split("openai4s-cluster ").skip(1).map(call).collect()

@@ -154,6 +154,11 @@ fn doctor(
         show(&finding, global).map(|()| faults)
     };
     let mut found = 0;
+    if config.profiles().iter().all(|it| it.backend() == Backend::Local) {
+        let note =
+            "none uses Slurm, so runs go to this machine; on a login node, `init` writes some";
+        tell(Finding::of("profiles", Ok::<_, &str>(note)))?;
+    }
     for finding in Slurm::new(env::vars_os()).examine(config, &Cancel::new()) {
         found = tell(finding)?;
     }

@@ -240,7 +240,10 @@ impl Controller<'_> {
             } else if pace.is_due(self.now()) {
                 let Progress { status, .. } = self.advance(&never)?;
                 pace.looked(self.now());
-                if let Some(cause) = patience.runs_out(&status, self.now()) {
+                if let Some(mut cause) = patience.runs_out(&status, self.now()) {
+                    if let Some(Report::Gang(outcome)) = &self.held.record.epoch.report {
+                        cause += &format!(", after this end of the command: {outcome}");
+                    }
                     return Err(Error::NotReleased { run: status.run, cause });
                 }
                 continue;

@@ -1,5 +1,7 @@
 //! A run's part of the work folder: all that the controller and its jobs tell each other in files.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
@@ -12,6 +14,8 @@ use crate::order::GangSpec;
 use crate::system::System;
 use crate::{Error, JobId, RunId};
 
+const SECRETS: &str = "secrets";
+const VALUES: &str = "values";
 const CLAIM: &str = "claim";
 const RESULT: &str = "result";
 const LEFT: &str = "left";
@@ -26,8 +30,27 @@ impl RunFolder {
         AttemptFolder(self.0.join(epoch.to_string()))
     }
 
+    /// In a folder of its own, so that a half-written copy is removed with it.
     pub(crate) fn secrets(&self) -> PathBuf {
-        self.0.join("secrets")
+        self.0.join(SECRETS).join(VALUES)
+    }
+
+    pub(crate) fn write_secrets(
+        &self,
+        system: &dyn System,
+        secrets: &BTreeMap<OsString, OsString>,
+    ) -> Result<(), Error> {
+        system.durable_folder(&self.0.join(SECRETS))?;
+        gang_run::write_secrets(self.secrets(), secrets)?;
+        system.sync_name(&self.secrets())
+    }
+
+    pub(crate) fn has_secrets(&self, system: &dyn System) -> Result<bool, Error> {
+        Ok(system.names_in(&self.0.join(SECRETS))?.iter().any(|name| name == VALUES))
+    }
+
+    pub(crate) fn remove_secrets(&self, system: &dyn System) -> Result<(), Error> {
+        system.remove_if_there(&self.0.join(SECRETS))
     }
 
     pub(crate) fn log(&self, stream: Stream) -> PathBuf {

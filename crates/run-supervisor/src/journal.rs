@@ -86,6 +86,11 @@ impl Journal {
         self.system.durable_folder(&self.live)
     }
 
+    /// The folders in which files are drafted.
+    pub(crate) fn written_folders(&self) -> [&Path; 2] {
+        [&self.live, &self.keys]
+    }
+
     pub(crate) fn live_runs(&self) -> Result<Vec<RunId>, Error> {
         self.runs_in(&self.live)
     }

@@ -14,6 +14,7 @@ mod local;
 mod network;
 mod order;
 mod program;
+mod prune;
 mod record;
 #[cfg(test)]
 mod simulation;

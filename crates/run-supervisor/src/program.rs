@@ -5,7 +5,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
@@ -14,10 +14,8 @@ use crate::error::At;
 use crate::system::OS;
 
 const NAME: &str = "openai4s-worker";
-/// A program staged this recently may belong to a run that is not yet in the journal.
-const MIN_AGE: Duration = Duration::from_secs(3600);
 
-fn store(work_folder: &Path) -> PathBuf {
+pub(crate) fn store(work_folder: &Path) -> PathBuf {
     work_folder.join("programs")
 }
 
@@ -68,20 +66,4 @@ pub(crate) fn stage(program: &Path, work_folder: &Path) -> Result<PathBuf, Error
 
 fn mark_used(staged: &Path) -> std::io::Result<()> {
     staged.parent().map_or(Ok(()), |folder| File::open(folder)?.set_modified(SystemTime::now()))
-}
-
-/// Removes the programs that no live run needs and that have not been staged for `age`.
-pub(crate) fn prune(work_folder: &Path, needed: &[PathBuf], age: Duration) -> Result<(), Error> {
-    let store = store(work_folder);
-    for name in OS.names_in(&store)? {
-        let path = store.join(name);
-        let idle = fs::symlink_metadata(&path)
-            .and_then(|it| it.modified())
-            .ok()
-            .and_then(|at| at.elapsed().ok());
-        if idle.is_some_and(|idle| idle >= age.max(MIN_AGE)) && !needed.contains(&path.join(NAME)) {
-            OS.remove_if_there(&path)?;
-        }
-    }
-    Ok(())
 }

@@ -15,9 +15,10 @@ use crate::engine::{Engine, job_request};
 use crate::error::At;
 use crate::host::CREDENTIAL_LIFETIME;
 use crate::network::Endpoint;
-use crate::record::{Record, Stage};
 use crate::system::Os;
-use crate::{Backend, Error, Event, Local, Order, Phase, RunId, Status, Step, Submitted, program};
+use crate::{
+    Backend, Error, Event, Local, Order, Phase, RunId, Status, Step, Submitted, program, prune,
+};
 
 /// The runs of one state folder. Any number of threads and processes may use the folder at once.
 #[derive(Debug)]
@@ -320,6 +321,9 @@ impl Supervisor {
             return Err(Error::InvalidOrder("a step needs a command".into()));
         }
         let status = self.status_of(run, cancel)?;
+        if let (true, Some(cause)) = (status.stale, &status.message) {
+            return Err(crate::BackendError::new("stale", cause).into());
+        }
         let record = self.engine.journal.load(run)?;
         let (Phase::Active, Some(job)) = (status.phase, &status.backend_id) else {
             return Err(Error::NotRunning { run: status.run, phase: status.phase });
@@ -350,31 +354,6 @@ impl Supervisor {
     /// # Errors
     /// If a file cannot be removed.
     pub fn prune(&self, age: Duration) -> Result<Vec<RunId>, Error> {
-        let Engine { journal, system, work_folder, .. } = &self.engine;
-        let live: Vec<Record> =
-            journal.live_runs()?.iter().filter_map(|run| journal.load(run).ok()).collect();
-        // A process may have died between recording a run's end and moving its entry.
-        for record in live.iter().filter(|record| record.verdict().is_some()) {
-            journal.shelve(&record.run)?;
-        }
-        let mut pruned = Vec::new();
-        for run in journal.ended_runs()? {
-            let Ok(record @ Record { stage: Stage::Ended { at, .. }, .. }) = journal.load(&run)
-            else {
-                continue;
-            };
-            let is_old = Duration::from_millis(system.now().saturating_sub(at)) >= age;
-            if is_old
-                && live.iter().all(|other| other.terms.after.as_ref() != Some(&run))
-                && let Some(_lock) = journal.try_lock(&run)?
-            {
-                system.remove_if_there(&record.folder.0)?;
-                journal.forget(&record)?;
-                pruned.push(run);
-            }
-        }
-        let needed: Vec<PathBuf> = live.into_iter().map(|record| record.program).collect();
-        program::prune(work_folder, &needed, age)?;
-        Ok(pruned)
+        prune::prune(&self.engine, age)
     }
 }

@@ -36,9 +36,7 @@ pub(crate) enum Command {
     )]
     Status(report::Show),
     /// Wait until runs have ended, and exit with the code of the first that failed
-    #[command(
-        after_help = "Example:\n  openai4s-cluster wait \"$(openai4s-cluster submit -- make test)\""
-    )]
+    #[command(after_help = "Example:\n  openai4s-cluster wait run_5d41402abc4b run_7215ee9c7d9d")]
     Wait(detached::Runs),
     /// Print a submitted run's output
     #[command(after_help = "Example:\n  openai4s-cluster logs --follow run_5d41402abc4b")]

@@ -263,14 +263,34 @@ fn a_stopped_controller_does_not_keep_its_job_from_being_cancelled() {
 #[test]
 fn a_submit_that_meets_a_fault_after_recording_its_run_still_names_it() {
     let site = Site::here();
-    // The key's file fixes the run's id, so that something can be put in its brief's way.
-    let key_of_k = "8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a";
-    site.write(&format!("data/cluster/runs/keys/{key_of_k}"), "run_1");
-    site.write("data/cluster-work/runs/run_1/0/brief/in-the-way", "");
+    block_the_submission_of_key_k(&site);
     let answer =
         site.script("submit --json --key k", "echo ran >>count").ran().exits(0).json().remove(0);
     assert_eq!((&answer["run"], &answer["outcome"]), (&"run_1".into(), &"unknown".into()));
     std::fs::remove_dir_all(site.path("data/cluster-work/runs/run_1/0/brief")).unwrap();
     site.call("wait run_1").exits(0);
     assert_eq!(site.read("count"), "ran\n");
+}
+
+fn block_the_submission_of_key_k(site: &Site<'_>) {
+    // The key's file fixes the run's id, so that something can be put in its brief's way.
+    let key_of_k = "8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a";
+    site.write(&format!("data/cluster/runs/keys/{key_of_k}"), "run_1");
+    site.write("data/cluster-work/runs/run_1/0/brief/in-the-way", "");
+}
+
+#[test]
+fn a_run_that_was_recorded_without_its_secrets_does_not_use_up_its_key() {
+    let site = Site::here();
+    block_the_submission_of_key_k(&site);
+    let submit = || {
+        site.script("submit --key k --secret S", "echo $S").env("S", "given").ran().exits(0).stdout
+    };
+    submit();
+    for folder in ["secrets", "0/brief"] {
+        std::fs::remove_dir_all(site.path("data/cluster-work/runs/run_1").join(folder)).unwrap();
+    }
+    let run = submit();
+    site.call(&format!("wait {run}")).exits(0);
+    assert_eq!(site.call(&format!("logs {run}")).stdout, "given\n");
 }

@@ -110,3 +110,23 @@ fn a_signal_for_the_whole_job_reaches_the_ranks_and_ends_nothing() {
     site.lab.unwrap().run(&["scancel", "--full", "--signal=USR1", &site.jobs("R", "%i")[0]]);
     site.call(&format!("wait {run}")).exits(0);
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_retry_waits_out_a_drained_partition() {
+    let lab = Lab::start("");
+    let site = Site::on(&lab);
+    let run = site.submit("--retries 1", SECOND_TIME_LUCKY);
+    site.await_file("up");
+    lab.run(&["scontrol", "update", "PartitionName=cpu", "State=DRAIN"]);
+    lab.run(&[
+        "scontrol",
+        "update",
+        &format!("NodeName={}", site.jobs("R", "%N")[0]),
+        "State=DOWN",
+        "Reason=test",
+    ]);
+    assert_eq!(site.await_phase("submitting")["epoch"], 1);
+    lab.run(&["scontrol", "update", "PartitionName=cpu", "State=UP"]);
+    site.call(&format!("wait {run}")).exits(0);
+}

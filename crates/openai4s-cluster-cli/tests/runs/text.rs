@@ -73,7 +73,7 @@ fn a_rank_gets_only_the_listed_variables(site: &Site<'_>) {
 
 fn a_secret_reaches_the_command_and_no_lasting_file(site: &Site<'_>) {
     site.configure("", "setup = ['echo \"$HF_TOKEN\" >seen-by-setup']");
-    let script = r#"echo "$HF_TOKEN" | tr a-z A-Z; stat -c %a data/cluster-work/runs/*/secrets"#;
+    let script = r#"echo "$HF_TOKEN" | tr a-z A-Z; stat -c %a data/cluster-work/runs/*/secrets/*"#;
     let ran = site
         .script("run --secret HF_TOKEN", script)
         .env("HF_TOKEN", "hf-quiet-7f3a")

@@ -7,11 +7,16 @@ use crate::decide::{Action, Dependency, Facts, Look, decide};
 use crate::folder::Brief;
 use crate::journal::Held;
 use crate::record::{Epoch, Record, Stage};
+use crate::system::Millis;
 use crate::verdict::Verdict;
 use crate::{Error, JobRequest, JobState, Phase, Reason, Sighting, Status, Submission, job};
 
 /// How much of a job's own log is quoted when it did not come up.
 const LOG_TAIL: usize = 1500;
+
+/// How long a retry that is refused is asked for again. The same job was accepted before, so the
+/// likely cause is the maintenance that ended it.
+const RETRY_PATIENCE: Millis = 24 * 3600 * 1000;
 
 #[derive(Debug)]
 pub(crate) struct Progress {
@@ -74,6 +79,16 @@ impl Engine {
                         trouble = Some(error.clone());
                     }
                 }
+                Action::Submit if self.lacks_secrets(&held.record)? => {
+                    // Nothing was submitted, so the same key may be tried again.
+                    self.journal.free_key(&held.record)?;
+                    let verdict = Verdict::saying(
+                        Reason::BootstrapFailed,
+                        "its secrets were never stored; submit it again",
+                    );
+                    held.record.begin_release(Some(verdict), system.now());
+                    continue;
+                }
                 Action::Submit => {
                     let answer = submission.insert(self.ask(held, parent.as_ref())?);
                     if let Submission::Unavailable(error) | Submission::Unknown(error) = answer {
@@ -124,6 +139,12 @@ impl Engine {
         Ok(Progress { status, submission, cancelled, suspended })
     }
 
+    /// Whether the process that recorded the run died before it stored the secrets.
+    fn lacks_secrets(&self, record: &Record) -> Result<bool, Error> {
+        let is_new = record.epoch.number == 0 && record.epoch.asked == 0;
+        Ok(is_new && record.terms.gang.has_secrets && !record.folder.has_secrets(&*self.system)?)
+    }
+
     /// Asks for a job. The journal knows of the request before the scheduler can.
     fn ask(&self, held: &mut Held, parent: Option<&Record>) -> Result<Submission, Error> {
         let backend = self.backend(&held.record.terms.placement)?;
@@ -135,8 +156,15 @@ impl Engine {
         held.record.stage = Stage::Submitting;
         self.journal.save(held)?;
 
-        let submission = backend.submit(&job_request(&held.record, parent));
+        let answer = backend.submit(&job_request(&held.record, parent));
         let record = &mut held.record;
+        let is_early = self.system.now().saturating_sub(record.epoch.since) < RETRY_PATIENCE;
+        let submission = match answer {
+            Submission::Rejected(error) if record.retries_used > 0 && is_early => {
+                Submission::Unavailable(error)
+            }
+            answer => answer,
+        };
         tracing::info!(run = %record.run, epoch = record.epoch.number, ?submission, "submitted");
         match &submission {
             Submission::Created(job) => {
@@ -202,7 +230,7 @@ impl Engine {
     fn end(&self, record: &mut Record, mut verdict: Verdict) -> Result<(), Error> {
         let folder = record.attempt_folder();
         self.void_credentials(record, true);
-        self.system.remove_if_there(&record.folder.secrets())?;
+        record.folder.remove_secrets(&*self.system)?;
         self.system.remove_if_there(&folder.credentials())?;
         let unexplained =
             matches!(verdict.reason, None | Some(Reason::BootstrapFailed | Reason::WorkerLost));

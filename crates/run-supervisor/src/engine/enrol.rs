@@ -69,6 +69,12 @@ impl Engine {
             Enrolled::Existing(run) => {
                 // The run is there whatever this meets, and the next reconciliation meets it again.
                 let _ = self.reconcile(std::slice::from_ref(&run), cancel);
+                // That may have found it half made, and freed the key.
+                if let Some(key) = &order.terms.key
+                    && self.journal.key_owner(key)?.as_ref() != Some(&run)
+                {
+                    return self.submit(order, program, cancel);
+                }
                 return Ok(Submitted { run, outcome: SubmitOutcome::Existing, message: None });
             }
         };
@@ -153,12 +159,11 @@ impl Engine {
         tracing::info!(run = %held.record.run, profile = held.record.terms.profile, "run recorded");
         // Only now, so that secrets never lie where no release would find them.
         if !order.secrets.is_empty()
-            && let Err(error) =
-                gang_run::write_secrets(held.record.folder.secrets(), &order.secrets)
+            && let Err(error) = held.record.folder.write_secrets(&*self.system, &order.secrets)
         {
             self.abandon(&mut held, Verdict::saying(Reason::BootstrapFailed, &error));
             self.journal.free_key(&held.record)?;
-            return Err(error.into());
+            return Err(error);
         }
         Ok(held)
     }

@@ -91,7 +91,7 @@ fn run(folder: &AttemptFolder, job: &str, launcher: Vec<OsString>) -> Result<u8,
     let code = report.as_ref().and_then(verdict::reported).and_then(|verdict| verdict.exit_code);
     // With no daemon, the release may be a long time coming.
     if code == Some(0) || !(brief.may_retry || report == Some(Report::TooEarly)) {
-        OS.remove_if_there(&brief.folder.secrets())?;
+        brief.folder.remove_secrets(OS)?;
     }
     folder.mark_left(OS).unwrap_or_else(|error| log(&error));
     Ok(code.unwrap_or(NOT_THE_COMMANDS))
