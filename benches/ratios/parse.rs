@@ -6,16 +6,20 @@
 //!
 //! - `parse.split` visits every field of every row. Ours also checks that the text is UTF-8; the
 //!   other side is `csv`'s reused `ByteRecord`, with quoting off.
-//! - `parse.typed` turns every field into its type, and keeps no row. The other side is
-//!   `sacct_parse::parse_row` on each line. Both sum the ids, times, GPUs and so on, which must agree.
-//! - `parse.hostlist` parses a list of 10,240 hosts and collects a `String` for each. The other side
-//!   is the faster of `hostlist` and `nodeset`, in each round.
+//! - `parse.typed` turns every field into its type, and keeps no row. Ours yields the id, three times
+//!   as seconds since 1970, two durations, the state, the counts of CPUs, memory, nodes and GPUs, and
+//!   three borrowed names. The other side is `sacct_parse::parse_row` on each line, whose record owns
+//!   its id, its names and a map of resources. Both sum the ids, times, GPUs and so on, which must agree.
+//! - `parse.hostlist` parses a list of 10,240 hosts and collects an owned string for each. Ours is a
+//!   `HostName`, which holds names as short as these without an allocation. The other side yields
+//!   `String`s, and is the faster of `hostlist` and `nodeset` in each round.
 
 use std::fmt::Write;
 use std::hint::black_box;
+use std::ops::Deref;
 
 use jiff::tz::Offset;
-use slurm_parse::{HostList, JobState, Reader, TimeSpan, Timestamp, Tool};
+use slurm_parse::{HostList, JobState, Reader, TimeSpan, Tool};
 
 use crate::harness::{Bench, per_operation};
 
@@ -108,26 +112,23 @@ fn split_with_csv(text: &str) -> u64 {
 }
 
 fn typed(text: &str) -> u64 {
-    let unix = |time: Option<Timestamp>| match time {
-        Some(Timestamp::Local(time)) => Offset::UTC.to_timestamp(time).unwrap().as_second() as u64,
-        other => panic!("{other:?}"),
-    };
     let seconds = |span: Option<TimeSpan>| span.unwrap().duration().unwrap().as_secs();
     let (mut reader, mut sum) = (reader(text), 0);
     while let Some(row) = reader.next_row().unwrap() {
-        let tres = black_box(row.tres().unwrap().unwrap());
+        let tres = row.tres().unwrap().unwrap();
+        // Keeps the compiler from leaving out the counts that are not summed.
+        black_box((tres.cpus(), tres.memory(), tres.nodes()));
         sum += u64::from(row.job_id().unwrap().unwrap().job())
-            + unix(row.submit().unwrap())
-            + unix(row.start().unwrap())
-            + unix(row.end().unwrap())
+            + row.submit().unwrap().unwrap().unix_at(0).unwrap() as u64
+            + row.start().unwrap().unwrap().unix_at(0).unwrap() as u64
+            + row.end().unwrap().unwrap().unix_at(0).unwrap() as u64
             + seconds(row.elapsed().unwrap())
             + seconds(row.time_limit().unwrap())
             + tres.gpus().unwrap_or(0)
             + u64::from(row.state().unwrap().unwrap().base() == Some(&JobState::Cancelled))
-            + [row.qos(), row.partition(), row.user()]
-                .map(|text| text.unwrap().len() as u64)
-                .iter()
-                .sum::<u64>();
+            + (row.qos().unwrap().len()
+                + row.partition().unwrap().len()
+                + row.user().unwrap().len()) as u64;
     }
     sum
 }
@@ -147,13 +148,13 @@ fn typed_with_sacct_parse(text: &str) -> u64 {
     text.lines().map(sum).sum()
 }
 
-fn expand(side: impl Fn() -> Vec<String>) -> f64 {
+fn expand<S: Deref<Target = str>>(side: impl Fn() -> Vec<S>) -> f64 {
     const REPEATS: usize = 10;
     per_operation(REPEATS * HOST_COUNT, || {
         for _ in 0..REPEATS {
             let hosts = black_box(side());
             assert_eq!(hosts.len(), HOST_COUNT);
-            assert_eq!(hosts.iter().map(String::len).sum::<usize>(), 70_573);
+            assert_eq!(hosts.iter().map(|host| host.len()).sum::<usize>(), 70_573);
         }
     })
 }

@@ -11,8 +11,8 @@ pub use read::{Field, Property, ReadError, Reader, ReaderBuilder, Row};
 pub use sbatch::Submitted;
 pub use stderr::ErrorClass;
 pub use value::{
-    Exit, HostList, Hosts, JobId, JobState, Memory, MemoryScope, NodeState, Reason, State,
-    StateFlag, StepId, TaskSet, TimeSpan, Timestamp, Tres, ValueError, is_nothing,
+    Exit, HostList, HostName, Hosts, JobId, JobState, Memory, MemoryScope, NodeState, Reason,
+    State, StateFlag, StepId, TaskSet, TimeSpan, Timestamp, Tres, ValueError, is_nothing,
 };
 
 /// The program that printed a text. The same word can mean different things to two of them.

@@ -58,7 +58,7 @@ impl Serialize for Member<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Value(value) => value.serialize(serializer),
-            Self::Hosts(hosts) => serializer.collect_seq(hosts),
+            Self::Hosts(hosts) => serializer.collect_seq(hosts.iter().map(String::from)),
             Self::Tasks(tasks) => serializer.collect_seq(tasks.iter()),
             Self::Fields(row) => fields(row, serializer),
         }

@@ -79,6 +79,18 @@ impl Columns {
         self.index(Kind::JobId).into_iter().chain(self.index(Kind::RawId)).min()
     }
 
+    /// The kind of the column that tells a job's whole id, where no other adds to it.
+    #[inline]
+    pub(super) fn sole_id(&self) -> Option<Kind> {
+        match (self.has(Kind::JobId), self.has(Kind::RawId)) {
+            (true, false) => Some(Kind::JobId),
+            (false, true) if !self.has(Kind::ArrayJob) && !self.has(Kind::HetJob) => {
+                Some(Kind::RawId)
+            }
+            _ => None,
+        }
+    }
+
     /// Whether each cell, as far as there are cells, can stand in its column.
     pub(super) fn fit(&self, text: &str, cells: &[Span], fit: Fit) -> bool {
         self.kinds.iter().zip(cells).all(|(kind, cell)| kind.fits(cell.of(text), fit))

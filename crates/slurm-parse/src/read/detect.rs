@@ -26,7 +26,7 @@ pub(super) fn detect(
     let (given, delimiter) = (options.given_columns(), options.delimiter.as_deref());
     // A header that may turn out to be a title, and the first line that is not padding.
     let (mut doubtful, mut stray) = (None::<(Span, Header, u64)>, None);
-    let (mut next, mut passed) = (input.line_at(0)?, 0);
+    let (mut next, mut passed, mut only_messages) = (input.line_at(0)?, 0, true);
     for number in (input.line_number()..).take(MAX_BANNER) {
         let Some(line) = next else { break };
         let text = line.of(input.rest());
@@ -34,7 +34,12 @@ pub(super) fn detect(
             *cluster = Some(name.to_owned());
         }
         if let Some(layout) = self_describing(options, text, number)? {
-            input.take(line.start);
+            // What `tail` has left of a record is not a banner.
+            let is_records = matches!(layout, Layout::Records(_));
+            input.take(
+                first_above(input, line, |text| is_records && records::continues_record(text))
+                    .unwrap_or(line.start),
+            );
             return Ok(layout);
         }
         let is_padding = text.trim().is_empty() || header::is_noise(text);
@@ -66,6 +71,7 @@ pub(super) fn detect(
             _ => {}
         }
         stray = stray.or((!is_padding).then_some(number));
+        only_messages &= is_padding || header::is_message(text);
         passed = line.end + 1;
         next = if passed <= MAX_ROW { input.line_at(passed)? } else { None };
         next = next.filter(|next| next.len() <= MAX_ROW || opens_json(next.of(input.rest())));
@@ -76,6 +82,10 @@ pub(super) fn detect(
             " " => Layout::Table(Table::unaligned(given)),
             delimiter => Layout::Delimited(Delimited::headless(given, delimiter, input)?),
         }),
+        // No row is left to need a header, and any layout reports the tool's words.
+        (.., Some(_)) if only_messages && next.is_none() && passed <= MAX_ROW => {
+            Ok(Layout::Records(Records::new(options.tool)))
+        }
         (.., Some(line)) => Err(ReadError::NoHeader { line }),
         (.., None) => {
             input.take(passed);
@@ -99,8 +109,12 @@ fn self_describing(
     text: &str,
     line: u64,
 ) -> Result<Option<Layout>, ReadError> {
-    // Where the columns were named, the line is a row whose first field is a user's text.
-    if !options.columns.is_empty() && options.tool != Tool::Scontrol {
+    // Where the columns were named, the line may be a row whose first field is a user's text.
+    let is_named = !options.columns.is_empty() && options.tool != Tool::Scontrol;
+    if is_named
+        && (!opens_json(text)
+            || options.given_columns().is_some_and(|given| given.kinds[0].is_free()))
+    {
         return Ok(None);
     }
     if records::starts_record(text) {
@@ -141,13 +155,8 @@ fn headed(
     }
     if let Some(delimiter) = &header.delimiter {
         let layout = Delimited::headed(options.tool, header, delimiter, line.of(input.rest()));
-        // Rows that `sort` has moved above their header are not a banner.
-        let above = input.rest()[..line.start].split_inclusive('\n');
-        let banner: usize = above
-            .take_while(|text| !layout.is_surely_row(text.trim_end_matches('\n')))
-            .map(str::len)
-            .sum();
-        input.take(if banner < line.start { banner } else { line.end + 1 });
+        let row = first_above(input, line, |text| layout.is_surely_row(text));
+        input.take(row.unwrap_or(line.end + 1));
         return Ok(Layout::Delimited(layout));
     }
     let mut below = input.line_after(line)?;
@@ -155,13 +164,26 @@ fn headed(
         below = input.line_after(blank)?;
     }
     let rule = below.filter(|below| header::is_rule(below.of(input.rest())));
-    let (text, rule_text) = (line.of(input.rest()), rule.map(|rule| rule.of(input.rest())));
-    let layout = if header.cells.len() == 1 && rule.is_none() {
+    let text = line.of(input.rest());
+    if header.cells.len() == 1 && rule.is_none() {
         // One column without a rule has no edges to find, and its values may hold spaces.
-        Layout::Delimited(Delimited::headed(options.tool, header, "|", text))
-    } else {
-        Layout::Table(Table::headed(options.tool, text, rule_text))
-    };
-    input.take(rule.unwrap_or(line).end + 1);
-    Ok(layout)
+        let layout = Delimited::headed(options.tool, header, "|", text);
+        input.take(line.end + 1);
+        return Ok(Layout::Delimited(layout));
+    }
+    let mut above = input.rest()[..line.start].lines();
+    let sorted_rule = || above.find(|text| options.tool == Tool::Sacct && header::is_rule(text));
+    let rule_text = rule.map(|rule| rule.of(input.rest())).or_else(sorted_rule);
+    let layout = Table::headed(options.tool, text, rule_text);
+    let row = first_above(input, line, |text| layout.is_row_in_banner(text));
+    input.take(row.unwrap_or(rule.unwrap_or(line).end + 1));
+    Ok(Layout::Table(layout))
+}
+
+/// Where the first line above `line` starts that is data. Rows that `sort` has moved above their
+/// header are not a banner.
+fn first_above(input: &Input<'_>, line: Span, is_data: impl Fn(&str) -> bool) -> Option<usize> {
+    let above = input.rest()[..line.start].split_inclusive('\n');
+    let banner = above.take_while(|text| !is_data(text.trim_end_matches('\n'))).map(str::len).sum();
+    (banner < line.start).then_some(banner)
 }

@@ -12,6 +12,10 @@ use crate::value::strip_word;
 const MAX_HEADER: usize = 64 << 10;
 /// The longest delimiter with letters in it that a header can tell.
 const MAX_DELIMITER: usize = 256;
+/// The longest name that a tool prints in a header.
+const MAX_NAME: usize = 20;
+/// Bounds the work of parting the names that touch in one line.
+const MAX_TOUCHING_TRIES: usize = 512;
 
 /// A line of column names.
 #[derive(Debug)]
@@ -58,7 +62,7 @@ impl Header {
     fn split(tool: Tool, line: &str, delimiter: Option<&str>) -> Option<Self> {
         let cells: Vec<&str> = match delimiter {
             Some(delimiter) => line.split(delimiter).take(MAX_COLUMNS + 1).collect(),
-            None => line.split_ascii_whitespace().take(MAX_COLUMNS + 1).collect(),
+            None => table_names(tool, line).iter().map(|name| name.of(line)).collect(),
         };
         let names = cells.iter().map(|cell| cell.trim_matches(is_wrapping));
         let names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
@@ -139,6 +143,45 @@ fn delimiters(tool: Tool, line: &str) -> Vec<&str> {
         }
     }
     unique
+}
+
+/// The names in a table's header. `-O` puts nothing between its columns, so a name that fills its
+/// width touches the next.
+pub(super) fn table_names(tool: Tool, line: &str) -> Vec<Span> {
+    let (mut found, mut tries) = (Vec::new(), MAX_TOUCHING_TRIES);
+    for word in words(line).take(MAX_COLUMNS + 1) {
+        let may_touch = tool != Tool::Sacct
+            && word.of(line).bytes().all(|b| b.is_ascii_uppercase() || b"_()/:".contains(&b));
+        if !(may_touch && push_touching(tool, line, word, &mut found, &mut tries)) {
+            found.push(word);
+        }
+    }
+    found
+}
+
+/// Adds the names that `word` is made of, each as long as it can be, or none if it is not made of names.
+fn push_touching(
+    tool: Tool,
+    line: &str,
+    word: Span,
+    found: &mut Vec<Span>,
+    tries: &mut usize,
+) -> bool {
+    for end in (word.start + 2..=word.end.min(word.start + MAX_NAME)).rev() {
+        let Some(left) = tries.checked_sub(1) else { break };
+        *tries = left;
+        let name = Span { end, ..word };
+        if names::find(tool, Spelling::Header, name.of(line)).is_some() {
+            found.push(name);
+            if end == word.end
+                || push_touching(tool, line, Span { start: end, ..word }, found, tries)
+            {
+                return true;
+            }
+            found.pop();
+        }
+    }
+    false
 }
 
 /// The runs of text between spaces.

@@ -30,8 +30,12 @@ pub(super) enum Kind {
     ReqTres,
     JobTres,
     NodeTres,
+    TaskTres,
     Gres,
+    AllocGres,
+    ReqGres,
     NodeCount,
+    TaskCount,
     Cpus,
     Memory,
     User,
@@ -118,7 +122,8 @@ impl Kind {
 
     pub(super) fn is_tres(self) -> bool {
         use Kind as K;
-        matches!(self, K::AllocTres | K::ReqTres | K::JobTres | K::NodeTres | K::Gres | K::Tres)
+        matches!(self, K::AllocTres | K::ReqTres | K::JobTres | K::NodeTres | K::TaskTres | K::Tres)
+            || matches!(self, K::Gres | K::AllocGres | K::ReqGres)
     }
 
     /// Whether a value of this kind can have `delimiter` inside it.
@@ -169,7 +174,7 @@ impl Kind {
             _ if self.is_tres() => {
                 shaped(Tres::parse(text)) || (fit == Fit::Open && !text.contains([' ', '|']))
             }
-            Self::NodeCount | Self::Cpus | Self::Memory | Self::Number => {
+            Self::NodeCount | Self::TaskCount | Self::Cpus | Self::Memory | Self::Number => {
                 text.starts_with(|c: char| c.is_ascii_digit() || c == '-' || c == '*')
             }
             _ => true,

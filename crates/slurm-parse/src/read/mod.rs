@@ -146,7 +146,7 @@ impl<R: BufRead> Reader<R> {
     /// # Errors
     /// A row with no reading or more than one, with its line number. The next call reads the row
     /// after it, or gives `None` if the error was about the whole input.
-    #[inline]
+    #[inline(always)]
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>, ReadError> {
         let found = self.state.advance(&mut self.source).inspect_err(|error| {
             if matches!(
@@ -158,7 +158,9 @@ impl<R: BufRead> Reader<R> {
         })?;
         let Some((line, length)) = found else { return Ok(None) };
         let (columns, text) = match &self.state.layout {
-            Layout::Delimited(layout) => (&layout.columns, None),
+            Layout::Delimited(layout) => {
+                (&layout.columns, Some(layout.unquoted.as_str()).filter(|text| !text.is_empty()))
+            }
             Layout::Framed(layout) => (&layout.columns, None),
             Layout::Table(layout) => (&layout.columns, None),
             Layout::Records(layout) => (&layout.columns, None),

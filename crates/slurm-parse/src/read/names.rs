@@ -26,6 +26,8 @@ const SACCT: Names = &[
     (Limit, "Timelimit TimelimitRaw"),
     (AllocTres, "AllocTRES"),
     (ReqTres, "ReqTRES"),
+    (AllocGres, "AllocGRES"),
+    (ReqGres, "ReqGRES"),
     (NodeCount, "NNodes AllocNodes"),
     (Cpus, "AllocCPUS NCPUS"),
     (User, "User"),
@@ -40,7 +42,7 @@ const SACCT: Names = &[
     ),
     (
         Tres,
-        "AllocGRES ReqGRES TRESUsageInAve TRESUsageInMax TRESUsageInMin TRESUsageInTot \
+        "TRESUsageInAve TRESUsageInMax TRESUsageInMin TRESUsageInTot \
         TRESUsageOutAve TRESUsageOutMax TRESUsageOutMin TRESUsageOutTot",
     ),
     (
@@ -81,7 +83,9 @@ const SQUEUE: Names = &[
     (AllocTres, "tres-alloc=TRES_ALLOC Tres"),
     (JobTres, "tres-per-job=TRES_PER_JOB tres-per-step=TRES_PER_STEP"),
     (NodeTres, "tres-per-node=TRES_PER_NODE Gres"),
+    (TaskTres, "tres-per-task=TRES_PER_TASK"),
     (NodeCount, "NumNodes=NODES"),
+    (TaskCount, "NumTasks=TASKS"),
     (Cpus, "NumCPUs=CPUS"),
     (User, "UserName=USER"),
     (Account, "Account"),
@@ -94,11 +98,7 @@ const SQUEUE: Names = &[
     ),
     (Span, "TimeLeft=TIME_LEFT MinTime=TIME_MIN DelayBoot=DELAY_BOOT PendingTime=PENDING_TIME"),
     (Hosts, "ExcNodes=EXC_NODES ReqNodes=REQ_NODES SchedNodes"),
-    (
-        Tres,
-        "cpus-per-tres=CPUS_PER_TRES mem-per-tres=MEM_PER_TRES tres-per-socket=TRES_PER_SOCKET \
-        tres-per-task=TRES_PER_TASK",
-    ),
+    (Tres, "cpus-per-tres=CPUS_PER_TRES mem-per-tres=MEM_PER_TRES tres-per-socket=TRES_PER_SOCKET"),
     (
         Number,
         "AllocSID=ALLOC_SID ArrayJobID=ARRAY_JOB_ID ArrayTaskID=ARRAY_TASK_ID AssocID=ASSOC_ID \
@@ -107,7 +107,7 @@ const SQUEUE: Names = &[
         HetJobIDSet=HET_JOB_ID_SET HetJobOffset=HET_JOB_OFFSET MaxCPUs=MAX_CPUS MaxNodes=MAX_NODES \
         MinCPUs=MIN_CPUS MinMemory=MIN_MEMORY MinTmpDisk=MIN_TMP_DISK Nice NTPerBoard=NTASKS_PER_BOARD \
         NTPerCore=NTASKS_PER_CORE NTPerNode=NTASKS_PER_NODE NTPerSocket=NTASKS_PER_SOCKET \
-        NumTasks=TASKS Priority PriorityLong=PRIORITY Reboot ReqSwitch=REQ_SWITCH Requeue \
+        Priority PriorityLong=PRIORITY Reboot ReqSwitch=REQ_SWITCH Requeue \
         RestartCnt=RESTART_COUNT SCT=S:C:T SegmentSize=SEGMENT_SIZE Sockets=SOCKETS_PER_NODE \
         SPerBoard=SOCKETS_PER_BOARD Threads=THREADS_PER_CORE UserID=UID Wait4Switch",
     ),

@@ -41,6 +41,8 @@ const KEYS: &[(Kind, &str)] = &[
     (Kind::ReqTres, "ReqTRES"),
     (Kind::JobTres, "TresPerJob TresPerStep"),
     (Kind::NodeTres, "TresPerNode Gres"),
+    (Kind::TaskTres, "TresPerTask"),
+    (Kind::TaskCount, "NumTasks"),
     (Kind::User, "UserId"),
     (Kind::Account, "Account"),
     (Kind::Partition, "Partition PartitionName"),
@@ -56,7 +58,7 @@ const KEYS: &[(Kind, &str)] = &[
         ExpeditedRequeue GresAllowTaskSharing GresEnforceBind GresOneTaskPerSharing HetJobIdSet \
         InstanceId KillOInInvalidDependent KillOnInvalidDependent MailType MailUser MemPerTres \
         Network NtasksPerTRES OOMKillStep Power ResvPorts SegmentSize SELinuxContext SLUID SpreadJob \
-        SpreadSegments Switches TresBind TresFreq TresPerSocket TresPerTask",
+        SpreadSegments Switches TresBind TresFreq TresPerSocket",
     ),
 ];
 
@@ -92,8 +94,19 @@ pub(super) fn starts_record(line: &str) -> bool {
     FIRST_KEYS.iter().any(|key| strip_word(line, key).is_some_and(|rest| rest.starts_with('=')))
 }
 
+/// Whether the line is one of a record's later ones.
+pub(super) fn continues_record(line: &str) -> bool {
+    line.strip_prefix("   ").is_some_and(|fields| key_length(fields.trim_start()).is_some())
+}
+
 /// The length of the key that `word` starts with.
 fn key_length(word: &str) -> Option<usize> {
+    // 20.11 prints this one key with a colon.
+    if let Some(value) = strip_word(word, "NtasksPerTRES:")
+        && !value.contains('=')
+    {
+        return Some("NtasksPerTRES".len());
+    }
     let length = word.bytes().position(|b| !b.is_ascii_alphanumeric() && !b"_:/".contains(&b))?;
     (word.as_bytes()[length] == b'=' && word.starts_with(char::is_alphabetic)).then_some(length)
 }

@@ -8,7 +8,10 @@ use super::decode::{Decoder, LineEnds};
 pub(super) const MAX_ROW: usize = 2 << 20;
 /// How much of an overlong row is passed over in search of its end.
 const MAX_SKIP: usize = 256 << 20;
+/// How much of the input's start decides what a line end is.
 const CHUNK: usize = 64 << 10;
+/// How much is decoded at once: little enough to be in the first-level cache when it is split.
+const STEP: usize = 8 << 10;
 
 /// A range of bytes, counted from the start of what has not been taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -102,7 +105,7 @@ impl<R: BufRead + ?Sized> Source<R> {
             self.text.drain(..std::mem::take(&mut self.taken));
         }
         let bytes = match self.input.fill_buf() {
-            Ok(bytes) => &bytes[..bytes.len().min(CHUNK)],
+            Ok(bytes) => &bytes[..bytes.len().min(STEP)],
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(true),
             Err(error) => return Err(error),
         };

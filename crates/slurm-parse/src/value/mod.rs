@@ -1,5 +1,6 @@
 //! The values that Slurm prints, each with `FromStr` and, in Slurm's spelling, `Display`.
 
+mod digits;
 mod error;
 mod exit;
 mod hostlist;
@@ -13,9 +14,10 @@ mod time_span;
 mod timestamp;
 mod tres;
 
+pub(crate) use digits::number_at;
 pub use error::ValueError;
 pub use exit::Exit;
-pub use hostlist::{HostList, Hosts};
+pub use hostlist::{HostList, HostName, Hosts};
 pub use job_id::{JobId, StepId};
 pub use memory::{Memory, MemoryScope};
 pub use node_state::NodeState;
@@ -24,6 +26,7 @@ pub use state::{JobState, State, StateFlag};
 pub use tasks::TaskSet;
 pub use time_span::TimeSpan;
 pub use timestamp::Timestamp;
+pub(crate) use timestamp::standard_time;
 pub use tres::Tres;
 
 /// Whether the text is empty, or one of the words that Slurm prints in place of a value.

@@ -62,6 +62,12 @@ impl NodeState {
     pub fn flags(&self) -> impl Iterator<Item = &str> {
         self.flags.iter().map(String::as_str)
     }
+
+    /// Whether the name is one of Slurm's, rather than any word.
+    pub(crate) fn is_known(&self) -> bool {
+        ["IDLE", "DOWN", "FAIL", "INVAL", "MAINT"].contains(&self.name())
+            || SHORT.iter().any(|(_, long)| *long == self.name)
+    }
 }
 
 impl FromStr for NodeState {

@@ -34,7 +34,7 @@ macro_rules! words {
                 }
             }
 
-            #[inline]
+            #[inline(always)]
             fn exactly(word: &str) -> Option<Self> {
                 match word {
                     $($long => Some(Self::$variant),)*
@@ -111,6 +111,7 @@ pub struct State {
 
 impl State {
     /// The base state, or `None` where a flag such as `COMPLETING` hides it.
+    #[inline]
     pub fn base(&self) -> Option<&JobState> {
         self.base.as_ref()
     }
@@ -154,8 +155,17 @@ impl State {
             && !self.flags.iter().any(|flag| matches!(flag, StateFlag::Other(_)))
     }
 
+    /// Reads a base state as sacct spells it.
+    #[inline(always)]
+    pub(crate) fn from_usual(text: &str) -> Option<Self> {
+        let (base, cancelled_by) = match text.strip_prefix("CANCELLED by ") {
+            Some(uid) => (JobState::Cancelled, Some(number(uid)?)),
+            None => (JobState::exactly(text)?, None),
+        };
+        Some(Self { base: Some(base), flags: Vec::new(), cancelled_by })
+    }
+
     /// Reads a field that may be cut without a mark, as squeue's `COMPLETI` and `OUT_OF_M` are.
-    #[inline]
     pub(crate) fn from_unmarked(text: &str) -> Result<Self, ValueError> {
         let state: Self = text.parse()?;
         let is_cut = !state.is_known() && Self::beginning_with(text).next().is_some();
@@ -231,13 +241,9 @@ impl From<JobState> for State {
 impl FromStr for State {
     type Err = ValueError;
 
-    #[inline]
     fn from_str(text: &str) -> Result<Self, ValueError> {
-        if let Some(base) = JobState::exactly(text) {
-            return Ok(base.into());
-        }
-        if let Some(uid) = text.strip_prefix("CANCELLED by ").and_then(number) {
-            return Ok(Self { cancelled_by: Some(uid), ..JobState::Cancelled.into() });
+        if let Some(state) = Self::from_usual(text) {
+            return Ok(state);
         }
         match StateFlag::exactly(text) {
             Some(flag) => Ok(Self { base: None, flags: vec![flag], cancelled_by: None }),

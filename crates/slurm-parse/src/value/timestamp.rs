@@ -2,12 +2,16 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::civil::{Date, DateTime, Time};
+use jiff::tz::Offset;
 
+use super::digits::three_pairs;
 use super::{ValueError, number};
 
 /// A point in time, in the shape that `SLURM_TIME_FORMAT` gave it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+// With every payload on a word boundary, moving a value that was just made does not stall.
+#[repr(u64)]
 pub enum Timestamp {
     /// `2026-03-03T10:00:00`, the default: a wall clock in the tool's zone, which is not printed.
     Local(DateTime),
@@ -19,8 +23,23 @@ pub enum Timestamp {
 
 impl Timestamp {
     /// Seconds since 1970, where the text said so without the help of a time zone.
+    #[inline]
     pub fn unix(&self) -> Option<i64> {
         if let Self::Unix(seconds) = self { Some(*seconds) } else { None }
+    }
+
+    /// Seconds since 1970, with a wall clock taken to be `offset` seconds ahead of UTC.
+    /// It is `None` for [`Timestamp::Other`], and for an offset of 26 hours or more.
+    ///
+    /// ```
+    /// let time: slurm_parse::Timestamp = "1970-01-02T01:00:30".parse()?;
+    /// assert_eq!(time.unix_at(3600), Some(86_430));
+    /// # Ok::<(), slurm_parse::ValueError>(())
+    /// ```
+    #[inline(always)]
+    pub fn unix_at(&self, offset: i32) -> Option<i64> {
+        let Self::Local(time) = self else { return self.unix() };
+        Some(Offset::from_seconds(offset).ok()?.to_timestamp(*time).ok()?.as_second())
     }
 
     /// Whether this is surely the earlier one. Two shapes of time cannot be compared.
@@ -54,7 +73,10 @@ impl Timestamp {
             let (clock, zone) = text.split_at(SHAPE.len());
             return match instant {
                 Some(seconds @ 0..) => Ok(Self::Unix(seconds)),
-                _ if standard(clock).is_some() && is_custom(text) && zone.starts_with(' ') => {
+                _ if standard_time(clock.as_bytes()).is_some()
+                    && is_custom(text)
+                    && zone.starts_with(' ') =>
+                {
                     Ok(Self::Other(text.into()))
                 }
                 _ => Err(invalid()),
@@ -73,27 +95,27 @@ fn is_custom(text: &str) -> bool {
         && !text.ends_with(['+', '-', ':'])
 }
 
-#[inline]
-fn standard(text: &str) -> Option<DateTime> {
-    let b: &[u8; 19] = text.as_bytes().try_into().ok()?;
-    let separated = [b[4], b[7], b[13], b[16]] == *b"--::" && matches!(b[10], b'T' | b't' | b' ');
-    let digits =
-        [0, 1, 2, 3, 5, 6, 8, 9, 11, 12, 14, 15, 17, 18].map(|at| b[at].wrapping_sub(b'0'));
-    if !separated || digits.iter().fold(false, |bad, &digit| bad | (digit > 9)) {
+/// Reads `2026-03-03T10:00:00`, and nothing of another shape.
+#[inline(always)]
+pub(crate) fn standard_time(text: &[u8]) -> Option<DateTime> {
+    let text: &[u8; 19] = text.try_into().ok()?;
+    let [millennium @ b'0'..=b'9', century @ b'0'..=b'9', ..] = *text else { return None };
+    let [year, month, day] = three_pairs(*text[2..].first_chunk()?, b'-')?;
+    let [hour, minute, second] = three_pairs(*text.last_chunk()?, b':')?;
+    if !matches!(text[10], b'T' | b't' | b' ') {
         return None;
     }
-    let pair = |index: usize| (digits[2 * index] * 10 + digits[2 * index + 1]).cast_signed();
-    let year = i16::from(pair(0)) * 100 + i16::from(pair(1));
-    let date = Date::new(year, pair(2), pair(3)).ok()?;
-    Some(DateTime::from_parts(date, Time::new(pair(4), pair(5), pair(6), 0).ok()?))
+    let centuries = i16::from((millennium - b'0') * 10 + (century - b'0'));
+    let date = Date::new(centuries * 100 + i16::from(year), month, day).ok()?;
+    Some(DateTime::from_parts(date, Time::new(hour, minute, second, 0).ok()?))
 }
 
 impl FromStr for Timestamp {
     type Err = ValueError;
 
-    #[inline]
     fn from_str(text: &str) -> Result<Self, ValueError> {
-        standard(text).map_or_else(|| Self::from_unusual(text), |time| Ok(Self::Local(time)))
+        standard_time(text.as_bytes())
+            .map_or_else(|| Self::from_unusual(text), |time| Ok(Self::Local(time)))
     }
 }
 

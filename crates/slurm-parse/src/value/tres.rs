@@ -1,7 +1,7 @@
 use std::fmt;
 
 use super::memory::{MIB, quantity};
-use super::{Memory, TimeSpan, ValueError, is_nothing, strip_word};
+use super::{Memory, TimeSpan, ValueError, is_nothing, number_at, strip_word};
 
 /// A list of resources, spelled as TRES (`cpu=2,mem=3000M,gres/gpu:a100=2`) or as GRES
 /// (`gpu:a100:2(S:0-1)`, `gres:gpu:2`, `gres/gpu`).
@@ -31,7 +31,7 @@ impl<'a> Tres<'a> {
         if text.ends_with('+') {
             return Err(ValueError::truncated(text));
         }
-        if let Some(tres) = Self::parse_usual(text) {
+        if let Some(tres) = Self::from_usual(text) {
             return Ok(tres);
         }
         let mut tres = Self { text, cpus: None, memory: None, nodes: None, gpus: None };
@@ -60,35 +60,22 @@ impl<'a> Tres<'a> {
     }
 
     /// Reads in one pass the list that nearly every job has, and leaves any other to `Entries`.
-    fn parse_usual(text: &'a str) -> Option<Self> {
+    #[inline(always)]
+    pub(crate) fn from_usual(text: &'a str) -> Option<Self> {
         let mut tres = Self { text, cpus: None, memory: None, nodes: None, gpus: None };
-        let (mut rest, mut billing) = (text.as_bytes(), None);
-        loop {
-            let (slot, mut unit, name): (_, _, &[u8]) = match rest.first()? {
-                b'b' if rest.starts_with(b"billing=") => (&mut billing, 1, b"billing="),
-                b'c' if rest.starts_with(b"cpu=") => (&mut tres.cpus, 1, b"cpu="),
-                b'g' if rest.starts_with(b"gres/gpu=") => (&mut tres.gpus, 1, b"gres/gpu="),
-                b'm' if rest.starts_with(b"mem=") => (&mut tres.memory, MIB, b"mem="),
-                b'n' if rest.starts_with(b"node=") => (&mut tres.nodes, 1, b"node="),
-                _ => return None,
-            };
-            let [first @ b'0'..=b'9', after @ ..] = &rest[name.len()..] else { return None };
-            let mut count = u32::from(first - b'0');
-            rest = after;
-            while let [digit @ b'0'..=b'9', after @ ..] = rest {
-                (count, rest) =
-                    (count.checked_mul(10)?.checked_add(u32::from(digit - b'0'))?, after);
-            }
-            if let [letter @ (b'M' | b'G'), after @ ..] = rest {
-                (unit, rest) = (if *letter == b'M' { MIB } else { MIB << 10 }, after);
-            }
-            *slot = Some(u64::from(count) * unit);
-            match rest {
-                [] => return Some(tres),
-                [b',', after @ ..] => rest = after,
-                _ => return None,
-            }
+        let mut list = UsualList { text: text.as_bytes(), at: 0 };
+        list.take(b"billing=");
+        tres.cpus = list.take(b"cpu=");
+        list.take(b"energy=");
+        tres.gpus = list.take(b"gres/gpu=");
+        tres.memory = list.take_size(b"mem=");
+        tres.nodes = list.take(b"node=");
+        // scontrol and squeue print these last.
+        if !list.is_done() {
+            list.take(b"billing=");
+            tres.gpus = list.take(b"gres/gpu=").or(tres.gpus);
         }
+        list.is_done().then_some(tres)
     }
 
     /// The number of CPUs.
@@ -126,6 +113,54 @@ impl<'a> Tres<'a> {
 impl fmt::Display for Tres<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.text)
+    }
+}
+
+/// A place in a list whose entries are expected in a certain order.
+struct UsualList<'a> {
+    text: &'a [u8],
+    at: usize,
+}
+
+impl UsualList<'_> {
+    /// Takes the next entry if it is `name` and a plain count.
+    #[inline(always)]
+    fn take<const N: usize>(&mut self, name: &[u8; N]) -> Option<u64> {
+        let (count, end) = self.count(name)?;
+        self.end_entry(end).then_some(count)
+    }
+
+    /// Takes the next entry if it is `name` and a whole number of `M` or `G`.
+    #[inline(always)]
+    fn take_size<const N: usize>(&mut self, name: &[u8; N]) -> Option<u64> {
+        let (count, end) = self.count(name)?;
+        let unit = match self.text.get(end)? {
+            b'M' => MIB,
+            b'G' => MIB << 10,
+            _ => return None,
+        };
+        self.end_entry(end + 1).then_some(count * unit)
+    }
+
+    #[inline(always)]
+    fn count<const N: usize>(&self, name: &[u8; N]) -> Option<(u64, usize)> {
+        self.text.get(self.at..)?.first_chunk().filter(|&start| start == name)?;
+        let (count, digits) = number_at(self.text, self.at + N)?;
+        Some((count.into(), self.at + N + digits))
+    }
+
+    #[inline(always)]
+    fn end_entry(&mut self, end: usize) -> bool {
+        let ends = self.text.get(end).is_none_or(|&byte| byte == b',');
+        if ends {
+            self.at = end + 1;
+        }
+        ends
+    }
+
+    #[inline(always)]
+    fn is_done(&self) -> bool {
+        self.at > self.text.len()
     }
 }
 

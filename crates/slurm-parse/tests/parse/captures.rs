@@ -55,7 +55,7 @@ fn facts(row: Row<'_>) -> Value {
         "name": row.name(),
         "comment": row.comment(),
         "reason": row.reason().map(|reason| reason.as_str()),
-        "nodes": row.nodes().unwrap().map(|nodes| nodes.iter().collect::<Vec<_>>()),
+        "nodes": row.nodes().unwrap().map(|nodes| nodes.iter().map(String::from).collect::<Vec<_>>()),
         "gpus": row.gpus().unwrap(),
         "mem_mb": row.memory().map(|memory| memory.bytes() >> 20),
         "cpus": row.cpus(),

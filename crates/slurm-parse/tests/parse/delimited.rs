@@ -167,3 +167,28 @@ proptest! {
         prop_assert!(read.iter().all(|row| wanted.contains(row) || row.contains("_row at ")), "{text:?} {read:?}");
     }
 }
+
+#[test]
+fn a_job_that_names_gpus_never_reads_as_one_without() {
+    let gpus = |options, text: &str| {
+        each(options, text.as_bytes(), |row| match row.has(slurm_parse::Property::Gpus) {
+            true => shown(row.gpus()),
+            false => "unknown".to_owned(),
+        })
+    };
+    let text = "\
+JobID|AllocGRES|ReqGRES|AllocTRES
+1|gpu:8|gpu:4|cpu=1,node=2
+2|7696487:2|gpu:2|cpu=1,node=1
+3||PER_NODE:gpu:2|cpu=1,node=2
+4|||cpu=1,node=1
+";
+    assert_eq!(gpus(sacct(), text), ["8", "2", "unknown", "-"]);
+    let text = "\
+JOBID|TRES_PER_TASK|TRES_PER_NODE|TASKS
+1|cpu=2,gres/gpu=2|N/A|4
+2|N/A|gres/gpu:2|4
+3|cpu=2|N/A|4
+";
+    assert_eq!(gpus(squeue(), text), ["8", "unknown", "-"]);
+}

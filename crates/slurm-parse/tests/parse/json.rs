@@ -137,3 +137,18 @@ fn sinfo_has_rows_too() {
         ["IDLE+DRAIN n3,n4 4 01:00:00"]
     );
 }
+
+#[test]
+fn joined_files_read_whatever_columns_were_named() {
+    let text = "\u{feff}{\"jobs\":[{\"job_id\":1}]}\n".repeat(2);
+    for options in [squeue(), squeue().columns(["JobID", "State"])] {
+        assert_eq!(each(options, text.as_bytes(), |row| shown(row.job_id())), ["1", "1"]);
+    }
+}
+
+#[test]
+fn gpus_that_are_not_accounted_for_are_counted_on_the_nodes() {
+    let members =
+        json!({"tres_req_str": "cpu=2", "gres_detail": ["gpu:2(IDX:0,2)", "gpu:a100:1(IDX:0)"]});
+    assert_eq!(job(members, |row| shown(row.gpus())), ["3"]);
+}

@@ -15,4 +15,5 @@ mod round_trips;
 mod saved_files;
 mod support;
 mod tables;
+mod usual_spellings;
 mod values;

@@ -86,3 +86,21 @@ fn a_line_outside_any_record_is_reported() {
     assert_eq!(read(&text, |row| shown(row.job_id())), ["3", "malformed_row at 31", "3"]);
     assert_eq!(read("No jobs in the system\n", |_| String::new()), [""; 0]);
 }
+
+#[test]
+fn the_one_key_that_has_a_colon_is_a_field() {
+    let text = "\
+JobId=1 JobName=a\n   JobState=RUNNING\n   TresPerJob=gpu:3\n   NtasksPerTRES:0\n
+JobId=2 JobName=a JobState=RUNNING TresPerJob=gpu:1 NtasksPerTRES:4
+";
+    let show =
+        |row: Row<'_>| format!("{} {}", shown(row.gpus()), row.get("NtasksPerTRES").unwrap());
+    assert_eq!(read(text, show), ["3 0", "1 4"]);
+}
+
+#[test]
+fn the_end_of_a_record_above_the_first_is_reported() {
+    let text =
+        "Welcome\n   JobState=RUNNING Reason=None\n\nJobId=2 JobName=b\n   JobState=PENDING\n";
+    assert_eq!(read(text, |row| shown(row.job_id())), ["malformed_row at 2", "2"]);
+}

@@ -102,7 +102,7 @@ fn reading(id: &str, input: &Value) -> Value {
             json!({"mib": memory.bytes() >> 20, "per": (memory.per() == Some(MemoryScope::Cpu)).then_some("cpu")})
         }
         "hostlist-mixed" => {
-            json!({"hosts": text.parse::<HostList>().unwrap().iter().collect::<Vec<_>>()})
+            json!({"hosts": text.parse::<HostList>().unwrap().iter().map(String::from).collect::<Vec<_>>()})
         }
         _ => panic!("no test for {id}"),
     }

@@ -83,3 +83,45 @@ fn bytes_that_are_not_utf8_do_not_cost_the_row() {
         BufReader::with_capacity(1, &b"JobID|JobName|State\n1|caf\xe9 \xe2\x82\xac|FAILED\n"[..]);
     assert_eq!(each(sacct(), input, crate::support::joined), ["1·caf\u{fffd} €·FAILED"]);
 }
+
+#[test]
+fn csv_with_quotes_only_where_needed_reads_as_it_was_written() {
+    let text = r#"JobID,JobName,Comment,State,NodeList
+1,"a,b","c,d",COMPLETED,"n[1,3]"
+2,"say ""hi""",,FAILED,n1
+3,"two
+lines","""x"",y",FAILED,n1
+4,5" disk,,FAILED,n1
+"#;
+    let wanted = [
+        "1·a,b·c,d·COMPLETED·n[1,3]",
+        "2·say \"hi\"··FAILED·n1",
+        "3·two\nlines·\"x\",y·FAILED·n1",
+        "4·5\" disk··FAILED·n1",
+    ];
+    assert_eq!(rows(sacct(), text), wanted);
+    assert_eq!(rows(sacct(), "JobID|JobName\n1|\"a|\"\"b\"\n"), ["1·\"a|\"\"b\""]);
+}
+
+#[test]
+fn quotes_round_the_whole_format_are_not_data() {
+    assert_eq!(
+        rows(crate::support::squeue(), "\"JOBID|STATE|NAME\"\n\"1|RUNNING|\"a\"\"\n"),
+        ["1·RUNNING·\"a\""]
+    );
+}
+
+#[test]
+fn a_banner_may_start_with_a_date_and_hold_the_delimiter() {
+    assert_eq!(
+        rows(sacct(), "2024-01-01 maintenance | see docs\nJobID|State\n1|FAILED\n"),
+        ["1·FAILED"]
+    );
+}
+
+#[test]
+fn a_tools_message_alone_is_quoted() {
+    let text = "slurm_load_jobs error: Invalid job id specified\n";
+    let error = sacct().build(text.as_bytes()).unwrap().next_row().unwrap_err();
+    assert!(error.to_string().contains("Invalid job id"), "{error}");
+}

@@ -132,3 +132,64 @@ none                 Unknown   Unknown             n/a    \n";
     let wanted = ["DOWN+NOT_RESPONDING n[1-2] Not responding", "UNKNOWN n3 -", "- - -"];
     assert_eq!(each(Reader::builder(Tool::Sinfo), text.as_bytes(), show), wanted);
 }
+
+#[test]
+fn names_that_fill_their_columns_are_told_apart() {
+    let text =
+        "JOBID   PARTITIONNAME    ST\n12      gpu      train   R \n13      very_longtrain   PD\n";
+    assert_eq!(rows(squeue(), text), ["12·gpu·train·R", "13·very_long·train·PD"]);
+    assert_eq!(each(squeue(), text.as_bytes(), cut), ["", "PARTITION"]);
+    let text = "JOBID     TRES_PER_NSTATE     \n12        gres:gpu:1RUNNING   \n";
+    assert_eq!(rows(squeue(), text), ["12·gres:gpu:1·RUNNING"]);
+    assert_eq!(each(squeue(), text.as_bytes(), cut), ["TRES_PER_N"]);
+}
+
+#[test]
+fn rows_above_their_header_are_not_a_banner() {
+    let text =
+        "Welcome to 2 clusters\n   11     debug  R\nJOBID PARTITION ST\n   12     debug PD\n";
+    assert_eq!(rows(squeue(), text), ["11·debug·R", "12·debug·PD"]);
+    let (rule, header) = ("------------ ---------- \n", "JobID             State \n");
+    let row = "1             COMPLETED \n";
+    for text in [[row, header, rule], [rule, row, header]] {
+        assert_eq!(rows(sacct(), text.concat()), ["1·COMPLETED"]);
+    }
+    let text =
+        "Nodes are down\ndebug*      idle n1\nPARTITION  STATE NODELIST\nzz          idle m1\n";
+    assert_eq!(rows(Reader::builder(Tool::Sinfo), text), ["debug*·idle·n1", "zz·idle·m1"]);
+}
+
+#[test]
+fn a_host_list_that_fills_its_column_invents_no_host() {
+    let nodes = |text: String| each(squeue(), text.as_bytes(), |row| shown(row.nodes()));
+    let lists = ["NODELIST", "gpu-node-001,gpu-nod", "gpu-node-001"];
+    let last =
+        ["JOBID", "1", "2"].iter().zip(lists).map(|(id, list)| format!("{id:20}{list:20}\n"));
+    assert_eq!(nodes(last.collect()), ["truncated_value", "gpu-node-001"]);
+    let first = ["JOBID", "1", "2"].iter().zip(lists).map(|(id, list)| format!("{list:20} {id}\n"));
+    assert_eq!(nodes(first.collect()), ["truncated_value", "gpu-node-001"]);
+    assert_eq!(nodes("  JOBID NODELIST\n      1 gpu-n001\n".into()), ["gpu-n001"]);
+}
+
+#[test]
+fn an_empty_field_is_where_it_left_its_space() {
+    let text = "JOBID STATE NODELIST REASON\n1 PENDING  Resources\n2 RUNNING n1 None\n";
+    assert_eq!(rows(squeue(), text), ["1·PENDING··Resources", "2·RUNNING·n1·None"]);
+}
+
+#[test]
+fn a_step_without_its_rule_has_no_partition() {
+    let columns = ["JobID", "JobName", "Partition", "Account", "AllocCPUS", "State"];
+    let text = "2                   job      debug       free          1  COMPLETED \n\
+2.batch           batch                  free          1  COMPLETED \n";
+    assert_eq!(
+        rows(sacct().columns(columns), text),
+        ["2·job·debug·free·1·COMPLETED", "2.batch·batch··free·1·COMPLETED"]
+    );
+}
+
+#[test]
+fn memory_that_fills_its_column_may_have_lost_digits() {
+    let text = "NODELIST   CPUS MEMORY TMP_DISK\nn1          128 206400        0\nn2          128  64000        0\n";
+    assert_eq!(each(Reader::builder(Tool::Sinfo), text.as_bytes(), cut), ["MEMORY", ""]);
+}

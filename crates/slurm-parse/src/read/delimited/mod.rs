@@ -1,6 +1,7 @@
 //! Rows with a delimiter between their fields, which the fields may hold too.
 
 mod lines;
+mod quoted;
 mod split;
 
 use std::io;
@@ -22,6 +23,8 @@ pub(super) struct Delimited {
     header: Option<String>,
     /// The columns whose values are padded or quoted, as their names were.
     wrapped: Vec<usize>,
+    /// Whether one pair of quotes is round each line, as where no shell took them off the format.
+    is_enclosed: bool,
     /// The padded columns in which squeue and sinfo cut a value without a mark, with their widths.
     narrow: Vec<(usize, usize)>,
     /// The columns that are enough to tell a row from a stray line.
@@ -32,6 +35,10 @@ pub(super) struct Delimited {
     /// The cells of the next line, where looking ahead has found it to be a plain row.
     ahead: Vec<Span>,
     is_ahead: bool,
+    /// The delimiter, if values may be in the quotes of CSV.
+    csv: Option<char>,
+    /// The row's values where they differ from the input, and otherwise empty.
+    pub(super) unquoted: String,
 }
 
 impl Delimited {
@@ -56,12 +63,15 @@ impl Delimited {
             splitter,
             header: None,
             wrapped,
+            is_enclosed: false,
             narrow: Vec::new(),
             anchors,
             id,
             multiline,
             ahead,
             is_ahead: false,
+            csv: quoted::delimiter(delimiter),
+            unquoted: String::new(),
         }
     }
 
@@ -84,9 +94,11 @@ impl Delimited {
             .filter(is_narrow)
             .map(|(column, cell)| (column, cell.len()))
             .collect();
+        let inside = line.strip_prefix('"').and_then(|line| line.strip_suffix('"'));
         Self {
             header: Some(line.to_owned()),
             wrapped,
+            is_enclosed: cells.len() > 1 && inside.is_some_and(|names| !names.contains('"')),
             narrow,
             ..Self::new(columns, delimiter, trailing)
         }
@@ -128,7 +140,12 @@ impl Delimited {
     }
 
     pub(super) fn is_surely_row(&self, line: &str) -> bool {
-        self.id.is_some() && self.columns.shown() > 1 && self.is_plain_row(line, &mut Vec::new())
+        let mut cells = Vec::new();
+        self.columns.shown() > 1
+            && self.id.is_some_and(|id| {
+                self.is_plain_row(line, &mut cells)
+                    && Kind::JobId.fits(cells[id].of(line), Fit::Open)
+            })
     }
 
     #[inline]
@@ -143,6 +160,11 @@ impl Delimited {
             if cells.spans.get(column).is_some_and(|cell| cell.len() >= width) {
                 cells.cut.push(column);
             }
+        }
+        if let (Some(delimiter), &Step::Row(length)) = (self.csv, &step) {
+            self.unquoted.clear();
+            let row = Span { start: 0, end: length - 1 }.of(input.rest());
+            quoted::undouble(row, delimiter, &mut cells.spans, &mut self.unquoted);
         }
         Ok(step)
     }
@@ -175,10 +197,10 @@ impl Delimited {
     /// Splits the line, and says whether it has one field for each column and looks like a row.
     #[inline]
     fn is_plain_row(&self, line: &str, cells: &mut Vec<Span>) -> bool {
-        self.split(line, cells);
-        if cells.len() != self.columns.kinds.len() {
+        if !self.splitter.split_exactly(line, self.columns.kinds.len(), cells) {
             return false;
         }
+        self.unwrap_all(line, cells);
         match self.id {
             Some(id) if !self.multiline && self.columns.shown() == cells.len() => {
                 line.as_bytes().get(cells[id].start).is_some_and(u8::is_ascii_digit)
@@ -190,9 +212,13 @@ impl Delimited {
         }
     }
 
-    #[inline]
     fn split(&self, text: &str, cells: &mut Vec<Span>) {
         self.splitter.split(text, cells);
+        self.unwrap_all(text, cells);
+    }
+
+    #[inline]
+    fn unwrap_all(&self, text: &str, cells: &mut [Span]) {
         for &column in &self.wrapped {
             if let Some(cell) = cells.get_mut(column) {
                 *cell = self.unwrap(text, column, *cell);
@@ -205,6 +231,14 @@ impl Delimited {
             return cell;
         }
         let cell = cell.trim(text, |c| c == ' ');
+        if self.is_enclosed {
+            let first = column == 0 && cell.of(text).starts_with('"');
+            let last = column + 1 == self.columns.kinds.len() && cell.of(text).ends_with('"');
+            return Span {
+                start: cell.start + usize::from(first),
+                end: cell.end - usize::from(last),
+            };
+        }
         let is_quoted = self.header.as_ref().is_some_and(|header| header.contains('"'));
         match cell.of(text).as_bytes() {
             [b'"', .., b'"'] if is_quoted => Span { start: cell.start + 1, end: cell.end - 1 },
@@ -232,6 +266,10 @@ impl Delimited {
         let (pieces, kinds) = (self.splitter.pieces(text), &self.columns.kinds);
         if pieces.len() < kinds.len() {
             return Readings::None;
+        }
+        let saved = self.csv.and_then(|delimiter| quoted::split(text, delimiter, kinds.len()));
+        if let Some(cells) = saved.filter(|cells| self.columns.fit(text, cells, Fit::Open)) {
+            return Readings::One(cells);
         }
         let holds = |kind: &Kind| kind.may_hold(&self.splitter.delimiter);
         let last_holder = kinds.iter().rposition(holds);
@@ -283,9 +321,10 @@ impl Delimited {
         };
         let shown = self.columns.shown();
         let problem = match cells.spans.iter().enumerate().take(wanted).find(lacks) {
-            _ if found != wanted => {
-                format!("expected {shown} fields, found {}", (found + shown - wanted).max(1))
-            }
+            _ if found != wanted => match (found + shown - wanted).max(1) {
+                found if found == shown => "the row lacks its final delimiter".into(),
+                found => format!("expected {shown} fields, found {found}"),
+            },
             // The fields are beyond doubt, and the getter of the bad one names it.
             None => return Step::Row(line.len() + 1),
             Some((column, _)) if column < shown => {

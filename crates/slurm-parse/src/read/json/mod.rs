@@ -72,6 +72,11 @@ impl Json {
                     Place::Reply
                 }
                 (Place::Outside, Some(b'[')) => Place::List { whose: default, in_reply: false },
+                // Each of several joined files may have a byte order mark.
+                (Place::Outside, Some(_)) if input.rest().starts_with('\u{feff}') => {
+                    input.take('\u{feff}'.len_utf8());
+                    continue;
+                }
                 (Place::Outside, Some(_)) => {
                     let (line, Some(text)) = (input.line_number(), input.line_at(0)?) else {
                         continue;

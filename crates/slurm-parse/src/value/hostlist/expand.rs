@@ -1,4 +1,4 @@
-use super::{Range, first_pattern};
+use super::{HostName, Range, first_pattern};
 
 /// The names of a [`HostList`](super::HostList), in Slurm's order.
 #[derive(Clone, Debug)]
@@ -100,17 +100,8 @@ impl<'a> Hosts<'a> {
         }
         others.iter_mut().any(Wheel::turn).then_some(0)
     }
-}
 
-impl Iterator for Hosts<'_> {
-    type Item = String;
-
-    #[inline]
-    fn next(&mut self) -> Option<String> {
-        self.left = self.left.checked_sub(1)?;
-        if self.bump_last_digit() {
-            return Some(self.name.clone());
-        }
+    fn advance(&mut self) {
         match self.turn() {
             Some(moved) => {
                 self.name.truncate(self.wheels[moved].offset);
@@ -118,7 +109,19 @@ impl Iterator for Hosts<'_> {
             }
             None => self.start_pattern(),
         }
-        Some(self.name.clone())
+    }
+}
+
+impl Iterator for Hosts<'_> {
+    type Item = HostName;
+
+    #[inline]
+    fn next(&mut self) -> Option<HostName> {
+        self.left = self.left.checked_sub(1)?;
+        if !self.bump_last_digit() {
+            self.advance();
+        }
+        Some(HostName::new(&self.name))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

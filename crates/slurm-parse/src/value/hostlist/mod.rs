@@ -2,11 +2,13 @@
 
 mod compress;
 mod expand;
+mod name;
 
 use std::fmt;
 use std::str::FromStr;
 
 pub use expand::Hosts;
+pub use name::HostName;
 
 use super::{ValueError, is_nothing, number};
 
@@ -154,7 +156,7 @@ impl fmt::Display for HostList {
 }
 
 impl<'a> IntoIterator for &'a HostList {
-    type Item = String;
+    type Item = HostName;
     type IntoIter = Hosts<'a>;
 
     fn into_iter(self) -> Hosts<'a> {

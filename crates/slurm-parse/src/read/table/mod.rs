@@ -4,6 +4,8 @@
 //! and sinfo show only where each name starts and ends, cut without a mark, and may leave no space
 //! between full columns. All three let durations and some lists overflow, which shifts what follows.
 
+mod spaced;
+
 use std::io;
 
 use super::Step;
@@ -13,7 +15,7 @@ use super::kind::{Fit, Kind};
 use super::names::Spelling;
 use super::solve::{Readings, solve};
 use super::source::{Input, Span};
-use crate::{Tool, is_nothing};
+use crate::{NodeState, Tool, is_nothing};
 
 /// How many lines a row of a table can be broken into.
 const MAX_LINES: usize = 16;
@@ -66,13 +68,15 @@ impl Table {
 
     pub(super) fn headed(tool: Tool, line: &str, rule: Option<&str>) -> Self {
         let line = line.trim_start_matches('\u{feff}');
-        let names: Vec<_> = words(line).collect();
+        let names = header::table_names(tool, line);
         let columns =
             Columns::named(tool, Spelling::Header, names.iter().map(|name| name.of(line)));
         let dashes = rule.map(|rule| words(rule).take(MAX_COLUMNS + 1).collect::<Vec<_>>());
         let edges = match dashes {
             Some(dashes) if dashes.len() == names.len() => Edges::Ruled(dashes),
-            _ if line.trim_end().contains("  ") || line.starts_with(' ') => Edges::Aligned(names),
+            _ if line.trim_end().contains("  ") || line.starts_with(' ') || touch(&names) => {
+                Edges::Aligned(names)
+            }
             _ => Edges::Unknown,
         };
         Self { columns, edges, header: line.to_owned() }
@@ -83,6 +87,25 @@ impl Table {
             && (self.columns.id().is_some()
                 || self.columns.has(Kind::State)
                 || self.columns.tool == Tool::Sinfo)
+    }
+
+    /// Whether a line above the header is a row, which takes an id or a state in its place.
+    pub(super) fn is_row_in_banner(&self, line: &str) -> bool {
+        if line.trim().is_empty() || header::is_noise(line) || header::is_rule(line) {
+            return false;
+        }
+        let has_state = |kind| match (self.columns.index(kind), self.read(line)) {
+            (Some(at), Readings::One(cells)) => {
+                let state = cells[at].of(line);
+                let is_known = kind == Kind::State
+                    || state.parse().is_ok_and(|state: NodeState| state.is_known());
+                is_known && self.columns.fit(line, &cells, Fit::Strict)
+            }
+            _ => false,
+        };
+        (self.columns.id().is_some() && self.read_by_position(line) != Readings::None)
+            || has_state(Kind::State)
+            || has_state(Kind::NodeState)
     }
 
     pub(super) fn next(
@@ -111,7 +134,7 @@ impl Table {
         Ok(match readings {
             Readings::One(spans) => {
                 let text = Widths::new(&input.rest()[..last.end]);
-                cells.cut.extend((0..spans.len()).filter(|&at| self.is_cut(&text, at, spans[at])));
+                cells.cut.extend((0..spans.len()).filter(|&at| self.is_cut(&text, at, &spans)));
                 cells.spans = spans;
                 Step::Row(last.end + 1)
             }
@@ -168,17 +191,7 @@ impl Table {
     }
 
     fn read(&self, text: &str) -> Readings {
-        self.read_by_position(text).or_else(|| {
-            let by_words =
-                |sparse| Readings::strict_or_open(|fit| self.read_words(text, sparse, fit));
-            // An empty field leaves its spaces behind. Without them, the row has lost a field.
-            let has_gap = text.contains("  ") || text.starts_with(' ') || text.ends_with(' ');
-            if self.columns.tool == Tool::Sacct {
-                return by_words(has_gap);
-            }
-            let may_be_sparse = has_gap && matches!(self.edges, Edges::Unknown);
-            by_words(false).or_else(|| if may_be_sparse { by_words(true) } else { Readings::None })
-        })
+        self.read_by_position(text).or_else(|| self.read_by_words(text))
     }
 
     fn read_by_position(&self, text: &str) -> Readings {
@@ -231,7 +244,7 @@ impl Table {
             let inside = text.get(start..room).unwrap_or_default();
             let spaced = words(inside).map(move |word| start + word.end);
             let mut ends: Vec<_> = spaced.filter(|&end| is_word_end(text, end)).collect();
-            let is_wide = next.is_some_and(|next| next.start > names[column].end + 1);
+            let is_wide = next.is_some_and(|next| next.start != names[column].end + 1);
             if glued && is_wide && !kinds[column].is_span() {
                 let edges = [line.offset(names[column].end).unwrap_or(0), room];
                 ends.extend(edges.into_iter().filter(|&end| {
@@ -240,6 +253,7 @@ impl Table {
                     splits && (!kinds[column].is_hosts() || text[..end].ends_with([']', ')']))
                 }));
             }
+            ends.dedup();
             ends.into_iter()
                 .chain([start])
                 .map(move |end| (Span { start, end }, skip_spaces(text, end)))
@@ -256,33 +270,9 @@ impl Table {
         solve(kinds.len(), (skip_spaces(text, 0), text.len()), text.len(), cells, fits)
     }
 
-    /// Only the values' shapes tell the columns. Most are never empty, unless `sparse`.
-    fn read_words(&self, text: &str, sparse: bool, fit: Fit) -> Readings {
-        let kinds = &self.columns.kinds;
-        let cells = |column: usize, start: usize| {
-            let kind = kinds[column];
-            let most = if kind.is_free() || kind == Kind::NodesOrReason { usize::MAX } else { 5 };
-            // squeue and sinfo have a word for most kinds of nothing.
-            let is_blank =
-                matches!(kind, Kind::Nodes | Kind::NodesOrReason | Kind::Hosts | Kind::Exit);
-            let may_be_empty = if self.columns.tool == Tool::Sacct {
-                sparse
-            } else {
-                is_blank || (sparse && kind.is_free())
-            };
-            let ends = words(&text[start..]).take(most).map(move |word| start + word.end);
-            let ends = ends.chain(may_be_empty.then_some(start));
-            ends.map(move |end| (Span { start, end }, skip_spaces(text, end)))
-        };
-        let fits = |column: usize, cell: Span| {
-            let is_padded = sparse && kinds[column].is_free() && cell.of(text).contains("  ");
-            !is_padded && fits_between_spaces(kinds[column], cell.of(text), fit)
-        };
-        solve(kinds.len(), (skip_spaces(text, 0), text.len()), text.len(), cells, fits)
-    }
-
     /// Whether the value is marked as cut, or fills a column in which it would be cut unmarked.
-    fn is_cut(&self, line: &Widths<'_>, column: usize, cell: Span) -> bool {
+    fn is_cut(&self, line: &Widths<'_>, column: usize, cells: &[Span]) -> bool {
+        let cell = cells[column];
         let (kind, start) = (self.columns.kinds[column], line.column(cell.start));
         let length = line.column(cell.end) - start;
         let names = match &self.edges {
@@ -292,22 +282,41 @@ impl Table {
         };
         let is_label =
             matches!(kind, Kind::JobId | Kind::User | Kind::Account | Kind::Partition | Kind::Qos);
+        let is_sinfo = self.columns.tool == Tool::Sinfo;
         // sinfo makes the columns of such labels as wide as their longest value.
-        if !(kind.is_free() || kind.is_tres() || (is_label && self.columns.tool != Tool::Sinfo)) {
+        let cuts =
+            kind.is_free() || kind.is_tres() || (is_label && !is_sinfo) || kind == Kind::Memory;
+        if !cuts && !kind.is_hosts() {
             return false;
         }
         let name = names[column];
-        let gap = usize::from(!names.iter().all(|name| name.start.is_multiple_of(DEFAULT_WIDTH)));
+        let is_default = names.iter().all(|name| name.start.is_multiple_of(DEFAULT_WIDTH));
+        let gap = usize::from(!is_default && !touch(names));
         let before = column.checked_sub(1).map_or(0, |previous| names[previous].end + gap);
         let padded = (self.header.len() > name.end + 1).then_some(self.header.len());
         let after = names.get(column + 1).map(|next| next.start - gap).or(padded);
-        if start == name.start || name.start <= before {
+        if kind.is_hosts() {
+            // Only a list that is set left in a column of fixed width is cut. Others overflow.
+            let stays = |(next, name): (&Span, &Span)| line.column(next.start) == name.start;
+            return (!is_sinfo || (is_default && padded.is_some()))
+                && start == name.start
+                && after.is_some_and(|after| after > name.end && start + length == after)
+                && cells.get(column + 1).zip(names.get(column + 1)).is_none_or(stays);
+        }
+        if start == name.start || (start < name.start && name.start <= before) {
             after.is_some_and(|after| start + length >= after)
-                && (start + length != name.end || name.start <= before)
+                && (start + length != name.end
+                    || name.start <= before
+                    || (gap == 0 && after == Some(name.end)))
         } else {
             start <= before && length > 0
         }
     }
+}
+
+/// Whether some name follows another without a space.
+fn touch(names: &[Span]) -> bool {
+    names.windows(2).any(|pair| pair[0].end == pair[1].start)
 }
 
 fn is_word_end(text: &str, at: usize) -> bool {

@@ -1,14 +1,21 @@
 //! A row, and its typed getters.
 
+mod field;
+mod resources;
+
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
+
+pub use field::Field;
 
 use super::columns::{Cells, Columns};
 use super::kind::Kind;
-use crate::value::{number, strip_word};
+use super::source::Span;
+use crate::value::{number, number_at, standard_time, strip_word};
 use crate::{
-    Exit, HostList, JobId, Memory, NodeState, Reason, State, TimeSpan, Timestamp, Tool, Tres,
-    ValueError, is_nothing,
+    Exit, HostList, JobId, NodeState, Reason, State, TimeSpan, Timestamp, Tool, ValueError,
+    is_nothing,
 };
 
 /// A job, a step, or some of sinfo's nodes. It borrows its text from the [`Reader`](super::Reader).
@@ -23,36 +30,6 @@ pub struct Row<'a> {
     pub(super) columns: &'a Columns,
     pub(super) cluster: Option<&'a str>,
     pub(super) line: u64,
-}
-
-/// One field of a [`Row`].
-#[derive(Clone, Copy, Debug)]
-pub struct Field<'a> {
-    row: Row<'a>,
-    index: usize,
-}
-
-impl<'a> Field<'a> {
-    /// The column's name. One that we know has Slurm's letter case. Names can repeat.
-    pub fn name(&self) -> &'a str {
-        self.row.columns.name(self.index)
-    }
-
-    /// The value as printed, without a table's padding.
-    #[inline]
-    pub fn text(&self) -> &'a str {
-        self.row.cells.spans.get(self.index).map_or("", |span| span.of(self.row.text))
-    }
-
-    /// Whether a table marks the value as cut short, or it fills a column that cuts without a mark.
-    pub fn is_cut(&self) -> bool {
-        self.row.cells.cut.contains(&self.index)
-    }
-
-    /// Whether [`Field::text`] is JSON: a member of a JSON record that is not a string.
-    pub fn is_json(&self) -> bool {
-        self.row.columns.kinds.get(self.index) == Some(&Kind::Json)
-    }
 }
 
 /// What a [`Row`] may or may not have a column for. Each is named after its getter.
@@ -75,8 +52,6 @@ pub enum Property {
     Nodes,
     Gpus,
 }
-
-const TRES: [Kind; 2] = [Kind::AllocTres, Kind::ReqTres];
 
 #[allow(clippy::missing_errors_doc, reason = "they all fail alike, as the type's page says")]
 impl<'a> Row<'a> {
@@ -111,6 +86,7 @@ impl<'a> Row<'a> {
     }
 
     /// Whether the input has a column for it, which tells "nothing" from "not asked for".
+    /// A row that names GPUs but lacks what it takes to count them has no [`Property::Gpus`].
     pub fn has(&self, property: Property) -> bool {
         use {Kind as K, Property as P};
         let kinds: &[Kind] = match property {
@@ -127,35 +103,77 @@ impl<'a> Row<'a> {
             P::Elapsed => &[K::Elapsed],
             P::TimeLimit => &[K::Limit],
             P::Nodes => &[K::Nodes, self.other_nodes()],
-            P::Gpus => &[K::AllocTres, K::ReqTres, K::JobTres, K::NodeTres, K::Gres],
+            P::Gpus if self.names_gpus() => return self.gpus() != Ok(None),
+            P::Gpus => &[K::AllocTres, K::ReqTres, K::JobTres, K::NodeTres, K::Gres, K::AllocGres],
         };
         kinds.iter().any(|&kind| self.columns.has(kind))
     }
 
+    // A getter reads a value in its usual spelling inline, and leaves any other to an `any_` function.
+    // It takes that function's answer apart with `?`, which lets the usual value stay in registers.
+
     #[inline(always)]
-    fn cell(&self, kind: Kind) -> Option<&'a str> {
-        Some(self.cells.spans.get(self.columns.index(kind)?)?.of(self.text))
+    fn span(&self, kind: Kind) -> Option<Span> {
+        self.cells.spans.get(self.columns.index(kind)?).copied()
     }
 
     #[inline(always)]
+    fn cell(&self, kind: Kind) -> Option<&'a str> {
+        Some(self.span(kind)?.of(self.text))
+    }
+
+    fn is_cut(&self, kind: Kind) -> bool {
+        self.columns.index(kind).is_some_and(|index| self.cells.cut.contains(&index))
+    }
+
     fn value(&self, kind: Kind) -> Option<&'a str> {
         self.cell(kind).map(str::trim_ascii).filter(|text| !is_nothing(text))
     }
 
-    #[inline(always)]
-    fn parsed<T: FromStr<Err = ValueError>>(&self, kind: Kind) -> Result<Option<T>, ValueError> {
+    fn parsed<T: FromStr<Err = ValueError>>(self, kind: Kind) -> Result<Option<T>, ValueError> {
         self.value(kind).map(str::parse).transpose()
     }
 
+    /// The cell's number, if it is up to eight digits and nothing else.
+    #[inline(always)]
+    fn digits(&self, kind: Kind) -> Option<u32> {
+        let span = self.span(kind)?;
+        let (number, digits) = number_at(self.text.as_bytes(), span.start)?;
+        (span.start + digits == span.end).then_some(number)
+    }
+
+    #[inline(always)]
+    fn time(&self, kind: Kind) -> Result<Option<Timestamp>, ValueError> {
+        let bytes = self.span(kind).and_then(|span| self.text.as_bytes().get(span.start..span.end));
+        Ok(match bytes.and_then(standard_time) {
+            Some(time) => Some(Timestamp::Local(time)),
+            None => self.parsed(kind)?,
+        })
+    }
+
+    #[inline(always)]
+    fn counted(&self, kind: Kind, unit: u64) -> Option<TimeSpan> {
+        Some(TimeSpan::Finite(Duration::from_secs(u64::from(self.digits(kind)?) * unit)))
+    }
+
     /// A user may well call a job `None`, so only these two mean nothing.
-    #[inline]
+    #[inline(always)]
     fn label(&self, kind: Kind) -> Option<&'a str> {
-        self.cell(kind).filter(|text| !matches!(text.trim_ascii(), "" | "(null)"))
+        let is_plain = |text: &str| text.as_bytes().first().is_some_and(|&byte| byte > b'(');
+        self.cell(kind).filter(|text| is_plain(text) || !matches!(text.trim_ascii(), "" | "(null)"))
     }
 
     /// The id, spelled with its array task or component wherever the row shows them.
     #[inline]
     pub fn job_id(&self) -> Result<Option<JobId>, ValueError> {
+        let usual = self.columns.sole_id().and_then(|kind| self.digits(kind));
+        Ok(match usual {
+            Some(job @ 1..) => Some(job.into()),
+            _ => self.any_job_id()?,
+        })
+    }
+
+    fn any_job_id(self) -> Result<Option<JobId>, ValueError> {
         let text = match (self.value(Kind::JobId), self.value(Kind::RawId)) {
             (Some(first), Some(second))
                 if !second.contains(['_', '+']) || first.contains(['_', '+']) =>
@@ -200,6 +218,13 @@ impl<'a> Row<'a> {
     /// The job's or step's state.
     #[inline]
     pub fn state(&self) -> Result<Option<State>, ValueError> {
+        Ok(match self.cell(Kind::State).and_then(State::from_usual) {
+            None => self.any_state()?,
+            state => state,
+        })
+    }
+
+    fn any_state(self) -> Result<Option<State>, ValueError> {
         self.value(Kind::State).map(State::from_unmarked).transpose()
     }
 
@@ -274,30 +299,44 @@ impl<'a> Row<'a> {
     /// When it was submitted.
     #[inline]
     pub fn submit(&self) -> Result<Option<Timestamp>, ValueError> {
-        self.parsed(Kind::Submit)
+        self.time(Kind::Submit)
     }
 
     /// When it started or, for squeue and scontrol, is expected to.
     #[inline]
     pub fn start(&self) -> Result<Option<Timestamp>, ValueError> {
-        self.parsed(Kind::Start)
+        self.time(Kind::Start)
     }
 
     /// When it ended or, for squeue and scontrol, is expected to.
     #[inline]
     pub fn end(&self) -> Result<Option<Timestamp>, ValueError> {
-        self.parsed(Kind::End)
+        self.time(Kind::End)
     }
 
     /// How long it has run.
     #[inline]
     pub fn elapsed(&self) -> Result<Option<TimeSpan>, ValueError> {
+        Ok(match self.counted(Kind::Elapsed, 1) {
+            None => self.any_elapsed()?,
+            span => span,
+        })
+    }
+
+    fn any_elapsed(self) -> Result<Option<TimeSpan>, ValueError> {
         self.value(Kind::Elapsed).map(|text| TimeSpan::with_unit(text, 1)).transpose()
     }
 
     /// How long it may run.
     #[inline]
     pub fn time_limit(&self) -> Result<Option<TimeSpan>, ValueError> {
+        Ok(match self.counted(Kind::Limit, 60) {
+            None => self.any_time_limit()?,
+            span => span,
+        })
+    }
+
+    fn any_time_limit(self) -> Result<Option<TimeSpan>, ValueError> {
         let read = |text: &str| {
             let completed = || {
                 TimeSpan::limit_from_prefix(
@@ -321,58 +360,14 @@ impl<'a> Row<'a> {
             let kept = text.strip_suffix('+').filter(|kept| kept.len() > "None".len());
             kept.is_some_and(|kept| strip_word("None assigned", kept).is_some())
         };
-        let text = self.value(Kind::Nodes).or_else(|| self.value(self.other_nodes()));
-        text.filter(|text| !text.starts_with('(') && !is_none(text)).map(str::parse).transpose()
-    }
-
-    #[inline]
-    fn list(&self, kind: Kind) -> Result<Option<Tres<'a>>, ValueError> {
-        let is_cut =
-            || self.columns.index(kind).is_some_and(|index| self.cells.cut.contains(&index));
-        let read =
-            |text| if is_cut() { Err(ValueError::truncated(text)) } else { Tres::parse(text) };
-        self.value(kind).map(read).transpose()
-    }
-
-    /// The resources that it was given or, until then, that it asks for.
-    #[inline]
-    pub fn tres(&self) -> Result<Option<Tres<'a>>, ValueError> {
-        TRES.into_iter().find_map(|kind| self.list(kind).transpose()).transpose()
-    }
-
-    /// A job's GPUs on all its nodes, or the GPUs of each of sinfo's nodes.
-    pub fn gpus(&self) -> Result<Option<u64>, ValueError> {
-        let gpus = |kind| Ok::<_, ValueError>(self.list(kind)?.and_then(|tres| tres.gpus()));
-        // A site that does not account for GPUs leaves them out of TRES.
-        if let Some(total) = self.tres()?.and_then(|tres| tres.gpus()) {
-            return Ok(Some(total));
-        }
-        if let Some(total) = gpus(Kind::JobTres)?.or(gpus(Kind::Gres)?) {
-            return Ok(Some(total));
-        }
-        Ok(gpus(Kind::NodeTres)?.and_then(|each| each.checked_mul(self.node_count()?)))
-    }
-
-    /// The number of nodes, where the row gives it exactly.
-    pub fn node_count(&self) -> Option<u64> {
-        let counted = self.value(Kind::NodeCount).and_then(|text| match text.split_once('-') {
-            Some((least, most)) => number(least).filter(|_| least == most),
-            None => number(text),
-        });
-        let listed = || Some(self.nodes().ok()??.len() as u64);
-        counted.or_else(|| self.tres().ok()??.nodes()).or_else(listed)
-    }
-
-    /// The number of CPUs, where the row gives it exactly.
-    pub fn cpus(&self) -> Option<u64> {
-        // The last of sinfo's allocated, idle, other and total.
-        let counted = self.value(Kind::Cpus).and_then(|text| number(text.rsplit('/').next()?));
-        counted.or_else(|| self.tres().ok()??.cpus())
-    }
-
-    /// A job's memory on all its nodes, or that of each of sinfo's nodes, where they have the same.
-    pub fn memory(&self) -> Option<Memory> {
-        self.parsed(Kind::Memory).ok().flatten().or_else(|| self.tres().ok()??.memory())
+        let kind = if self.value(Kind::Nodes).is_some() { Kind::Nodes } else { self.other_nodes() };
+        let read = |text: &str| {
+            if self.is_cut(kind) { Err(ValueError::truncated(text)) } else { text.parse() }
+        };
+        self.value(kind)
+            .filter(|text| !text.starts_with('(') && !is_none(text))
+            .map(read)
+            .transpose()
     }
 }
 

@@ -1,0 +1,32 @@
+use super::Row;
+use crate::read::kind::Kind;
+
+/// One field of a [`Row`].
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'a> {
+    pub(super) row: Row<'a>,
+    pub(super) index: usize,
+}
+
+impl<'a> Field<'a> {
+    /// The column's name. One that we know has Slurm's letter case. Names can repeat.
+    pub fn name(&self) -> &'a str {
+        self.row.columns.name(self.index)
+    }
+
+    /// The value as printed, without a table's padding.
+    #[inline]
+    pub fn text(&self) -> &'a str {
+        self.row.cells.spans.get(self.index).map_or("", |span| span.of(self.row.text))
+    }
+
+    /// Whether a table marks the value as cut short, or it fills a column that cuts without a mark.
+    pub fn is_cut(&self) -> bool {
+        self.row.cells.cut.contains(&self.index)
+    }
+
+    /// Whether [`Field::text`] is JSON: a member of a JSON record that is not a string.
+    pub fn is_json(&self) -> bool {
+        self.row.columns.kinds.get(self.index) == Some(&Kind::Json)
+    }
+}

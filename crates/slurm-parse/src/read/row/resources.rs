@@ -1,0 +1,84 @@
+//! The getters of a row's resources, each of which can stand in several columns.
+
+use super::Row;
+use crate::read::kind::Kind;
+use crate::value::number;
+use crate::{Memory, Tres, ValueError};
+
+const TRES: [Kind; 2] = [Kind::AllocTres, Kind::ReqTres];
+
+#[allow(clippy::missing_errors_doc, reason = "they all fail alike, as the type's page says")]
+impl<'a> Row<'a> {
+    fn list(&self, kind: Kind) -> Result<Option<Tres<'a>>, ValueError> {
+        let read = |text| {
+            if self.is_cut(kind) { Err(ValueError::truncated(text)) } else { Tres::parse(text) }
+        };
+        self.value(kind).map(read).transpose()
+    }
+
+    /// The resources that it was given or, until then, that it asks for.
+    #[inline]
+    pub fn tres(&self) -> Result<Option<Tres<'a>>, ValueError> {
+        let whole = self.cell(Kind::AllocTres).filter(|_| self.cells.cut.is_empty());
+        Ok(match whole.and_then(Tres::from_usual) {
+            None => self.any_tres()?,
+            tres => tres,
+        })
+    }
+
+    fn any_tres(self) -> Result<Option<Tres<'a>>, ValueError> {
+        TRES.into_iter().find_map(|kind| self.list(kind).transpose()).transpose()
+    }
+
+    /// A job's GPUs on all its nodes, or the GPUs of each of sinfo's nodes.
+    pub fn gpus(&self) -> Result<Option<u64>, ValueError> {
+        let gpus = |kind| Ok::<_, ValueError>(self.list(kind)?.and_then(|tres| tres.gpus()));
+        // A site that does not account for GPUs leaves them out of TRES.
+        if let Some(total) = self.tres()?.and_then(|tres| tres.gpus()) {
+            return Ok(Some(total));
+        }
+        if let Some(total) = gpus(Kind::JobTres)?.or(gpus(Kind::Gres)?) {
+            return Ok(Some(total));
+        }
+        if let Some(each) = gpus(Kind::NodeTres)? {
+            return Ok(self.node_count().and_then(|nodes| each.checked_mul(nodes)));
+        }
+        // These have had other spellings, which must not cost the row.
+        let if_valid = |kind| gpus(kind).ok().flatten();
+        let by_task =
+            || if_valid(Kind::TaskTres)?.checked_mul(number(self.value(Kind::TaskCount)?)?);
+        // Releases differ on whether a request counts for each node or for all.
+        let asked =
+            || if_valid(Kind::ReqGres).filter(|&gpus| gpus > 0 && self.node_count() == Some(1));
+        Ok(if_valid(Kind::AllocGres).or_else(by_task).or_else(asked))
+    }
+
+    pub(super) fn names_gpus(&self) -> bool {
+        let lists =
+            self.columns.kinds.iter().zip(&self.cells.spans).filter(|(kind, _)| kind.is_tres());
+        let mut words = lists.flat_map(|(_, span)| span.of(self.text).split([',', ':', '/', '=']));
+        words.any(|word| word.eq_ignore_ascii_case("gpu"))
+    }
+
+    /// The number of nodes, where the row gives it exactly.
+    pub fn node_count(&self) -> Option<u64> {
+        let counted = self.value(Kind::NodeCount).and_then(|text| match text.split_once('-') {
+            Some((least, most)) => number(least).filter(|_| least == most),
+            None => number(text),
+        });
+        let listed = || Some(self.nodes().ok()??.len() as u64);
+        counted.or_else(|| self.tres().ok()??.nodes()).or_else(listed)
+    }
+
+    /// The number of CPUs, where the row gives it exactly.
+    pub fn cpus(&self) -> Option<u64> {
+        // The last of sinfo's allocated, idle, other and total.
+        let counted = self.value(Kind::Cpus).and_then(|text| number(text.rsplit('/').next()?));
+        counted.or_else(|| self.tres().ok()??.cpus())
+    }
+
+    /// A job's memory on all its nodes, or that of each of sinfo's nodes, where they have the same.
+    pub fn memory(&self) -> Option<Memory> {
+        self.parsed(Kind::Memory).ok().flatten().or_else(|| self.tres().ok()??.memory())
+    }
+}
