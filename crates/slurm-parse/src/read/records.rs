@@ -96,7 +96,10 @@ pub(super) fn starts_record(line: &str) -> bool {
 
 /// Whether the line is one of a record's later ones.
 pub(super) fn continues_record(line: &str) -> bool {
-    line.strip_prefix("   ").is_some_and(|fields| key_length(fields.trim_start()).is_some())
+    // A name in capitals is more likely a variable of the shell.
+    let fields = line.trim_start();
+    line.starts_with("   ")
+        && key_length(fields).is_some_and(|length| fields[..length].contains(char::is_lowercase))
 }
 
 /// The length of the key that `word` starts with.

@@ -101,6 +101,6 @@ JobId=2 JobName=a JobState=RUNNING TresPerJob=gpu:1 NtasksPerTRES:4
 #[test]
 fn the_end_of_a_record_above_the_first_is_reported() {
     let text =
-        "Welcome\n   JobState=RUNNING Reason=None\n\nJobId=2 JobName=b\n   JobState=PENDING\n";
+        "   PATH=/bin\n   JobState=RUNNING Reason=None\n\nJobId=2 JobName=b\n   JobState=PENDING\n";
     assert_eq!(read(text, |row| shown(row.job_id())), ["malformed_row at 2", "2"]);
 }

@@ -193,3 +193,9 @@ fn memory_that_fills_its_column_may_have_lost_digits() {
     let text = "NODELIST   CPUS MEMORY TMP_DISK\nn1          128 206400        0\nn2          128  64000        0\n";
     assert_eq!(each(Reader::builder(Tool::Sinfo), text.as_bytes(), cut), ["MEMORY", ""]);
 }
+
+#[test]
+fn a_bare_number_above_the_header_is_no_job() {
+    let text = "42\nJobID    JobName \n------ --------- \n42           fit \n";
+    assert_eq!(rows(sacct(), text), ["42·fit"]);
+}

@@ -103,7 +103,9 @@ impl Table {
             }
             _ => false,
         };
-        (self.columns.id().is_some() && self.read_by_position(line) != Readings::None)
+        // A number by itself is as likely the reply of `sbatch --parsable`.
+        let is_full = self.columns.kinds.len() == 1 || words(line).count() > 1;
+        (self.columns.id().is_some() && is_full && self.read_by_position(line) != Readings::None)
             || has_state(Kind::State)
             || has_state(Kind::NodeState)
     }
