@@ -8,7 +8,8 @@
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs, thread};
 
 use slurm_lab::{Lab, eventually};
@@ -72,12 +73,16 @@ fn build_program() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("release/openai4s-cluster")
 }
 
-/// Slurm schedules on a one-second beat, so each turn starts at a random point of it.
+/// Slurm starts jobs on a one-second beat, which outweighs all else. So both sides start at the
+/// same points of the second, spread evenly over their turns.
 fn await_idle(lab: &Lab) {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
     eventually("the queue is empty", || {
         lab.run(&["squeue", "--noheader"]).is_empty().then_some(())
     });
-    thread::sleep(Duration::from_millis(fastrand::u64(..1000)));
+    let turn = CALLS.fetch_add(1, Ordering::Relaxed) / 2 % ROUNDS;
+    let now = UNIX_EPOCH.elapsed().unwrap().subsec_millis() as usize;
+    thread::sleep(Duration::from_millis(((turn * 1000 / ROUNDS + 1000 - now) % 1000) as u64));
 }
 
 fn until_started(lab: &Lab, folder: &Path, mut launch: Command) -> f64 {
