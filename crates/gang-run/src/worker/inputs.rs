@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use rustix::stdio::stdin;
-use signal_hook::consts::{SIGCHLD, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGCONT, SIGTERM};
 use signal_hook::low_level::pipe;
 
 use super::{Complaint, signals};
@@ -20,12 +20,15 @@ use crate::{Error, Ticket, stored};
 
 /// NFS may remember for a minute that a file was missing.
 const TICKET_LAG: Duration = Duration::from_secs(65);
+/// How long after a rank's `SIGTERM` our own may take to come.
+const SIGTERM_LAG: Duration = Duration::from_secs(1);
 pub(super) const KEEPER_DIED: &str = "its outer process was killed, so it ended its ranks";
 pub(super) const TERMINATED: &str = "it got SIGTERM";
 
 pub(super) struct Inputs {
     signalled: UnixStream,
     terminated: Arc<AtomicBool>,
+    continued: Arc<AtomicBool>,
 }
 
 /// What the keeper has said.
@@ -40,7 +43,8 @@ impl Inputs {
     /// A signal, or a word from the keeper, wakes the poll with `token`.
     pub(super) fn watch(registry: &Registry, token: Token) -> io::Result<Self> {
         let (signalled, alarm) = UnixStream::pair()?;
-        let terminated = Arc::new(AtomicBool::new(false));
+        let (terminated, continued) = <(Arc<AtomicBool>, Arc<AtomicBool>)>::default();
+        signal_hook::flag::register(SIGCONT, continued.clone())?;
         signal_hook::flag::register(SIGTERM, terminated.clone())?;
         pipe::register(SIGTERM, alarm.try_clone()?)?;
         pipe::register(SIGCHLD, alarm)?;
@@ -50,12 +54,23 @@ impl Inputs {
         for fd in [signalled.as_raw_fd(), stdin().as_raw_fd()] {
             registry.register(&mut SourceFd(&fd), token, Interest::READABLE)?;
         }
-        Ok(Self { signalled, terminated })
+        Ok(Self { signalled, terminated, continued })
     }
 
     /// Whether this process itself has had `SIGTERM`.
     pub(super) fn is_terminated(&self) -> bool {
         self.terminated.load(Ordering::SeqCst)
+    }
+
+    /// A scheduler signals a job's processes one by one, so a rank can save its state and exit 0
+    /// before our own `SIGTERM` comes, and would seem to have completed. But all get `SIGCONT`
+    /// first. So after that one, this gives a `SIGTERM` a moment to arrive.
+    pub(super) fn await_sigterm_if_due(&self) {
+        let began = Instant::now();
+        let is_due = self.continued.swap(false, Ordering::SeqCst);
+        while is_due && !self.is_terminated() && began.elapsed() < SIGTERM_LAG {
+            thread::sleep(Duration::from_millis(5));
+        }
     }
 
     /// Takes what woke the poll.

@@ -180,6 +180,9 @@ impl Uplink {
             Note::Share(block) => self.wire.send(Frame::blocks(&block)),
             Note::Failed(complaint) => self.leave(complaint),
             Note::Report(report) => {
+                if matches!(report, Report::Exited { .. }) {
+                    self.inputs.await_sigterm_if_due();
+                }
                 self.notice_sigterm();
                 self.report(&report);
             }

@@ -15,6 +15,7 @@ trials![
     stop_before_any_rank_starts_ends_at_once,
     the_warning_comes_before_the_time_limit,
     sigterm_to_a_whole_job_is_terminated_and_the_checkpoint_is_heard,
+    a_rank_that_exits_0_just_before_its_workers_sigterm_has_not_completed,
     sigterm_to_one_worker_reaches_every_rank,
     a_killed_worker_leaves_no_rank_and_fails_its_gang,
     a_worker_that_never_reaches_a_controller_gives_up,
@@ -125,6 +126,20 @@ fn sigterm_to_a_whole_job_is_terminated_and_the_checkpoint_is_heard() {
     (0..2).for_each(|index| terminate_tree(rig.keeper(index)));
     assert_eq!(rig.finish(&gang), Outcome::Terminated { nodes: vec![0, 1] });
     assert_eq!(rig.stdout.sorted_lines(), ["[0] ready", "[0] saved", "[1] ready", "[1] saved"]);
+}
+
+fn a_rank_that_exits_0_just_before_its_workers_sigterm_has_not_completed() {
+    let rig = Rig::new(1);
+    let script = "trap 'exit 0' TERM; echo $$; while :; do sleep 0.01; done";
+    let gang = rig.launch(rig.gang(rig.sh(script)));
+    rig.wait_for_lines(1);
+    let (worker, rank) = (children(rig.keeper(0))[0], rig.stdout.text().trim().parse().unwrap());
+    signal(worker, Signal::CONT);
+    signal(rank, Signal::TERM);
+    wait_until(|| !is_alive(rank));
+    std::thread::sleep(Duration::from_millis(100));
+    signal(worker, Signal::TERM);
+    assert_eq!(rig.finish(&gang), Outcome::Terminated { nodes: vec![0] });
 }
 
 fn sigterm_to_one_worker_reaches_every_rank() {

@@ -59,12 +59,11 @@ fn a_rank_gets_only_the_listed_variables(site: &Site<'_>) {
         .ran()
         .exits(0);
     let names = ran.stdout.lines().filter_map(|line| Some(line.split_once('=')?.0));
-    let schedulers = |name: &&str| {
-        site.lab.is_some()
-            && (name.starts_with("SLURM")
-                || name.starts_with("SRUN")
-                || ["HOSTNAME", "TMPDIR", "ENVIRONMENT"].contains(name))
-    };
+    // Slurm's own, some of which it sets for MPI.
+    let starts =
+        "SLURM SRUN HOSTNAME TMPDIR ENVIRONMENT HYDRA_ I_MPI_HYDRA_ OMPI_MCA_plm PRTE_MCA_plm";
+    let schedulers =
+        |name: &&str| site.lab.is_some() && starts.split(' ').any(|it| name.starts_with(it));
     let mut names: Vec<_> = names.filter(|name| !schedulers(name) && *name != "PWD").collect();
     names.sort_unstable();
     let expected = "HOME LC_ALL LOCAL_RANK LOCAL_WORLD_SIZE MASTER_ADDR MASTER_PORT NODE_RANK OPENAI4S_EPOCH PASSED PATH RANK TZ WORLD_SIZE";
