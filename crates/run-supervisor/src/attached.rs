@@ -35,6 +35,11 @@ pub(crate) struct Controller<'a> {
     pub(crate) told: Option<Status>,
 }
 
+/// A disk that fails for a moment must not end a run of days.
+fn tolerate<T>(result: Result<T, Error>) -> Option<T> {
+    result.inspect_err(|error| tracing::warn!(%error, "the run goes on regardless")).ok()
+}
+
 impl Controller<'_> {
     pub(crate) fn run(mut self) -> Result<Status, Error> {
         loop {
@@ -99,10 +104,7 @@ impl Controller<'_> {
             let cut_short = matches!(record.stage, Stage::Releasing { cut_short: Some(_), .. });
             let report = record.epoch.report.insert(Report::Gang(outcome)).clone();
             // The job reads it for its exit code, and so does a run that waits for this one.
-            if let Err(error) = record.attempt_folder().write_report(&*self.engine.system, &report)
-            {
-                tracing::warn!(run = %record.run, %error, "cannot write the result");
-            }
+            tolerate(record.attempt_folder().write_report(&*self.engine.system, &report));
             record.begin_release(None, self.engine.system.now());
             if cut_short {
                 // Before the workers leave, so that the scheduler records a cancellation.
@@ -130,15 +132,19 @@ impl Controller<'_> {
                         gang.set_suspended(false);
                         pace.relax(self.now());
                     }
-                    self.pass_on(event)?;
+                    tolerate(self.pass_on(event));
                 }
                 None => {}
             }
             let now = self.now();
             if now.abs_diff(read_at) >= FILE_INTERVAL || self.interrupt.is_cancelled() {
                 read_at = now;
-                self.notice_cancel()?;
-                let traces = self.held.record.folder.attempt(epoch).traces(&*self.engine.system)?;
+                match self.notice_cancel() {
+                    Err(error) if self.interrupt.is_cancelled() => return Err(error),
+                    noticed => tolerate(noticed).unwrap_or_default(),
+                }
+                let traces = self.held.record.folder.attempt(epoch).traces(&*self.engine.system);
+                let traces = tolerate(traces).unwrap_or_default();
                 if traces.winner.is_some() {
                     claimed = true;
                     gang.job_started();
@@ -148,7 +154,8 @@ impl Controller<'_> {
                 }
             }
             if !stopped && !self.held.record.is_over() && pace.is_due(now) {
-                if let Some(suspended) = self.advance(self.interrupt)?.suspended {
+                let progress = tolerate(self.advance(self.interrupt));
+                if let Some(suspended) = progress.and_then(|progress| progress.suspended) {
                     gang.set_suspended(suspended);
                 }
                 pace.looked(self.now());
@@ -165,13 +172,11 @@ impl Controller<'_> {
                 gang.stop();
             }
             let half_life = self.credential_lifetime.as_millis() as Millis / 2;
-            // A scheduler may call a job running while its nodes still boot, so only the claim ends this.
+            // A job may count as running while its nodes still boot, so only its claim ends this.
             if !stopped && !claimed && now.abs_diff(issued_at) >= half_life {
                 issued_at = now;
                 // The old ones have half their life left, and the job may have spent some of them.
-                if let Err(error) = self.host()?.issue() {
-                    tracing::warn!(run = %record.run, %error, "cannot renew the credentials");
-                }
+                tolerate(self.host().and_then(|host| host.issue()));
             }
         }
     }

@@ -294,3 +294,10 @@ fn a_run_that_was_recorded_without_its_secrets_does_not_use_up_its_key() {
     site.call(&format!("wait {run}")).exits(0);
     assert_eq!(site.call(&format!("logs {run}")).stdout, "given\n");
 }
+
+#[test]
+fn a_work_folder_that_fails_for_a_moment_ends_no_run() {
+    let script =
+        "cd data/cluster-work/runs/*/; mv 0 away; touch 0; sleep 2; rm 0; mv away 0; echo done";
+    assert_eq!(Site::here().script("run", script).ran().exits(0).stdout, "done\n");
+}
