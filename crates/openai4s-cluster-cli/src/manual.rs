@@ -9,7 +9,9 @@ use crate::failure::Failure;
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     /// Print a shell's completions
-    #[command(after_help = "Example:\n  source <(openai4s-cluster completions bash)")]
+    #[command(
+        after_help = "Example:\n  openai4s-cluster completions fish > ~/.config/fish/conf.d/openai4s.fish"
+    )]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
