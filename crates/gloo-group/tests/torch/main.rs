@@ -222,7 +222,9 @@ os.kill(os.getpid(), signal.SIGSTOP)"
                 thread::sleep(Duration::from_millis(10));
             }
             group.set_timeout(Duration::from_secs(10));
-            let error = group.all_gather(&vec![0; LEN], &mut vec![0; 5 * LEN]).unwrap_err();
+            // A rank whose blocks had all passed the frozen one finishes this round, but no other.
+            let mut round = || group.all_gather(&vec![0; LEN], &mut vec![0; 5 * LEN]);
+            let error = round().and_then(|()| round()).unwrap_err();
             assert!(error.to_string().contains("rank 1"), "rank {rank}: {error}");
         };
         thread::scope(|scope| _ = [0, 2, 3, 4].map(|rank| scope.spawn(move || rust_rank(rank))));
