@@ -6,8 +6,9 @@ use crate::failure::Failure;
 use crate::print;
 
 const GAP: usize = 2;
-/// No column is squeezed below this, which is the width of a run's id.
-const NARROWEST: usize = 16;
+/// No column is squeezed below this. The first, which names the row, keeps room for a run's id.
+const NARROWEST: usize = 8;
+const NARROWEST_FIRST: usize = 16;
 
 pub(crate) fn print<const N: usize>(
     header: [&str; N],
@@ -33,7 +34,9 @@ fn lay_out<const N: usize>(
     });
     let room = room.unwrap_or(usize::MAX);
     while widths.iter().sum::<usize>() + GAP * (N - 1) > room {
-        let Some(widest) = widths.iter_mut().max().filter(|widest| **widest > NARROWEST) else {
+        let floors = [NARROWEST_FIRST].into_iter().chain(std::iter::repeat(NARROWEST));
+        let loose = widths.iter_mut().zip(floors).filter(|(width, floor)| **width > *floor);
+        let Some(widest) = loose.map(|(width, _)| width).max() else {
             break;
         };
         *widest -= 1;
