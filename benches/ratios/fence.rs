@@ -25,7 +25,7 @@ use tempfile::TempDir;
 
 use crate::harness::{Bench, folder_on_disk, per_operation};
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 21;
 const THREADS: usize = 64;
 const SINGLE: usize = 1_000;
 const BURST: usize = 200 * THREADS;

@@ -177,7 +177,7 @@ impl PythonService {
             .map(move |(nonce, &expiry)| record(Key::nonce(nonce), 0, expiry, true));
         let epochs = (self.state.epochs.iter())
             .map(move |(id, &epoch)| record(Key::allocation(id), epoch, last_expiry, false));
-        nonces.chain(epochs).chain([record(Key::import(), 0, capped, true)])
+        nonces.chain(epochs).chain([record(Key::import(), 0, last_expiry, true)])
     }
 }
 

@@ -76,7 +76,7 @@ impl Batch<'_> {
         }
         let is_current = self.check_epoch(presented.allocation, claims.epoch())?;
         let rank_is_spent = is_current && self.state.is_spent(presented.allocation, claims.rank());
-        if rank_is_spent || self.state.standing(presented.nonce).is_some() {
+        if rank_is_spent || self.state.is_imported(presented.nonce) {
             return Err(Error::Replayed);
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
 use sha2::{Digest, Sha256};
 
@@ -110,6 +111,13 @@ impl State {
     pub(super) fn is_spent(&self, key: Key, rank: u32) -> bool {
         let Ranks { group, bits } = Ranks::only(rank);
         self.spent.get(&(key, group)).is_some_and(|spent| spent & bits != 0)
+    }
+
+    /// Whether Python spent this nonce. Looking up a fresh key in a large state misses every cache,
+    /// so the import's own record, which outlives its nonces, is asked for first.
+    pub(super) fn is_imported(&self, nonce: Key) -> bool {
+        static IMPORT: LazyLock<Key> = LazyLock::new(Key::import);
+        self.allocations.contains_key(&IMPORT) && self.allocations.contains_key(&nonce)
     }
 
     pub(super) fn floor(&self) -> f64 {

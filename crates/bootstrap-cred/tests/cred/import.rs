@@ -191,3 +191,15 @@ fn of_imports_that_race_only_one_takes_the_secret() {
         assert_eq!(won.iter().filter(|won| **won).count(), 1);
     }
 }
+
+#[test]
+fn a_nonce_that_outlives_our_cap_stays_spent_to_its_end() {
+    let (clock, day) = (TestClock::at(START), 86_400.0);
+    let expiry = format!("{:.1}", START + 90.0 * day);
+    let state = format!(r#"{{"consumed": {{"spent": {expiry}}}, "epochs": {{}}}}"#);
+    let authority = clock.open(&MemoryStorage::new()).unwrap();
+    authority.import_python(python_folder(&KEY, Some(&state))).unwrap();
+    clock.set(START + 89.0 * day);
+    let spent = signed(&KEY, &claims("a", 0, 0), &expiry, "spent");
+    assert_eq!(code(authority.consume(&spent)), "replayed");
+}
