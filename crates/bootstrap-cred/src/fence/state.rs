@@ -91,11 +91,18 @@ pub(crate) struct Record {
     pub(crate) spent: Ranks,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Allocation {
+    standing: Standing,
+    /// The spent ranks of group 0. Most gangs have no other, and so cost one lookup and not two.
+    first_group: u32,
+}
+
 /// B-trees, because a hash table stalls and doubles its memory as it grows.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct State {
-    allocations: BTreeMap<Key, Standing>,
-    /// Only of each allocation's current epoch: older ones are refused as a whole.
+    allocations: BTreeMap<Key, Allocation>,
+    /// The later groups, and only of the current epoch: older ones are refused as a whole.
     spent: BTreeMap<(Key, u32), u32>,
     /// No horizon is earlier.
     earliest: Option<Hour>,
@@ -105,12 +112,16 @@ pub(crate) struct State {
 
 impl State {
     pub(super) fn standing(&self, key: Key) -> Option<Standing> {
-        self.allocations.get(&key).copied()
+        self.allocations.get(&key).map(|entry| entry.standing)
     }
 
     pub(super) fn is_spent(&self, key: Key, rank: u32) -> bool {
         let Ranks { group, bits } = Ranks::only(rank);
-        self.spent.get(&(key, group)).is_some_and(|spent| spent & bits != 0)
+        let spent = match group {
+            0 => self.allocations.get(&key).map(|entry| entry.first_group),
+            _ => self.spent.get(&(key, group)).copied(),
+        };
+        spent.is_some_and(|spent| spent & bits != 0)
     }
 
     /// Whether Python spent this nonce. Looking up a fresh key in a large state misses every cache,
@@ -128,7 +139,7 @@ impl State {
         self.floor = self.floor.max(floor);
     }
 
-    /// At least the number of [`records`](Self::records), and at most twice that.
+    /// The number of [`records`](Self::records).
     pub(super) fn weight(&self) -> u64 {
         (self.allocations.len() + self.spent.len()) as u64
     }
@@ -136,25 +147,29 @@ impl State {
     /// Takes the record in, and says whether it held anything new.
     pub(super) fn apply(&mut self, Record { key, standing, spent }: Record) -> bool {
         let known = self.allocations.len();
-        let entry = self.allocations.entry(key).or_insert(standing);
-        let before = *entry;
+        let entry = self.allocations.entry(key).or_insert(Allocation { standing, first_group: 0 });
+        let before = entry.standing;
         let after = Standing {
             epoch: before.epoch.max(standing.epoch),
             horizon: before.horizon.max(standing.horizon),
             revoked: before.revoked || standing.revoked,
         };
-        *entry = after;
+        entry.standing = after;
         self.earliest = Some(self.earliest.map_or(after.horizon, |hour| hour.min(after.horizon)));
         if (after.epoch, after.revoked) != (before.epoch, before.revoked) {
+            entry.first_group = 0;
             self.spent.extract_if(key.groups(), |_, _| true).for_each(drop);
         }
-        let mut changed = after != before || self.allocations.len() != known;
+        let mut changed = after != before;
         if spent.bits != 0 && standing.epoch == after.epoch && !after.revoked {
-            let bits = self.spent.entry((key, spent.group)).or_default();
+            let bits = match spent.group {
+                0 => &mut entry.first_group,
+                group => self.spent.entry((key, group)).or_default(),
+            };
             changed |= *bits & spent.bits != spent.bits;
             *bits |= spent.bits;
         }
-        changed
+        changed || self.allocations.len() != known
     }
 
     /// Drops the allocations whose time is up, and says whether there were any.
@@ -163,23 +178,25 @@ impl State {
             return false;
         }
         let known = self.allocations.len();
-        let due = self.allocations.extract_if(.., |_, entry| entry.horizon.is_forgotten_at(now));
-        for (key, standing) in due {
+        let due =
+            self.allocations.extract_if(.., |_, entry| entry.standing.horizon.is_forgotten_at(now));
+        for (key, Allocation { standing, .. }) in due {
             self.spent.extract_if(key.groups(), |_, _| true).for_each(drop);
             // Not `now`, or a clock that once leapt years ahead would shut the door for years.
             self.floor = self.floor.max(standing.horizon.seconds());
         }
-        self.earliest = self.allocations.values().map(|standing| standing.horizon).min();
+        self.earliest = self.allocations.values().map(|entry| entry.standing.horizon).min();
         self.allocations.len() != known
     }
 
-    /// The fewest records that rebuild this state, the floor aside.
+    /// Records that rebuild this state, the floor aside.
     pub(super) fn records(&self) -> impl Iterator<Item = Record> {
-        self.allocations.iter().flat_map(|(&key, &standing)| {
-            let mut groups =
+        self.allocations.iter().flat_map(|(&key, &Allocation { standing, first_group })| {
+            let later =
                 self.spent.range(key.groups()).map(|(&(_, group), &bits)| Ranks { group, bits });
-            let first = groups.next().unwrap_or_default();
-            std::iter::once(first).chain(groups).map(move |spent| Record { key, standing, spent })
+            std::iter::once(Ranks { group: 0, bits: first_group })
+                .chain(later)
+                .map(move |spent| Record { key, standing, spent })
         })
     }
 }
