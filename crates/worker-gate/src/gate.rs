@@ -30,6 +30,7 @@ const SPARE_FILES: u64 = 128;
 pub struct Gate {
     local_addr: SocketAddr,
     fingerprint: Fingerprint,
+    allocation: AllocationId,
     epoch: u64,
     size: u32,
     admissions: Mutex<Receiver<Admission>>,
@@ -96,6 +97,12 @@ impl Gate {
     #[must_use]
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
+    }
+
+    /// The allocation that it admits.
+    #[must_use]
+    pub fn allocation(&self) -> &AllocationId {
+        &self.allocation
     }
 
     /// The epoch that it admits.
@@ -185,7 +192,7 @@ impl GateBuilder {
             poll,
             listener,
             Settings { tls, allow_plain, timeout, room },
-            Judge::new(allocation, epoch, size),
+            Judge::new(allocation.clone(), epoch, size),
             Spender::new(self.authority, waker.clone())?,
             sender,
         )?;
@@ -195,7 +202,17 @@ impl GateBuilder {
             move || span.in_scope(|| door.run(&closed))
         })?;
         let (admissions, thread) = (Mutex::new(admissions), Mutex::new(Some(thread)));
-        Ok(Gate { local_addr, fingerprint, epoch, size, admissions, closed, waker, thread })
+        Ok(Gate {
+            local_addr,
+            fingerprint,
+            allocation,
+            epoch,
+            size,
+            admissions,
+            closed,
+            waker,
+            thread,
+        })
     }
 }
 
