@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Child;
+use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 
 use crate::{Cancel, Ending, Error, Stream};
 
@@ -34,18 +34,45 @@ impl Bounds<'_> {
     }
 }
 
+/// The leader of a process group. Dropping it, as a panic in a sink does, ends the group.
+struct Leader {
+    child: Child,
+    reaped: bool,
+}
+
+impl Leader {
+    fn end(&mut self) -> io::Result<ExitStatus> {
+        // Until the leader is reaped, its number cannot belong to anyone else.
+        if !std::mem::replace(&mut self.reaped, true) {
+            kill(Pid::from_child(&self.child));
+        }
+        self.child.wait()
+    }
+}
+
+impl Drop for Leader {
+    fn drop(&mut self) {
+        let _ = self.end();
+    }
+}
+
+fn kill(leader: Pid) {
+    let _ = kill_process_group(leader, Signal::KILL);
+    // It may have moved to another group.
+    let _ = kill_process(leader, Signal::KILL);
+}
+
 pub(crate) fn to_the_end(
-    mut child: Child,
+    child: Child,
     input: &[u8],
     bounds: &Bounds<'_>,
     sink: &mut Sink<'_>,
 ) -> Result<Ending, Error> {
     let group = Pid::from_child(&child);
-    let followed = Pipes::take(&mut child, input)
+    let mut leader = Leader { child, reaped: false };
+    let followed = Pipes::take(&mut leader.child, input)
         .and_then(|mut pipes| follow(group, &mut pipes, bounds, sink));
-    // The leader is not yet reaped, so the group's number cannot belong to anyone else.
-    let _ = kill_process_group(group, Signal::KILL);
-    let status = child.wait().map_err(Error::Io)?;
+    let status = leader.end().map_err(Error::Io)?;
     let own = match status.signal() {
         Some(signal) => Ending::Signalled(signal as u8),
         None => Ending::Exited(status.code().unwrap_or(1) as u8),
@@ -84,7 +111,7 @@ fn follow(
             }
         } else if let Some((_, since)) = stopping {
             if since.elapsed() >= bounds.grace {
-                let _ = kill_process_group(group, Signal::KILL);
+                kill(group);
             }
         } else if refused.is_some() || bounds.passed().is_some() {
             let _ = kill_process_group(group, Signal::TERM);

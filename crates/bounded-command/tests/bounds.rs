@@ -2,7 +2,7 @@
 #![cfg(test)]
 
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{fs, io, panic, thread};
 
 use bounded_command::{Cancel, Command, Ending};
 
@@ -82,6 +82,33 @@ fn a_grandchild_does_not_hold_the_caller() {
 fn a_failing_sink_ends_the_child() {
     let error = sh("yes").stream(|_, _| Err(io::ErrorKind::BrokenPipe.into())).unwrap_err();
     assert_eq!(error.code(), "output_closed");
+}
+
+#[test]
+fn a_panicking_sink_ends_the_child() {
+    let mut pid = Vec::new();
+    let run = || {
+        sh("sleep 60 & echo $!; wait").stream(|_, bytes| {
+            pid.extend_from_slice(bytes);
+            panic!("in the sink")
+        })
+    };
+    assert!(panic::catch_unwind(panic::AssertUnwindSafe(run)).is_err());
+    assert!(ends_soon(&pid));
+}
+
+#[test]
+fn a_child_that_leaves_its_group_is_still_ended() {
+    let cancel = Cancel::new();
+    let script = r"$| = 1; setpgrp(0, getpgrp(getppid())) or die; print 1; sleep 30; print 2";
+    let command = Command::new("perl").args(["-e", script]).env("PATH", "/usr/bin:/bin");
+    let mut printed = Vec::new();
+    let ending = command.kill_grace(Duration::ZERO).cancel_on(&cancel).stream(|_, bytes| {
+        printed.extend_from_slice(bytes);
+        cancel.cancel();
+        Ok(())
+    });
+    assert_eq!((ending.unwrap(), &*printed), (Ending::Cancelled, &b"1"[..]));
 }
 
 #[test]
