@@ -1,15 +1,15 @@
-//! What to run, and what came of it.
+//! What to run, and within which bounds.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use crate::watch::{self, Bounds};
-use crate::{Cancel, Error};
+use crate::{Cancel, Captured, Ending, Error, Output, Stream};
 
 /// A program, its arguments, its whole environment, and its bounds.
 #[derive(Clone)]
@@ -23,59 +23,16 @@ pub struct Command {
     timeout: Option<Duration>,
     grace: Duration,
     cancel: Option<Cancel>,
-    caps: (usize, usize),
-}
-
-/// One of a child's two outputs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Stream {
-    /// Standard output.
-    Stdout,
-    /// Standard error.
-    Stderr,
-}
-
-/// How a child ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// It exited with this code.
-    Exited(u8),
-    /// This signal, which we did not send, killed it.
-    Signalled(u8),
-    /// We ended it at its timeout.
-    TimedOut,
-    /// We ended it because its [`Cancel`] was raised.
-    Cancelled,
-}
-
-/// The first bytes of a stream.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Captured {
-    /// What was kept.
-    pub bytes: Vec<u8>,
-    /// Whether more came than was kept.
-    pub truncated: bool,
-}
-
-/// How a child ended, and what it printed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Output {
-    /// How it ended.
-    pub ending: Ending,
-    /// Its standard output.
-    pub stdout: Captured,
-    /// Its standard error.
-    pub stderr: Captured,
+    max_stdout: usize,
+    max_stderr: usize,
 }
 
 impl Command {
     /// A command with no arguments, no variables and an empty input. A bare name is looked up in
-    /// the `PATH` that you set, not in the caller's.
-    pub fn new(program: impl Into<PathBuf>) -> Self {
+    /// the `PATH` that you set, or else in the system's default one, never in the caller's.
+    pub fn new(program: impl AsRef<Path>) -> Self {
         Self {
-            program: program.into(),
+            program: program.as_ref().to_owned(),
             args: Vec::new(),
             env: BTreeMap::new(),
             folder: None,
@@ -83,8 +40,14 @@ impl Command {
             timeout: None,
             grace: Duration::from_secs(2),
             cancel: None,
-            caps: (8 << 20, 64 << 10),
+            max_stdout: 8 << 20,
+            max_stderr: 64 << 10,
         }
+    }
+
+    /// Adds one argument.
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
     }
 
     /// Adds arguments.
@@ -98,7 +61,7 @@ impl Command {
         self.envs([(name, value)])
     }
 
-    /// Sets variables.
+    /// Sets variables. To pass on all of the caller's, give [`std::env::vars_os`].
     pub fn envs(
         mut self,
         vars: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
@@ -108,8 +71,8 @@ impl Command {
     }
 
     /// Sets the child's folder. The default is the caller's.
-    pub fn current_dir(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.folder = Some(folder.into());
+    pub fn current_dir(mut self, folder: impl AsRef<Path>) -> Self {
+        self.folder = Some(folder.as_ref().to_owned());
         self
     }
 
@@ -138,8 +101,19 @@ impl Command {
     }
 
     /// Sets how many bytes of each stream [`output`](Self::output) keeps.
-    pub fn max_output(mut self, stdout: usize, stderr: usize) -> Self {
-        self.caps = (stdout, stderr);
+    pub fn max_output(self, stdout: usize, stderr: usize) -> Self {
+        self.max_stdout(stdout).max_stderr(stderr)
+    }
+
+    /// Sets how many bytes of stdout [`output`](Self::output) keeps. The default is 8 MiB.
+    pub fn max_stdout(mut self, bytes: usize) -> Self {
+        self.max_stdout = bytes;
+        self
+    }
+
+    /// Sets how many bytes of stderr [`output`](Self::output) keeps. The default is 64 KiB.
+    pub fn max_stderr(mut self, bytes: usize) -> Self {
+        self.max_stderr = bytes;
         self
     }
 
@@ -151,8 +125,8 @@ impl Command {
         let (mut stdout, mut stderr) = (Captured::default(), Captured::default());
         let ending = self.stream(|stream, bytes| {
             let (kept, cap) = match stream {
-                Stream::Stdout => (&mut stdout, self.caps.0),
-                Stream::Stderr => (&mut stderr, self.caps.1),
+                Stream::Stdout => (&mut stdout, self.max_stdout),
+                Stream::Stderr => (&mut stderr, self.max_stderr),
             };
             let room = bytes.len().min(cap - kept.bytes.len());
             kept.bytes.extend_from_slice(&bytes[..room]);

@@ -3,12 +3,14 @@
 mod cancel;
 mod command;
 mod error;
+mod output;
 #[cfg(target_os = "linux")]
 mod reaper;
 mod watch;
 
 pub use cancel::Cancel;
-pub use command::{Captured, Command, Ending, Output, Stream};
+pub use command::Command;
 pub use error::Error;
+pub use output::{Captured, Ending, Output, Stream};
 #[cfg(target_os = "linux")]
 pub use reaper::Reaper;

@@ -45,7 +45,8 @@ fn unread_input_is_no_error() {
 
 #[test]
 fn output_past_the_cap_is_drained_and_marked() {
-    let output = sh("head -c 1000000 /dev/zero; printf abc >&2").max_output(5, 3).output().unwrap();
+    let command = sh("head -c 1000000 /dev/zero; printf abc >&2");
+    let output = command.max_stdout(5).max_stderr(3).output().unwrap();
     assert_eq!(output.ending, Ending::Exited(0));
     assert_eq!((output.stdout.bytes.len(), output.stdout.truncated), (5, true));
     assert_eq!((output.stderr.bytes.len(), output.stderr.truncated), (3, false));
@@ -69,6 +70,14 @@ fn a_group_that_ignores_sigterm_is_killed() {
 fn a_flood_does_not_hide_the_timeout() {
     let output = sh("yes").timeout(Duration::from_millis(100)).output().unwrap();
     assert_eq!(output.ending, Ending::TimedOut);
+}
+
+#[test]
+fn the_longest_and_shortest_timeouts_are_taken() {
+    let ending =
+        |script, limit| sh(script).timeout(limit).kill_grace(limit).output().unwrap().ending;
+    assert_eq!(ending("exit 3", Duration::MAX).to_string(), "exited with code 3");
+    assert_eq!(ending("sleep 60", Duration::ZERO), Ending::TimedOut);
 }
 
 #[test]
@@ -101,7 +110,7 @@ fn a_panicking_sink_ends_the_child() {
 fn a_child_that_leaves_its_group_is_still_ended() {
     let cancel = Cancel::new();
     let script = r"$| = 1; setpgrp(0, getpgrp(getppid())) or die; print 1; sleep 30; print 2";
-    let command = Command::new("perl").args(["-e", script]).env("PATH", "/usr/bin:/bin");
+    let command = Command::new("perl").arg("-e").arg(script).env("PATH", "/usr/bin:/bin");
     let mut printed = Vec::new();
     let ending = command.kill_grace(Duration::ZERO).cancel_on(&cancel).stream(|_, bytes| {
         printed.extend_from_slice(bytes);
