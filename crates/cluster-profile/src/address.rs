@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 const FORMS: &str = "must be an address with a port or a range of ports, such as \
                      \"10.0.0.5:7000\", \"login1:7000-7100\" or \"[fd00::5]:7000\"";
 
-/// Where the gate listens for workers.
+/// Where the controller listens for its workers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listen {
     host: Option<String>,

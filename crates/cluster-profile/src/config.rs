@@ -78,8 +78,7 @@ impl Config {
     /// The file cannot be read, is a dangling link, or is refused by [`parse`](Self::parse).
     pub fn load(path: impl AsRef<Path>) -> Result<Option<Self>, ConfigError> {
         let path = path.as_ref();
-        let file = path.display().to_string();
-        let unreadable = |source| ConfigError::Unreadable { file: file.clone(), source };
+        let unreadable = |cause| ConfigError::Unreadable { file: path.to_owned(), cause };
         let mut bytes = Vec::new();
         match File::open(path) {
             Ok(open) => open.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes),
@@ -91,30 +90,32 @@ impl Config {
         }
         .map_err(unreadable)?;
         if bytes.len() > LARGEST_FILE {
-            return Err(ConfigError::TooLarge { file });
+            return Err(ConfigError::TooLarge { file: path.to_owned() });
         }
         let text = str::from_utf8(&bytes).map_err(|error| {
             let line = bytes[..error.valid_up_to()].split(|&b| b == b'\n').count();
-            let at = Location { file: file.clone(), line, key: None };
+            let at = Location { file: path.to_owned(), line, key: None };
             ConfigError::Syntax { at, problem: "not UTF-8; save the file as UTF-8".to_owned() }
         })?;
-        let mut config = Self::parse(text, &file)?;
+        let mut config = Self::parse(text, path)?;
         config.work_dir =
             config.work_dir.map(|folder| anchor(&folder, path)).transpose().map_err(unreadable)?;
         Ok(Some(config))
     }
 
-    /// Reads the text of a file, which errors call `source`. `work_dir` is kept as written.
+    /// Reads the text of a file, whose `path` serves only to name it in errors. `work_dir` is kept
+    /// as written.
     ///
     /// # Errors
     /// The text is too large, is not TOML, or does not fit the schema.
-    pub fn parse(text: &str, source: &str) -> Result<Self, ConfigError> {
+    pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let file = path.as_ref();
         if text.len() > LARGEST_FILE {
-            return Err(ConfigError::TooLarge { file: source.to_owned() });
+            return Err(ConfigError::TooLarge { file: file.to_owned() });
         }
         // Line ends inside a multi-line `setup` would otherwise reach the shell as CRLF.
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        let document = Document { file: source, text: &text };
+        let document = Document { file, text: &text };
         let root = document.parse()?;
         let root = Table::new(document, "", &root).close(&ROOT, &[&SCHEMA, &profile::SCHEMA])?;
         let section = |key| Ok(root.read(key, Entry::table)?.unwrap_or_else(Table::empty));
@@ -160,8 +161,8 @@ impl Config {
     ///
     /// # Errors
     /// There is no such profile, or there is no name and nothing to default to.
-    pub fn profile(&self, name: Option<&str>) -> Result<&Profile, RequestError> {
-        match (name.or(self.default_profile.as_deref()), self.profiles.as_slice()) {
+    pub fn profile<'a>(&self, name: impl Into<Option<&'a str>>) -> Result<&Profile, RequestError> {
+        match (name.into().or(self.default_profile.as_deref()), self.profiles.as_slice()) {
             (Some(name), profiles) => find(profiles, name).map_err(|mut hint| {
                 if self.built_in {
                     hint = "there is no cluster.toml, so the only profile is `local`".to_owned();
@@ -214,7 +215,7 @@ impl Config {
         self.work_dir.as_deref()
     }
 
-    /// Where the gate listens for workers.
+    /// Where the controller listens for its workers.
     #[must_use]
     pub fn listen(&self) -> Option<&Listen> {
         self.listen.as_ref()
@@ -232,7 +233,7 @@ impl Config {
         self.poll_interval
     }
 
-    /// How long after its job starts a gang may take to be whole.
+    /// How long after a job starts all of its workers may take to connect.
     #[must_use]
     pub fn gang_timeout(&self) -> Duration {
         self.gang_timeout

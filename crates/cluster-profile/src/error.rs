@@ -1,4 +1,5 @@
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -6,8 +7,8 @@ use std::{fmt, io};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Location {
-    /// The file's path, or the name given to [`Config::parse`](crate::Config::parse).
-    pub file: String,
+    /// The file, as it was named.
+    pub file: PathBuf,
     /// The line, counted from one.
     pub line: usize,
     /// The key, such as `profiles.gpu.cpus`, safe to print. A syntax error may have none.
@@ -16,7 +17,7 @@ pub struct Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)?;
+        write!(f, "{}:{}", self.file.display(), self.line)?;
         self.key.iter().try_for_each(|key| write!(f, ": {key}"))
     }
 }
@@ -26,21 +27,24 @@ impl fmt::Display for Location {
 #[non_exhaustive]
 pub enum ConfigError {
     /// Something is at the path, but it cannot be read.
-    #[error("cannot read {file}: {source}; check the path and its permissions")]
+    #[error("cannot read {}: {cause}; check the path and its permissions", file.display())]
+    #[non_exhaustive]
     Unreadable {
-        /// The file's path.
-        file: String,
+        /// The file.
+        file: PathBuf,
         /// What the system said.
-        source: io::Error,
+        cause: io::Error,
     },
     /// The file is over 4 MiB.
-    #[error("{file} is larger than 4 MiB; check that it is the right file")]
+    #[error("{} is larger than 4 MiB; check that it is the right file", file.display())]
+    #[non_exhaustive]
     TooLarge {
-        /// The file's path or name.
-        file: String,
+        /// The file.
+        file: PathBuf,
     },
     /// The file is not UTF-8, or not TOML.
     #[error("{at}: {problem}")]
+    #[non_exhaustive]
     Syntax {
         /// Where reading stopped.
         at: Location,
@@ -49,6 +53,7 @@ pub enum ConfigError {
     },
     /// A key is not in the schema, or is in the wrong table.
     #[error("{at}: unknown key; {hint}")]
+    #[non_exhaustive]
     UnknownKey {
         /// The key.
         at: Location,
@@ -57,6 +62,7 @@ pub enum ConfigError {
     },
     /// A value has the wrong type, is out of range, or contradicts another.
     #[error("{at}: {problem}")]
+    #[non_exhaustive]
     InvalidValue {
         /// The value's key.
         at: Location,
@@ -96,6 +102,7 @@ impl ConfigError {
 pub enum RequestError {
     /// No profile has this name.
     #[error("unknown profile {name:?}; {hint}")]
+    #[non_exhaustive]
     UnknownProfile {
         /// The name that was asked for.
         name: String,
@@ -104,6 +111,7 @@ pub enum RequestError {
     },
     /// No profile was named, and there is neither a default nor exactly one.
     #[error("no profile was chosen; {hint}")]
+    #[non_exhaustive]
     ProfileRequired {
         /// What to choose from.
         hint: String,
@@ -113,6 +121,7 @@ pub enum RequestError {
         "{requested} nodes were asked for, but profile {profile:?} allows {max}; \
          ask for fewer, or set a higher `max_nodes` in cluster.toml"
     )]
+    #[non_exhaustive]
     TooManyNodes {
         /// The profile's name.
         profile: String,
@@ -128,6 +137,7 @@ pub enum RequestError {
         requested.as_secs_f64(),
         max.as_secs()
     )]
+    #[non_exhaustive]
     TimeTooLong {
         /// The profile's name.
         profile: String,

@@ -1,3 +1,4 @@
+use crate::choice::{Backend, GpuFlag, MemoryFlag};
 use crate::error::{ConfigError, RequestError};
 use crate::table::{Entry, Schema, Table};
 use crate::text;
@@ -45,43 +46,6 @@ pub(crate) const SCHEMA: Schema = Schema {
         "extra_sbatch",
     ],
 };
-
-/// What runs a profile's workers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Backend {
-    /// A Slurm job.
-    #[default]
-    Slurm,
-    /// Processes on this machine.
-    Local,
-}
-
-/// How a site wants memory asked for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum MemoryFlag {
-    /// `--mem`, with [`Profile::memory_mb`].
-    #[default]
-    Mem,
-    /// `--mem-per-cpu`, with [`Profile::memory_mb_per_cpu`].
-    MemPerCpu,
-    /// Not at all.
-    None,
-}
-
-/// How a site wants GPUs asked for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum GpuFlag {
-    /// `--gpus`, which counts per job.
-    #[default]
-    Gpus,
-    /// `--gpus-per-node`.
-    GpusPerNode,
-    /// `--gres=gpu`, which counts per node.
-    Gres,
-}
 
 /// A named request for resources, with the scheduler's settings that go with it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -156,21 +120,10 @@ impl Profile {
         let warn_before_s = table.read("warn_before_s", |entry| {
             entry.number("seconds", 0..=LONGEST_WARNING_S.min(max_walltime_s))
         })?;
-        let backends = [("slurm", Backend::Slurm), ("local", Backend::Local)];
-        let memory_flags = [
-            ("mem", MemoryFlag::Mem),
-            ("mem-per-cpu", MemoryFlag::MemPerCpu),
-            ("none", MemoryFlag::None),
-        ];
-        let gpu_flags = [
-            ("gpus", GpuFlag::Gpus),
-            ("gpus-per-node", GpuFlag::GpusPerNode),
-            ("gres", GpuFlag::Gres),
-        ];
         Ok(Self {
             name: entry.name.to_owned(),
             description: table.text("description", text::prose)?.unwrap_or_default(),
-            backend: table.read("backend", |e| e.choice(&backends))?.unwrap_or_default(),
+            backend: table.read("backend", Entry::choice)?.unwrap_or_default(),
             partition: table.text("partition", text::word)?,
             qos: table.text("qos", text::word)?,
             account: table.text("account", text::name)?.or(cluster_account.map(str::to_owned)),
@@ -183,11 +136,9 @@ impl Profile {
                 .read("memory_mb", |e| e.number("MiB", 1..=MOST_MEMORY_MB))?
                 .and_then(NonZeroU64::new)
                 .unwrap_or(DEFAULT_MEMORY_MB),
-            memory_flag: table
-                .read("memory_flag", |e| e.choice(&memory_flags))?
-                .unwrap_or_default(),
+            memory_flag: table.read("memory_flag", Entry::choice)?.unwrap_or_default(),
             gpus: table.read("gpus", |e| e.number("GPUs", 0..=MOST_GPUS))?.unwrap_or_default(),
-            gpu_flag: table.read("gpu_flag", |e| e.choice(&gpu_flags))?.unwrap_or_default(),
+            gpu_flag: table.read("gpu_flag", Entry::choice)?.unwrap_or_default(),
             gpu_type: table.text("gpu_type", text::gpu_type)?,
             nodes,
             max_nodes,
@@ -203,22 +154,27 @@ impl Profile {
     ///
     /// # Errors
     /// [`RequestError::TooManyNodes`] above [`max_nodes`](Self::max_nodes).
-    pub fn resolve_nodes(&self, requested: Option<NonZeroU32>) -> Result<NonZeroU32, RequestError> {
-        let (requested, max) = (requested.unwrap_or(self.nodes), self.max_nodes);
+    pub fn resolve_nodes(
+        &self,
+        requested: impl Into<Option<NonZeroU32>>,
+    ) -> Result<NonZeroU32, RequestError> {
+        let (requested, max) = (requested.into().unwrap_or(self.nodes), self.max_nodes);
         if requested > max {
             return Err(RequestError::TooManyNodes { profile: self.name.clone(), requested, max });
         }
         Ok(requested)
     }
 
-    /// The time limit for a run: `requested`, or else the profile's, if it has one.
+    /// The time limit for a run: `requested`, or else the profile's. `None` is no limit, which only
+    /// the built-in profile allows.
     ///
     /// # Errors
     /// The time is zero, or above [`max_walltime`](Self::max_walltime).
     pub fn resolve_walltime(
         &self,
-        requested: Option<Duration>,
+        requested: impl Into<Option<Duration>>,
     ) -> Result<Option<Duration>, RequestError> {
+        let requested = requested.into();
         match (requested, self.max_walltime) {
             (Some(Duration::ZERO), _) => Err(RequestError::ZeroTime),
             (Some(requested), Some(max)) if requested > max => {

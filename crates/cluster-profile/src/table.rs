@@ -1,10 +1,12 @@
 //! Typed reading of TOML tables, with the file, line and key in every error.
 
+use crate::choice::Choice;
 use crate::error::{ConfigError, Location};
 use crate::suggest;
 use crate::text::Rule;
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
+use std::path::Path;
 use std::time::Duration;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -21,7 +23,7 @@ pub(crate) struct Schema {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Document<'a> {
-    pub(crate) file: &'a str,
+    pub(crate) file: &'a Path,
     pub(crate) text: &'a str,
 }
 
@@ -186,11 +188,10 @@ impl<'a> Entry<'a> {
         parse(text.trim()).map_err(|problem| self.invalid(problem))
     }
 
-    pub(crate) fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
+    pub(crate) fn choice<T: Choice>(&self) -> Result<T> {
         self.parsed(|text| {
-            let words = || choices.iter().map(|(word, _)| *word);
-            let chosen = choices.iter().find(|(word, _)| *word == text);
-            chosen.map(|(_, value)| *value).ok_or_else(|| {
+            let words = || T::ALL.iter().map(|choice| choice.word());
+            T::ALL.iter().copied().find(|choice| choice.word() == text).ok_or_else(|| {
                 let hint = suggest::nearest(text, words())
                     .map(|word| format!("; did you mean `{word}`?"))
                     .unwrap_or_default();

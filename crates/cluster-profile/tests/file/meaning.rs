@@ -36,13 +36,17 @@ fn every_key_is_read() {
     assert!(p.exclusive());
     assert_eq!((p.cpus().get(), p.memory_mb().get(), p.memory_mb_per_cpu().get()), (3, 1000, 334));
     assert_eq!((p.memory_flag(), p.gpu_flag()), (MemoryFlag::MemPerCpu, GpuFlag::Gres));
+    assert_eq!(
+        format!("{} {} {}", p.backend(), p.memory_flag(), p.gpu_flag()),
+        "slurm mem-per-cpu gres"
+    );
     assert_eq!((p.gpus(), p.gpu_type()), (4, Some("a100")));
     assert_eq!((p.nodes().get(), p.max_nodes().get()), (2, 8));
     assert_eq!([p.walltime(), p.max_walltime(), p.warn_before()], [7200, 86_400, 120].map(seconds));
     assert_eq!(p.setup(), ["module load cuda", "if true; then\n  . venv/bin/activate\nfi"]);
     assert_eq!(p.extra_sbatch(), ["--mail-type=END"]);
 
-    let laptop = config.profile(Some("laptop")).unwrap();
+    let laptop = config.profile("laptop").unwrap();
     assert_eq!((laptop.backend(), laptop.account()), (Backend::Local, Some("lab-account")));
 }
 
@@ -110,7 +114,7 @@ fn requests_stay_within_the_profile() {
     assert_eq!(p.resolve_walltime(None), Ok(seconds(7200)));
     assert_eq!(p.resolve_walltime(seconds(86_400)), Ok(seconds(86_400)));
     assert_eq!(p.resolve_walltime(seconds(86_401)).unwrap_err().code(), "time_too_long");
-    assert_eq!(p.resolve_walltime(seconds(0)).unwrap_err().code(), "zero_time");
+    assert_eq!(p.resolve_walltime(Duration::ZERO).unwrap_err().code(), "zero_time");
 }
 
 #[test]

@@ -121,6 +121,8 @@ fn only_a_missing_file_is_absent() {
     assert!(Config::load(path("no/cluster.toml")).unwrap().is_none());
     std::os::unix::fs::symlink("unmounted", path("link")).unwrap();
     assert_eq!([code("."), code("link"), code("link/cluster.toml")], ["config_unreadable"; 3]);
+    let error = Config::load(path(".")).unwrap_err();
+    assert!(error.to_string().contains("os error") && std::error::Error::source(&error).is_none());
     std::fs::write(path("latin1"), b"\n# caf\xe9").unwrap();
     assert_eq!(Config::load(path("latin1")).unwrap_err().location().unwrap().line, 2);
     std::fs::write(path("large"), vec![b'#'; (4 << 20) + 1]).unwrap();
