@@ -2,13 +2,13 @@
 //! safe to print.
 #![no_main]
 
-use det_shell::{Config, ConfigError, fuzzing};
+use det_shell::{Config, fuzzing};
 use libfuzzer_sys::fuzz_target;
 
 fuzz_target!(|text: &str| match Config::parse(text, "/lab/launch.toml") {
     Ok(config) => fuzzing::config(&config),
     Err(error) => {
-        let ConfigError::Invalid { line, .. } = error else { panic!("{error}") };
+        let line = error.location().unwrap().line;
         assert!((1..=text.split('\n').count()).contains(&line));
         assert!(!error.to_string().contains(char::is_control), "{error:?}");
     }

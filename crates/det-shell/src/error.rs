@@ -1,45 +1,9 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-/// Why a configuration cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ConfigError {
-    /// The file cannot be read, is not UTF-8, or is over 1 MiB.
-    #[error("cannot read {}: {source}; name a launch configuration in TOML", file.display())]
-    Unreadable {
-        /// The file.
-        file: PathBuf,
-        /// What went wrong.
-        source: io::Error,
-    },
-    /// The file is not TOML, or does not fit the schema.
-    #[error("{}:{line}: {key}{}{problem}", file.display(), if key.is_empty() { "" } else { ": " })]
-    Invalid {
-        /// The file.
-        file: PathBuf,
-        /// The line, counted from one.
-        line: usize,
-        /// The key, such as `plan.sha256`; empty if the fault is in none.
-        key: String,
-        /// What is wrong.
-        problem: String,
-    },
-}
-
-impl ConfigError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
-    #[must_use]
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::Unreadable { .. } => "config_unreadable",
-            Self::Invalid { .. } => "config_invalid",
-        }
-    }
-}
-
 /// The machine on which a check failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Place {
     /// The launcher's.
     Launcher,
@@ -67,6 +31,7 @@ pub enum Error {
     #[error(
         "cannot use {path:?} {place}: {cause}; inputs need the same path on this host and the node"
     )]
+    #[non_exhaustive]
     InputUnreadable {
         /// The input.
         path: PathBuf,
@@ -79,6 +44,7 @@ pub enum Error {
     #[error(
         "{path:?} has SHA-256 {actual} {place}, not the pinned one; restore it, or pin it anew"
     )]
+    #[non_exhaustive]
     DigestMismatch {
         /// The input.
         path: PathBuf,
@@ -88,10 +54,15 @@ pub enum Error {
         actual: String,
     },
     /// The archive is damaged or too large, or holds something unsafe.
-    #[error("the archive is refused: {0}")]
-    ArchiveRefused(String),
+    #[error("the archive is refused: {cause}")]
+    #[non_exhaustive]
+    ArchiveRefused {
+        /// What is wrong with it.
+        cause: String,
+    },
     /// The verify command failed.
     #[error("the verify command failed {place}: {cause}")]
+    #[non_exhaustive]
     VerifyFailed {
         /// Where it ran.
         place: Place,
@@ -99,13 +70,25 @@ pub enum Error {
         cause: String,
     },
     /// The preflight failed or ran out of time.
-    #[error("the preflight failed: {0}; see the log")]
-    PreflightFailed(String),
+    #[error("the preflight failed: {cause}; see the log")]
+    #[non_exhaustive]
+    PreflightFailed {
+        /// How it ended.
+        cause: String,
+    },
     /// The node could not stage or start the payload.
-    #[error("the node could not start the payload: {0}")]
-    NodeFailed(String),
+    #[error(
+        "the node could not start the payload: {cause}; \
+         check `payload.command` and `node.staging_dir`"
+    )]
+    #[non_exhaustive]
+    NodeFailed {
+        /// What the node said.
+        cause: String,
+    },
     /// det, ssh or det's Python cannot be found or run.
     #[error("cannot use {tool}: {cause}; install it, or set `tools.{tool}` to its path")]
+    #[non_exhaustive]
     ToolUnusable {
         /// `det`, `ssh` or `python`.
         tool: &'static str,
@@ -113,12 +96,13 @@ pub enum Error {
         cause: String,
     },
     /// The state folder or the output folder cannot be used.
-    #[error("cannot use {path:?}: {source}; mend it, or choose another folder")]
+    #[error("cannot use {path:?}: {cause}; mend it, or choose another folder")]
+    #[non_exhaustive]
     FolderUnusable {
         /// The folder, or a file in it.
         path: PathBuf,
         /// What went wrong.
-        source: io::Error,
+        cause: io::Error,
     },
     /// det is set to trust any certificate, and the configuration does not allow that.
     #[error(
@@ -130,34 +114,60 @@ pub enum Error {
     #[error("another launcher owns this shell; wait for it to end, or use another shell")]
     Locked,
     /// The watchdog did not start.
-    #[error("the watchdog did not start: {0}; its command must call `Watchdog::serve`")]
-    Watchdog(#[source] io::Error),
+    #[error("the watchdog did not start: {cause}; its command must call `Watchdog::serve`")]
+    #[non_exhaustive]
+    Watchdog {
+        /// What went wrong.
+        cause: io::Error,
+    },
     /// det kept failing for the whole of `outage_timeout_s`.
-    #[error("gave up asking det: {0}")]
-    DetFailed(String),
+    #[error("gave up asking det: {cause}")]
+    #[non_exhaustive]
+    DetFailed {
+        /// The last failure.
+        cause: String,
+    },
     /// The shell is not one of the user's.
     #[error("you have no shell with this id; see `det shell list`")]
     ShellNotFound,
     /// The shell is in another workspace.
-    #[error("the shell is in workspace {0}; name another shell, or change `shell.workspace_id`")]
-    WrongWorkspace(u64),
+    #[error(
+        "the shell is in workspace {actual}; name another shell, or change `shell.workspace_id`"
+    )]
+    #[non_exhaustive]
+    WrongWorkspace {
+        /// The shell's workspace.
+        actual: u64,
+    },
     /// The shell is in another resource pool.
-    #[error("the shell is in pool {0:?}; name another shell, or change `shell.pool`")]
-    WrongPool(String),
+    #[error("the shell is in pool {actual:?}; name another shell, or change `shell.pool`")]
+    #[non_exhaustive]
+    WrongPool {
+        /// The shell's pool.
+        actual: String,
+    },
     /// The shell ended before the payload started.
     #[error("the shell ended before the payload started; start another")]
     ShellEnded,
     /// det's ssh command is not of the known form, or names another master or interpreter.
-    #[error("det's ssh command is refused: {0}")]
-    SshCommandRefused(&'static str),
+    #[error("det's ssh command is refused: {cause}")]
+    #[non_exhaustive]
+    SshCommandRefused {
+        /// What is wrong with it.
+        cause: String,
+    },
     /// The host's key is not the shell's public key, or det gave no such key.
     #[error(
         "the host did not prove that it holds the shell's key; tell the cluster's administrator"
     )]
     HostKeyMismatch,
     /// ssh did not reach the node, or Python did not start there. The payload did not run.
-    #[error("cannot start Python in the shell: {0}; see the log, and check `node.python`")]
-    ConnectFailed(String),
+    #[error("cannot start Python in the shell: {cause}; see the log, and check `node.python`")]
+    #[non_exhaustive]
+    ConnectFailed {
+        /// What ssh said, or how Python ended.
+        cause: String,
+    },
     /// The connection ended before the node gave a result.
     #[error("lost the connection to the shell before the payload's result; see the log")]
     ConnectionLost,
@@ -177,30 +187,34 @@ impl Error {
             Self::InvalidShellId => "invalid_shell_id",
             Self::InputUnreadable { .. } => "input_unreadable",
             Self::DigestMismatch { .. } => "digest_mismatch",
-            Self::ArchiveRefused(_) => "archive_refused",
+            Self::ArchiveRefused { .. } => "archive_refused",
             Self::VerifyFailed { .. } => "verify_failed",
-            Self::PreflightFailed(_) => "preflight_failed",
-            Self::NodeFailed(_) => "node_failed",
+            Self::PreflightFailed { .. } => "preflight_failed",
+            Self::NodeFailed { .. } => "node_failed",
             Self::ToolUnusable { .. } => "tool_unusable",
             Self::FolderUnusable { .. } => "folder_unusable",
             Self::TlsNotVerified => "tls_not_verified",
             Self::Locked => "shell_locked",
-            Self::Watchdog(_) => "watchdog_failed",
-            Self::DetFailed(_) => "det_failed",
+            Self::Watchdog { .. } => "watchdog_failed",
+            Self::DetFailed { .. } => "det_failed",
             Self::ShellNotFound => "shell_not_found",
-            Self::WrongWorkspace(_) => "wrong_workspace",
-            Self::WrongPool(_) => "wrong_pool",
+            Self::WrongWorkspace { .. } => "wrong_workspace",
+            Self::WrongPool { .. } => "wrong_pool",
             Self::ShellEnded => "shell_ended",
-            Self::SshCommandRefused(_) => "ssh_command_refused",
+            Self::SshCommandRefused { .. } => "ssh_command_refused",
             Self::HostKeyMismatch => "host_key_mismatch",
-            Self::ConnectFailed(_) => "connect_failed",
+            Self::ConnectFailed { .. } => "connect_failed",
             Self::ConnectionLost => "connection_lost",
             Self::BudgetSpent => "budget_spent",
             Self::Interrupted => "interrupted",
         }
     }
 
+    pub(crate) fn ssh_command(cause: &str) -> Self {
+        Self::SshCommandRefused { cause: cause.to_owned() }
+    }
+
     pub(crate) fn folder(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |source| Self::FolderUnusable { path: path.to_owned(), source }
+        move |cause| Self::FolderUnusable { path: path.to_owned(), cause }
     }
 }

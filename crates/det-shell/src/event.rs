@@ -9,21 +9,25 @@ use std::path::PathBuf;
 #[non_exhaustive]
 pub enum Event {
     /// The inputs are verified, the lock is held and the watchdog runs.
+    #[non_exhaustive]
     Started {
         /// The status file.
         status_path: PathBuf,
     },
     /// det described the shell. This comes with every poll of the wait.
+    #[non_exhaustive]
     Scheduler {
         /// What it said.
         snapshot: Snapshot,
     },
     /// det or ssh failed, and will be tried again.
+    #[non_exhaustive]
     PollFailed {
         /// Why.
         cause: String,
     },
     /// The shell is ready and the inputs are verified again, so ssh starts.
+    #[non_exhaustive]
     WorkerStart {
         /// The file that gets all that the node's commands print.
         log_path: PathBuf,
@@ -31,6 +35,7 @@ pub enum Event {
     /// The node starts the verify command.
     Verify,
     /// The node has checked and unpacked the inputs.
+    #[non_exhaustive]
     Staged {
         /// The node's name for itself.
         hostname: String,
@@ -40,16 +45,19 @@ pub enum Event {
     /// The node starts the preflight.
     Preflight,
     /// The node starts the payload.
+    #[non_exhaustive]
     Payload {
         /// Whether it gets the resume argument.
         resumed: bool,
     },
     /// The payload exited with code 0.
+    #[non_exhaustive]
     Completed {
         /// Zero.
         remote_exit_code: u8,
     },
     /// The payload failed, or did not get to its end.
+    #[non_exhaustive]
     Failed {
         /// `payload_failed`, `launcher_lost`, or an [`Error::code`](crate::Error::code).
         error_code: &'static str,
@@ -59,16 +67,19 @@ pub enum Event {
         remote_exit_code: Option<u8>,
     },
     /// The launch was interrupted.
+    #[non_exhaustive]
     Interrupted {
         /// Whether the shell had not yet been seen active, and so is left alone.
         before_allocation: bool,
     },
     /// det is about to be told to kill the shell.
+    #[non_exhaustive]
     AllocationReleaseAttempt {
         /// The count, from one.
         attempt: u32,
     },
     /// The release is over. This is the last event if the shell was seen active.
+    #[non_exhaustive]
     AllocationRelease {
         /// Whether the master accepted a kill.
         release_acknowledged: bool,
@@ -80,6 +91,7 @@ pub enum Event {
     /// The shell was not killed. This is the last event if it was never seen active.
     QueuePreserved,
     /// The status file or the record could not be written. The launch goes on.
+    #[non_exhaustive]
     WriteFailed {
         /// The file and the reason.
         cause: String,

@@ -1,5 +1,6 @@
 //! The checks of a launch's inputs on the launcher's host.
 
+use crate::bounds::Bounds;
 use crate::node::{self, job::Job};
 use crate::tools::Tools;
 use crate::{Cancel, Config, Error, Place};
@@ -8,7 +9,7 @@ use sha2::{Digest, Sha256};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// What [`Config::check`] found in order.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,35 +19,6 @@ pub struct Checked {
     pub plan_sha256: String,
     /// Every file whose digest was verified.
     pub pinned: Vec<PathBuf>,
-}
-
-/// What ends any wait: an interrupt, and the budget once it runs.
-#[derive(Clone, Copy)]
-pub(crate) struct Bounds<'a> {
-    pub(crate) cancel: &'a Cancel,
-    pub(crate) deadline: Option<Instant>,
-}
-
-impl Bounds<'_> {
-    pub(crate) fn left(self) -> Duration {
-        self.deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()))
-    }
-
-    pub(crate) fn check(self) -> Result<(), Error> {
-        if self.cancel.is_cancelled() {
-            return Err(Error::Interrupted);
-        }
-        if self.left().is_zero() { Err(Error::BudgetSpent) } else { Ok(()) }
-    }
-
-    pub(crate) fn sleep(self, duration: Duration) -> Result<(), Error> {
-        self.cancel.sleep(duration.min(self.left()));
-        self.check()
-    }
-
-    pub(crate) fn limit(self, command: Command, timeout: Option<Duration>) -> Command {
-        command.cancel_on(self.cancel).timeout(self.left().min(timeout.unwrap_or(Duration::MAX)))
-    }
 }
 
 impl Config {
@@ -107,9 +79,8 @@ pub(crate) fn verify(job: &Job, bounds: Bounds) -> Result<(), Error> {
     bounds.check()?;
     let how = match ending {
         Ok(Ending::Exited(0)) => return check_digest(&job.plan.path, &job.plan.sha256, bounds),
-        Ok(Ending::Exited(code)) => format!("it exited with code {code}"),
-        Ok(Ending::Signalled(signal)) => format!("it was killed by signal {signal}"),
-        Ok(Ending::TimedOut | Ending::Cancelled) => "it passed `timeout_s`".to_owned(),
+        Ok(Ending::TimedOut) => "it passed `timeout_s`".to_owned(),
+        Ok(ending) => format!("it {ending}"),
         Err(error) => error.to_string(),
     };
     let cause = format!("{how}\n{}", String::from_utf8_lossy(&last_words)).trim_end().to_owned();

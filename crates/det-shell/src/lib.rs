@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod bounds;
 mod config;
 mod det;
 mod error;
@@ -15,9 +16,9 @@ mod tools;
 mod watchdog;
 
 pub use bounded_command::Cancel;
-pub use config::Config;
+pub use config::{Config, ConfigError, Location};
 pub use det::list::{Snapshot, State};
-pub use error::{ConfigError, Error, Place};
+pub use error::{Error, Place};
 pub use event::Event;
 pub use inputs::Checked;
 pub use launcher::{Launcher, Report};

@@ -11,6 +11,11 @@ use std::path::{Path, PathBuf};
 /// det's cache folder, inside the private one.
 pub(crate) const CACHE: &str = "cache";
 
+pub(crate) fn default_state_dir() -> Result<PathBuf, Error> {
+    let homeless = || Error::folder(Path::new("~"))(io::Error::other("HOME is not set"));
+    Ok(std::env::home_dir().ok_or_else(homeless)?.join(".local/state/det-shell"))
+}
+
 /// The sole right to launch in one shell.
 pub(crate) struct Claim {
     /// Shared with the watchdog, so that it outlasts a killed launcher.

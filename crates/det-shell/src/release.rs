@@ -12,13 +12,18 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// What became of the shell.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Release {
     /// It was never seen active in the configured workspace and pool, so it was not killed.
     Untouched,
     /// It was seen TERMINATED.
     Confirmed,
-    /// It was not seen TERMINATED in time, for this reason, and may still hold its resources.
-    Unconfirmed(String),
+    /// It was not seen TERMINATED in time, and may still hold its resources.
+    #[non_exhaustive]
+    Unconfirmed {
+        /// What was seen instead.
+        cause: String,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,6 +67,6 @@ impl Releaser {
             release_confirmed: failure.is_none(),
             release_error: failure.clone(),
         });
-        failure.map_or(Release::Confirmed, Release::Unconfirmed)
+        failure.map_or(Release::Confirmed, |cause| Release::Unconfirmed { cause })
     }
 }

@@ -3,7 +3,9 @@ use std::fmt;
 use std::str::FromStr;
 
 /// A shell's whole UUID, in lower case. det would take a prefix, which could match another shell.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 #[serde(try_from = "String")]
 pub struct ShellId(String);
 
@@ -28,6 +30,12 @@ impl TryFrom<String> for ShellId {
     type Error = Error;
     fn try_from(text: String) -> Result<Self, Error> {
         text.parse()
+    }
+}
+
+impl AsRef<str> for ShellId {
+    fn as_ref(&self) -> &str {
+        &self.0
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finds det, ssh, and the one interpreter that may run det's tunnel.
 
-use crate::inputs::Bounds;
+use crate::bounds::Bounds;
 use crate::{Config, Error, det};
 use bounded_command::{Command, Ending};
 use rustix::fs::Access;

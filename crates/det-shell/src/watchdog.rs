@@ -9,7 +9,7 @@ use crate::{Error, Event};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
@@ -35,8 +35,8 @@ pub struct Watchdog {
 
 impl Watchdog {
     /// This program, started again with `args`, for which it must call [`serve`](Self::serve).
-    pub fn this_program(args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        Self { args: args.into_iter().map(Into::into).collect() }
+    pub fn this_program(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        Self { args: args.into_iter().map(|arg| arg.as_ref().to_owned()).collect() }
     }
 
     /// Is the watchdog, until its launcher has ended. It takes over the process, which leaves its
@@ -45,7 +45,7 @@ impl Watchdog {
     /// # Errors
     /// The process was not started by a [`Launcher`](crate::Launcher).
     pub fn serve() -> Result<(), Error> {
-        serve().map_err(Error::Watchdog)
+        serve().map_err(|cause| Error::Watchdog { cause })
     }
 }
 
@@ -84,7 +84,7 @@ impl<'a> Guard<'a> {
         charge: Charge,
         lock: &'a File,
     ) -> Result<Self, Error> {
-        let child = spawn(watchdog, &charge, lock).map_err(Error::Watchdog)?;
+        let child = spawn(watchdog, &charge, lock).map_err(|cause| Error::Watchdog { cause })?;
         Ok(Self { watchdog, charge, lock, child, deadline: None, checked: Instant::now() })
     }
 

@@ -1,6 +1,6 @@
 //! `det`: a pinned payload in an existing Determined shell.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use openai4s_cluster::det_shell::{
@@ -59,49 +59,54 @@ or the release was not confirmed.")]
 
 pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode, Failure> {
     match args.command {
-        Command::Run { file, shell_id } => {
-            let prepare = || Ok((Interrupt::catch()?, load(file)?, global.state_dir()?));
-            let (interrupt, config, state_dir) = prepare().map_err(|e: Failure| e.exit(NOT_RUN))?;
-            let watchdog = Watchdog::this_program(["det", "watchdog"]);
-            let launcher = Launcher::new(config, shell_id.clone(), state_dir.join("det"), watchdog);
-            let mut last = None;
-            let report = launcher.run(&interrupt.cancel, |event| {
-                if global.json {
-                    // The status file has it all, so a closed stdout need not end hours of work.
-                    let _ = print::json(&Line { event, shell_id: &shell_id });
-                    return;
-                }
-                // `conclude` tells of a failure, once the shell is released.
-                let ending = matches!(event, Event::Failed { .. } | Event::Interrupted { .. });
-                if !ending && last.replace(event.clone()).as_ref() != Some(event) {
-                    print::note(event);
-                }
-            });
-            return conclude(report, &shell_id, &interrupt);
-        }
-        Command::Check { file } => {
-            let interrupt = Interrupt::catch()?;
-            let checked = load(file)?
-                .check(&interrupt.cancel)
-                .map_err(|error| failure(&error).exit(interrupt.exit_code().unwrap_or(1)))?;
-            if global.json {
-                print::json(&json!({
-                    "status": "checked",
-                    "plan_sha256": checked.plan_sha256,
-                    "pinned": checked.pinned,
-                    "cluster_contacted": false,
-                }))?;
-            } else {
-                for path in &checked.pinned {
-                    print::line(print::harmless(&format!("ok  {}", path.display())))?;
-                }
-            }
-        }
+        Command::Run { file, shell_id } => launch(&file, &shell_id, global)?,
+        Command::Check { file } => check(&file, global)?,
         Command::Example if global.json => print::json(&json!({ "example": Config::EXAMPLE }))?,
         Command::Example => print::line(Config::EXAMPLE.trim_end())?,
         Command::Watchdog => Watchdog::serve().map_err(|error| failure(&error))?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn launch(file: &Path, shell_id: &ShellId, global: &Global) -> Result<(), Failure> {
+    let prepare = || Ok((Interrupt::catch()?, load(file)?, global.state_dir()?));
+    let (interrupt, config, state_dir) = prepare().map_err(|e: Failure| e.exit(NOT_RUN))?;
+    let watchdog = Watchdog::this_program(["det", "watchdog"]);
+    let launcher = Launcher::new(config, watchdog).state_dir(state_dir.join("det"));
+    let mut last = None;
+    let report = launcher.run(shell_id, &interrupt.cancel, |event| {
+        if global.json {
+            // The status file has it all, so a closed stdout need not end hours of work.
+            let _ = print::json(&Line { event: &event, shell_id });
+            return;
+        }
+        // `conclude` tells of a failure, once the shell is released.
+        let ending = matches!(event, Event::Failed { .. } | Event::Interrupted { .. });
+        if !ending && last.as_ref() != Some(&event) {
+            print::note(last.insert(event));
+        }
+    });
+    conclude(report, shell_id, &interrupt)
+}
+
+fn check(file: &Path, global: &Global) -> Result<(), Failure> {
+    let interrupt = Interrupt::catch()?;
+    let checked = load(file)?
+        .check(&interrupt.cancel)
+        .map_err(|error| failure(&error).exit(interrupt.exit_code().unwrap_or(1)))?;
+    if global.json {
+        print::json(&json!({
+            "status": "checked",
+            "plan_sha256": checked.plan_sha256,
+            "pinned": checked.pinned,
+            "cluster_contacted": false,
+        }))?;
+    } else {
+        for path in &checked.pinned {
+            print::line(print::harmless(&format!("ok  {}", path.display())))?;
+        }
+    }
+    Ok(())
 }
 
 #[derive(serde::Serialize)]
@@ -111,7 +116,7 @@ struct Line<'a> {
     shell_id: &'a ShellId,
 }
 
-fn load(file: PathBuf) -> Result<Config, Failure> {
+fn load(file: &Path) -> Result<Config, Failure> {
     Config::load(file).map_err(|error| Failure::new(error.code(), error))
 }
 
@@ -119,12 +124,12 @@ fn failure(error: &Error) -> Failure {
     Failure::new(error.code(), error)
 }
 
-fn conclude(report: Report, shell: &ShellId, interrupt: &Interrupt) -> Result<ExitCode, Failure> {
+fn conclude(report: Report, shell: &ShellId, interrupt: &Interrupt) -> Result<(), Failure> {
     let ending = match &report.result {
         Ok(code) => format!("the payload exited with code {code}"),
         Err(error) => error.to_string(),
     };
-    if let Release::Unconfirmed(cause) = report.release {
+    if let Release::Unconfirmed { cause, .. } = report.release {
         let message = format!(
             "{ending}\nthe release is not confirmed: {cause}\nthe shell may still hold its \
              resources; run `det shell kill {shell}` until `det shell list` shows it TERMINATED"
@@ -132,7 +137,7 @@ fn conclude(report: Report, shell: &ShellId, interrupt: &Interrupt) -> Result<Ex
         return Err(Failure::new("release_unconfirmed", message).exit(NOT_RUN));
     }
     match report.result {
-        Ok(0) => Ok(ExitCode::SUCCESS),
+        Ok(0) => Ok(()),
         Ok(code) => Err(Failure::new("payload_failed", ending + "; see the log").exit(code)),
         Err(error) => Err(failure(&error).exit(match error {
             Error::BudgetSpent => TIME_LIMIT,

@@ -1,10 +1,11 @@
+mod error;
 mod locate;
 pub(crate) mod schema;
 #[cfg(test)]
 mod tests;
 pub(crate) mod values;
 
-use crate::ConfigError;
+pub use error::{ConfigError, Location};
 use locate::Keys;
 use schema::Settings;
 use sha2::{Digest, Sha256};
@@ -15,7 +16,7 @@ use std::path::{Path, PathBuf};
 const LARGEST_FILE: usize = 1 << 20;
 
 /// What to run, in what kind of shell, and for how long: a checked TOML file.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub(crate) settings: Settings,
     /// Absolute and UTF-8, with its symbolic links kept: a node may mount their targets elsewhere.
@@ -36,7 +37,7 @@ impl Config {
         let mut text = String::new();
         File::open(path)
             .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_string(&mut text))
-            .map_err(|source| ConfigError::Unreadable { file: path.to_owned(), source })?;
+            .map_err(|cause| ConfigError::Unreadable { file: path.to_owned(), cause })?;
         Self::parse(&text, path)
     }
 
@@ -46,28 +47,30 @@ impl Config {
     /// The text is over 1 MiB, is not TOML, or does not fit the schema.
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let file = path.as_ref();
-        let unreadable = |source| ConfigError::Unreadable { file: file.to_owned(), source };
+        let unreadable = |cause| ConfigError::Unreadable { file: file.to_owned(), cause };
         if text.len() > LARGEST_FILE {
             return Err(unreadable(io::Error::other("it is larger than 1 MiB")));
         }
         let sha256 = hex::encode(Sha256::digest(text));
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let line_at = |offset| 1 + text.bytes().take(offset).filter(|&b| b == b'\n').count();
-        let invalid =
-            |line, key, problem| ConfigError::Invalid { file: file.to_owned(), line, key, problem };
+        let invalid = |line, key, problem| ConfigError::Invalid {
+            at: Location { file: file.to_owned(), line, key },
+            problem,
+        };
 
         let settings: Settings = toml::from_str(&text).map_err(|error| {
             let span = error.span().unwrap_or_default();
             let line = line_at(span.start);
             let key = match Keys::of(&text).at(span.start) {
-                _ if span == (0..0) => String::new(),
-                Some(key) => key.to_owned(),
+                _ if span == (0..0) => None,
+                Some(key) => Some(key.to_owned()),
                 None => key_as_written(&text, line),
             };
             invalid(line, key, in_toml_terms(error.message()))
         })?;
         if let Some((key, problem)) = settings.conflict() {
-            return Err(invalid(line_at(Keys::of(&text).offset(&key)), key, problem));
+            return Err(invalid(line_at(Keys::of(&text).offset(&key)), Some(key), problem));
         }
 
         let root = anchor(&file.with_file_name("."), settings.root.as_deref().unwrap_or("."));
@@ -109,9 +112,9 @@ fn anchor(base: &Path, written: &str) -> PathBuf {
 }
 
 /// The key on a line that could not be parsed.
-fn key_as_written(text: &str, line: usize) -> String {
+fn key_as_written(text: &str, line: usize) -> Option<String> {
     let key = text.lines().nth(line - 1).and_then(|line| line.split_once('='));
-    key.map(|(key, _)| key.trim().escape_debug().take(80).collect()).unwrap_or_default()
+    key.map(|(key, _)| key.trim().escape_debug().take(80).collect())
 }
 
 fn in_toml_terms(message: &str) -> String {
@@ -119,6 +122,8 @@ fn in_toml_terms(message: &str) -> String {
         ("unknown field", "unknown key"),
         ("missing field", "missing key"),
         ("expected a sequence", "expected a list, such as [\"a\", \"b\"], or [[double brackets]]"),
+        ("expected a map", "expected a table, such as { NAME = \"value\" }"),
+        ("expected a string", "expected text in quotes"),
         ("expected f64", "expected a number of seconds"),
         ("expected u64", "expected a whole number"),
     ];

@@ -10,7 +10,7 @@ use std::path::Path;
 
 const MOST_LINKS: usize = 1000;
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Settings {
     pub(crate) root: Option<Line>,
@@ -33,7 +33,7 @@ pub(crate) struct Settings {
     pub(crate) payload: Payload,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Master {
     pub(crate) url: MasterUrl,
@@ -45,14 +45,14 @@ pub(crate) struct Master {
     pub(crate) noverify: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Shell {
     pub(crate) workspace_id: u64,
     pub(crate) pool: Line,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Limits {
     pub(crate) budget_s: Seconds,
@@ -70,7 +70,7 @@ pub(crate) struct Limits {
     pub(crate) release_timeout_s: Seconds,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Tools {
     pub(crate) det: Option<Line>,
@@ -78,21 +78,21 @@ pub(crate) struct Tools {
     pub(crate) python: Option<Line>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Node {
     pub(crate) python: Option<Line>,
     pub(crate) staging_dir: Option<Line>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Pin {
     pub(crate) path: Line,
     pub(crate) sha256: Sha256,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Archive {
     pub(crate) path: Line,
@@ -105,7 +105,7 @@ fn sixteen_gib() -> u64 {
     16 << 30
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Link {
     pub(crate) name: InnerPath,
@@ -113,7 +113,7 @@ pub(crate) struct Link {
 }
 
 /// The verify command or the preflight.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Check {
     pub(crate) command: Argv,
@@ -123,7 +123,7 @@ pub(crate) struct Check {
     pub(crate) timeout_s: Seconds,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Payload {
     pub(crate) command: Argv,
@@ -133,7 +133,7 @@ pub(crate) struct Payload {
     pub(crate) resume_argument: Option<Word>,
 }
 
-#[derive(Clone, Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Env(pub(crate) BTreeMap<VariableName, Word>);
 

@@ -59,7 +59,10 @@ fn an_error_gives_the_file_the_line_and_the_key() {
         ("\"hunter2\"", "\"hunter2\\u0000\"", "payload.env.TOKEN"),
     ] {
         let line = RELEASED[..RELEASED.find(from).unwrap()].split('\n').count();
-        let error = parse(&RELEASED.replacen(from, to, 1)).unwrap_err().to_string();
+        let error = parse(&RELEASED.replacen(from, to, 1)).unwrap_err();
+        let at = error.location().unwrap();
+        assert_eq!((at.line, at.key.as_deref()), (line, Some(key)));
+        let error = error.to_string();
         assert!(error.starts_with(&format!("/lab/launch.toml:{line}: {key}: ")), "{error}");
         assert!(!error.contains("hunter2"));
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use std::fmt;
 
 /// A shell's state, as the master names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "UPPERCASE")]
 #[non_exhaustive]
 pub enum State {

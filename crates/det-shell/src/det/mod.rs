@@ -80,7 +80,7 @@ impl Det {
             .args(["shell"].iter().chain(&args))
             .envs(self.settings.environment())
             .timeout(left.map_or(CALL_TIMEOUT, |left| left.min(CALL_TIMEOUT)))
-            .max_output(LARGEST_REPLY, 64 << 10)
+            .max_stdout(LARGEST_REPLY)
             .cancel_on(cancel)
     }
 
@@ -152,10 +152,10 @@ fn answer(output: Output) -> Result<Vec<u8>, Cause> {
             Some((_, cause)) => (*cause).to_owned(),
             None => format!("det exited with code {code}; run `det shell list` to see why"),
         }),
-        Ending::Signalled(signal) => Err(format!("det was killed by signal {signal}")),
         Ending::TimedOut | Ending::Cancelled => {
             Err("det did not answer in time; if it wants a password, run `det user login`"
                 .to_owned())
         }
+        ending => Err(format!("det {ending}")),
     }
 }

@@ -41,14 +41,14 @@ pub(crate) fn shell_folder(cache: &str, shell: &ShellId) -> String {
 }
 
 pub(crate) fn read(output: &[u8], expected: &Expected) -> Result<Route, Error> {
-    let refused = Error::SshCommandRefused;
+    let refused = Error::ssh_command;
     let text = without_colour(&String::from_utf8_lossy(output));
     let mut lines = text.split(['\r', '\n']).map(str::trim).filter(|line| line.starts_with("ssh "));
     let (Some(line), None) = (lines.next(), lines.next()) else {
         return Err(refused("det printed no ssh command, or several"));
     };
     let words = split(line).filter(|_| !line.contains(char::is_control));
-    let words = words.ok_or(refused(UNKNOWN_FORM))?;
+    let words = words.ok_or_else(|| refused(UNKNOWN_FORM))?;
     let words: Vec<_> = words.iter().map(String::as_str).collect();
     let [
         "ssh",
@@ -73,7 +73,7 @@ pub(crate) fn read(output: &[u8], expected: &Expected) -> Result<Route, Error> {
     }
     let (user, _) = (target.rsplit_once('@'))
         .filter(|(_, host)| *host == expected.shell.as_str())
-        .ok_or(refused("it leads to another shell"))?;
+        .ok_or_else(|| refused("it leads to another shell"))?;
     let plain = |b: u8| b.is_ascii_alphanumeric() || b"_.@-".contains(&b);
     if !user.starts_with(|c| c != '-') || !user.bytes().all(plain) {
         return Err(refused("its user's name is not made of ASCII letters, digits and `_.@-`"));
@@ -85,7 +85,7 @@ pub(crate) fn read(output: &[u8], expected: &Expected) -> Result<Route, Error> {
         .and_then(|proxy| proxy.split_once(" -m determined.cli.tunnel "))
         .and_then(|(python, rest)| rest.split_once(" %h").map(|(url, rest)| (python, url, rest)))
         .filter(|(python, ..)| python.starts_with('/'))
-        .ok_or(refused("its proxy is not det's tunnel"))?;
+        .ok_or_else(|| refused("its proxy is not det's tunnel"))?;
     if MasterUrl::try_from(master.to_owned()).as_ref() != Ok(expected.master) {
         return Err(refused("its master is not `master.url`"));
     }

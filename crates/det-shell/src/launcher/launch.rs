@@ -1,16 +1,16 @@
 //! The part of a launch in which the lock is held and the watchdog runs.
 
 use super::Report;
+use crate::bounds::Bounds;
 use crate::det::list::Row;
 use crate::det::ssh_command::{self, Expected};
-use crate::inputs::{self, Bounds};
 use crate::node::job::Job;
 use crate::node::message::{Check, Message};
 use crate::node::{Failure, Visit, ssh};
 use crate::status::{self, Status};
 use crate::tools::Tools;
 use crate::watchdog::{Charge, Guard};
-use crate::{Config, Error, Event, Release, State, private};
+use crate::{Config, Error, Event, Release, State, inputs, private};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::io;
@@ -30,7 +30,7 @@ pub(super) struct Launch<'a> {
     pub(super) bounds: Bounds<'a>,
     pub(super) guard: Guard<'a>,
     pub(super) status: Status,
-    pub(super) on_event: &'a mut dyn FnMut(&Event),
+    pub(super) events: &'a mut dyn FnMut(Event),
 }
 
 /// What one poll found.
@@ -73,9 +73,9 @@ impl Launch<'_> {
 
     fn tell(&mut self, event: Event) {
         if let Err(error) = self.status.record(&event) {
-            (self.on_event)(&write_failed(&self.status.path, &error));
+            (self.events)(write_failed(&self.status.path, &error));
         }
-        (self.on_event)(&event);
+        (self.events)(event);
     }
 
     /// Polls until the shell is ready, and returns the ssh command that reaches it.
@@ -105,7 +105,7 @@ impl Launch<'_> {
                     if failing_since
                         .is_some_and(|t: Instant| t.elapsed() >= limits.outage_timeout_s.0)
                     {
-                        return Err(Error::DetFailed(cause));
+                        return Err(Error::DetFailed { cause });
                     }
                     failing_since.get_or_insert(asked);
                     self.tell(Event::PollFailed { cause });
@@ -118,10 +118,10 @@ impl Launch<'_> {
     fn observe(&mut self, Row { snapshot, host_key }: Row) -> Result<Poll, Error> {
         let settings = &self.config.settings;
         if snapshot.workspace_id != settings.shell.workspace_id {
-            return Err(Error::WrongWorkspace(snapshot.workspace_id));
+            return Err(Error::WrongWorkspace { actual: snapshot.workspace_id });
         }
         if snapshot.resource_pool != *settings.shell.pool {
-            return Err(Error::WrongPool(snapshot.resource_pool));
+            return Err(Error::WrongPool { actual: snapshot.resource_pool });
         }
         let state = snapshot.state;
         if state.is_active() && self.bounds.deadline.is_none() {

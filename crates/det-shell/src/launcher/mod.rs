@@ -2,26 +2,26 @@
 
 mod launch;
 
+use crate::bounds::Bounds;
 use crate::det::Det;
-use crate::inputs::{self, Bounds};
 use crate::node::{self, job::Job};
-use crate::private::Claim;
+use crate::private::{self, Claim};
 use crate::release::Releaser;
 use crate::status::{self, Status};
 use crate::watchdog::{Charge, Guard};
-use crate::{Cancel, Config, Error, Event, Release, ShellId, Watchdog};
+use crate::{Cancel, Config, Error, Event, Release, ShellId, Watchdog, inputs};
 use launch::Launch;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-/// Runs a configuration's payload in one existing shell.
+/// Runs a configuration's payload in an existing shell.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Launcher {
     config: Config,
-    shell: ShellId,
-    state_dir: PathBuf,
     watchdog: Watchdog,
+    state_dir: Option<PathBuf>,
 }
 
 /// How a launch ended. Look at both fields: a payload can succeed and its shell not be released.
@@ -36,38 +36,42 @@ pub struct Report {
 }
 
 impl Launcher {
-    /// `state_dir` is for this crate alone, and is given mode 0700. It holds each shell's lock and,
-    /// during a launch, the shell's key. Use the same one for every launch.
-    pub fn new(
-        config: Config,
-        shell: ShellId,
-        state_dir: impl Into<PathBuf>,
-        watchdog: Watchdog,
-    ) -> Self {
-        Self { config, shell, state_dir: state_dir.into(), watchdog }
+    /// A launcher of `config`'s payload, whose shell `watchdog` releases if this process is killed.
+    pub fn new(config: Config, watchdog: Watchdog) -> Self {
+        Self { config, watchdog, state_dir: None }
     }
 
-    /// Checks the inputs, waits for the shell, runs the payload and releases the shell.
+    /// Sets the folder that holds each shell's lock and, during a launch, the shell's key. It is for
+    /// this crate alone, and is given mode 0700. Use the same one for every launch. The default is
+    /// `~/.local/state/det-shell`.
+    pub fn state_dir(mut self, folder: impl AsRef<Path>) -> Self {
+        self.state_dir = Some(folder.as_ref().to_owned());
+        self
+    }
+
+    /// Checks the inputs, waits for `shell`, runs the payload and releases the shell.
     ///
-    /// `cancel` ends the wait or the payload, but never the release. `on_event` is called on this
+    /// `cancel` ends the wait or the payload, but never the release. `events` is called on this
     /// thread, and should not block. det and ssh get this process's environment.
-    pub fn run(&self, cancel: &Cancel, mut on_event: impl FnMut(&Event)) -> Report {
-        self.run_unless_refused(cancel, &mut on_event)
+    pub fn run(&self, shell: &ShellId, cancel: &Cancel, mut events: impl FnMut(Event)) -> Report {
+        self.run_unless_refused(shell, cancel, &mut events)
             .unwrap_or_else(|refusal| Report { result: Err(refusal), release: Release::Untouched })
     }
 
     /// An error here comes before det is first asked.
     fn run_unless_refused(
         &self,
+        shell: &ShellId,
         cancel: &Cancel,
-        on_event: &mut dyn FnMut(&Event),
+        events: &mut dyn FnMut(Event),
     ) -> Result<Report, Error> {
-        let Self { config, shell, .. } = self;
+        let config = &self.config;
         let limits = &config.settings.limits;
         let bounds = Bounds { cancel, deadline: None };
         let job = Job::new(config);
         let tools = inputs::check_all(config, &job, bounds)?;
-        let claim = Claim::take(&self.state_dir, &config.settings.master.url, shell)?;
+        let state_dir = self.state_dir.clone().map_or_else(private::default_state_dir, Ok)?;
+        let claim = Claim::take(&state_dir, &config.settings.master.url, shell)?;
 
         let output = config.output_dir();
         std::fs::create_dir_all(&output).map_err(Error::folder(&output))?;
@@ -78,7 +82,7 @@ impl Launcher {
                 timeout: limits.release_timeout_s.0,
             },
             status_path: output.join(status::FILE_NAME),
-            identity: self.identity(&job),
+            identity: self.identity(shell, &job),
             private_folder: claim.folder.clone(),
             log_path: output.join(format!("launcher-ssh-{}.log", job.stamp)),
             patience: limits.stop_grace_s.0 + node::CLEAN_UP,
@@ -91,17 +95,17 @@ impl Launcher {
             guard.dismiss();
             return Err(Error::folder(&charge.status_path)(error));
         }
-        on_event(&started);
+        events(started);
         let (job, tools, charge) = (&job, &tools, &charge);
-        Ok(Launch { config, job, tools, charge, bounds, guard, status, on_event }.run())
+        Ok(Launch { config, job, tools, charge, bounds, guard, status, events }.run())
     }
 
     /// What the status file and the record both start with.
-    fn identity(&self, job: &Job) -> Value {
+    fn identity(&self, shell: &ShellId, job: &Job) -> Value {
         json!({
             "format": status::FORMAT,
             "stamp": job.stamp,
-            "shell_id": self.shell,
+            "shell_id": shell,
             "workspace_id": self.config.settings.shell.workspace_id,
             "plan_sha256": job.plan.sha256,
             "config_sha256": self.config.sha256,

@@ -50,10 +50,10 @@ impl From<Fault> for Error {
         match fault {
             Fault::InputUnreadable { path, cause } => Self::InputUnreadable { path, place, cause },
             Fault::DigestMismatch { path, actual } => Self::DigestMismatch { path, place, actual },
-            Fault::ArchiveRefused { cause } => Self::ArchiveRefused(cause),
+            Fault::ArchiveRefused { cause } => Self::ArchiveRefused { cause },
             Fault::Verify { cause } => Self::VerifyFailed { place, cause: cause + "; see the log" },
-            Fault::Preflight { cause } => Self::PreflightFailed(cause),
-            Fault::Payload { cause } => Self::NodeFailed(cause),
+            Fault::Preflight { cause } => Self::PreflightFailed { cause },
+            Fault::Payload { cause } => Self::NodeFailed { cause },
             Fault::BudgetSpent => Self::BudgetSpent,
             Fault::Stopped => Self::ConnectionLost,
         }

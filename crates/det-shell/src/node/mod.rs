@@ -6,7 +6,7 @@ mod session;
 pub(crate) mod ssh;
 
 use crate::Error;
-use crate::inputs::Bounds;
+use crate::bounds::Bounds;
 use job::Job;
 use message::{Fault, Message};
 use session::Session;
@@ -33,8 +33,8 @@ fn python_arguments() -> [String; 5] {
 }
 
 fn json_line(value: &impl serde::Serialize) -> Result<Vec<u8>, Error> {
-    let json =
-        serde_json::to_string(value).map_err(|error| Error::NodeFailed(error.to_string()))?;
+    let json = serde_json::to_string(value)
+        .map_err(|error| Error::NodeFailed { cause: error.to_string() })?;
     Ok((json + "\n").into_bytes())
 }
 
@@ -45,7 +45,7 @@ pub(crate) fn inspect_archive(python: &Path, job: &Job, bounds: Bounds) -> Resul
     }
     let command = bounded_command::Command::new(python)
         .args(python_arguments())
-        .args(["inspect"])
+        .arg("inspect")
         .envs(std::env::vars_os())
         .stdin([PROGRAM.as_bytes(), &json_line(job)?].concat());
     let unusable = |cause| Error::ToolUnusable { tool: "python", cause };
@@ -55,7 +55,7 @@ pub(crate) fn inspect_archive(python: &Path, job: &Job, bounds: Bounds) -> Resul
     match output.stdout.bytes.split(|&b| b == b'\n').find_map(Message::read) {
         Some(Message::Exited { code: 0 }) => Ok(()),
         Some(Message::Failed(Fault::ArchiveRefused { cause } | Fault::Payload { cause })) => {
-            Err(Error::ArchiveRefused(cause))
+            Err(Error::ArchiveRefused { cause })
         }
         _ => Err(unusable("it could not read the archive, which needs Python 3.7".to_owned())),
     }
@@ -127,7 +127,7 @@ impl Visit<'_> {
             (false, false) => Duration::ZERO,
         });
         let said = self.take_ssh_log();
-        let failed = |cause: String| Error::ConnectFailed(cause);
+        let failed = |cause: String| Error::ConnectFailed { cause };
         match code {
             _ if !unreached => result.map_err(Failure::Final),
             _ if said.contains("Host key verification failed") => {

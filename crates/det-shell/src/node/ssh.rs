@@ -25,13 +25,11 @@ pub(crate) fn prepare(
     host_key: Option<&HostKey>,
 ) -> Result<Command, Error> {
     if !tools.is_python(&route.python) {
-        return Err(Error::SshCommandRefused(
-            "its interpreter is not det's own; set `tools.python`",
-        ));
+        return Err(Error::ssh_command("its interpreter is not det's own; set `tools.python`"));
     }
     let key = folder.join(shell_folder(CACHE, shell)).join("key").symlink_metadata();
     if !key.is_ok_and(|key| key.is_file() && key.mode() & 0o077 == 0) {
-        return Err(Error::SshCommandRefused("its key is not a file that only you can read"));
+        return Err(Error::ssh_command("its key is not a file that only you can read"));
     }
     let known_host = format!("{shell} {}\n", host_key.ok_or(Error::HostKeyMismatch)?.as_str());
     let text = configuration(shell, route, config.settings.limits.silence_timeout_s.0);
@@ -43,7 +41,8 @@ pub(crate) fn prepare(
     let python = python.to_string_lossy();
     let arguments = super::python_arguments();
     let words = [&*python].into_iter().chain(arguments.iter().map(String::as_str));
-    let remote = shlex::try_join(words).map_err(|error| Error::ConnectFailed(error.to_string()))?;
+    let remote = shlex::try_join(words)
+        .map_err(|error| Error::ConnectFailed { cause: error.to_string() })?;
     let mut command = Command::new(&tools.ssh);
     command
         .args(["-F", "ssh_config", "-E", LOG, shell.as_str(), &format!("exec {remote}")])
