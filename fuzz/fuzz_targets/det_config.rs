@@ -9,7 +9,7 @@ fuzz_target!(|text: &str| match Config::parse(text, "/lab/launch.toml") {
     Ok(config) => fuzzing::config(&config),
     Err(error) => {
         let line = error.location().unwrap().line;
-        assert!((1..=text.split('\n').count()).contains(&line));
+        assert!((1..=text.replace("\r\n", "\n").split(['\r', '\n']).count()).contains(&line));
         assert!(!error.to_string().contains(char::is_control), "{error:?}");
     }
 });

@@ -52,7 +52,7 @@ impl Config {
             return Err(unreadable(io::Error::other("it is larger than 1 MiB")));
         }
         let sha256 = hex::encode(Sha256::digest(text));
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let line_at = |offset| 1 + text.bytes().take(offset).filter(|&b| b == b'\n').count();
         let invalid = |line, key, problem| ConfigError::Invalid {
             at: Location { file: file.to_owned(), line, key },
@@ -62,12 +62,17 @@ impl Config {
         let settings: Settings = toml::from_str(&text).map_err(|error| {
             let span = error.span().unwrap_or_default();
             let line = line_at(span.start);
+            let written = text.lines().nth(line - 1).unwrap_or_default();
             let key = match Keys::of(&text).at(span.start) {
                 _ if span == (0..0) => None,
                 Some(key) => Some(key.to_owned()),
-                None => key_as_written(&text, line),
+                None => key_as_written(written),
             };
-            invalid(line, key, in_toml_terms(error.message()))
+            let mut problem = in_toml_terms(error.message());
+            if toml::de::DeTable::parse(&text).is_err() {
+                problem = format!("not valid TOML: {problem}{}", pasting_hint(written));
+            }
+            invalid(line, key, problem)
         })?;
         if let Some((key, problem)) = settings.conflict() {
             return Err(invalid(line_at(Keys::of(&text).offset(&key)), Some(key), problem));
@@ -112,9 +117,19 @@ fn anchor(base: &Path, written: &str) -> PathBuf {
 }
 
 /// The key on a line that could not be parsed.
-fn key_as_written(text: &str, line: usize) -> Option<String> {
-    let key = text.lines().nth(line - 1).and_then(|line| line.split_once('='));
-    key.map(|(key, _)| key.trim().escape_debug().take(80).collect())
+fn key_as_written(line: &str) -> Option<String> {
+    line.split_once('=').map(|(key, _)| key.trim().escape_debug().take(80).collect())
+}
+
+/// The remedy for what comes along when a line is pasted from a web page.
+fn pasting_hint(line: &str) -> &'static str {
+    if line.contains(['\u{2018}', '\u{2019}', '\u{201c}', '\u{201d}']) {
+        "; use straight quotes"
+    } else if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {
+        "; retype the line, which holds an invisible character"
+    } else {
+        ""
+    }
 }
 
 fn in_toml_terms(message: &str) -> String {

@@ -72,6 +72,18 @@ fn an_error_gives_the_file_the_line_and_the_key() {
 }
 
 #[test]
+fn line_ends_change_nothing_and_pasted_characters_are_named() {
+    let settings = |text: &str| parse(text).unwrap().settings;
+    assert_eq!(settings(&RELEASED.replace('\n', "\r")), settings(RELEASED));
+    for (pasted, remedy) in
+        [("\u{201c}compute\u{201d}", "straight quotes"), ("\u{a0}'compute'", "invisible character")]
+    {
+        let error = parse(&RELEASED.replace("\"compute\"", pasted)).unwrap_err().to_string();
+        assert!(error.contains("shell.pool: not valid TOML") && error.ends_with(remedy), "{error}");
+    }
+}
+
+#[test]
 fn a_masters_address_is_completed_as_det_completes_it() {
     for (written, meant) in [
         ("host", "http://host:8080"),
