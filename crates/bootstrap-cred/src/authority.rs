@@ -1,7 +1,9 @@
 //! The one type that issues and admits.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use crate::fence::{Fence, GroupCommit};
@@ -52,7 +54,7 @@ impl Authority {
     /// # Ok::<(), bootstrap_cred::Error>(())
     /// ```
     pub fn builder(storage: impl Storage) -> AuthorityBuilder {
-        let (storage, clock) = (Box::new(storage), Box::new(SystemTime::now));
+        let (storage, clock) = (Mutex::new(Box::new(storage) as _), Box::new(SystemTime::now));
         AuthorityBuilder { storage, clock, timeout: DEFAULT_TIMEOUT }
     }
 
@@ -68,11 +70,12 @@ impl Authority {
     /// Signs a credential that lives for `ttl`, and fences the allocation's earlier epochs.
     ///
     /// Issue again to renew: of all credentials with the same claims, only the first to be
-    /// consumed admits. Further credentials of one epoch that expire in the same hour need no sync.
+    /// consumed admits. So issuing for a rank that is spent succeeds, and admits nobody. Further
+    /// credentials of one epoch that expire in the same hour need no sync.
     ///
     /// # Errors
-    /// [`Error::StaleEpoch`], [`Error::Revoked`], [`Error::InvalidLifetime`] or
-    /// [`Error::ClockBehind`].
+    /// [`Error::StaleEpoch`], [`Error::Revoked`], [`Error::ClockBehind`], or
+    /// [`Error::InvalidLifetime`] if `ttl` is zero or above [`MAX_LIFETIME`].
     pub fn issue(&self, claims: &Claims, ttl: Duration) -> Result<Credential, Error> {
         check_lifetime(ttl)?;
         let order = claims.clone();
@@ -84,13 +87,18 @@ impl Authority {
     /// # Errors
     /// The first that [`issue`](Self::issue) would return. Earlier claims have then fenced their
     /// older epochs all the same.
-    pub fn issue_all(&self, claims: &[Claims], ttl: Duration) -> Result<Vec<Credential>, Error> {
+    pub fn issue_all(
+        &self,
+        claims: impl IntoIterator<Item = impl Borrow<Claims>>,
+        ttl: Duration,
+    ) -> Result<Vec<Credential>, Error> {
         check_lifetime(ttl)?;
-        let orders = claims.to_vec();
+        let claims = Vec::from_iter(claims.into_iter().map(|each| each.borrow().clone()));
+        let orders = claims.clone();
         let grants: Vec<_> = self
             .group
             .run(move |batch| orders.iter().map(|order| batch.grant(order, ttl)).collect())?;
-        grants.into_iter().zip(claims).map(|(grant, claims)| grant.sign(claims)).collect()
+        grants.into_iter().zip(&claims).map(|(grant, claims)| grant.sign(claims)).collect()
     }
 
     /// Admits the bearer: checks the credential and spends it, durably.
@@ -174,7 +182,8 @@ impl fmt::Debug for Authority {
 /// The choices for an [`Authority`]. See [`Authority::builder`].
 #[must_use]
 pub struct AuthorityBuilder {
-    storage: Box<dyn Storage>,
+    /// Never locked: it makes the builder `Sync` without asking that of the storage.
+    storage: Mutex<Box<dyn Storage>>,
     clock: Box<dyn Clock>,
     timeout: Duration,
 }
@@ -186,7 +195,7 @@ impl AuthorityBuilder {
         self
     }
 
-    /// Sets how long to wait for another holder of the storage's lock. The default is 60 s.
+    /// Sets how long to wait for a lock that another process holds. The default is 60 s.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
@@ -213,7 +222,8 @@ impl AuthorityBuilder {
     }
 
     fn fence(self) -> Fence {
-        Fence::new(self.storage, self.clock, self.timeout)
+        let storage = self.storage.into_inner().unwrap_or_else(PoisonError::into_inner);
+        Fence::new(storage, self.clock, self.timeout)
     }
 }
 

@@ -42,6 +42,12 @@ impl TryFrom<String> for AllocationId {
     }
 }
 
+impl AsRef<str> for AllocationId {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
 impl fmt::Display for AllocationId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
@@ -55,7 +61,7 @@ impl serde::Serialize for AllocationId {
 }
 
 /// The place of one worker: a rank, in one attempt (the epoch) of an allocation.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Claims {
     allocation: AllocationId,
     epoch: u64,
@@ -63,7 +69,7 @@ pub struct Claims {
 }
 
 impl Claims {
-    /// Names the place.
+    /// Names the place. Epochs and ranks are counted from 0.
     pub fn new(allocation: AllocationId, epoch: u64, rank: u32) -> Self {
         Self { allocation, epoch, rank }
     }

@@ -55,13 +55,14 @@ impl Credential {
     /// [`Error::Malformed`] for an extra, missing or repeated key, a wrong type, a negative or
     /// non-finite number, or more than [`MAX_LEN`](Self::MAX_LEN) bytes.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
-        let require = |holds: bool, problem| holds.then_some(()).ok_or(Error::Malformed(problem));
+        let malformed = |problem| Error::Malformed { problem };
+        let require = |holds: bool, problem| holds.then_some(()).ok_or(malformed(problem));
         require(json.len() <= Self::MAX_LEN, "it is longer than 16 KiB")?;
         require(python_json::is_object(json), "it is not a JSON object")?;
         // Serde's own message may quote the signature.
         let Fields { allocation_id, epoch, rank, expires_at, nonce, signature } =
             serde_json::from_slice(json).map_err(|error| {
-                Error::Malformed(if error.is_data() {
+                malformed(if error.is_data() {
                     "it must have exactly the keys allocation_id, nonce and signature (strings), \
                      epoch and rank (whole numbers from 0) and expires_at (a number), once each"
                 } else {
@@ -72,7 +73,7 @@ impl Credential {
         require((1..=MAX_TOKEN_LEN).contains(&nonce.len()), "its nonce is empty or too long")?;
         require(signature.len() <= MAX_TOKEN_LEN, "its signature is too long")?;
         let allocation = (allocation_id.parse())
-            .map_err(|_| Error::Malformed("its allocation id is empty or too long"))?;
+            .map_err(|_| malformed("its allocation id is empty or too long"))?;
         let claims = Claims::new(allocation, epoch, rank);
         Ok(Self { payload: Payload { claims, expires_at, nonce }, signature })
     }
@@ -94,7 +95,8 @@ impl Credential {
         json
     }
 
-    /// Whom it says that it admits. Trust only what `Authority::consume` returns.
+    /// Whom it says that it admits. Trust only what
+    /// [`Authority::consume`](crate::Authority::consume) returns.
     pub fn claims(&self) -> &Claims {
         &self.payload.claims
     }

@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use crate::{AllocationId, MAX_LIFETIME};
 
+/// A remedy in words that serve callers of `Authority::rotate` and users of the program alike.
+const ROTATE: &str = "rotate the secret (`cred rotate`), which voids every credential";
+
 /// Why a credential was refused, or an operation failed. No message holds a secret.
 ///
 /// It is `Clone` because one failed sync fails every call that shared it.
@@ -13,8 +16,12 @@ use crate::{AllocationId, MAX_LIFETIME};
 #[non_exhaustive]
 pub enum Error {
     /// The bytes are not a credential.
-    #[error("the credential is malformed: {0}; present the file exactly as it was issued")]
-    Malformed(&'static str),
+    #[error("the credential is malformed: {problem}; present the file exactly as it was issued")]
+    #[non_exhaustive]
+    Malformed {
+        /// What is wrong with them.
+        problem: &'static str,
+    },
     /// The signature is not that of the present secret.
     #[error("the credential was altered, or signed with another secret; issue a new one")]
     Forged,
@@ -41,8 +48,7 @@ pub enum Error {
     /// The secret or the fence cannot be trusted. [`Authority::rotate`](crate::Authority::rotate)
     /// recovers.
     #[error(
-        "{} {problem}, so nobody is admitted; run `cred rotate`, which voids every credential \
-         and starts afresh",
+        "{} {problem}, so nobody is admitted; {ROTATE} and starts afresh",
         path.display()
     )]
     #[non_exhaustive]
@@ -54,8 +60,8 @@ pub enum Error {
     },
     /// The storage failed, as a full disk does. Nothing is lost, and a later call may succeed.
     #[error(
-        "cannot use {}: {cause}; mend that and try again, or if the file is beyond repair run \
-         `cred rotate`, which voids every credential",
+        "cannot use {}: {cause}; mend that and try again, or if the file is beyond repair, \
+         {ROTATE}",
         path.display()
     )]
     #[non_exhaustive]
@@ -68,7 +74,7 @@ pub enum Error {
     /// A sync failed. This authority refuses everything from then on; open another.
     #[error(
         "cannot sync {}: {cause}; check the disk and open the fence again, or if it will not \
-         open run `cred rotate`, which voids every credential",
+         open, {ROTATE}",
         path.display()
     )]
     #[non_exhaustive]
@@ -85,13 +91,13 @@ pub enum Error {
     #[error("another process keeps {} locked; resume or end it, and try again", path.display())]
     #[non_exhaustive]
     Busy {
-        /// The folder.
+        /// The folder, or in an import the Python service's secret.
         path: PathBuf,
     },
     /// The credential would expire before a time that the fence has already seen pass.
     #[error(
         "the clock is {seconds} s behind a time that the fence has seen pass; set it right, or \
-         if it was ahead before run `cred rotate`, which voids every credential"
+         if it was ahead before, {ROTATE}"
     )]
     #[non_exhaustive]
     ClockBehind {
@@ -120,8 +126,12 @@ pub enum Error {
         cause: Arc<io::Error>,
     },
     /// The system gave no random bytes.
-    #[error("the system gave no random bytes: {0}; allow this process to call getrandom")]
-    Random(Arc<io::Error>),
+    #[error("the system gave no random bytes: {cause}; allow this process to call getrandom")]
+    #[non_exhaustive]
+    Random {
+        /// What the system said.
+        cause: Arc<io::Error>,
+    },
     /// A file of the Python service cannot be trusted, read or replaced.
     #[error(
         "cannot import {}: {problem}; name the Python service's data folder, or mend that, or \
@@ -137,8 +147,7 @@ pub enum Error {
     },
     /// The import would replace a fence that is in use under another secret.
     #[error(
-        "{} is in use under another secret; import into another folder, or first run \
-         `cred rotate`, which voids every credential",
+        "{} is in use under another secret; import into another folder, or first {ROTATE}",
         path.display()
     )]
     #[non_exhaustive]
@@ -163,7 +172,7 @@ impl Error {
     /// An identifier for programs to match on. Messages may change; codes never do.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Malformed(_) => "malformed",
+            Self::Malformed { .. } => "malformed",
             Self::Forged => "forged",
             Self::Expired => "expired",
             Self::StaleEpoch { .. } => "stale_epoch",
@@ -180,7 +189,7 @@ impl Error {
             Self::InvalidLifetime => "invalid_lifetime",
             Self::InvalidSecret => "invalid_secret",
             Self::File { .. } => "credential_file",
-            Self::Random(_) => "no_randomness",
+            Self::Random { .. } => "no_randomness",
             Self::FenceInUse { .. } => "fence_in_use",
             Self::AlreadyImported { .. } => "already_imported",
         }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{self, Read};
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::fs::OFlags;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fence::{Hour, Key, Ranks, Record, Standing};
 use crate::secret::Fingerprint;
-use crate::{Error, MAX_LIFETIME, Secret, file, python_json};
+use crate::{Error, MAX_LIFETIME, Secret, file, lock, python_json};
 
 const SECRET: &str = "worker-bootstrap-secret";
 const STATE: &str = "worker-bootstrap-state.json";
@@ -115,12 +116,12 @@ pub(crate) struct PythonService {
 }
 
 impl PythonService {
-    pub(crate) fn read(folder: &Path) -> Result<Self, Error> {
+    pub(crate) fn read(folder: &Path, timeout: Duration) -> Result<Self, Error> {
         let (secret_file, state_file) = (folder.join(SECRET), folder.join(STATE));
         let folder =
             secret_file.parent().filter(|path| *path != Path::new("")).unwrap_or(".".as_ref());
         let secret = read_secret(&secret_file).map_err(|cause| unusable(&secret_file, cause))?;
-        let _lock = lock(&secret_file).map_err(|cause| unusable(&secret_file, cause))?;
+        let _lock = lock_secret(&secret_file, timeout)?;
         let state = read_state(&state_file).map_err(|cause| unusable(&state_file, cause))?;
         let had_state = state.is_some();
         Ok(Self {
@@ -189,12 +190,18 @@ fn read_secret(path: &Path) -> io::Result<Secret> {
     })
 }
 
-fn lock(path: &Path) -> io::Result<File> {
+fn lock_secret(path: &Path, timeout: Duration) -> Result<File, Error> {
+    let failed = |cause| unusable(path, cause);
     // NFS locks only a file that is open for writing.
     let open = |access| file::open_regular(path, access);
-    let (file, _) = open(OFlags::RDWR).or_else(|_| open(OFlags::RDONLY))?;
-    file.lock()?;
-    Ok(file)
+    let (file, _) = open(OFlags::RDWR).or_else(|_| open(OFlags::RDONLY)).map_err(failed)?;
+    let try_lock = || match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    };
+    let locked = lock::acquire(timeout, try_lock).map_err(failed)?;
+    if locked { Ok(file) } else { Err(Error::Busy { path: path.to_owned() }) }
 }
 
 fn read_state(path: &Path) -> io::Result<Option<PythonState>> {

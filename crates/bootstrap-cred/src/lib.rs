@@ -11,6 +11,7 @@ mod file;
 #[doc(hidden)]
 pub mod fuzzing;
 mod import;
+mod lock;
 mod python_json;
 mod secret;
 mod storage;
@@ -28,7 +29,3 @@ pub use storage::{FolderStorage, MemoryStorage, Storage};
 
 /// The longest lifetime that [`Authority::issue`] grants: 30 days.
 pub const MAX_LIFETIME: Duration = Duration::from_hours(30 * 24);
-
-/// How long the fence remembers an allocation after the end of the hour in which its last
-/// credential can have expired: 24 hours.
-pub const RETENTION: Duration = Duration::from_hours(24);

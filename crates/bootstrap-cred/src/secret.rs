@@ -64,6 +64,7 @@ impl fmt::Debug for Secret {
 
 pub(crate) fn random<const N: usize>() -> Result<Zeroizing<[u8; N]>, Error> {
     let mut bytes = Zeroizing::new([0; N]);
-    getrandom::fill(&mut *bytes).map_err(|error| Error::Random(Arc::new(error.into())))?;
+    getrandom::fill(&mut *bytes)
+        .map_err(|error| Error::Random { cause: Arc::new(error.into()) })?;
     Ok(bytes)
 }

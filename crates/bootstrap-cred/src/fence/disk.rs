@@ -3,28 +3,19 @@
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::{Error, Storage};
-
-const FIRST_PAUSE: Duration = Duration::from_micros(50);
-const LONGEST_PAUSE: Duration = Duration::from_millis(4);
+use crate::{Error, Storage, lock};
 
 pub(super) struct Disk<'a>(&'a mut dyn Storage);
 
 impl<'a> Disk<'a> {
-    /// Polls, because a blocking lock would wait for ever on a process that was suspended.
     pub(super) fn lock(storage: &'a mut dyn Storage, timeout: Duration) -> Result<Self, Error> {
-        let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
-        while !storage.try_lock().map_err(|cause| failure(storage.path(""), cause))? {
-            if start.elapsed() >= timeout {
-                return Err(Error::Busy { path: storage.path("") });
-            }
-            thread::sleep(pause);
-            pause = LONGEST_PAUSE.min(pause * 2);
+        match lock::acquire(timeout, || storage.try_lock()) {
+            Ok(true) => Ok(Self(storage)),
+            Ok(false) => Err(Error::Busy { path: storage.path("") }),
+            Err(cause) => Err(failure(storage.path(""), cause)),
         }
-        Ok(Self(storage))
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {

@@ -12,6 +12,7 @@ mod log;
 mod rules;
 mod state;
 
+use std::path::Path;
 use std::time::Duration;
 
 use self::disk::Disk;
@@ -60,11 +61,11 @@ impl Fence {
         self.transact(|disk, _, _| Ledger::install(disk, Secret::mint()?, State::default()))
     }
 
-    pub(crate) fn import(&mut self, folder: &std::path::Path) -> Result<Imported, Error> {
-        let mut imported = Imported::default();
+    pub(crate) fn import(&mut self, folder: &Path) -> Result<Imported, Error> {
+        let (mut imported, timeout) = (Imported::default(), self.timeout);
         self.transact(|disk, known, now| {
             let mut ours = Ledger::refresh(disk, known)?.tidy(disk, now)?;
-            let mut python = PythonService::read(folder)?;
+            let mut python = PythonService::read(folder, timeout)?;
             let fingerprint = ours.secret.fingerprint();
             let is_repeat = python.secret.fingerprint() == fingerprint;
             if !is_repeat {

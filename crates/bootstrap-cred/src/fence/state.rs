@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use crate::RETENTION;
+/// How long an allocation is remembered past its horizon.
+const RETENTION: Duration = Duration::from_hours(24);
 
 /// A digest that stands for an id, so that every record and entry has one small size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

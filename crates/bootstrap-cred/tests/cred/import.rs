@@ -1,6 +1,7 @@
 //! Moving from the Python module.
 
 use std::fs;
+use std::time::Duration;
 
 use bootstrap_cred::{Authority, Credential, MemoryStorage};
 use tempfile::TempDir;
@@ -202,4 +203,17 @@ fn a_nonce_that_outlives_our_cap_stays_spent_to_its_end() {
     clock.set(START + 89.0 * day);
     let spent = signed(&KEY, &claims("a", 0, 0), &expiry, "spent");
     assert_eq!(code(authority.consume(&spent)), "replayed");
+}
+
+#[test]
+fn an_import_waits_for_a_stuck_one_no_longer_than_the_timeout() {
+    let folder = python_folder(&KEY, Some(STATE));
+    let builder = Authority::builder(MemoryStorage::new()).timeout(Duration::from_millis(20));
+    let authority = builder.build().unwrap();
+    let stuck = fs::File::open(folder.path().join(SECRET)).unwrap();
+    stuck.lock().unwrap();
+    assert_eq!(code(authority.import_python(&folder)), "fence_busy");
+    assert_eq!(python_state(&folder), STATE);
+    stuck.unlock().unwrap();
+    assert_eq!(code(authority.import_python(&folder)), "ok");
 }

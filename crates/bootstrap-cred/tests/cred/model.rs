@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use bootstrap_cred::{Authority, Claims, Credential, MAX_LIFETIME, RETENTION};
+use bootstrap_cred::{Authority, Claims, Credential, MAX_LIFETIME};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use bootstrap_cred::{Authority, MAX_LIFETIME, MemoryStorage, RETENTION, Secret, Storage};
+use bootstrap_cred::{Authority, MAX_LIFETIME, MemoryStorage, Secret, Storage};
 
 use crate::sim::SimDisk;
 use crate::support::*;
@@ -74,7 +74,7 @@ fn lifetimes_are_capped() {
     let authority = Authority::in_memory();
     for ttl in [Duration::ZERO, MAX_LIFETIME + Duration::from_nanos(1), Duration::MAX] {
         assert_eq!(code(authority.issue(&claims("a", 9, 0), ttl)), "invalid_lifetime");
-        assert_eq!(code(authority.issue_all(&[claims("a", 9, 0)], ttl)), "invalid_lifetime");
+        assert_eq!(code(authority.issue_all([claims("a", 9, 0)], ttl)), "invalid_lifetime");
     }
     let longest = authority.issue(&claims("a", 0, 0), MAX_LIFETIME).unwrap();
     assert!(longest.expires_at().unwrap() > SystemTime::now() + MAX_LIFETIME - HOUR);
@@ -211,4 +211,12 @@ fn a_clock_that_panics_hangs_no_caller_and_frees_the_lock() {
     });
     assert_eq!(verdicts, ["fence_unusable"; 7]);
     assert_eq!(code(Authority::builder(storage).build().unwrap().consume(&credential)), "ok");
+}
+
+#[test]
+fn every_public_type_can_be_shared_between_threads() {
+    use bootstrap_cred::{AuthorityBuilder, Credential, Error, FolderStorage, Imported};
+    fn shareable<T: Send + Sync + std::fmt::Debug>() {}
+    shareable::<(Authority, AuthorityBuilder, Credential, Error, Imported, Secret)>();
+    shareable::<(FolderStorage, MemoryStorage)>();
 }

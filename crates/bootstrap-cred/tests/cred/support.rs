@@ -19,6 +19,7 @@ pub(crate) const ENTRY_LEN: usize = 88;
 
 pub(crate) const KEY: [u8; 32] = [7; 32];
 pub(crate) const HOUR: Duration = Duration::from_hours(1);
+pub(crate) const RETENTION: Duration = Duration::from_hours(24);
 /// A whole hour.
 pub(crate) const START: f64 = 1_800_000_000.0;
 
