@@ -111,7 +111,7 @@ impl<G: AllGather> Consensus<G> {
             })?,
         };
         all_equal(ballots.iter().map(|ballot| ballot.sequence))
-            .map_err(Error::SequencesDisagree)?;
+            .map_err(|sides| Error::SequencesDisagree { sides })?;
         Ok(Tally { against: ranks_where(&ballots, |ballot| !ballot.accepted) })
     }
 
@@ -129,7 +129,7 @@ impl<G: AllGather> Consensus<G> {
                 _ => None,
             })?,
         };
-        all_equal(digests.iter().copied()).map_err(Error::DigestsDisagree)
+        all_equal(digests.iter().copied()).map_err(|sides| Error::DigestsDisagree { sides })
     }
 
     /// Succeeds only if every rank gives the same record, and returns its digest. Only the digest
@@ -144,7 +144,8 @@ impl<G: AllGather> Consensus<G> {
     }
 
     /// Gives a record, and returns every rank's in rank order, as the bytes that it sent. They
-    /// are borrowed until the next call. Every rank must give the same `capacity`.
+    /// are borrowed until the next call, and are not checked to be JSON: read each with
+    /// `serde_json`, as below. Every rank must give the same `capacity`.
     ///
     /// ```
     /// # use gloo_frame::{Capacity, Consensus, ThreadRank};
@@ -167,7 +168,7 @@ impl<G: AllGather> Consensus<G> {
         let record = self.own_input(Record::new(record, capacity))?;
         let own_fault = {
             let rank = self.group.rank();
-            move |error| Error::MalformedFrame { rank, error }
+            move |cause| Error::MalformedFrame { rank, cause }
         };
         let capacity = match self.mode {
             Mode::Compatible => capacity,
@@ -187,7 +188,7 @@ impl<G: AllGather> Consensus<G> {
         self.group.all_gather(frame, gathered)?;
         (gathered.chunks_exact(frame.len()).enumerate())
             .map(|(rank, frame)| {
-                decode_frame(frame).map_err(|error| Error::MalformedFrame { rank, error })
+                decode_frame(frame).map_err(|cause| Error::MalformedFrame { rank, cause })
             })
             .collect()
     }
@@ -231,7 +232,8 @@ impl<G: AllGather> Consensus<G> {
         if !ranks.is_empty() {
             return Err(Error::PeerRefused { ranks });
         }
-        all_equal(tags.iter().filter_map(Tag::operation)).map_err(Error::OperationsDisagree)?;
+        all_equal(tags.iter().filter_map(Tag::operation))
+            .map_err(|sides| Error::OperationsDisagree { sides })?;
         all_present(tags.into_iter().map(content).collect())
     }
 }

@@ -6,6 +6,7 @@ use crate::{Digest, FrameError, GatherError, Operation, Ranks, RecordError, Side
 pub enum Error {
     /// The transport's rank or world size is out of range.
     #[error("rank {rank} of {world_size} is out of range; use 1 to 4096 ranks, counted from 0")]
+    #[non_exhaustive]
     InvalidGroup {
         /// The transport's rank.
         rank: usize,
@@ -17,6 +18,7 @@ pub enum Error {
     Record(#[from] RecordError),
     /// This rank's vote sequence does not fit the format.
     #[error("vote sequence {sequence} is too large; use at most 2^63 - 1")]
+    #[non_exhaustive]
     InvalidSequence {
         /// The sequence that was given.
         sequence: u64,
@@ -29,35 +31,51 @@ pub enum Error {
     Gather(#[from] GatherError),
     /// Other ranks refused their own input. Tagged mode only.
     #[error("the input was refused on {ranks}; see the error there")]
+    #[non_exhaustive]
     PeerRefused {
         /// The ranks that refused.
         ranks: Ranks,
     },
     /// The ranks made different calls. Tagged mode only.
-    #[error("the ranks are in different operations: {0}; make the same calls on every rank")]
-    OperationsDisagree(Sides<Operation>),
+    #[error("the ranks are in different operations: {sides}; make the same calls on every rank")]
+    #[non_exhaustive]
+    OperationsDisagree {
+        /// Each operation, and the ranks that were in it.
+        sides: Sides<Operation>,
+    },
     /// The ranks voted on different sequences.
-    #[error("the ranks' vote sequences disagree: {0}; number the votes alike on every rank")]
-    SequencesDisagree(Sides<u64>),
+    #[error("the ranks' vote sequences disagree: {sides}; number the votes alike on every rank")]
+    #[non_exhaustive]
+    SequencesDisagree {
+        /// Each sequence, and the ranks that voted on it.
+        sides: Sides<u64>,
+    },
     /// The ranks gave different digests, or records.
-    #[error("the ranks' digests disagree: {0}; give every rank the same input")]
-    DigestsDisagree(Sides<Digest>),
+    #[error("the ranks' digests disagree: {sides}; give every rank the same input")]
+    #[non_exhaustive]
+    DigestsDisagree {
+        /// Each digest, and the ranks that gave it.
+        sides: Sides<Digest>,
+    },
     /// What some ranks sent is not a message of this operation and mode.
     #[error("{ranks} sent a malformed message; make the same calls in the same mode on every rank")]
+    #[non_exhaustive]
     MalformedMessage {
         /// The ranks that sent one.
         ranks: Ranks,
     },
     /// What a rank sent is not a frame.
-    #[error("rank {rank} sent a malformed frame: {error}; make the same calls on every rank")]
+    #[error("rank {rank} sent a malformed frame: {cause}; make the same calls on every rank")]
+    #[non_exhaustive]
     MalformedFrame {
         /// The first rank that sent one.
         rank: usize,
         /// What is wrong with it.
-        error: FrameError,
+        cause: FrameError,
     },
     /// There is not one record for each rank.
     #[error("there are {count} records for {world_size} ranks; give one for each rank")]
+    #[non_exhaustive]
     RecordCount {
         /// The number of records.
         count: usize,
@@ -66,6 +84,7 @@ pub enum Error {
     },
     /// A record is not in its rank's place.
     #[error("record {position} names rank {found}; list each rank's record once, in rank order")]
+    #[non_exhaustive]
     RankOrder {
         /// The record's place in the list.
         position: usize,
@@ -85,9 +104,9 @@ impl Error {
             Self::NotTagged => "not_tagged",
             Self::Gather(error) => error.code(),
             Self::PeerRefused { .. } => "peer_refused",
-            Self::OperationsDisagree(_) => "operations_disagree",
-            Self::SequencesDisagree(_) => "sequences_disagree",
-            Self::DigestsDisagree(_) => "digests_disagree",
+            Self::OperationsDisagree { .. } => "operations_disagree",
+            Self::SequencesDisagree { .. } => "sequences_disagree",
+            Self::DigestsDisagree { .. } => "digests_disagree",
             Self::MalformedMessage { .. } => "malformed_message",
             Self::MalformedFrame { .. } => "malformed_frame",
             Self::RecordCount { .. } => "record_count",

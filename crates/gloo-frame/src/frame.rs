@@ -89,12 +89,14 @@ pub fn decode_frame(frame: &[u8]) -> Result<&[u8], FrameError> {
 pub enum FrameError {
     /// The capacity is out of range.
     #[error("a capacity of {bytes} bytes is out of range; use 1 to 65536")]
+    #[non_exhaustive]
     InvalidCapacity {
         /// The capacity that was asked for, or that the buffer's length implies.
         bytes: usize,
     },
     /// The payload does not fit.
     #[error("a payload of {len} bytes exceeds the capacity of {capacity}; use a larger frame")]
+    #[non_exhaustive]
     PayloadTooLarge {
         /// The payload's length.
         len: usize,
@@ -103,6 +105,7 @@ pub enum FrameError {
     },
     /// The frame claims more bytes than it holds.
     #[error("the frame's length of {len} bytes exceeds its capacity of {capacity}")]
+    #[non_exhaustive]
     InvalidLength {
         /// The length that it claims.
         len: usize,

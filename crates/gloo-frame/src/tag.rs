@@ -22,8 +22,12 @@ pub enum Operation {
     Vote,
     /// An agreement on a digest, or on a record by its digest.
     Agreement,
-    /// A gather of records of at most this size.
-    Gather(Capacity),
+    /// A gather of records.
+    #[non_exhaustive]
+    Gather {
+        /// The most bytes that a record was allowed.
+        capacity: Capacity,
+    },
 }
 
 impl fmt::Display for Operation {
@@ -31,7 +35,7 @@ impl fmt::Display for Operation {
         match self {
             Self::Vote => f.write_str("a vote"),
             Self::Agreement => f.write_str("an agreement"),
-            Self::Gather(capacity) => write!(f, "a gather of capacity {}", capacity.get()),
+            Self::Gather { capacity } => write!(f, "a gather of capacity {}", capacity.get()),
         }
     }
 }
@@ -70,7 +74,7 @@ impl Tag {
             Self::Refusal => None,
             Self::Vote(_) => Some(Operation::Vote),
             Self::Agreement(_) => Some(Operation::Agreement),
-            Self::Gather { capacity, .. } => Some(Operation::Gather(capacity)),
+            Self::Gather { capacity, .. } => Some(Operation::Gather { capacity }),
         }
     }
 

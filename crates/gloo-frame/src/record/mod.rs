@@ -102,6 +102,7 @@ impl Serialize for Record {
 pub enum RecordError {
     /// The value holds a floating-point number or a byte string.
     #[error("a record cannot hold {kind}; use an integer or a string")]
+    #[non_exhaustive]
     UnsupportedType {
         /// What it holds, in words.
         kind: &'static str,
@@ -123,6 +124,7 @@ pub enum RecordError {
     TooManyValues,
     /// The canonical form is too long.
     #[error("the record is over {capacity} bytes; shorten it, or send a digest")]
+    #[non_exhaustive]
     TooLarge {
         /// The limit that it exceeds.
         capacity: usize,
@@ -132,6 +134,7 @@ pub enum RecordError {
     InvalidUnicode,
     /// The text is not JSON.
     #[error("the record is not valid JSON at line {line}, column {column}; correct it there")]
+    #[non_exhaustive]
     InvalidJson {
         /// The line, from 1.
         line: usize,
@@ -139,10 +142,11 @@ pub enum RecordError {
         column: usize,
     },
     /// The value's own `Serialize` failed.
-    #[error("the record cannot be serialised: {message}")]
+    #[error("the record cannot be serialised: {cause}")]
+    #[non_exhaustive]
     Serialize {
         /// What it said.
-        message: String,
+        cause: String,
     },
 }
 
@@ -167,6 +171,6 @@ impl RecordError {
 
 impl ser::Error for RecordError {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Self::Serialize { message: message.to_string() }
+        Self::Serialize { cause: message.to_string() }
     }
 }

@@ -1,6 +1,5 @@
 use gloo_frame::{
-    AllGather, Capacity, Consensus, Digest, Error, GatherError, Operation, Sides, ThreadRank,
-    check_rank_order,
+    AllGather, Capacity, Consensus, Digest, Error, GatherError, Sides, ThreadRank, check_rank_order,
 };
 use serde_json::json;
 
@@ -118,11 +117,11 @@ fn a_disagreement_names_the_ranks_on_each_side() {
             let side = [9, 9, 9, 4, 9][rank];
             let error = consensus.vote(side.into(), true).unwrap_err();
             assert!(error.to_string().contains("9 on ranks 0-2,4, 4 on rank 3"), "{error}");
-            let Error::SequencesDisagree(sides) = error else { panic!("{error}") };
+            let Error::SequencesDisagree { sides, .. } = error else { panic!("{error}") };
             assert_eq!(listed(&sides), [(9, &[0, 1, 2, 4][..]), (4, &[3])]);
 
             let error = consensus.agree_on_digest([side; 32].into()).unwrap_err();
-            let Error::DigestsDisagree(sides) = error else { panic!("{error}") };
+            let Error::DigestsDisagree { sides, .. } = error else { panic!("{error}") };
             let [most, other] = [[9; 32], [4; 32]].map(Digest::from);
             assert_eq!(listed(&sides), [(most, &[0, 1, 2, 4][..]), (other, &[3])]);
         });
@@ -134,7 +133,7 @@ fn the_largest_group_can_disagree_in_a_short_message() {
     let group = scripted(4096, |rank, block| block[..8].copy_from_slice(&rank.to_be_bytes()));
     let error = Consensus::compatible(group).unwrap().agree_on_record(&0).unwrap_err();
     assert!(error.to_string().contains("and 4080 more on ranks 16-4095"), "{error}");
-    assert!(matches!(error, Error::DigestsDisagree(sides) if sides.iter().len() == 4096));
+    assert!(matches!(error, Error::DigestsDisagree { sides, .. } if sides.iter().len() == 4096));
 }
 
 #[test]
@@ -167,7 +166,9 @@ fn a_tagged_rank_that_refuses_its_input_tells_the_others() {
         } else {
             for which in 0..4 {
                 let error = call(&mut consensus, which).unwrap_err();
-                assert!(matches!(error, Error::PeerRefused { ranks } if ranks.as_slice() == [1]));
+                assert!(
+                    matches!(error, Error::PeerRefused { ranks, .. } if ranks.as_slice() == [1])
+                );
             }
         }
         assert!(consensus.vote(2, true).unwrap().is_unanimous());
@@ -176,15 +177,15 @@ fn a_tagged_rank_that_refuses_its_input_tells_the_others() {
 
 #[test]
 fn tagged_ranks_in_different_operations_all_get_an_error() {
-    let gathers = [12, 28, 36].map(|bytes| Operation::Gather(capacity(bytes)));
-    let operations = [&[Operation::Vote, Operation::Agreement][..], &gathers].concat();
+    let gathers = [12, 28, 36].map(|bytes| format!("a gather of capacity {bytes}"));
+    let operations = [&["a vote".to_owned(), "an agreement".to_owned()][..], &gathers].concat();
     on_ranks(3, |rank, group| {
         let mut consensus = Consensus::tagged(group).unwrap();
         for (most, last) in (0..5).flat_map(|most| (0..5).map(move |last| (most, last))) {
             match call(&mut consensus, if rank == 2 { last } else { most }) {
-                Err(Error::OperationsDisagree(sides)) => assert_eq!(
-                    listed(&sides),
-                    [(operations[most], &[0, 1][..]), (operations[last], &[2])]
+                Err(Error::OperationsDisagree { sides, .. }) => assert_eq!(
+                    sides.to_string(),
+                    format!("{} on ranks 0-1, {} on rank 2", operations[most], operations[last])
                 ),
                 result => assert!(result.is_ok() && most == last, "{most}, {last}: {result:?}"),
             }
@@ -208,7 +209,7 @@ fn a_malformed_message_is_blamed_on_its_sender() {
         || scripted(3, |rank, block| *block.last_mut().unwrap() |= u8::from(rank == 2) << 1);
     for mode in [Consensus::compatible, Consensus::tagged] {
         let error = mode(spoiled()).unwrap().vote(0, true).unwrap_err();
-        assert!(matches!(error, Error::MalformedMessage { ranks } if ranks.as_slice() == [2]));
+        assert!(matches!(error, Error::MalformedMessage { ranks, .. } if ranks.as_slice() == [2]));
     }
     let mut consensus = Consensus::compatible(spoiled()).unwrap();
     let error = consensus.gather_records(&0, capacity(8)).unwrap_err();
