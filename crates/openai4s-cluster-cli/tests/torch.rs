@@ -1,8 +1,10 @@
 //! The manual's `torch.distributed` script, run by the manual's command.
 #![cfg(test)]
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+#[path = "../../gloo-group/tests/torch/namespace.rs"]
+mod namespace;
+
+use std::path::Path;
 use std::{env, fs};
 
 /// The first code block of the manual's page in this language.
@@ -13,29 +15,18 @@ fn block(language: &str) -> String {
     rest.split_once("```").unwrap().0.to_owned()
 }
 
-fn python() -> PathBuf {
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let cache = cache.unwrap_or_else(|| env::home_dir().unwrap().join(".cache"));
-    let python = env::var_os("OPENAI4S_TORCH_PYTHON")
-        .map_or_else(|| cache.join("openai4s-cluster/torch/bin/python"), PathBuf::from);
-    assert!(python.exists(), "no {python:?}; run .ci/install-torch, or set OPENAI4S_TORCH_PYTHON");
-    python
-}
-
 #[test]
 #[ignore = "needs PyTorch (.ci/install-torch) and network namespaces"]
 fn the_manuals_script_runs_unchanged_on_two_nodes_of_two_ranks() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("sum.py"), block("python")).unwrap();
-    let programs = [Path::new(env!("CARGO_BIN_EXE_openai4s-cluster")), &python()]
+    let programs = [Path::new(env!("CARGO_BIN_EXE_openai4s-cluster")), &namespace::python()]
         .map(|program| program.parent().unwrap().to_owned());
     let path = env::var_os("PATH").unwrap();
     let path = env::join_paths(programs.into_iter().chain(env::split_paths(&path))).unwrap();
 
-    // PyTorch's store listens on every interface, so it runs where there is only loopback.
-    let output = Command::new("unshare")
-        .args(["--map-root-user", "--net", "sh", "-c"])
-        .arg(format!("ip link set lo up && {}", block("sh")))
+    let output = namespace::loopback_only()
+        .args(["sh", "-c", &block("sh")])
         .current_dir(&folder)
         .env("PATH", path)
         .env("OPENAI4S_DATA_DIR", folder.path().join("data"))

@@ -1,6 +1,7 @@
 //! Rust ranks among real PyTorch ranks, each test in a network namespace with only loopback.
 #![cfg(test)]
 
+mod namespace;
 mod sandbox;
 
 use std::io::Read;

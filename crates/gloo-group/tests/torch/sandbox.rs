@@ -1,9 +1,11 @@
-//! PyTorch's store listens on every interface, so each test runs again where there is only one.
+//! Each test runs itself again in a network namespace, with the `rank` example built for it.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::{env, thread};
+
+use crate::namespace;
 
 pub(crate) const PORT: u16 = 29500;
 /// Set inside the namespace, to the path of the `rank` example.
@@ -27,20 +29,18 @@ pub(crate) fn as_rank(command: &mut Command, rank: usize, world_size: usize) -> 
     command.env("MASTER_ADDR", "127.0.0.1").env("MASTER_PORT", PORT.to_string())
 }
 
-/// Runs the calling test in new namespaces. The one for processes ends whatever it leaves behind.
+/// Runs the calling test in new namespaces.
 pub(crate) fn enter(test: impl FnOnce(&Sandbox)) {
     static EXAMPLE: LazyLock<String> = LazyLock::new(build_example);
     // Each Python takes hundreds of megabytes, and seconds to start.
     static TURN: Mutex<()> = Mutex::new(());
 
-    let python = python();
+    let python = namespace::python();
     if let Some(example) = env::var_os(INSIDE) {
         return test(&Sandbox { example: example.into(), python });
     }
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    let output = Command::new("unshare")
-        .args(["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"])
-        .args(["sh", "-c", r#"ip link set lo up && timeout 900 "$@""#, "sh"])
+    let output = namespace::loopback_only()
         .arg(env::current_exe().unwrap())
         .args(["--ignored", "--exact", thread::current().name().unwrap()])
         .env(INSIDE, &*EXAMPLE)
@@ -49,15 +49,6 @@ pub(crate) fn enter(test: impl FnOnce(&Sandbox)) {
     let [stdout, stderr] =
         [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
     assert!(output.status.success() && stdout.contains("1 passed"), "{stdout}{stderr}");
-}
-
-fn python() -> PathBuf {
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let cache = cache.unwrap_or_else(|| env::home_dir().unwrap().join(".cache"));
-    let python = env::var_os("OPENAI4S_TORCH_PYTHON")
-        .map_or_else(|| cache.join("openai4s-cluster/torch/bin/python"), PathBuf::from);
-    assert!(python.exists(), "no {python:?}; run .ci/install-torch, or set OPENAI4S_TORCH_PYTHON");
-    python
 }
 
 /// Cargo does not build examples for one test target, nor tell a test where they are.
