@@ -8,7 +8,7 @@ use std::error::Error;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use gloo_group::Builder;
+use gloo_group::GroupBuilder;
 use gloo_group::gloo_frame::{AllGather, Capacity, Consensus};
 use serde_json::json;
 
@@ -26,7 +26,7 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<usize, Box<dyn Error>> {
-    let group = Builder::from_env()?.timeout(Duration::from_secs(30)).join()?;
+    let group = GroupBuilder::from_env()?.timeout(Duration::from_secs(30)).join()?;
     let (rank, world_size) = (group.rank(), group.world_size());
     let mut consensus = Consensus::compatible(group)?;
     for round in 0..100 {

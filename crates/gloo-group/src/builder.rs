@@ -15,12 +15,12 @@ use crate::{Error, Group};
 /// ```no_run
 /// use std::time::Duration;
 ///
-/// let group = gloo_group::Builder::from_env()?.timeout(Duration::from_secs(30)).join()?;
+/// let group = gloo_group::GroupBuilder::from_env()?.timeout(Duration::from_secs(30)).join()?;
 /// # Ok::<(), gloo_group::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Builder {
+pub struct GroupBuilder {
     pub(crate) rank: usize,
     pub(crate) world_size: usize,
     pub(crate) master_addr: String,
@@ -32,7 +32,7 @@ pub struct Builder {
     pub(crate) torchrun_attempt: Option<u32>,
 }
 
-impl Builder {
+impl GroupBuilder {
     pub(crate) fn new(rank: usize, world_size: usize, addr: String, port: u16) -> Self {
         Self {
             rank,
@@ -86,8 +86,8 @@ impl Builder {
     }
 
     /// Lets another thread stop the join or an all-gather, with [`Error::Cancelled`].
-    pub fn cancel(mut self, cancel: Cancel) -> Self {
-        self.cancel = cancel;
+    pub fn cancel_on(mut self, cancel: &Cancel) -> Self {
+        self.cancel = cancel.clone();
         self
     }
 
@@ -127,10 +127,10 @@ fn parse<T: FromStr>(
 mod tests {
     use super::*;
 
-    fn read(changes: &[(&str, &str)]) -> Result<Builder, Error> {
+    fn read(changes: &[(&str, &str)]) -> Result<GroupBuilder, Error> {
         let usual =
             [("RANK", "1"), ("WORLD_SIZE", "4"), ("MASTER_ADDR", "n1"), ("MASTER_PORT", "29500")];
-        Builder::from_variables(|name| {
+        GroupBuilder::from_variables(|name| {
             changes.iter().chain(&usual).find(|(key, _)| *key == name).map(|pair| pair.1.into())
         })
     }

@@ -14,12 +14,14 @@ pub enum Error {
     #[error(
         "{name} is not set; set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT, or use torchrun"
     )]
+    #[non_exhaustive]
     MissingVariable {
         /// Its name.
         name: &'static str,
     },
     /// A variable cannot be read.
     #[error("{name} is not valid; set it to {expected}")]
+    #[non_exhaustive]
     InvalidVariable {
         /// Its name.
         name: &'static str,
@@ -28,6 +30,7 @@ pub enum Error {
     },
     /// The rank or the world size is out of range.
     #[error("rank {rank} of {world_size} is out of range; use 1 to 4096 ranks, counted from 0")]
+    #[non_exhaustive]
     InvalidGroup {
         /// The rank that was given.
         rank: usize,
@@ -39,50 +42,56 @@ pub enum Error {
     InvalidPort,
     /// The address to listen on is a wildcard.
     #[error("{address} is a wildcard; listen on an address that the other ranks can reach")]
+    #[non_exhaustive]
     WildcardAddress {
         /// The address that was given.
         address: IpAddr,
     },
     /// The master's name has no address.
-    #[error("cannot resolve the master {host:?}: {source}; give a host name or an IP address")]
+    #[error("cannot resolve the master {host:?}: {cause}; give a host name or an IP address")]
+    #[non_exhaustive]
     Resolve {
         /// The name that was given.
         host: String,
         /// What the resolver said.
-        source: io::Error,
+        cause: io::Error,
     },
     /// The store's or this rank's socket could not be opened.
-    #[error("cannot listen on {address}: {source}; use a free port and an address of this host")]
+    #[error("cannot listen on {address}: {cause}; use a free port and an address of this host")]
+    #[non_exhaustive]
     Listen {
         /// Where it was to listen.
         address: SocketAddr,
         /// What the system said.
-        source: io::Error,
+        cause: io::Error,
     },
     /// The store could not be reached in time, went away, or is not a store.
     #[error(
-        "no answer from the store at {address}{}: {source}; check that rank 0, or torchrun, is \
+        "no answer from the store at {address}{}: {cause}; check that rank 0, or torchrun, is \
          running there",
         while_awaiting(awaited)
     )]
+    #[non_exhaustive]
     Store {
         /// The master's address.
         address: SocketAddr,
         /// The rank that was being waited for, if the store had answered until then.
         awaited: Ranks,
         /// What went wrong.
-        source: io::Error,
+        cause: io::Error,
     },
     /// Another process has joined as this rank.
     #[error(
         "rank {rank} has joined already; give each process its own rank, and each group a port"
     )]
+    #[non_exhaustive]
     RankTaken {
         /// This rank.
         rank: usize,
     },
     /// A rank was given another world size.
     #[error("rank {rank} has a world size of {theirs}, not {ours}; give every rank the same")]
+    #[non_exhaustive]
     WorldSizeMismatch {
         /// That rank.
         rank: usize,
@@ -93,6 +102,7 @@ pub enum Error {
     },
     /// A rank listens on IPv4 and this one on IPv6, or the other way round.
     #[error("rank {rank} is at {theirs} and this rank at {ours}; use one IP family for all ranks")]
+    #[non_exhaustive]
     FamilyMismatch {
         /// That rank.
         rank: usize,
@@ -103,6 +113,7 @@ pub enum Error {
     },
     /// Some ranks did not join in time.
     #[error("{ranks} did not join within {timeout:?}; start every rank, or raise the timeout")]
+    #[non_exhaustive]
     JoinTimeout {
         /// The ranks that are missing.
         ranks: Ranks,
@@ -110,19 +121,19 @@ pub enum Error {
         timeout: Duration,
     },
     /// A rank published an address that takes no connection.
-    #[error(
-        "cannot reach rank {rank} at {address}: {source}; check that rank, and the route to it"
-    )]
+    #[error("cannot reach rank {rank} at {address}: {cause}; check that rank, and the route to it")]
+    #[non_exhaustive]
     PeerUnreachable {
         /// That rank.
         rank: usize,
         /// The address that it published.
         address: SocketAddr,
         /// What the system said.
-        source: io::Error,
+        cause: io::Error,
     },
     /// A rank died, failed or dropped its group.
     #[error("rank {rank} left the group{}; see the error there", while_awaiting(awaited))]
+    #[non_exhaustive]
     PeerLost {
         /// The first rank that was seen to go.
         rank: usize,
@@ -134,6 +145,7 @@ pub enum Error {
         "{ranks} did not take part within {timeout:?}; make the same calls on every rank, or raise \
          the timeout"
     )]
+    #[non_exhaustive]
     PeerTimeout {
         /// The ranks that were waited for.
         ranks: Ranks,
@@ -142,6 +154,7 @@ pub enum Error {
     },
     /// A neighbour's block has another length.
     #[error("rank {rank}'s block is not {len} bytes long; make the same calls on every rank")]
+    #[non_exhaustive]
     LengthMismatch {
         /// That rank.
         rank: usize,
@@ -150,12 +163,14 @@ pub enum Error {
     },
     /// A neighbour is in a collective other than this all-gather.
     #[error("rank {rank} is in another collective; use this group for the same all-gathers only")]
+    #[non_exhaustive]
     CollectiveMismatch {
         /// That rank.
         rank: usize,
     },
     /// What a rank published or sent is not Gloo's protocol.
     #[error("rank {rank} sent a malformed message; use a supported version of PyTorch")]
+    #[non_exhaustive]
     Protocol {
         /// That rank.
         rank: usize,
@@ -170,8 +185,12 @@ pub enum Error {
     #[error("cancelled while waiting for the group")]
     Cancelled,
     /// The system refused a socket, a thread or a wait.
-    #[error("cannot use the network: {0}; check the limit on open files")]
-    Io(#[source] io::Error),
+    #[error("cannot use the network: {cause}; check the limit on open files")]
+    #[non_exhaustive]
+    Io {
+        /// What the system said.
+        cause: io::Error,
+    },
 }
 
 fn while_awaiting(ranks: &Ranks) -> String {
@@ -179,6 +198,10 @@ fn while_awaiting(ranks: &Ranks) -> String {
 }
 
 impl Error {
+    pub(crate) fn io(cause: io::Error) -> Self {
+        Self::Io { cause }
+    }
+
     /// An identifier for programs to match on. Messages may change; codes never do.
     #[must_use]
     pub fn code(&self) -> &'static str {
@@ -204,7 +227,7 @@ impl Error {
             Self::InvalidBuffer => "invalid_buffer",
             Self::Broken => "group_broken",
             Self::Cancelled => "cancelled",
-            Self::Io(_) => "group_io",
+            Self::Io { .. } => "group_io",
         }
     }
 

@@ -9,7 +9,7 @@ use gloo_frame::{AllGather, GatherError};
 use crate::net::Patience;
 use crate::ring::{Ring, Shape};
 use crate::store::Server;
-use crate::{Builder, Error, mesh, rendezvous};
+use crate::{Error, GroupBuilder, mesh, rendezvous};
 
 /// How long a dropped rank 0 keeps its store for ranks that may still be joining.
 const STORE_LINGER: Duration = Duration::from_secs(5);
@@ -35,21 +35,23 @@ pub struct Group {
 impl Group {
     /// Starts the settings of rank `rank` of `world_size`. Rank 0 hosts the store at `master_addr`,
     /// a host name or an IP address, and every rank must give the same one.
+    ///
+    /// [`GroupBuilder::from_env`] takes all four from PyTorch's variables instead.
     pub fn builder(
         rank: usize,
         world_size: usize,
         master_addr: impl Into<String>,
         master_port: u16,
-    ) -> Builder {
-        Builder::new(rank, world_size, master_addr.into(), master_port)
+    ) -> GroupBuilder {
+        GroupBuilder::new(rank, world_size, master_addr.into(), master_port)
     }
 
     /// Joins the group that PyTorch's variables describe, with the default settings.
     ///
     /// # Errors
-    /// Those of [`Builder::from_env`] and [`Builder::join`].
+    /// Those of [`GroupBuilder::from_env`] and [`GroupBuilder::join`].
     pub fn from_env() -> Result<Self, Error> {
-        Builder::from_env()?.join()
+        GroupBuilder::from_env()?.join()
     }
 
     /// Changes the bound on each later all-gather.
@@ -57,15 +59,15 @@ impl Group {
         self.timeout = timeout;
     }
 
-    pub(crate) fn join(settings: Builder) -> Result<Self, Error> {
-        let Builder { rank, world_size, timeout, .. } = settings;
+    pub(crate) fn join(settings: GroupBuilder) -> Result<Self, Error> {
+        let GroupBuilder { rank, world_size, timeout, .. } = settings;
         let (mut ring, mut server) = (None, None);
         if world_size > 1 {
             let patience = Patience::new(timeout, &settings.cancel);
             let failed = |error| patience.unless_cancelled(error);
             let meeting = rendezvous::meet(&settings, patience).map_err(failed)?;
             let streams = mesh::connect(&meeting, patience).map_err(failed)?;
-            ring = Some(Ring::new(rank, world_size, streams).map_err(Error::Io)?);
+            ring = Some(Ring::new(rank, world_size, streams).map_err(Error::io)?);
             server = meeting.server;
         }
         let cancel = settings.cancel;

@@ -15,7 +15,7 @@ mod store;
 mod wire;
 
 pub use bounded_command::Cancel;
-pub use builder::Builder;
+pub use builder::GroupBuilder;
 pub use error::Error;
 pub use gloo_frame;
 pub use group::Group;

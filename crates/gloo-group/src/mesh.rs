@@ -31,10 +31,10 @@ pub(crate) fn connect(
         let stream = patience
             .connect(peer.address)
             .and_then(|stream| patience.write_all(&stream, &peer.greeting).map(|()| stream))
-            .map_err(|source| Error::PeerUnreachable {
+            .map_err(|cause| Error::PeerUnreachable {
                 rank: peer.rank,
                 address: peer.address,
-                source,
+                cause,
             })?;
         streams.insert(peer.rank, stream);
     }
@@ -44,7 +44,7 @@ pub(crate) fn connect(
             ranks: awaited.into_iter().collect(),
             timeout: patience.timeout,
         }),
-        Err(error) => Err(Error::Io(error)),
+        Err(error) => Err(Error::io(error)),
     }
 }
 

@@ -176,7 +176,7 @@ pub(crate) fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
         rustix::net::listen(&listener, MAX_WORLD_SIZE as i32)?;
         Ok(listener)
     };
-    open().map_err(|source| Error::Listen { address, source })
+    open().map_err(|cause| Error::Listen { address, cause })
 }
 
 /// The next connection, if one is waiting.

@@ -10,7 +10,7 @@ use mio::net::{TcpListener, TcpStream};
 use crate::card::{self, Greeting};
 use crate::net::{self, Patience};
 use crate::store::{Client, Server};
-use crate::{Builder, Error};
+use crate::{Error, GroupBuilder};
 
 /// PyTorch's rank 0 waits until every rank has added one to this.
 const ARRIVALS: &str = "init/";
@@ -34,8 +34,8 @@ pub(crate) struct Meeting {
     pub(crate) peers: Vec<Peer>,
 }
 
-pub(crate) fn meet(settings: &Builder, patience: Patience<'_>) -> Result<Meeting, Error> {
-    let unresolved = |source| Error::Resolve { host: settings.master_addr.clone(), source };
+pub(crate) fn meet(settings: &GroupBuilder, patience: Patience<'_>) -> Result<Meeting, Error> {
+    let unresolved = |cause| Error::Resolve { host: settings.master_addr.clone(), cause };
     let masters =
         patience.resolve(&settings.master_addr, settings.master_port).map_err(unresolved)?;
     let (&first, rest) =
@@ -47,11 +47,11 @@ pub(crate) fn meet(settings: &Builder, patience: Patience<'_>) -> Result<Meeting
         (None, dial(first, rest, patience)?)
     };
 
-    let routed = stream.local_addr().map_err(Error::Io)?;
+    let routed = stream.local_addr().map_err(Error::io)?;
     let mut wanted = settings.listen_on.map_or(routed, |ip| SocketAddr::new(ip, 0));
     wanted.set_port(0);
     let listener = net::listen(wanted)?;
-    let address = listener.local_addr().map_err(Error::Io)?;
+    let address = listener.local_addr().map_err(Error::io)?;
 
     let client = Client::new(stream, patience.extended(ROLL_CALL));
     let directory = Directory { settings, client, master, address, patience };
@@ -63,9 +63,9 @@ pub(crate) fn meet(settings: &Builder, patience: Patience<'_>) -> Result<Meeting
 /// Starts the store on the first of the master's addresses that belongs to this host.
 fn host(first: SocketAddr, rest: &[SocketAddr]) -> Result<(Server, SocketAddr), Error> {
     match (net::listen(first), rest) {
-        (Ok(listener), _) => Ok((Server::start(listener).map_err(Error::Io)?, first)),
-        (Err(Error::Listen { source, .. }), [next, rest @ ..])
-            if source.kind() == ErrorKind::AddrNotAvailable =>
+        (Ok(listener), _) => Ok((Server::start(listener).map_err(Error::io)?, first)),
+        (Err(Error::Listen { cause, .. }), [next, rest @ ..])
+            if cause.kind() == ErrorKind::AddrNotAvailable =>
         {
             host(*next, rest)
         }
@@ -80,7 +80,7 @@ fn dial(
     patience: Patience<'_>,
 ) -> Result<(TcpStream, SocketAddr), Error> {
     let mut pauses = Pauses::up_to(Duration::from_millis(200));
-    let mut source = io::Error::from(ErrorKind::TimedOut);
+    let mut cause = io::Error::from(ErrorKind::TimedOut);
     let mut attempt_timeout = Duration::from_secs(1);
     loop {
         for &address in [first].iter().chain(rest) {
@@ -90,19 +90,19 @@ fn dial(
                 Err(error) if error.kind() == ErrorKind::TimedOut => {
                     attempt_timeout = attempt_timeout.saturating_mul(2);
                 }
-                Err(error) if address == first => source = error,
+                Err(error) if address == first => cause = error,
                 Err(_) => {}
             }
         }
         if patience.sleep(pauses.next()).is_err() {
-            return Err(Error::Store { address: first, awaited: Ranks::default(), source });
+            return Err(Error::Store { address: first, awaited: Ranks::default(), cause });
         }
     }
 }
 
 /// The cards in the store.
 struct Directory<'a> {
-    settings: &'a Builder,
+    settings: &'a GroupBuilder,
     client: Client<'a>,
     master: SocketAddr,
     address: SocketAddr,
@@ -120,7 +120,7 @@ fn key(attempt: Option<u32>, rank: usize) -> String {
 
 impl Directory<'_> {
     fn publish(&self) -> Result<(), Error> {
-        let Builder { rank, world_size, torchrun_attempt, .. } = *self.settings;
+        let GroupBuilder { rank, world_size, torchrun_attempt, .. } = *self.settings;
         let host = rustix::system::uname();
         let card = card::encode(host.nodename().to_bytes(), self.address, world_size);
         let claim = || {
@@ -133,12 +133,12 @@ impl Directory<'_> {
             }
             self.client.increment(ARRIVALS).map(|()| true)
         };
-        let claimed = claim().map_err(|source| self.store_failed(None, source))?;
+        let claimed = claim().map_err(|cause| self.store_failed(None, cause))?;
         if claimed { Ok(()) } else { Err(Error::RankTaken { rank }) }
     }
 
     fn peers(&self) -> Result<Vec<Peer>, Error> {
-        let Builder { rank: own_rank, world_size, .. } = *self.settings;
+        let GroupBuilder { rank: own_rank, world_size, .. } = *self.settings;
         let mut ranks = Vec::from_iter((0..world_size).filter(|&rank| rank != own_rank));
         // PyTorch's rank 0 publishes nothing until all have arrived, so it is the last to blame.
         if own_rank != 0 && self.find(0).map_err(|error| self.store_failed(None, error))?.is_none()
@@ -155,7 +155,7 @@ impl Directory<'_> {
 
     fn peer(&self, rank: usize, card: &[u8]) -> Result<Peer, Error> {
         let card = card::decode(card).map_err(|_| Error::Protocol { rank })?;
-        let Builder { rank: own_rank, world_size, .. } = *self.settings;
+        let GroupBuilder { rank: own_rank, world_size, .. } = *self.settings;
         let greeting = match card.greetings.len() {
             0 => card::greeting_of(own_rank),
             theirs if theirs == world_size => card.greetings[own_rank],
@@ -214,8 +214,8 @@ impl Directory<'_> {
         Error::JoinTimeout { ranks: later.chain([first]).collect(), timeout: self.patience.timeout }
     }
 
-    fn store_failed(&self, awaited: Option<usize>, source: io::Error) -> Error {
-        Error::Store { address: self.master, awaited: awaited.into_iter().collect(), source }
+    fn store_failed(&self, awaited: Option<usize>, cause: io::Error) -> Error {
+        Error::Store { address: self.master, awaited: awaited.into_iter().collect(), cause }
     }
 }
 

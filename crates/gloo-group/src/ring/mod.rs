@@ -91,7 +91,7 @@ impl Ring {
         let mut sockets: Vec<_> = busy.map(Link::interest).collect();
         patience.poll(&mut sockets).map_err(|error| match error.kind() {
             ErrorKind::TimedOut => patience.timed_out(round.awaited()),
-            _ => Error::Io(error),
+            _ => Error::io(error),
         })?;
         for link in &mut self.links {
             if link.is_busy(round) {

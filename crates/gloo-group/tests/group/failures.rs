@@ -81,7 +81,7 @@ fn blocks_of_different_lengths_fail_on_both_ranks() {
 #[test]
 fn an_all_gather_can_be_cancelled() {
     let (master, cancel) = (Master::new(), Cancel::new());
-    let mut groups = each(0..2, |rank| master.rank(rank, 2).cancel(cancel.clone()).join().unwrap());
+    let mut groups = each(0..2, |rank| master.rank(rank, 2).cancel_on(&cancel).join().unwrap());
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| gather(&mut groups[0], 8));
         std::thread::sleep(HASTY);

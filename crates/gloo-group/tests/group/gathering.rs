@@ -60,5 +60,5 @@ fn a_buffer_of_the_wrong_length_does_not_end_the_group() {
 #[test]
 fn a_group_can_be_shared_between_threads() {
     fn shareable<T: Send + Sync>() {}
-    shareable::<(Group, gloo_group::Builder, gloo_group::Error, Consensus<Group>)>();
+    shareable::<(Group, gloo_group::GroupBuilder, gloo_group::Error, Consensus<Group>)>();
 }

@@ -90,7 +90,7 @@ fn a_different_world_size_is_reported() {
     with_waiting_rank(master.rank(0, 3), || {
         Store::connect(&master).address_of(0);
         let error = master.rank(2, 4).join().unwrap_err();
-        assert!(matches!(error, Error::WorldSizeMismatch { rank: 0, theirs: 3, ours: 4 }));
+        assert!(matches!(error, Error::WorldSizeMismatch { rank: 0, theirs: 3, ours: 4, .. }));
     });
 }
 
@@ -101,9 +101,9 @@ fn rank_0_may_leave_as_soon_as_it_has_joined() {
 }
 
 /// Runs `test` while a rank waits for a group that is never whole, and then cancels that rank.
-pub(crate) fn with_waiting_rank(rank: gloo_group::Builder, test: impl FnOnce()) {
+pub(crate) fn with_waiting_rank(rank: gloo_group::GroupBuilder, test: impl FnOnce()) {
     let cancel = Cancel::new();
-    let rank = rank.cancel(cancel.clone());
+    let rank = rank.cancel_on(&cancel);
     let waiting = std::thread::spawn(|| rank.join());
     test();
     cancel.cancel();

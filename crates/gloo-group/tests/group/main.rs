@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 use std::{process, thread};
 
-use gloo_group::{Builder, Group};
+use gloo_group::{Group, GroupBuilder};
 
 const PATIENT: Duration = Duration::from_secs(120);
 const HASTY: Duration = Duration::from_millis(300);
@@ -35,7 +35,7 @@ impl Master {
         Self { host: host.into(), port }
     }
 
-    fn rank(&self, rank: usize, world_size: usize) -> Builder {
+    fn rank(&self, rank: usize, world_size: usize) -> GroupBuilder {
         Group::builder(rank, world_size, &self.host, self.port).timeout(PATIENT)
     }
 

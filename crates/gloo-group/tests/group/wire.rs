@@ -158,7 +158,7 @@ fn a_malformed_card_is_blamed_on_its_rank() {
         thread::scope(|scope| {
             let real = scope.spawn(|| master.rank(0, 2).join().unwrap_err());
             Store::connect(&master).send(&[&[1], &card_key(1), &blob(card)]);
-            assert!(matches!(real.join().unwrap(), Error::Protocol { rank: 1 }));
+            assert!(matches!(real.join().unwrap(), Error::Protocol { rank: 1, .. }));
         });
     }
 }
@@ -173,7 +173,7 @@ fn a_stores_false_length_is_refused() {
         stream.write_all(&words(&[1 << 60])).unwrap();
         let error = rank.join().unwrap();
         assert!(
-            matches!(error, Error::Store { source, .. } if source.kind() == ErrorKind::InvalidData)
+            matches!(error, Error::Store { cause, .. } if cause.kind() == ErrorKind::InvalidData)
         );
     });
 }
