@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bootstrap_cred::Credential;
+use bounded_command::Cancel;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection};
 
@@ -15,6 +16,8 @@ use crate::{DialError, Fingerprint, Link, tls};
 
 /// Past this the kernel resends a `SYN` ever more rarely, so a new attempt finds a mended link sooner.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(2500);
+/// How often a wait looks at its cancellation flag.
+const TICK: Duration = Duration::from_millis(50);
 const MAX_REPLY: usize = 1024;
 
 /// One worker's way to its gate. The first admission spends the credential; after that, this
@@ -24,6 +27,7 @@ pub struct Dialer {
     port: u16,
     config: Arc<ClientConfig>,
     key: ResumeKey,
+    cancel: Cancel,
 }
 
 impl Dialer {
@@ -33,24 +37,26 @@ impl Dialer {
     /// If the system gives no randomness.
     pub fn new(host: impl Into<String>, port: u16, fingerprint: Fingerprint) -> io::Result<Self> {
         let (config, key) = (tls::client(fingerprint)?, ResumeKey::random()?);
-        Ok(Self { host: host.into(), port, config, key })
+        Ok(Self { host: host.into(), port, config, key, cancel: Cancel::new() })
     }
 
-    /// Makes one attempt on each address of the host. `deadline` bounds everything but the
-    /// system's lookup of the name.
+    /// Lets another thread stop [`dial`](Self::dial), with [`DialError::Cancelled`]. That takes up
+    /// to 2.5 seconds while an address drops packets, and waits for a lookup of the name.
+    #[must_use]
+    pub fn cancel_on(mut self, cancel: &Cancel) -> Self {
+        self.cancel = cancel.clone();
+        self
+    }
+
+    /// Makes one attempt on each address of the host, and gives up on one that takes no connection
+    /// within 2.5 seconds. `deadline` bounds everything but the system's lookup of the name.
     ///
     /// # Errors
-    /// [`DialError::Refused`] is a verdict. After the others, dial again.
+    /// [`DialError::Refused`] is a verdict. After [`DialError::Unreachable`], dial again.
     pub fn dial(&self, credential: &Credential, deadline: Instant) -> Result<Link, DialError> {
         let host = self.host.trim_start_matches('[').trim_end_matches(']');
-        let mut outcome = Err(io::Error::other("the host has no address").into());
-        for address in (host, self.port).to_socket_addrs()? {
-            outcome = self.dial_one(address, credential, deadline);
-            if matches!(outcome, Ok(_) | Err(DialError::Refused)) {
-                break;
-            }
-        }
-        outcome
+        let addresses = (host, self.port).to_socket_addrs().map_err(DialError::unreachable)?;
+        first_verdict(addresses.map(|address| self.dial_one(address, credential, deadline)))
     }
 
     fn dial_one(
@@ -59,21 +65,18 @@ impl Dialer {
         credential: &Credential,
         deadline: Instant,
     ) -> Result<Link, DialError> {
-        let socket = TcpStream::connect_timeout(&address, left(deadline)?.min(CONNECT_TIMEOUT))?;
-        socket.set_nodelay(true)?;
-        let mut link = Link::new(socket);
-        // An address as the name keeps it out of the handshake; the pin does not look at it.
-        let name = ServerName::from(Ipv4Addr::UNSPECIFIED);
-        link.start_tls(ClientConnection::new(self.config.clone(), name).map_err(io::Error::other)?);
+        let timeout = self.left(deadline)?.min(CONNECT_TIMEOUT);
+        let mut link = self.connect(address, timeout).map_err(DialError::unreachable)?;
         while link.is_handshaking() {
-            step(&mut link, deadline, |link| {
+            self.step(&mut link, deadline, |link| {
                 link.flush()?;
                 if link.receive()? == 0 { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(true) }
             })?;
         }
-        link.queue(hello::line(&self.key, credential).as_bytes())?;
+        let hello = hello::line(&self.key, credential);
+        link.queue(hello.as_bytes()).map_err(DialError::unreachable)?;
         let mut reply = Vec::new();
-        while !step(&mut link, deadline, |link| link.read_line_step(&mut reply))? {
+        while !self.step(&mut link, deadline, |link| link.read_line_step(&mut reply))? {
             if reply.len() > MAX_REPLY {
                 return Err(DialError::Refused);
             }
@@ -81,31 +84,59 @@ impl Dialer {
         if reply != hello::ADMITTED.trim_end().as_bytes() {
             return Err(DialError::Refused);
         }
-        link.set_timeout(None)?;
+        link.set_timeout(None).map_err(DialError::unreachable)?;
         Ok(link)
+    }
+
+    fn connect(&self, address: SocketAddr, timeout: Duration) -> io::Result<Link> {
+        let socket = TcpStream::connect_timeout(&address, timeout)?;
+        socket.set_nodelay(true)?;
+        let mut link = Link::new(socket);
+        // An address as the name keeps it out of the handshake; the pin does not look at it.
+        let name = ServerName::from(Ipv4Addr::UNSPECIFIED);
+        link.start_tls(ClientConnection::new(self.config.clone(), name).map_err(io::Error::other)?);
+        Ok(link)
+    }
+
+    /// Runs one exchange for at most a tick. One that is cut short counts as not done.
+    fn step(
+        &self,
+        link: &mut Link,
+        deadline: Instant,
+        exchange: impl FnOnce(&mut Link) -> io::Result<bool>,
+    ) -> Result<bool, DialError> {
+        link.set_timeout(self.left(deadline)?.min(TICK)).map_err(DialError::unreachable)?;
+        exchange(link).or_else(|error| {
+            let cause = error.get_ref().and_then(|inner| inner.downcast_ref());
+            match (error.kind(), cause) {
+                (ErrorKind::Interrupted | ErrorKind::WouldBlock, _) => Ok(false),
+                (_, Some(rustls::Error::InvalidCertificate(_))) => Err(DialError::WrongGate),
+                _ => Err(DialError::unreachable(error)),
+            }
+        })
+    }
+
+    fn left(&self, deadline: Instant) -> Result<Duration, DialError> {
+        match deadline.saturating_duration_since(Instant::now()) {
+            _ if self.cancel.is_cancelled() => Err(DialError::Cancelled),
+            Duration::ZERO => Err(DialError::unreachable(ErrorKind::TimedOut.into())),
+            left => Ok(left),
+        }
     }
 }
 
-/// Runs one exchange within the deadline. An interrupted one counts as not done.
-fn step(
-    link: &mut Link,
-    deadline: Instant,
-    exchange: impl FnOnce(&mut Link) -> io::Result<bool>,
-) -> Result<bool, DialError> {
-    link.set_timeout(Some(left(deadline)?))?;
-    exchange(link).or_else(|error| {
-        let cause = error.get_ref().and_then(|inner| inner.downcast_ref());
-        match (error.kind(), cause) {
-            (ErrorKind::Interrupted | ErrorKind::WouldBlock, _) => Ok(false),
-            (_, Some(rustls::Error::InvalidCertificate(_))) => Err(DialError::WrongGate),
-            _ => Err(error.into()),
+/// Stops at the first attempt that settles the matter. If none does, a wrong gate says more than
+/// another address at which nothing listens.
+fn first_verdict<T>(attempts: impl Iterator<Item = Result<T, DialError>>) -> Result<T, DialError> {
+    let mut failure = DialError::unreachable(io::Error::other("the host has no address"));
+    for attempt in attempts {
+        match attempt {
+            Err(DialError::Unreachable { .. }) if matches!(failure, DialError::WrongGate) => {}
+            Err(error @ (DialError::Unreachable { .. } | DialError::WrongGate)) => failure = error,
+            settled => return settled,
         }
-    })
-}
-
-fn left(deadline: Instant) -> io::Result<Duration> {
-    let left = deadline.saturating_duration_since(Instant::now());
-    if left.is_zero() { Err(ErrorKind::TimedOut.into()) } else { Ok(left) }
+    }
+    Err(failure)
 }
 
 impl fmt::Debug for Dialer {
@@ -114,5 +145,22 @@ impl fmt::Debug for Dialer {
             .field("host", &self.host)
             .field("port", &self.port)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dead_address_hides_neither_a_wrong_gate_nor_the_right_one() {
+        let dead = || Err(DialError::unreachable(ErrorKind::ConnectionRefused.into()));
+        let wrong = || Err(DialError::WrongGate);
+        let outcome = |attempts: [Result<(), DialError>; 3]| {
+            first_verdict(attempts.into_iter()).map_err(|error| error.code())
+        };
+        assert_eq!(outcome([dead(), wrong(), dead()]), Err("wrong_gate"));
+        assert_eq!(outcome([dead(), wrong(), Ok(())]), Ok(()));
+        assert_eq!(outcome([wrong(), Err(DialError::Refused), Ok(())]), Err("refused"));
     }
 }

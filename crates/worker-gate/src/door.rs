@@ -8,7 +8,6 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use mio::net::TcpListener;
@@ -19,6 +18,7 @@ use rustls::ServerConfig;
 use crate::Admission;
 use crate::hello::{self, Hello};
 use crate::judge::{Judge, Ruling, VisitorId};
+use crate::lobby::Entrance;
 use crate::spender::{Spender, Verdict};
 use crate::visitor::{Progress, Visitor};
 
@@ -45,7 +45,7 @@ pub(crate) struct Door {
     settings: Settings,
     judge: Judge,
     spender: Spender,
-    admissions: Sender<Admission>,
+    admissions: Entrance,
     /// Connections that have not said their hello, or were refused.
     visitors: BTreeMap<VisitorId, Visitor>,
     /// Connections whose credential is being spent. These are never turned out.
@@ -61,7 +61,7 @@ impl Door {
         settings: Settings,
         judge: Judge,
         spender: Spender,
-        admissions: Sender<Admission>,
+        admissions: Entrance,
     ) -> io::Result<Self> {
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
         let (visitors, heard, large) = Default::default();
@@ -216,7 +216,7 @@ impl Door {
         let _ = visitor.reply(&reply);
         let _ = visitor.link.set_nonblocking(false);
         tracing::debug!(peer = %visitor.peer, rank, resumed, "admitted a worker");
-        let _ = self.admissions.send(Admission { rank, resumed, generation, link: visitor.link });
+        self.admissions.send(Admission { rank, resumed, generation, link: visitor.link });
     }
 
     fn refuse(&mut self, id: VisitorId, claimed_rank: Option<u32>, cause: &'static str) {

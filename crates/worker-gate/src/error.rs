@@ -9,24 +9,30 @@ use crate::gate::MAX_SIZE;
 #[non_exhaustive]
 pub enum Error {
     /// The gang is empty or too large.
-    #[error("a gate cannot admit {0} workers; ask for 1 to {MAX_SIZE}")]
-    InvalidSize(u32),
+    #[error("a gate cannot admit {size} workers; ask for 1 to {MAX_SIZE}")]
+    #[non_exhaustive]
+    InvalidSize {
+        /// The number of workers.
+        size: u32,
+    },
     /// No port of the range could be bound.
     #[error(
-        "cannot listen on {address}, ports {}-{}: {source}; \
+        "cannot listen on {address}, ports {}-{}: {cause}; \
          choose an address of this host and a range with a free port",
         ports.start(), ports.end()
     )]
+    #[non_exhaustive]
     Listen {
         /// The address that was asked for.
         address: IpAddr,
         /// The ports that were tried.
         ports: RangeInclusive<u16>,
         /// What the system said of the last one.
-        source: io::Error,
+        cause: io::Error,
     },
     /// The process may not open a socket for each worker.
     #[error("{size} workers need more than the {limit} open files allowed; raise `ulimit -Hn`")]
+    #[non_exhaustive]
     TooFewFiles {
         /// The number of workers.
         size: u32,
@@ -37,20 +43,28 @@ pub enum Error {
     #[error("not a certificate's fingerprint; give 64 hexadecimal digits")]
     InvalidFingerprint,
     /// The system refused a thread, a file or randomness.
-    #[error("cannot set up the gate: {0}; check this process's limits")]
-    Io(#[from] io::Error),
+    #[error("cannot set up the gate: {cause}; check this process's limits")]
+    #[non_exhaustive]
+    Io {
+        /// What the system said.
+        cause: io::Error,
+    },
 }
 
 impl Error {
+    pub(crate) fn io(cause: io::Error) -> Self {
+        Self::Io { cause }
+    }
+
     /// An identifier for programs to match on. Messages may change; codes never do.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
-            Self::InvalidSize(_) => "invalid_gang_size",
+            Self::InvalidSize { .. } => "invalid_gang_size",
             Self::Listen { .. } => "listen_failed",
             Self::TooFewFiles { .. } => "too_few_files",
             Self::InvalidFingerprint => "invalid_fingerprint",
-            Self::Io(_) => "gate_io",
+            Self::Io { .. } => "gate_io",
         }
     }
 }
@@ -60,24 +74,38 @@ impl Error {
 #[non_exhaustive]
 pub enum DialError {
     /// No verdict arrived. It is safe to dial again with the same [`Dialer`](crate::Dialer).
-    #[error("no answer from the gate: {0}; check that this host can reach its address and port")]
-    Unreachable(#[from] io::Error),
+    #[error(
+        "no answer from the gate: {cause}; check that this host can reach its address and port"
+    )]
+    #[non_exhaustive]
+    Unreachable {
+        /// What went wrong.
+        cause: io::Error,
+    },
     /// Another certificate answered. The credential was not sent.
     #[error("the server is not the pinned gate; the gate has closed, or the address is wrong")]
     WrongGate,
     /// The gate said no. It tells only its own log why.
     #[error("the gate refused the credential; the controller's log has the cause")]
     Refused,
+    /// The dialer's [`Cancel`](crate::Cancel) was raised. The credential may have been spent.
+    #[error("cancelled while dialling the gate")]
+    Cancelled,
 }
 
 impl DialError {
+    pub(crate) fn unreachable(cause: io::Error) -> Self {
+        Self::Unreachable { cause }
+    }
+
     /// An identifier for programs to match on. Messages may change; codes never do.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Unreachable(_) => "gate_unreachable",
+            Self::Unreachable { .. } => "gate_unreachable",
             Self::WrongGate => "wrong_gate",
             Self::Refused => "refused",
+            Self::Cancelled => "cancelled",
         }
     }
 }

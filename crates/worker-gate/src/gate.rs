@@ -4,7 +4,6 @@ use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -16,6 +15,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::door::{Door, Settings, WAKER};
 use crate::judge::Judge;
+use crate::lobby::{Entrance, Lobby};
 use crate::spender::Spender;
 use crate::{Error, Fingerprint, Link, tls};
 
@@ -33,7 +33,7 @@ pub struct Gate {
     allocation: AllocationId,
     epoch: u64,
     size: u32,
-    admissions: Mutex<Receiver<Admission>>,
+    admissions: Arc<Lobby>,
     closed: Arc<AtomicBool>,
     waker: Arc<Waker>,
     thread: Mutex<Option<JoinHandle<()>>>,
@@ -119,10 +119,9 @@ impl Gate {
 
     /// The next worker to be let in, or back in. `None` at the deadline, or once the gate is closed
     /// and every admission has been taken. Workers are admitted whether or not anyone waits here.
-    /// Concurrent calls take turns.
+    /// To stop the wait from another thread, [`close`](Self::close) the gate.
     pub fn accept(&self, deadline: Instant) -> Option<Admission> {
-        let admissions = self.admissions.lock().unwrap_or_else(PoisonError::into_inner);
-        admissions.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
+        self.admissions.take(deadline)
     }
 
     /// Frees the port, hangs up on everyone not yet admitted, and wakes [`accept`](Self::accept).
@@ -152,6 +151,18 @@ impl GateBuilder {
         self
     }
 
+    /// Sets the address to listen on. The default is `127.0.0.1`, which no other host can reach.
+    pub fn listen_on(mut self, address: IpAddr) -> Self {
+        self.address = address;
+        self
+    }
+
+    /// Takes the first free port of `ports`. The default is `0..=0`, which is any free port.
+    pub fn ports(mut self, ports: RangeInclusive<u16>) -> Self {
+        self.ports = ports;
+        self
+    }
+
     /// Also admits the Python worker, whose handshake has no TLS. Whoever can read its traffic can
     /// take its place. The default is not to.
     pub fn allow_plain(mut self, allow: bool) -> Self {
@@ -171,37 +182,39 @@ impl GateBuilder {
     /// # Errors
     /// [`Error::InvalidSize`], [`Error::TooFewFiles`], [`Error::Listen`] or [`Error::Io`].
     pub fn build(self) -> Result<Gate, Error> {
-        let Self { allocation, epoch, size, allow_plain, timeout, .. } = self;
+        let (size, address) = (self.size, self.address);
         if !(1..=MAX_SIZE).contains(&size) {
-            return Err(Error::InvalidSize(size));
+            return Err(Error::InvalidSize { size });
         }
         let room = make_room(size)?;
-        let (address, ports) = (self.address, self.ports);
-        let listener = bind(address, ports.clone()).map_err(|source| Error::Listen {
-            address,
-            ports,
-            source,
-        })?;
+        match bind(address, self.ports.clone()) {
+            Ok(listener) => self.start(listener, room).map_err(Error::io),
+            Err(cause) => Err(Error::Listen { address, ports: self.ports, cause }),
+        }
+    }
+
+    fn start(self, listener: TcpListener, room: usize) -> io::Result<Gate> {
+        let Self { allocation, epoch, size, allow_plain, timeout, .. } = self;
         let local_addr = listener.local_addr()?;
         let (tls, fingerprint) = tls::server()?;
 
         let poll = Poll::new()?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
-        let (sender, admissions) = mpsc::channel();
+        let admissions = Arc::<Lobby>::default();
         let door = Door::new(
             poll,
             listener,
             Settings { tls, allow_plain, timeout, room },
             Judge::new(allocation.clone(), epoch, size),
             Spender::new(self.authority, waker.clone())?,
-            sender,
+            Entrance(admissions.clone()),
         )?;
         let closed = Arc::new(AtomicBool::new(false));
         let thread = thread::Builder::new().name("gate".into()).spawn({
             let (closed, span) = (closed.clone(), tracing::info_span!("gate", %local_addr));
             move || span.in_scope(|| door.run(&closed))
         })?;
-        let (admissions, thread) = (Mutex::new(admissions), Mutex::new(Some(thread)));
+        let thread = Mutex::new(Some(thread));
         Ok(Gate {
             local_addr,
             fingerprint,

@@ -10,10 +10,13 @@ mod gate;
 mod hello;
 mod judge;
 mod link;
+mod lobby;
 mod spender;
 mod tls;
 mod visitor;
 
+pub use bootstrap_cred;
+pub use bounded_command::Cancel;
 pub use dial::Dialer;
 pub use error::{DialError, Error};
 pub use gate::{Admission, Gate, GateBuilder};

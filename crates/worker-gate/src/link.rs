@@ -64,11 +64,14 @@ impl Link {
         self.socket.set_nonblocking(nonblocking)
     }
 
-    /// Bounds each wait for the socket, in both directions.
+    /// Bounds each wait for the socket, in both directions; `None` lifts the bound. A wait that
+    /// runs out fails with `WouldBlock`, and loses no byte.
     ///
     /// # Errors
-    /// As [`TcpStream::set_read_timeout`].
-    pub fn set_timeout(&self, timeout: Option<Duration>) -> io::Result<()> {
+    /// If the system will not set the socket's option.
+    pub fn set_timeout(&self, timeout: impl Into<Option<Duration>>) -> io::Result<()> {
+        // To a socket, zero would mean no bound.
+        let timeout = timeout.into().map(|timeout| timeout.max(Duration::from_micros(1)));
         self.socket.set_read_timeout(timeout)?;
         self.socket.set_write_timeout(timeout)
     }

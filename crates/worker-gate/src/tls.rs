@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 use crate::Error;
 
 /// The SHA-256 of a gate's certificate, written as 64 hexadecimal digits. It is not a secret.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fingerprint([u8; 32]);
 
 impl Fingerprint {
@@ -46,6 +46,14 @@ impl FromStr for Fingerprint {
     }
 }
 
+impl TryFrom<String> for Fingerprint {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}
+
 #[cfg(feature = "serde")]
 impl serde::Serialize for Fingerprint {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -60,7 +68,10 @@ impl<'de> serde::Deserialize<'de> for Fingerprint {
     }
 }
 
-#[allow(deprecated, reason = "the post-quantum provider is a far heavier build; see Not promised")]
+/// rustls would rather have aws-lc-rs, for its post-quantum key exchange. That adds a minute of C to
+/// every build, and tens of milliseconds to the start of every worker. The handshake negotiates its
+/// key exchange, so the provider can change without a change of protocol.
+#[allow(deprecated, reason = "only because `ring` is not post-quantum, as the README says")]
 fn provider() -> CryptoProvider {
     ring::default_provider()
 }

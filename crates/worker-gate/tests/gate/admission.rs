@@ -2,11 +2,11 @@
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use bootstrap_cred::Authority;
-use worker_gate::{Dialer, Fingerprint, Gate};
+use worker_gate::{Cancel, Dialer, Fingerprint, Gate};
 
 use crate::{EPOCH, REFUSED, Rig, deadline, issue};
 
@@ -151,12 +151,50 @@ fn closing_wakes_accept_and_keeps_admitted_links() {
 }
 
 #[test]
+fn accept_keeps_its_deadline_while_another_thread_waits_for_longer() {
+    let rig = Rig::new(1);
+    thread::scope(|scope| {
+        let patient = scope.spawn(|| rig.gate.accept(deadline()));
+        for _ in 0..10 {
+            assert!(rig.gate.accept(Instant::now() + Duration::from_millis(10)).is_none());
+        }
+        rig.dialer().dial(&rig.credential(0), deadline()).unwrap();
+        assert_eq!(patient.join().unwrap().unwrap().rank, 0);
+    });
+}
+
+#[test]
+fn a_dial_to_a_silent_server_ends_at_its_deadline_or_when_cancelled() {
+    let (rig, cancel) = (Rig::new(1), Cancel::new());
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = silent.local_addr().unwrap().port();
+    let dialer = Dialer::new("127.0.0.1", port, rig.gate.fingerprint()).unwrap().cancel_on(&cancel);
+    let dial = |deadline| dialer.dial(&rig.credential(0), deadline).unwrap_err().code();
+    assert_eq!(dial(Instant::now() + Duration::from_millis(200)), "gate_unreachable");
+    thread::scope(|scope| {
+        let patient = scope.spawn(|| dial(deadline()));
+        thread::sleep(Duration::from_millis(200));
+        cancel.cancel();
+        assert_eq!(patient.join().unwrap(), "cancelled");
+    });
+}
+
+#[test]
+fn a_timeout_may_be_zero_or_endless() {
+    let rig = Rig::with(Authority::in_memory(), 1, |gate| gate.timeout(Duration::MAX));
+    let mut link = rig.dialer().dial(&rig.credential(0), deadline()).unwrap();
+    link.set_timeout(Duration::MAX).unwrap();
+    link.set_timeout(Duration::ZERO).unwrap();
+    assert_eq!(link.read(&mut [0]).unwrap_err().kind(), io::ErrorKind::WouldBlock);
+}
+
+#[test]
 fn a_gate_takes_the_first_free_port_of_its_range_or_says_why_not() {
     let rig = Rig::new(1);
     let taken = rig.gate.local_addr().port();
     let build = |size, ports| {
         let gate = Gate::builder(rig.authority.clone(), "run".parse().unwrap(), 0, size);
-        gate.listen(Ipv4Addr::LOCALHOST.into(), ports).build()
+        gate.listen_on(Ipv4Addr::LOCALHOST.into()).ports(ports).build()
     };
     assert!(build(1, taken..=u16::MAX).unwrap().local_addr().port() > taken);
     assert_eq!(build(1, taken..=taken).unwrap_err().code(), "listen_failed");
