@@ -118,7 +118,7 @@ fn typed(text: &str) -> u64 {
         let tres = row.tres().unwrap().unwrap();
         // Keeps the compiler from leaving out the counts that are not summed.
         black_box((tres.cpus(), tres.memory(), tres.nodes()));
-        sum += u64::from(row.job_id().unwrap().unwrap().job())
+        sum += u64::from(row.job_id().unwrap().unwrap().number())
             + row.submit().unwrap().unwrap().unix_at(0).unwrap() as u64
             + row.start().unwrap().unwrap().unix_at(0).unwrap() as u64
             + row.end().unwrap().unwrap().unix_at(0).unwrap() as u64

@@ -24,7 +24,7 @@ pub fn run(bench: &Bench) {
         return bench.skip(NAME);
     }
     let lab = Lab::start("");
-    let broker = Broker::builder(env::vars_os()).tool_env("SLURM_CONF", lab.conf()).build();
+    let broker = Broker::new(env::vars_os()).env("SLURM_CONF", lab.conf());
     let cancel = Cancel::new();
     let wanted: Vec<Wanted> = (0..JOBS).map(|n| submit(&broker, n, &cancel)).collect();
 

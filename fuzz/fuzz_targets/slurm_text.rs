@@ -58,7 +58,7 @@ fn framed_values_come_back(text: &str) {
     let mut reader = options(9).build(input.as_bytes()).unwrap();
     for value in values {
         let row = reader.next_row().unwrap().unwrap();
-        assert_eq!([row.field(1), row.field(3)], [Some(value); 2]);
+        assert_eq!([row.get_index(1), row.get_index(3)], [Some(value); 2]);
     }
     assert!(reader.next_row().unwrap().is_none());
 }

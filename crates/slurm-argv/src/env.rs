@@ -47,7 +47,7 @@ impl Environment {
         let entry = |value: &OsStr| name.len() + 1 + value.len();
         let size = self.size + entry(value) - self.vars.get(&name).map_or(0, |old| entry(&old.0));
         if value.as_bytes().contains(&0) || entry(value) > MAX_WORD || size > MAX_TOTAL {
-            return Err(EnvError::InvalidValue(name));
+            return Err(EnvError::InvalidValue { name });
         }
         self.size = size;
         self.vars.insert(name, Text::new(value));

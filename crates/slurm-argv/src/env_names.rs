@@ -11,26 +11,50 @@ use crate::text::{excerpt, is_plain};
 pub enum EnvError {
     /// It is not the name of a shell variable.
     #[error(
-        "{0:?} is not a variable's name; use 1 to 255 ASCII letters, digits or `_`, and no digit first"
+        "{name:?} is not a variable's name; use 1 to 255 ASCII letters, digits or `_`, and no digit first"
     )]
-    InvalidName(String),
+    #[non_exhaustive]
+    InvalidName {
+        /// The variable.
+        name: String,
+    },
     /// The name suggests a secret, which Slurm would store.
     #[error(
-        "{0} looks like a secret; pass it as one (--secret), or list it in allow_env if it is harmless"
+        "{name} looks like a secret; pass it as one (--secret), or list it in allow_env if it is harmless"
     )]
-    Secret(String),
+    #[non_exhaustive]
+    Secret {
+        /// The variable.
+        name: String,
+    },
     /// The variable makes a loader, shell or interpreter run other code.
-    #[error("{0} makes programs load other code; set it in the job, or list it in allow_env")]
-    LoadsCode(String),
+    #[error("{name} makes programs load other code; set it in the job, or list it in allow_env")]
+    #[non_exhaustive]
+    LoadsCode {
+        /// The variable.
+        name: String,
+    },
     /// Slurm's tools read the variable as an option.
-    #[error("{0} is an option to Slurm; say it in the job's options instead")]
-    SlurmOption(String),
+    #[error("{name} is an option to Slurm; say it in the job's options instead")]
+    #[non_exhaustive]
+    SlurmOption {
+        /// The variable.
+        name: String,
+    },
     /// sbatch drops the variable without a word.
-    #[error("Slurm does not pass {0} to a job; set it in the job's command instead")]
-    Dropped(String),
+    #[error("Slurm does not pass {name} to a job; set it in the job's command instead")]
+    #[non_exhaustive]
+    Dropped {
+        /// The variable.
+        name: String,
+    },
     /// The value has a NUL, or is too long alone or with the others.
-    #[error("cannot pass {0}; a value has no NUL and is under 128 KiB, and all are under 1 MiB")]
-    InvalidValue(String),
+    #[error("cannot pass {name}; a value has no NUL and is under 128 KiB, and all are under 1 MiB")]
+    #[non_exhaustive]
+    InvalidValue {
+        /// The variable.
+        name: String,
+    },
 }
 
 impl EnvError {
@@ -38,17 +62,18 @@ impl EnvError {
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
-            Self::InvalidName(_) => "env_invalid_name",
-            Self::Secret(_) => "env_secret",
-            Self::LoadsCode(_) => "env_loads_code",
-            Self::SlurmOption(_) => "env_slurm_option",
-            Self::Dropped(_) => "env_dropped",
-            Self::InvalidValue(_) => "env_invalid_value",
+            Self::InvalidName { .. } => "env_invalid_name",
+            Self::Secret { .. } => "env_secret",
+            Self::LoadsCode { .. } => "env_loads_code",
+            Self::SlurmOption { .. } => "env_slurm_option",
+            Self::Dropped { .. } => "env_dropped",
+            Self::InvalidValue { .. } => "env_invalid_value",
         }
     }
 }
 
-/// The verdict on a variable's name. The rules ignore case.
+/// Which names an [`Environment`](crate::Environment) takes. It refuses those that suggest a secret,
+/// make programs load other code, or are options to Slurm. The rules ignore case.
 ///
 /// ```
 /// use slurm_argv::{EnvError, EnvPolicy};
@@ -56,8 +81,8 @@ impl EnvError {
 /// let policy = EnvPolicy::allowing(["LD_LIBRARY_PATH"]);
 /// assert!(policy.check("TOKENIZERS_PARALLELISM").is_ok());
 /// assert!(policy.check("LD_LIBRARY_PATH").is_ok());
-/// assert!(matches!(policy.check("HF_TOKEN"), Err(EnvError::Secret(_))));
-/// assert!(matches!(policy.check("LD_PRELOAD"), Err(EnvError::LoadsCode(_))));
+/// assert!(matches!(policy.check("HF_TOKEN"), Err(EnvError::Secret { .. })));
+/// assert!(matches!(policy.check("LD_PRELOAD"), Err(EnvError::LoadsCode { .. })));
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
@@ -79,17 +104,18 @@ impl EnvPolicy {
         let name = name.as_ref().to_string_lossy();
         if !is_plain(&name, 255, b"_") || name.starts_with(|c: char| c.is_ascii_digit()) {
             // Whatever follows `=` is a value.
-            return Err(EnvError::InvalidName(excerpt(name.split('=').next().unwrap_or_default())));
+            let name = excerpt(name.split('=').next().unwrap_or_default());
+            return Err(EnvError::InvalidName { name });
         }
         let upper = name.to_ascii_uppercase();
         if self.allowed.contains(&*name) {
             Ok(())
         } else if is_slurm_option(&upper) {
-            Err(EnvError::SlurmOption(name.into_owned()))
+            Err(EnvError::SlurmOption { name: name.into_owned() })
         } else if loads_code(&upper) {
-            Err(EnvError::LoadsCode(name.into_owned()))
+            Err(EnvError::LoadsCode { name: name.into_owned() })
         } else if suggests_secret(&upper) {
-            Err(EnvError::Secret(name.into_owned()))
+            Err(EnvError::Secret { name: name.into_owned() })
         } else {
             Ok(())
         }
@@ -101,7 +127,7 @@ impl EnvPolicy {
     /// If the name is malformed, is an option to Slurm or loads code.
     pub fn check_secret(&self, name: impl AsRef<OsStr>) -> Result<(), EnvError> {
         match self.check(name) {
-            Err(EnvError::Secret(_)) => Ok(()),
+            Err(EnvError::Secret { .. }) => Ok(()),
             verdict => verdict,
         }
     }

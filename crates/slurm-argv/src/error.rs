@@ -6,6 +6,7 @@ use crate::EnvError;
 pub enum SpecError {
     /// A value breaks the rule of its field.
     #[error("invalid {field}; {rule}")]
+    #[non_exhaustive]
     Invalid {
         /// The field, such as `job name`.
         field: &'static str,
@@ -13,16 +14,24 @@ pub enum SpecError {
         rule: &'static str,
     },
     /// Two values cannot both hold.
-    #[error("{0}")]
-    Inconsistent(&'static str),
+    #[error("{problem}")]
+    #[non_exhaustive]
+    Inconsistent {
+        /// How they disagree, and the remedy.
+        problem: &'static str,
+    },
     /// The script has an option in its header.
     #[error("line {line} of the script is a directive to sbatch; move it to the job's options")]
+    #[non_exhaustive]
     Directive {
         /// The line, counted from 1.
         line: usize,
     },
-    /// An extra option is one that only the specification may give.
-    #[error("{given:?} would override sbatch's --{option}, which is set for you; remove it")]
+    /// An extra option is one that only the specification may give, or that it has given.
+    #[error(
+        "{given:?} would override sbatch's --{option}, which is not left to extra options; remove it"
+    )]
+    #[non_exhaustive]
     ReservedOption {
         /// The option as it was spelled, without its value.
         given: String,
@@ -31,6 +40,7 @@ pub enum SpecError {
     },
     /// An extra option is not one whole option.
     #[error("the extra option {given:?} {problem}; write each as --full-name or --full-name=VALUE")]
+    #[non_exhaustive]
     MalformedOption {
         /// The option as it was spelled, without its value.
         given: String,
@@ -48,7 +58,7 @@ impl SpecError {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Invalid { .. } => "invalid_value",
-            Self::Inconsistent(_) => "inconsistent_spec",
+            Self::Inconsistent { .. } => "inconsistent_spec",
             Self::Directive { .. } => "script_directive",
             Self::ReservedOption { .. } => "reserved_option",
             Self::MalformedOption { .. } => "malformed_option",
@@ -61,6 +71,6 @@ pub(crate) fn require(ok: bool, field: &'static str, rule: &'static str) -> Resu
     if ok { Ok(()) } else { Err(SpecError::Invalid { field, rule }) }
 }
 
-pub(crate) fn agree(ok: bool, otherwise: &'static str) -> Result<(), SpecError> {
-    if ok { Ok(()) } else { Err(SpecError::Inconsistent(otherwise)) }
+pub(crate) fn agree(ok: bool, problem: &'static str) -> Result<(), SpecError> {
+    if ok { Ok(()) } else { Err(SpecError::Inconsistent { problem }) }
 }

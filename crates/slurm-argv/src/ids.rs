@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use crate::error::{SpecError, require};
-use crate::text::{digits, is_plain, serde_as_string};
+use crate::text::{digits, is_plain, through_text};
 
 macro_rules! name_impls {
     ($type:ty) => {
@@ -17,13 +17,19 @@ macro_rules! name_impls {
             }
         }
 
+        impl AsRef<str> for $type {
+            fn as_ref(&self) -> &str {
+                &self.0
+            }
+        }
+
         impl fmt::Display for $type {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.pad(&self.0)
             }
         }
 
-        serde_as_string!($type);
+        through_text!($type);
     };
 }
 
@@ -62,14 +68,15 @@ impl FromStr for ClusterName {
 }
 
 /// A job that can be addressed: `12`, the array task `12_4` or the component `13+1`, followed by
-/// `;cluster` if it is not on the default cluster.
+/// `;cluster` if it is not on the default cluster. It parses from that text, which is also what
+/// sbatch prints, without its newline.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobRef {
     cluster: Option<ClusterName>,
     number: NonZeroU32,
     part: Part,
 }
-serde_as_string!(JobRef);
+through_text!(JobRef);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Part {
@@ -109,8 +116,8 @@ impl JobRef {
 
     /// The same job, on `cluster` or else on the default one.
     #[must_use]
-    pub fn on_cluster(self, cluster: Option<ClusterName>) -> Self {
-        Self { cluster, ..self }
+    pub fn on_cluster(self, cluster: impl Into<Option<ClusterName>>) -> Self {
+        Self { cluster: cluster.into(), ..self }
     }
 
     /// The number that sbatch printed.
@@ -139,7 +146,7 @@ impl JobRef {
 
     /// The offset, if this is one component of a heterogeneous job.
     #[must_use]
-    pub fn component(&self) -> Option<u32> {
+    pub fn het_offset(&self) -> Option<u32> {
         if let Part::Component(offset) = self.part { Some(offset) } else { None }
     }
 

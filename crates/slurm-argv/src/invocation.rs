@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
 
 use crate::{ClusterName, ToolEnv};
 
@@ -50,7 +51,7 @@ impl fmt::Display for Tool {
 }
 
 /// A tool with its arguments, its whole environment and its input. Run it without a shell, and
-/// with no other variable.
+/// with no other variable, as [`command`](Self::command) does.
 ///
 /// `Display` gives the command line as bash would read it, without control characters.
 #[derive(Clone, PartialEq, Eq)]
@@ -122,6 +123,15 @@ impl Invocation {
     #[must_use]
     pub fn stdin(&self) -> &[u8] {
         &self.stdin
+    }
+
+    /// The tool, ready to be run, with these arguments and exactly this environment. Its input is
+    /// left to you: pipe [`stdin`](Self::stdin) to it.
+    #[must_use]
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(self.tool.as_str());
+        command.args(&self.args).env_clear().envs(&self.env);
+        command
     }
 }
 

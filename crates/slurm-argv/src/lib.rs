@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod cancel;
+mod counts;
 mod env;
 mod env_names;
 mod error;
@@ -8,6 +9,7 @@ mod extra;
 mod ids;
 mod invocation;
 mod job;
+mod launcher;
 mod query;
 mod script;
 mod step;
@@ -23,6 +25,7 @@ pub use invocation::{Invocation, Tool};
 pub use job::{
     Array, Dependency, GpuFlag, Gpus, JobSpec, JobSpecBuilder, Mebibytes, Memory, OutputFile,
 };
+pub use launcher::Launcher;
 pub use query::{AccountingQuery, Columns, Marker, NodeQuery, QueueQuery, Show};
 pub use script::{Script, Word};
-pub use step::{PerNode, StepSpec, StepSpecBuilder};
+pub use step::{StepSpec, StepSpecBuilder};

@@ -11,12 +11,13 @@ use crate::{ClusterName, Invocation, JobName, JobRef, Tool, ToolEnv};
 /// Past this many names a filter costs Slurm more than it saves, so all the user's jobs are listed.
 const MAX_NAMES: usize = 100;
 
-/// Text that no job can hold, because it is drawn anew for each call.
+/// Text that nobody can know beforehand, so that no job's name, comment or output holds it. It ends
+/// the fields of [`Columns`], and announces the tasks of a [step](crate::StepSpec::srun).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Marker(String);
 
 impl Marker {
-    /// A marker made of 64 random bits.
+    /// A marker made of 64 bits that you draw at random, anew for each call.
     #[must_use]
     pub fn new(random: u64) -> Self {
         // A leading digit would be read as a width. The first byte occurs only once, so no text
@@ -37,10 +38,23 @@ impl fmt::Display for Marker {
     }
 }
 
-/// The fields to print, uncut. The delimiter ends every field, the last too. The first row is a
-/// header, which shows that the tool answered even when there is no other.
+/// The fields that a query prints, uncut. The delimiter ends every field, the last too. The first
+/// row is a header, which shows that the tool answered even when there is no other. Times are in
+/// seconds since 1970.
 ///
 /// Slurm escapes nothing, so with a known delimiter a job's comment could forge a row.
+///
+/// ```
+/// use slurm_argv::{Columns, Marker, QueueQuery, ToolEnv};
+/// use std::hash::{BuildHasher, RandomState};
+///
+/// let end = Marker::new(RandomState::new().hash_one(()));
+/// let query = QueueQuery::new(Columns::new(["JobID", "State"], end.clone())?);
+/// // It prints `JOBID{end}STATE{end}`, and then lines such as `12{end}RUNNING{end}`.
+/// let squeue = query.squeue(&ToolEnv::new(std::env::vars_os()));
+/// assert!(squeue.args().contains(&format!("--Format=JobID:{end},State:{end}").into()));
+/// # Ok::<(), slurm_argv::SpecError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Columns {
     names: Vec<String>,
@@ -86,9 +100,14 @@ pub struct QueueQuery {
 }
 
 impl QueueQuery {
-    /// Every job of the caller's on `cluster`, or else on the default one.
-    pub fn new(columns: Columns, cluster: Option<ClusterName>) -> Self {
-        Self { columns, names: None, cluster }
+    /// Every job of the caller's.
+    pub fn new(columns: Columns) -> Self {
+        Self { columns, names: None, cluster: None }
+    }
+
+    /// Asks another cluster than the default one.
+    pub fn cluster(self, cluster: impl Into<Option<ClusterName>>) -> Self {
+        Self { cluster: cluster.into(), ..self }
     }
 
     /// Lets squeue leave out jobs with other names. Compare names yourself: Slurm ignores case,
@@ -108,12 +127,12 @@ impl QueueQuery {
     }
 }
 
-/// sacct, for one user's jobs without their steps. A requeued job has a row for each attempt.
+/// sacct, for jobs without their steps. A requeued job has a row for each attempt.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct AccountingQuery {
     columns: Columns,
-    uid: u32,
+    uid: Option<u32>,
     cluster: Option<ClusterName>,
     names: Option<String>,
     scope: Scope,
@@ -122,34 +141,47 @@ pub struct AccountingQuery {
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Scope {
     Last(Duration),
-    Jobs(String),
+    Jobs { numbers: String, cluster: Option<ClusterName> },
 }
 
 impl AccountingQuery {
     /// The jobs that waited, ran or ended in the last `window`, which is cut to ten years. Sites
     /// may refuse a wide one.
-    pub fn recent(
-        columns: Columns,
-        uid: u32,
-        cluster: Option<ClusterName>,
-        window: Duration,
-    ) -> Self {
-        let window = window.clamp(Duration::from_secs(1), crate::job::MAX_TIME);
-        Self { columns, uid, cluster, names: None, scope: Scope::Last(window) }
+    pub fn recent(columns: Columns, window: Duration) -> Self {
+        Self::new(columns, Scope::Last(window.clamp(Duration::from_secs(1), crate::job::MAX_TIME)))
     }
 
     /// Every task and component of these jobs, however old. Ids are reused, so check the rows.
     ///
     /// # Errors
     /// If there is no job, there are over 10,000, or they are on different clusters.
-    pub fn jobs(columns: Columns, uid: u32, jobs: &[JobRef]) -> Result<Self, SpecError> {
+    pub fn jobs<'a>(
+        columns: Columns,
+        jobs: impl IntoIterator<Item = &'a JobRef>,
+    ) -> Result<Self, SpecError> {
+        let jobs: Vec<&JobRef> = jobs.into_iter().take(MAX_IDS + 1).collect();
         require((1..=MAX_IDS).contains(&jobs.len()), "list of jobs", "name 1 to 10,000")?;
-        let cluster = jobs.first().and_then(JobRef::cluster);
+        let cluster = jobs.first().and_then(|job| job.cluster());
         let together = jobs.iter().all(|job| job.cluster() == cluster);
         agree(together, "the jobs are on different clusters; ask each cluster apart")?;
         // By number alone, because sacct has no row for an array's task that is still pending.
-        let scope = Scope::Jobs(join(jobs.iter().map(JobRef::number)));
-        Ok(Self { columns, uid, cluster: cluster.cloned(), names: None, scope })
+        let numbers = join(jobs.iter().map(|job| job.number()));
+        Ok(Self::new(columns, Scope::Jobs { numbers, cluster: cluster.cloned() }))
+    }
+
+    fn new(columns: Columns, scope: Scope) -> Self {
+        Self { columns, uid: None, cluster: None, names: None, scope }
+    }
+
+    /// Keeps to one user's jobs. Without it, sacct may show anybody's to root, and for
+    /// [`jobs`](Self::jobs) to everyone.
+    pub fn uid(self, uid: u32) -> Self {
+        Self { uid: Some(uid), ..self }
+    }
+
+    /// Asks another cluster than the default one, unless the jobs' ids name theirs.
+    pub fn cluster(self, cluster: impl Into<Option<ClusterName>>) -> Self {
+        Self { cluster: cluster.into(), ..self }
     }
 
     /// Lets sacct leave out jobs with other names, as [`QueueQuery::names`] does.
@@ -160,13 +192,17 @@ impl AccountingQuery {
 
     /// The call to sacct.
     pub fn sacct(&self, env: &ToolEnv) -> Invocation {
-        let mut call = Invocation::reading(Tool::Sacct, env, self.cluster.as_ref());
+        let named = match &self.scope {
+            Scope::Jobs { cluster, .. } => cluster.as_ref(),
+            Scope::Last(_) => None,
+        };
+        let mut call = Invocation::reading(Tool::Sacct, env, named.or(self.cluster.as_ref()));
         let flags = ["parsable", "allocations", "duplicates"];
         flags.into_iter().for_each(|flag| call.flag(flag));
-        call.maybe("uid", Some(self.uid));
+        call.maybe("uid", self.uid);
         call.maybe("name", self.names.as_ref());
         match &self.scope {
-            Scope::Jobs(ids) => call.option("jobs", ids),
+            Scope::Jobs { numbers, .. } => call.option("jobs", numbers),
             Scope::Last(window) => {
                 // Relative times need no time zone. The end allows for a controller's fast clock.
                 call.option("starttime", format!("now-{}", window.as_secs()));
@@ -190,9 +226,14 @@ pub struct NodeQuery {
 }
 
 impl NodeQuery {
-    /// The nodes of `cluster`, or else of the default one.
-    pub fn new(columns: Columns, cluster: Option<ClusterName>) -> Self {
-        Self { columns, cluster }
+    /// Every such node.
+    pub fn new(columns: Columns) -> Self {
+        Self { columns, cluster: None }
+    }
+
+    /// Asks another cluster than the default one.
+    pub fn cluster(self, cluster: impl Into<Option<ClusterName>>) -> Self {
+        Self { cluster: cluster.into(), ..self }
     }
 
     /// The call to sinfo.
@@ -204,31 +245,51 @@ impl NodeQuery {
     }
 }
 
-/// What `scontrol show` is to print.
+/// `scontrol show`, which prints `Key=value` records.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Show {
-    /// The settings of this cluster, or else of the default one.
-    Config(Option<ClusterName>),
-    /// Its partitions.
-    Partitions(Option<ClusterName>),
-    /// Its nodes.
-    Nodes(Option<ClusterName>),
-    /// One job. Its texts are not escaped, so decide nothing by them.
-    Job(JobRef),
+#[must_use]
+pub struct Show {
+    entity: &'static str,
+    job: Option<JobRef>,
+    cluster: Option<ClusterName>,
 }
 
 impl Show {
+    /// The cluster's settings, which are printed as `Key = value` lines.
+    pub fn config() -> Self {
+        Self::all("config")
+    }
+
+    /// The partitions.
+    pub fn partitions() -> Self {
+        Self::all("partition")
+    }
+
+    /// The nodes.
+    pub fn nodes() -> Self {
+        Self::all("node")
+    }
+
+    /// One job. Its texts are not escaped, so decide nothing by them.
+    pub fn job(job: JobRef) -> Self {
+        Self { job: Some(job), ..Self::all("job") }
+    }
+
+    fn all(entity: &'static str) -> Self {
+        Self { entity, job: None, cluster: None }
+    }
+
+    /// Asks another cluster than the default one, unless the job's id names its own.
+    pub fn cluster(self, cluster: impl Into<Option<ClusterName>>) -> Self {
+        Self { cluster: cluster.into(), ..self }
+    }
+
     /// The call to scontrol.
     pub fn scontrol(&self, env: &ToolEnv) -> Invocation {
-        let (cluster, what, id) = match self {
-            Self::Config(cluster) => (cluster.as_ref(), "config", None),
-            Self::Partitions(cluster) => (cluster.as_ref(), "partition", None),
-            Self::Nodes(cluster) => (cluster.as_ref(), "node", None),
-            Self::Job(job) => (job.cluster(), "job", Some(job.local())),
-        };
+        let cluster = self.job.as_ref().and_then(JobRef::cluster).or(self.cluster.as_ref());
         let mut call = Invocation::reading(Tool::Scontrol, env, cluster);
-        call.args.extend(["show", what].into_iter().chain(id.as_deref()).map(Into::into));
+        call.args.extend(["show", self.entity].map(Into::into));
+        call.args.extend(self.job.as_ref().map(|job| job.local().into()));
         call
     }
 }

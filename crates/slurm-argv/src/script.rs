@@ -9,7 +9,16 @@ use crate::text::{MAX_TOTAL, MAX_WORD, Text, quote, serde_through};
 /// Slurm's default limit is 4 MiB, and the line that enters the job's folder needs room too.
 const MAX_SCRIPT: usize = 4_000_000;
 
-/// One word of a command in a batch script. Strings and paths convert into it.
+/// One word of a [`Script::command`]. Strings and paths convert into it, so you need this type only
+/// to pass on what is not known before the job runs.
+///
+/// ```
+/// use slurm_argv::{Script, Word};
+///
+/// let script = Script::command([Word::from("echo"), "$HOME".into(), Word::JobId])?;
+/// assert!(script.as_bytes().ends_with(b"exec 'echo' '$HOME' \"$SLURM_JOB_ID\"\n"));
+/// # Ok::<(), slurm_argv::SpecError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Word {

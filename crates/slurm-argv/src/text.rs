@@ -70,9 +70,17 @@ pub(crate) fn quote(word: &[u8], script: &mut Vec<u8>) {
     script.push(b'\'');
 }
 
-/// Gives a type that has `FromStr` and `Display` a serde form that goes through them.
-macro_rules! serde_as_string {
+/// Gives a type that has `FromStr` and `Display` the conversions that go through them.
+macro_rules! through_text {
     ($type:ty) => {
+        impl TryFrom<String> for $type {
+            type Error = $crate::SpecError;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+
         #[cfg(feature = "serde")]
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
@@ -88,7 +96,7 @@ macro_rules! serde_as_string {
         }
     };
 }
-pub(crate) use serde_as_string;
+pub(crate) use through_text;
 
 /// Gives a type a serde form: that of a part of it, read back through the check that makes it.
 macro_rules! serde_through {

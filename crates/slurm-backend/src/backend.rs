@@ -1,5 +1,6 @@
 //! The `Backend` trait, in terms of the broker.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io;
 use std::net::{ToSocketAddrs, UdpSocket};
@@ -12,10 +13,10 @@ use run_supervisor::{
     Submission,
 };
 use slurm_broker::slurm_argv::{
-    Dependency, EnvPolicy, Environment, JobRef, JobSpec, PerNode, Script, SpecError, StepSpec,
-    Targets, Tool, Word,
+    ClusterName, EnvPolicy, Environment, JobRef, JobSpec, Launcher, Script, StepSpec, Targets,
+    Tool, Word,
 };
-use slurm_broker::{Broker, Cancel, Job, Status, Wanted};
+use slurm_broker::{Broker, Cancel, Status, Wanted};
 
 use crate::home::cluster_name;
 use crate::settings::{NAME, Settings, invalid};
@@ -36,7 +37,7 @@ impl Slurm {
     pub fn new(
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> Self {
-        Self { broker: Broker::builder(variables).build(), home: OnceLock::new() }
+        Self { broker: Broker::new(variables), home: OnceLock::new() }
     }
 
     /// Where the runs of a Slurm profile go.
@@ -53,7 +54,7 @@ impl Slurm {
 
     /// Refuses to speak for a run that our tools would look for on the wrong cluster.
     fn check_site(&self, placement: &Placement) -> Result<(), BackendError> {
-        let by_default = Settings::read(placement)?.cluster().map_err(invalid)?.is_none();
+        let by_default = cluster(placement)?.is_none();
         match (&placement.site, self.home()) {
             (Some(theirs), Some(ours)) if by_default && theirs != ours => {
                 let message =
@@ -70,17 +71,14 @@ impl Slurm {
         let job = [request.program.as_os_str()]
             .into_iter()
             .chain(request.job_args.iter().map(AsRef::as_ref));
-        let launcher = PerNode::new(nodes, settings.cpus).words([]);
+        let launcher = Launcher::new(nodes).cpus_per_task(settings.cpus).words(None::<Word>);
         let script = Script::command(job.map(Word::from).chain([Word::JobId]).chain(launcher))
             .map_err(invalid)?;
         let mut job = settings
             .job(request.attempt.token, script, nodes, request.time_limit)
             .map_err(invalid)?;
         if let Some(after) = &request.after {
-            // Whether it completed is for the job to check: Slurm forgets, and then runs the job.
-            job = job_refs(&after.jobs, None)?
-                .into_iter()
-                .fold(job, |job, other| job.dependency(Dependency::AfterAny(other)));
+            job = settings.after(job, &after.jobs).map_err(invalid)?;
         }
         // A second job of the same attempt must not cut the first one's log.
         job.stdout(&request.log).append_output(true).build().map_err(invalid)
@@ -91,11 +89,8 @@ pub(crate) fn failed(error: &slurm_broker::Error) -> BackendError {
     BackendError::new(error.code(), error)
 }
 
-fn job_refs(jobs: &[JobId], placement: Option<&Placement>) -> Result<Vec<JobRef>, BackendError> {
-    let cluster =
-        placement.map(|it| Settings::read(it)?.cluster().map_err(invalid)).transpose()?.flatten();
-    let to_ref = |id: &JobId| Ok(id.as_str().parse::<JobRef>()?.on_cluster(cluster.clone()));
-    jobs.iter().map(to_ref).collect::<Result<_, SpecError>>().map_err(invalid)
+fn cluster(placement: &Placement) -> Result<Option<ClusterName>, BackendError> {
+    Settings::read(placement)?.cluster().map_err(invalid)
 }
 
 fn job_id(job: &JobRef) -> Result<JobId, BackendError> {
@@ -106,7 +101,7 @@ fn wanted(attempt: &Attempt<'_>) -> Result<Wanted, BackendError> {
     let settings = Settings::read(attempt.placement)?;
     Ok(Wanted::new(settings.job_name(attempt.token).map_err(invalid)?, attempt.since)
         .cluster(settings.cluster().map_err(invalid)?)
-        .known(job_refs(&attempt.jobs, Some(attempt.placement))?)
+        .known(settings.job_refs(&attempt.jobs).map_err(invalid)?)
         .comment(attempt.token))
 }
 
@@ -117,16 +112,12 @@ fn sighting(status: &Status) -> Result<Sighting, BackendError> {
         Status::NotInQueue(error) => return Ok(Sighting::NotQueued(failed(error))),
         Status::Unknown(error) => return Err(failed(error)),
     };
-    let read =
-        |job: &Job| (job.id().clone(), job.is_in_queue(), job_state(job.state(), job.reason()));
+    let states = found.jobs().iter().map(|job| (job, job_state(job.state(), job.reason())));
     // Accounting lags: a job that it shows as live, and the queue does not have, holds nothing.
-    let settled = found
-        .jobs()
-        .iter()
-        .map(read)
-        .filter(|(_, queued, state)| *queued || matches!(state, JobState::Ended(_)));
+    let settled =
+        states.filter(|(job, state)| job.is_in_queue() || matches!(state, JobState::Ended(_)));
     let jobs: Vec<_> = settled
-        .map(|(id, _, state)| Ok((job_id(&id)?, state)))
+        .map(|(job, state)| Ok((job_id(job.id())?, state)))
         .collect::<Result<_, BackendError>>()?;
     let all_ended = jobs.iter().all(|(_, state)| matches!(state, JobState::Ended(_)));
     if let Some(error) = found.accounting_error().filter(|_| all_ended) {
@@ -211,7 +202,8 @@ impl Backend for Slurm {
     }
 
     fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError> {
-        let targets = Targets::new(job_refs(jobs, Some(attempt.placement))?).map_err(invalid)?;
+        let jobs = Settings::read(attempt.placement)?.job_refs(jobs);
+        let targets = jobs.and_then(Targets::new).map_err(invalid)?;
         self.broker.cancel(&targets, &Cancel::new()).map_err(|error| failed(&error))
     }
 
@@ -230,15 +222,15 @@ impl Backend for Slurm {
         for (name, value) in step.env {
             env.set(name, value).map_err(|error| BackendError::new(error.code(), error))?;
         }
-        let job = job_refs(std::slice::from_ref(step.job), Some(attempt.placement))?.remove(0);
-        let spec = StepSpec::builder(job, step.command)
-            .cpus_per_task(Settings::read(attempt.placement)?.cpus);
+        let settings = Settings::read(attempt.placement)?;
+        let job = settings.job_refs(std::slice::from_ref(step.job)).map_err(invalid)?.remove(0);
+        let spec = StepSpec::builder(job, step.command).cpus_per_task(settings.cpus);
         let spec = spec.chdir(step.folder).environment(env).build().map_err(invalid)?;
         self.broker.step(&spec, cancel, sink).map_err(|error| failed(&error))
     }
 
     fn landmark(&self, placement: &Placement) -> Result<String, BackendError> {
-        let cluster = Settings::read(placement)?.cluster().map_err(invalid)?;
+        let cluster = cluster(placement)?;
         let controllers = self
             .broker
             .controllers(cluster.as_ref(), &Cancel::new())
@@ -247,9 +239,10 @@ impl Backend for Slurm {
     }
 
     fn nodes_are_this_host(&self, placement: &Placement) -> Result<bool, BackendError> {
-        let cluster = Settings::read(placement)?.cluster().map_err(invalid)?;
-        let nodes =
-            self.broker.nodes(cluster.as_ref(), &Cancel::new()).map_err(|error| failed(&error))?;
-        Ok(nodes.iter().all(|node| is_this_host(&node.address)))
+        let cluster = cluster(placement)?;
+        let partitions = self.broker.partitions(cluster.as_ref(), &Cancel::new());
+        let nodes = partitions.map_err(|error| failed(&error))?.into_iter().flat_map(|it| it.nodes);
+        let addresses: BTreeSet<String> = nodes.map(|node| node.address).collect();
+        Ok(addresses.iter().all(|address| is_this_host(address)))
     }
 }

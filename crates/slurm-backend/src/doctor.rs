@@ -6,7 +6,7 @@ use cluster_profile::{Backend, Config, Profile};
 use run_supervisor::BackendError;
 use serde::Serialize;
 use slurm_broker::slurm_argv::{Script, Tool};
-use slurm_broker::{Accounting, Cancel, Partition};
+use slurm_broker::{Cancel, Partition};
 
 use crate::Slurm;
 use crate::backend::{ESSENTIAL, failed};
@@ -79,8 +79,8 @@ impl Slurm {
                 .as_ref()
                 .map(|found| format!("it answers, with {} partition(s)", found.len())),
         ));
-        findings.push(match self.broker.accounting(cancel) {
-            Ok(Accounting::Off) => Finding::warning(
+        findings.push(match self.broker.has_accounting(cancel) {
+            Ok(false) => Finding::warning(
                 "accounting",
                 "it is off, so a preemption is recognised only while the queue remembers the job; keep a `wait` running to have such runs retried",
             ),

@@ -9,3 +9,5 @@ mod state;
 
 pub use backend::Slurm;
 pub use doctor::{Finding, Health};
+pub use slurm_broker::Cancel;
+pub use {cluster_profile, run_supervisor};

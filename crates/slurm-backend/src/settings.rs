@@ -4,11 +4,11 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use cluster_profile::{Config, MemoryFlag, Profile};
-use run_supervisor::{BackendError, Placement};
+use run_supervisor::{BackendError, JobId, Placement};
 use serde::{Deserialize, Serialize};
 use slurm_broker::slurm_argv::{
-    ClusterName, ExtraOptions, GpuFlag, Gpus, JobName, JobSpec, JobSpecBuilder, Mebibytes, Memory,
-    Script, SpecError,
+    ClusterName, Dependency, ExtraOptions, GpuFlag, Gpus, JobName, JobRef, JobSpec, JobSpecBuilder,
+    Mebibytes, Memory, Script, SpecError,
 };
 
 pub(crate) const NAME: &str = "slurm";
@@ -98,6 +98,24 @@ impl Settings {
         self.cluster.as_deref().map(str::parse).transpose()
     }
 
+    /// These jobs, on the cluster that the settings name.
+    pub(crate) fn job_refs(&self, jobs: &[JobId]) -> Result<Vec<JobRef>, SpecError> {
+        let cluster = self.cluster()?;
+        let to_ref = |id: &JobId| Ok(id.as_str().parse::<JobRef>()?.on_cluster(cluster.clone()));
+        jobs.iter().map(to_ref).collect()
+    }
+
+    /// Makes `job` wait for jobs of its own cluster. Whether they completed is for the job to
+    /// check: Slurm forgets, and then runs the job.
+    pub(crate) fn after(
+        &self,
+        job: JobSpecBuilder,
+        others: &[JobId],
+    ) -> Result<JobSpecBuilder, SpecError> {
+        let conditions = self.job_refs(others)?.into_iter().map(|job| job.on_cluster(None));
+        Ok(conditions.map(Dependency::AfterAny).fold(job, JobSpecBuilder::dependency))
+    }
+
     pub(crate) fn job_name(&self, token: &str) -> Result<JobName, SpecError> {
         format!("{}-{token}", self.prefix).parse()
     }
@@ -112,19 +130,19 @@ impl Settings {
     ) -> Result<JobSpecBuilder, SpecError> {
         let mut job = JobSpec::builder(self.job_name(token)?, script)
             .comment(token)
+            .cluster(self.cluster()?)
+            .time_limit(time)
             .nodes(nodes)
             .tasks_per_node(NonZeroU32::MIN)
             .cpus_per_task(self.cpus)
             .exclusive(self.exclusive)
             .chdir("/")
             .extra(ExtraOptions::parse(&self.extra)?);
-        job = self.cluster()?.into_iter().fold(job, JobSpecBuilder::cluster);
         job = self.partition.iter().fold(job, JobSpecBuilder::partition);
         job = self.qos.iter().fold(job, JobSpecBuilder::qos);
         job = self.account.iter().fold(job, JobSpecBuilder::account);
         job = self.constraint.iter().fold(job, JobSpecBuilder::constraint);
         job = self.reservation.iter().fold(job, JobSpecBuilder::reservation);
-        job = time.into_iter().fold(job, JobSpecBuilder::time_limit);
         if let Some(memory) = self.memory {
             job = job.memory(match memory {
                 MemoryAsk::PerNode(size) => Memory::PerNode(Mebibytes::new(size)?),
@@ -140,5 +158,28 @@ impl Settings {
             job = job.gpus(self.gpu_type.iter().fold(gpus, Gpus::model));
         }
         Ok(job)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use slurm_broker::slurm_argv::ToolEnv;
+
+    use super::*;
+
+    fn settings(keys: &str) -> Settings {
+        let config = Config::parse(&format!("[profiles.p]\n{keys}"), "cluster.toml").unwrap();
+        Settings::of(&config, config.profile(None).unwrap())
+    }
+
+    #[test]
+    fn the_stored_form_does_not_change() {
+        let stored = serde_json::json!({
+            "prefix": "p", "cluster": "north", "partition": "gpu", "qos": null, "account": "lab",
+            "constraint": null, "reservation": null, "exclusive": false, "cpus": 2,
+            "memory": {"per_cpu": 512}, "gpus": {"gres": 1}, "gpu_type": "a100", "extra": ["--hold"],
+        });
+        let placement = Settings::deserialize(&stored).unwrap().into_placement(None).unwrap();
+        assert_eq!((placement.settings, placement.site.as_deref()), (stored, Some("north")));
     }
 }

@@ -1,15 +1,15 @@
 //! Takes a node, runs `hostname` there as a step, and gives the node back.
 #![expect(clippy::print_stdout, clippy::print_stderr, reason = "this is a program")]
 
+use std::env;
 use std::error::Error;
 use std::time::Duration;
-use std::{env, slice};
 
 use slurm_broker::slurm_argv::{JobRef, JobSpec, Script, StepSpec};
 use slurm_broker::{Broker, Cancel, Status, Submission};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (broker, cancel) = (Broker::builder(env::vars_os()).build(), Cancel::new());
+    let (broker, cancel) = (Broker::new(env::vars_os()), Cancel::new());
     let job = JobSpec::builder("borrowed".parse()?, Script::command(["sleep", "120"])?);
     let job = job.time_limit(Duration::from_secs(120)).stdout("/dev/null").build()?;
     let id = match broker.submit(&job, &cancel) {
@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 fn use_node(broker: &Broker, id: &JobRef, cancel: &Cancel) -> Result<(), Box<dyn Error>> {
     for _ in 0..60 {
-        match &broker.status(slice::from_ref(id), cancel)[0] {
+        match &broker.status([id], cancel)[0] {
             Status::Present(found) if found.has_ended() => break,
             Status::Present(found) if !found.jobs()[0].running_ids().is_empty() => {
                 let step = StepSpec::builder(id.clone(), ["hostname"]).build()?;

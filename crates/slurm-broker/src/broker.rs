@@ -23,43 +23,28 @@ pub struct Broker {
     timeout: Duration,
 }
 
-/// Sets up a [`Broker`].
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct BrokerBuilder(Broker);
+impl Broker {
+    /// A broker for a caller with these variables, usually [`std::env::vars_os`]. It keeps those
+    /// that [`ToolEnv::new`] keeps, and looks for the tools on that `PATH`. Nothing is run, and
+    /// [`locate`](Self::locate) says whether a tool is there.
+    pub fn new(caller: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Self {
+        Self {
+            env: with_absolute_conf(ToolEnv::new(caller)),
+            uid: rustix::process::geteuid().as_raw(),
+            timeout: Duration::from_secs(30),
+        }
+    }
 
-impl BrokerBuilder {
     /// Bounds each run of a tool, a step aside. The default is 30 s; Slurm's own is 10 to 20 s.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.0.timeout = timeout;
-        self
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// Gives the tools one more variable, as [`ToolEnv::with`] does.
-    pub fn tool_env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.0.env = self.0.env.with(name, value);
-        self
-    }
-
-    /// The broker. Nothing is run; [`Broker::locate`] says whether a tool is there.
     #[must_use]
-    pub fn build(self) -> Broker {
-        // A job reads the same file from another folder.
-        match self.0.env.get("SLURM_CONF").and_then(|conf| path::absolute(conf).ok()) {
-            Some(conf) => self.tool_env("SLURM_CONF", conf).0,
-            None => self.0,
-        }
-    }
-}
-
-impl Broker {
-    /// A broker for a caller with these variables, usually [`std::env::vars_os`]. It keeps those
-    /// that [`ToolEnv::new`] keeps, and looks for the tools on that `PATH`.
-    pub fn builder(
-        caller: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
-    ) -> BrokerBuilder {
-        let uid = rustix::process::geteuid().as_raw();
-        BrokerBuilder(Self { env: ToolEnv::new(caller), uid, timeout: Duration::from_secs(30) })
+    pub fn env(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        Self { env: with_absolute_conf(self.env.with(name, value)), ..self }
     }
 
     /// The tools' environment, with which a specification renders as the broker would run it.
@@ -76,10 +61,11 @@ impl Broker {
         env::split_paths(self.env.get("PATH").unwrap_or_default())
             .filter_map(|folder| Some(path::absolute(folder).ok()?.join(tool.as_str())))
             .find(|path| path.is_file() && access(path, Access::EXEC_OK).is_ok())
-            .ok_or(Error::ToolMissing(tool))
+            .ok_or(Error::ToolMissing { tool })
     }
 
-    /// Asks Slurm to end these jobs. One that has ended, or is unknown, is no error.
+    /// Asks Slurm to end these jobs. One that has ended, or is unknown, is no error. As in every
+    /// call, `cancel` interrupts the call itself.
     ///
     /// # Errors
     /// The first failure, after every cluster was tried. Some jobs may be cancelled all the same.
@@ -139,7 +125,7 @@ impl Broker {
     ) -> Result<Output, bounded_command::Error> {
         tracing::debug!(%call, "running");
         let command = command.envs(call.env()).stdin(call.stdin()).cancel_on(cancel);
-        command.timeout(self.timeout).max_output(MAX_STDOUT, MAX_STDERR).output()
+        command.timeout(self.timeout).max_stdout(MAX_STDOUT).max_stderr(MAX_STDERR).output()
     }
 
     /// An error for any ending but success.
@@ -151,16 +137,24 @@ impl Broker {
                 Error::failed(tool, b"", format_args!("killed by signal {signal}"))
             }
             Ending::TimedOut => Error::TimedOut { tool, timeout: self.timeout },
-            Ending::Cancelled => Error::Cancelled(tool),
+            Ending::Cancelled => Error::Cancelled { tool },
         })
+    }
+}
+
+/// A job reads the same file from another folder.
+fn with_absolute_conf(env: ToolEnv) -> ToolEnv {
+    match env.get("SLURM_CONF").and_then(|conf| path::absolute(conf).ok()) {
+        Some(conf) => env.with("SLURM_CONF", conf),
+        None => env,
     }
 }
 
 /// The error for a tool that could not be started or followed.
 pub(crate) fn lost(tool: Tool, error: bounded_command::Error) -> Error {
     match error {
-        bounded_command::Error::NotFound { .. } => Error::ToolMissing(tool),
-        bounded_command::Error::Sink(source) => Error::Sink(Arc::new(source)),
+        bounded_command::Error::NotFound { .. } => Error::ToolMissing { tool },
+        bounded_command::Error::Sink(source) => Error::Sink { cause: Arc::new(source) },
         bounded_command::Error::Spawn { source, .. } => Error::io(tool, source),
         other => Error::io(tool, io::Error::other(other)),
     }

@@ -10,16 +10,20 @@ use slurm_parse::ErrorClass;
 #[non_exhaustive]
 pub enum Error {
     /// The tool is not on the `PATH` that the broker was given.
-    #[error("{0} is not on PATH; run this on a login node, or load the site's Slurm module")]
-    ToolMissing(Tool),
+    #[error("{tool} is not on PATH; run this on a login node, or load the site's Slurm module")]
+    #[non_exhaustive]
+    ToolMissing {
+        /// The tool.
+        tool: Tool,
+    },
     /// The system would not start the tool, or follow it.
-    #[error("cannot run {tool}: {source}")]
+    #[error("cannot run {tool}: {cause}")]
     #[non_exhaustive]
     Io {
         /// The tool.
         tool: Tool,
         /// What the system said.
-        source: Arc<io::Error>,
+        cause: Arc<io::Error>,
     },
     /// The tool ran, and failed.
     #[error("{tool} failed: {said}{}", remedy(*class))]
@@ -51,11 +55,19 @@ pub enum Error {
         problem: String,
     },
     /// The call's [`Cancel`](crate::Cancel) was raised.
-    #[error("the call to {0} was cancelled")]
-    Cancelled(Tool),
+    #[error("the call to {tool} was cancelled")]
+    #[non_exhaustive]
+    Cancelled {
+        /// The tool.
+        tool: Tool,
+    },
     /// The callback for a step's output failed, and the step was ended.
-    #[error("cannot pass on the step's output: {0}")]
-    Sink(#[source] Arc<io::Error>),
+    #[error("cannot pass on the step's output: {cause}")]
+    #[non_exhaustive]
+    Sink {
+        /// What the callback returned.
+        cause: Arc<io::Error>,
+    },
 }
 
 impl Error {
@@ -63,14 +75,14 @@ impl Error {
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
-            Self::ToolMissing(_) => "slurm_missing",
+            Self::ToolMissing { .. } => "slurm_missing",
             Self::Io { .. } => "io",
             Self::Failed { class: ErrorClass::Other, .. } => "slurm_failed",
             Self::Failed { class, .. } => class.code(),
             Self::TimedOut { .. } => "timed_out",
             Self::Unreadable { .. } => "unreadable_answer",
-            Self::Cancelled(_) => "cancelled",
-            Self::Sink(_) => "output_closed",
+            Self::Cancelled { .. } => "cancelled",
+            Self::Sink { .. } => "output_closed",
         }
     }
 
@@ -89,8 +101,8 @@ impl Error {
         }
     }
 
-    pub(crate) fn io(tool: Tool, source: impl Into<io::Error>) -> Self {
-        Self::Io { tool, source: Arc::new(source.into()) }
+    pub(crate) fn io(tool: Tool, cause: impl Into<io::Error>) -> Self {
+        Self::Io { tool, cause: Arc::new(cause.into()) }
     }
 
     pub(crate) fn unreadable(tool: Tool, problem: impl ToString) -> Self {

@@ -10,10 +10,10 @@ mod step;
 mod submit;
 
 pub use bounded_command::{Cancel, Captured, Stream};
-pub use broker::{Broker, BrokerBuilder};
+pub use broker::Broker;
 pub use error::Error;
 pub use lookup::{Found, Job, Status, Wanted};
-pub use site::{Accounting, Controller, Node, Partition};
+pub use site::{Controller, Node, Partition};
 pub use step::StepOutput;
 pub use submit::Submission;
 pub use {slurm_argv, slurm_parse};

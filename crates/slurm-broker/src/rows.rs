@@ -24,7 +24,7 @@ impl Broker {
         let stdout = output.stdout.bytes.as_slice();
 
         let unreadable = |error| Error::unreadable(tool, error);
-        let reader = Reader::builder(dialect(tool)).columns(names.iter().copied());
+        let reader = Reader::builder(dialect(tool)).columns(names);
         let mut reader = reader.terminator(delimiter.as_str()).build(stdout).map_err(unreadable)?;
         let mut count = 0_u64;
         while let Some(row) = reader.next_row().map_err(unreadable)? {

@@ -1,11 +1,10 @@
 //! What the site has: its release, controllers, nodes, partitions and accounting.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use bounded_command::Cancel;
 use slurm_argv::{AccountingQuery, ClusterName, Invocation, NodeQuery, Show, Tool};
-use slurm_parse::{ErrorClass, Row, TimeSpan};
+use slurm_parse::{ErrorClass, Row, TimeSpan, Tres};
 
 use crate::{Broker, Error};
 
@@ -20,15 +19,6 @@ const COLUMNS: [&str; 9] = [
     "Memory",
     "Gres",
 ];
-
-/// Whether the site keeps a record of finished jobs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Accounting {
-    /// It does, and the database answers.
-    On,
-    /// It does not, so a job is forgotten a few minutes after it ends.
-    Off,
-}
 
 /// A host that runs the controller, or stands by to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -101,7 +91,8 @@ impl Broker {
         cluster: Option<&ClusterName>,
         cancel: &Cancel,
     ) -> Result<Vec<Controller>, Error> {
-        let output = self.run(&Show::Config(cluster.cloned()).scontrol(&self.env), cancel)?;
+        let call = Show::config().cluster(cluster.cloned()).scontrol(&self.env);
+        let output = self.run(&call, cancel)?;
         let controllers = read_controllers(&String::from_utf8_lossy(&output.stdout.bytes));
         if controllers.is_empty() {
             return Err(Error::unreadable(Tool::Scontrol, "it names no SlurmctldHost"));
@@ -109,7 +100,7 @@ impl Broker {
         Ok(controllers)
     }
 
-    /// The partitions, by name, with their nodes.
+    /// The partitions of `cluster`, or else of the default one, by name. A node can be in several.
     ///
     /// # Errors
     /// If the controller does not answer.
@@ -118,7 +109,8 @@ impl Broker {
         cluster: Option<&ClusterName>,
         cancel: &Cancel,
     ) -> Result<Vec<Partition>, Error> {
-        let query = |columns| Ok(NodeQuery::new(columns, cluster.cloned()).sinfo(&self.env));
+        let query =
+            |columns| Ok(NodeQuery::new(columns).cluster(cluster.cloned()).sinfo(&self.env));
         let (mut partitions, mut unreadable) = (Vec::<Partition>::new(), false);
         self.rows((Tool::Sinfo, &COLUMNS), query, cancel, |row| {
             // The header, or a partition without nodes.
@@ -136,38 +128,23 @@ impl Broker {
         if unreadable {
             return Err(Error::unreadable(
                 Tool::Sinfo,
-                "a node's CPUs, memory or time is no number",
+                "a node's CPUs, memory or GRES cannot be read",
             ));
         }
         partitions.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(partitions)
     }
 
-    /// The nodes of those partitions, each once.
+    /// Whether the site keeps a record of finished jobs. If not, a job is forgotten a few minutes
+    /// after it ends.
     ///
     /// # Errors
-    /// If the controller does not answer.
-    pub fn nodes(
-        &self,
-        cluster: Option<&ClusterName>,
-        cancel: &Cancel,
-    ) -> Result<Vec<Node>, Error> {
-        let mut seen = HashSet::new();
-        let nodes = self.partitions(cluster, cancel)?.into_iter().flat_map(|p| p.nodes);
-        Ok(nodes.filter(|node| seen.insert(node.name.clone())).collect())
-    }
-
-    /// Whether the site has accounting.
-    ///
-    /// # Errors
-    /// If it has, and the database does not answer.
-    pub fn accounting(&self, cancel: &Cancel) -> Result<Accounting, Error> {
-        let query = |columns| Ok(AccountingQuery::recent(columns, self.uid, None, Duration::ZERO));
+    /// If it does, and the database does not answer.
+    pub fn has_accounting(&self, cancel: &Cancel) -> Result<bool, Error> {
+        let query = |columns| Ok(AccountingQuery::recent(columns, Duration::ZERO));
         match self.accounting_rows(query, cancel, |_| ()) {
-            Ok(()) => Ok(Accounting::On),
-            Err(error) if error.class() == Some(ErrorClass::AccountingDisabled) => {
-                Ok(Accounting::Off)
-            }
+            Ok(()) => Ok(true),
+            Err(error) if error.class() == Some(ErrorClass::AccountingDisabled) => Ok(false),
             Err(error) => Err(error),
         }
     }
@@ -187,7 +164,7 @@ fn read_controllers(config: &str) -> Vec<Controller> {
 
 /// A partition with the one node that the row is about.
 fn read_partition(row: &Row<'_>) -> Option<Partition> {
-    let (gpus, gpu_types) = read_gpus(row.get("Gres")?);
+    let (gpus, gpu_types) = read_gpus(row.get("Gres")?)?;
     let node = Node {
         name: row.get("NodeList")?.to_owned(),
         host: row.get("NodeHost")?.to_owned(),
@@ -207,21 +184,12 @@ fn read_partition(row: &Row<'_>) -> Option<Partition> {
     })
 }
 
-/// Reads a list such as `gpu:a100:2(S:0,2),gpu:1,shard:8`.
-fn read_gpus(gres: &str) -> (u32, Vec<String>) {
-    let outside_brackets: String = gres.split(['(', ')']).step_by(2).collect();
-    let (mut total, mut types) = (0_u32, Vec::new());
-    for entry in outside_brackets.split(',') {
-        let mut parts: Vec<&str> = entry.split(':').filter(|part| *part != "no_consume").collect();
-        if parts.first() != Some(&"gpu") {
-            continue;
-        }
-        let count = parts.last().and_then(|last| last.parse().ok());
-        parts.truncate(parts.len() - usize::from(count.is_some()));
-        total = total.saturating_add(count.unwrap_or(1));
-        types.extend(parts.get(1).map(|model| (*model).to_owned()));
-    }
-    (total, types)
+/// The count and the types in a list such as `gpu:a100:2(S:0,2),gpu:1,shard:8`.
+fn read_gpus(gres: &str) -> Option<(u32, Vec<String>)> {
+    let gres = Tres::parse(gres).ok()?;
+    let types = gres.iter().filter_map(|(name, _)| name.strip_prefix("gpu:")?.split(':').next());
+    let types = types.filter(|name| *name != "no_consume").map(str::to_owned).collect();
+    Some((gres.gpus().unwrap_or(0).try_into().ok()?, types))
 }
 
 #[cfg(test)]
@@ -233,12 +201,15 @@ mod tests {
         for (gres, count, types) in [
             ("(null)", 0, ""),
             ("gpu", 1, ""),
+            ("gpu:no_consume:2,tmpdisk:3T", 2, ""),
+            ("gpu:(null):2", 2, ""),
             ("gpu:4(S:0-1)", 4, ""),
             ("gpu:a100:2(S:0,2),gpu:1g.5gb:7(S:1),shard:a100:8,gpumem:40G", 9, "a100 1g.5gb"),
             ("mps:100,gpu:2080:no_consume:3", 3, "2080"),
         ] {
-            let (found, models) = read_gpus(gres);
+            let (found, models) = read_gpus(gres).unwrap();
             assert_eq!((found, models.join(" ").as_str()), (count, types), "{gres}");
+            assert!(!models.contains(&String::new()), "{gres}");
         }
     }
 

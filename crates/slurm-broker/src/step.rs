@@ -60,7 +60,8 @@ impl Broker {
         });
         let ending = ending.map_err(|error| lost(Tool::Srun, error))?;
         if !starts.held.is_empty() {
-            sink(Stream::Stderr, &starts.held).map_err(|error| Error::Sink(error.into()))?;
+            sink(Stream::Stderr, &starts.held)
+                .map_err(|cause| Error::Sink { cause: cause.into() })?;
         }
         match ending {
             Ending::Exited(code) if starts.awaited == 0 => Ok(code),

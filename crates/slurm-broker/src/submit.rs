@@ -9,7 +9,7 @@ use crate::error::one_line;
 use crate::export::ExportFile;
 use crate::{Broker, Error};
 
-/// What came of a submission.
+/// What came of a submission. No fourth answer can exist, so match all three.
 #[derive(Clone, Debug)]
 #[must_use]
 pub enum Submission {
@@ -26,7 +26,7 @@ impl Broker {
     pub fn submit(&self, job: &JobSpec, cancel: &Cancel) -> Submission {
         let (file, call, command) = match self.prepare(job, false) {
             Ok(prepared) if !cancel.is_cancelled() => prepared,
-            Ok(_) => return Submission::Rejected(Error::Cancelled(Tool::Sbatch)),
+            Ok(_) => return Submission::Rejected(Error::Cancelled { tool: Tool::Sbatch }),
             Err(error) => return Submission::Rejected(error),
         };
         let output = self.output(&call, command, cancel);
@@ -85,7 +85,7 @@ fn read_id(job: &JobSpec, stdout: &[u8]) -> Result<JobRef, Error> {
         let reply: Submitted = String::from_utf8_lossy(stdout).parse()?;
         let cluster = reply.cluster().map(str::parse).transpose()?;
         // The name as it was asked, so that ids compare equal to those that a lookup gives.
-        Ok(JobRef::new(reply.job())?.on_cluster(job.cluster().cloned().or(cluster)))
+        Ok(JobRef::new(reply.number())?.on_cluster(job.cluster().cloned().or(cluster)))
     };
     read().map_err(|problem| Error::unreadable(Tool::Sbatch, problem))
 }

@@ -3,7 +3,7 @@
 //! ```sh
 //! sacct -P --duplicates | cargo run -p slurm-parse --example outcomes
 //! ```
-#![allow(clippy::print_stdout, reason = "this is a program")]
+#![expect(clippy::print_stdout, reason = "this is a program")]
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut jobs = BTreeMap::<u32, Outcome>::new();
     while let Some(row) = reader.next_row()? {
         let id = row.job_id()?.ok_or("the input needs a JobID column")?;
-        jobs.entry(id.job()).or_default().add_row(&row)?;
+        jobs.entry(id.number()).or_default().add_row(&row)?;
     }
     for (job, outcome) in jobs {
         let state = outcome.state().map_or("no record", |state| state.name());

@@ -6,7 +6,9 @@ mod sbatch;
 mod stderr;
 mod value;
 
-pub use outcome::Outcome;
+/// The crate of the date and time in a [`Timestamp::Local`].
+pub use jiff;
+pub use outcome::{Outcome, Part};
 pub use read::{Field, Property, ReadError, Reader, ReaderBuilder, Row};
 pub use sbatch::Submitted;
 pub use stderr::ErrorClass;

@@ -23,15 +23,27 @@ use crate::{Exit, JobId, JobState, Row, State, Timestamp, Tool, ValueError};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
-    parts: Vec<Part>,
+    parts: Vec<Attempt>,
     index: HashMap<JobId, usize>,
     /// Whether a row could not be read, so that the others may not be the whole story.
     incomplete: bool,
 }
 
+/// What an [`Outcome`] knows of a job, a task, a set of tasks, a component or a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Part<'a> {
+    /// Which one it is.
+    pub id: &'a JobId,
+    /// Its latest state.
+    pub state: &'a State,
+    /// Its exit code, if a row gave one.
+    pub exit: Option<Exit>,
+}
+
 /// The latest attempt of a job, a task, a set of tasks or a component.
 #[derive(Clone, Debug)]
-struct Part {
+struct Attempt {
     id: JobId,
     seen: Option<Sighting>,
     failed_steps: Vec<(JobId, Sighting)>,
@@ -46,6 +58,10 @@ struct Sighting {
 }
 
 impl Sighting {
+    fn of<'a>(&'a self, id: &'a JobId) -> Part<'a> {
+        Part { id, state: &self.state, exit: self.exit }
+    }
+
     fn replaces(&self, old: &Self) -> bool {
         match (self.queued, old.queued, &self.submit, &old.submit) {
             (false, true, ..) => false,
@@ -102,7 +118,7 @@ impl Outcome {
 
     fn add(&mut self, id: &JobId, mut seen: Sighting) {
         let index = *self.index.entry(id.without_step()).or_insert_with_key(|id| {
-            self.parts.push(Part { id: id.clone(), seen: None, failed_steps: Vec::new() });
+            self.parts.push(Attempt { id: id.clone(), seen: None, failed_steps: Vec::new() });
             self.parts.len() - 1
         });
         let part = &mut self.parts[index];
@@ -181,14 +197,14 @@ impl Outcome {
         self.is_terminal() && self.decisive().is_some_and(|seen| seen.weight() == 0)
     }
 
-    /// Each task, set of tasks or component, with its latest state and exit code.
-    pub fn parts(&self) -> impl Iterator<Item = (&JobId, &State, Option<Exit>)> {
-        self.current().map(|(id, seen)| (id, &seen.state, seen.exit))
+    /// Each task, set of tasks or component, or else the job itself.
+    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+        self.current().map(|(id, seen)| seen.of(id))
     }
 
     /// The steps of the latest attempts that ended without completing.
-    pub fn failed_steps(&self) -> impl Iterator<Item = (&JobId, &State, Option<Exit>)> {
+    pub fn failed_steps(&self) -> impl Iterator<Item = Part<'_>> {
         let steps = self.parts.iter().flat_map(|part| &part.failed_steps);
-        steps.map(|(id, seen)| (id, &seen.state, seen.exit))
+        steps.map(|(id, seen)| seen.of(id))
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::ValueError;
-use crate::value::{number, strip_word};
+use crate::value::{number, pad, strip_word};
 
 /// The job that sbatch made, read from its standard output.
 ///
@@ -18,7 +18,7 @@ pub struct Submitted {
 
 impl Submitted {
     /// The job's number.
-    pub fn job(&self) -> u32 {
+    pub fn number(&self) -> u32 {
         self.job
     }
 
@@ -67,6 +67,9 @@ impl FromStr for Submitted {
 impl fmt::Display for Submitted {
     /// The spelling of `--parsable`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.width().is_some() {
+            return pad(self, f);
+        }
         write!(f, "{}", self.job)?;
         self.cluster.as_ref().map_or(Ok(()), |cluster| write!(f, ";{cluster}"))
     }

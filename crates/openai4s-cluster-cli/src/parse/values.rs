@@ -23,7 +23,7 @@ fn build(fill: impl for<'o> FnOnce(&'o mut Object<'static>) -> &'o mut Object<'s
 
 pub(super) fn sbatch(text: &str) -> Printed {
     let reply: Submitted = text.parse()?;
-    build(|object| object.set("job_id", reply.job().to_string()).set("cluster", reply.cluster()))
+    build(|object| object.set("job_id", reply.number().to_string()).set("cluster", reply.cluster()))
 }
 
 pub(super) fn job_id(text: &str) -> Printed {
@@ -31,7 +31,7 @@ pub(super) fn job_id(text: &str) -> Printed {
     let one = id.task().map(|task| Member::Value([task].into()));
     build(|object| {
         object
-            .set("job", id.job())
+            .set("job", id.number())
             .set_lazy("tasks", id.task_set().cloned().map(Member::Tasks).or(one))
             .set("max_running", id.task_set().and_then(|tasks| tasks.max_running()))
             .set("het_offset", id.het_offset())

@@ -3,30 +3,16 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use super::{GpuFlag, JobSpec, JobSpecBuilder};
+use super::{Fields, GpuFlag, JobSpec};
 use crate::EnvError;
+use crate::counts::Counts;
 use crate::error::{SpecError, agree, require};
 
 /// Well short of 2^31 seconds, where Slurm's arithmetic overflows.
 pub(crate) const MAX_TIME: Duration = Duration::from_secs(3650 * 24 * 3600);
 
-/// Slurm keeps `small` counts in 16 bits, and would wrap a larger one.
-pub(crate) fn check_counts(
-    large: [Option<NonZeroU32>; 2],
-    small: [Option<NonZeroU32>; 2],
-) -> Result<(), SpecError> {
-    let within =
-        |counts: [Option<NonZeroU32>; 2], max| counts.iter().flatten().all(|n| n.get() <= max);
-    require(within(large, 100_000_000), "count", "ask for at most 100,000,000 nodes or tasks")?;
-    require(within(small, 32_767), "count", "ask for at most 32,767 CPUs a task, or tasks a node")
-}
-
-impl JobSpecBuilder {
-    /// Checks the job, so that rendering it cannot fail.
-    ///
-    /// # Errors
-    /// If a value is invalid, two disagree, or an extra option would override one.
-    pub fn build(self) -> Result<JobSpec, SpecError> {
+impl Fields {
+    pub(super) fn check(self) -> Result<JobSpec, SpecError> {
         self.check_texts()?;
         self.check_shape()?;
         self.check_times()?;
@@ -39,7 +25,7 @@ impl JobSpecBuilder {
         )?;
         let is_dropped = |name: &&str| ["DISPLAY", "ENVIRONMENT", "HOSTNAME"].contains(name);
         if let Some(name) = self.environment.iter().map(|(name, _)| name).find(is_dropped) {
-            return Err(EnvError::Dropped(name.to_owned()).into());
+            return Err(EnvError::Dropped { name: name.to_owned() }.into());
         }
         Ok(JobSpec(self))
     }
@@ -72,19 +58,12 @@ impl JobSpecBuilder {
     }
 
     fn check_shape(&self) -> Result<(), SpecError> {
-        check_counts([self.nodes, self.tasks], [self.cpus_per_task, self.tasks_per_node])?;
-        let nodes = self.node_count();
-        if let Some(tasks) = self.tasks {
-            agree(tasks >= nodes, "there are fewer tasks than nodes; ask for one or more on each")?;
-            agree(
-                self.tasks_per_node.is_none_or(|each| tasks <= each.saturating_mul(nodes)),
-                "the tasks do not fit on the nodes; allow more tasks a node, or more nodes",
-            )?;
-        }
+        let Self { nodes, tasks, tasks_per_node, cpus_per_task, .. } = *self;
+        Counts { nodes, tasks, tasks_per_node, cpus_per_task }.check()?;
         let Some(gpus) = &self.gpus else { return Ok(()) };
         gpus.check()?;
         agree(
-            gpus.flag != GpuFlag::PerJob || gpus.count >= nodes,
+            gpus.flag != GpuFlag::PerJob || gpus.count >= self.node_count(),
             "there are fewer GPUs in all than nodes; ask for more, or count them per node",
         )?;
         agree(

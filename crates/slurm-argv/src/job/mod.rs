@@ -2,27 +2,29 @@
 
 mod builder;
 mod check;
+mod fields;
 mod render;
 mod resources;
 mod values;
 
 pub use builder::JobSpecBuilder;
-pub(crate) use check::{MAX_TIME, check_counts};
+pub(crate) use check::MAX_TIME;
 pub use resources::{GpuFlag, Gpus, Mebibytes, Memory};
 pub use values::{Array, Dependency, OutputFile};
 
+use self::fields::Fields;
 use crate::text::serde_through;
 use crate::{ClusterName, JobName, Script};
 
 /// A batch job that can be rendered for sbatch.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct JobSpec(JobSpecBuilder);
-serde_through!(JobSpec, JobSpecBuilder, |spec| &spec.0, JobSpecBuilder::build);
+pub struct JobSpec(Fields);
+serde_through!(JobSpec, Fields, |spec| &spec.0, Fields::check);
 
 impl JobSpec {
     /// A job on one node that is never requeued. What you do not set is left to the site.
     pub fn builder(name: JobName, script: Script) -> JobSpecBuilder {
-        JobSpecBuilder::new(name, script)
+        JobSpecBuilder(Fields::new(name, script))
     }
 
     /// The job's name.

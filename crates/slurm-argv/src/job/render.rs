@@ -11,10 +11,10 @@ use crate::{Invocation, Recipients, Tool, ToolEnv};
 const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 impl JobSpec {
-    /// The call to sbatch. It prints `ID` or `ID;CLUSTER`.
+    /// The call to sbatch. It prints a [`JobRef`](crate::JobRef) and a newline.
     ///
     /// `export_file` is where sbatch can read [`export_file`](Self::export_file): a path, or the
-    /// number of a descriptor that it inherits.
+    /// number of a descriptor that it inherits. The file may go once sbatch has ended.
     pub fn sbatch(&self, env: &ToolEnv, export_file: impl AsRef<Path>) -> Invocation {
         let mut call = Invocation::new(Tool::Sbatch, env, self.cluster());
         call.flag("parsable");

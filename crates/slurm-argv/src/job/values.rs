@@ -10,22 +10,33 @@ use std::str::FromStr;
 
 use crate::JobRef;
 use crate::error::{SpecError, require};
-use crate::text::{Text, digits, serde_as_string};
+use crate::text::{Text, digits, through_text};
+
+/// No site can have a higher index, or more tasks at once.
+const MAX_INDEX: u32 = 4_000_000;
 
 /// The tasks of an array, and how many may run at once. It parses from Slurm's own spelling, such
-/// as `0-15:2,20%4`, of at most 64 KiB. No index is above 4,000,000.
+/// as `0-15:2,20%4`, with at most 64 KiB of indexes. No index is above 4,000,000.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Array(String);
-serde_as_string!(Array);
+pub struct Array {
+    indexes: String,
+    max_running: Option<u32>,
+}
+through_text!(Array);
 
 impl Array {
-    /// The tasks in `indexes`, of which at most `limit` run at once.
+    /// A task for each of `indexes`.
     ///
     /// # Errors
     /// If the range is empty or goes too high.
-    pub fn new(indexes: RangeInclusive<u32>, limit: Option<NonZeroU32>) -> Result<Self, SpecError> {
-        let limit = limit.map(|limit| format!("%{limit}")).unwrap_or_default();
-        format!("{}-{}{limit}", indexes.start(), indexes.end()).parse()
+    pub fn new(indexes: RangeInclusive<u32>) -> Result<Self, SpecError> {
+        format!("{}-{}", indexes.start(), indexes.end()).parse()
+    }
+
+    /// Lets at most `count` tasks run at once.
+    #[must_use]
+    pub fn max_running(self, count: NonZeroU32) -> Self {
+        Self { max_running: Some(count.get().min(MAX_INDEX)), ..self }
     }
 }
 
@@ -33,7 +44,7 @@ impl FromStr for Array {
     type Err = SpecError;
 
     fn from_str(text: &str) -> Result<Self, SpecError> {
-        let number = |text| digits::<u32>(text).filter(|number| *number <= 4_000_000);
+        let number = |text| digits::<u32>(text).filter(|number| *number <= MAX_INDEX);
         let is_range = |range| {
             let Some((first, rest)) = str::split_once(range, '-') else {
                 return number(range).is_some();
@@ -41,17 +52,21 @@ impl FromStr for Array {
             let (last, step) = rest.split_once(':').unwrap_or((rest, "1"));
             number(first).is_some() && number(first) <= number(last) && number(step) > Some(0)
         };
-        let (ranges, limit) = text.split_once('%').unwrap_or((text, "1"));
-        let ok =
-            text.len() <= 1 << 16 && number(limit) > Some(0) && ranges.split(',').all(is_range);
+        let (indexes, limit) = text.split_once('%').map_or((text, None), |(a, b)| (a, Some(b)));
+        let ok = indexes.len() <= 1 << 16
+            && indexes.split(',').all(is_range)
+            && limit.is_none_or(|limit| number(limit) > Some(0));
         require(ok, "array", "write rising indexes up to 4,000,000, as in 0-15:2,20%4")?;
-        Ok(Self(text.to_owned()))
+        Ok(Self { indexes: indexes.to_owned(), max_running: limit.and_then(number) })
     }
 }
 
 impl fmt::Display for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
+        match self.max_running {
+            Some(limit) => f.pad(&format!("{}%{limit}", self.indexes)),
+            None => f.pad(&self.indexes),
+        }
     }
 }
 
@@ -117,6 +132,8 @@ impl<P: AsRef<Path>> From<P> for OutputFile {
 impl OutputFile {
     /// The file at `before`, the job's number and `after`, joined without separators. Each task of
     /// an array has a number of its own. Slurm cannot do this for a path with a backslash.
+    ///
+    /// `per_job("/logs/train-", ".out")` is `/logs/train-12.out` for job 12.
     pub fn per_job(before: impl AsRef<Path>, after: &str) -> Self {
         Self { path: Text::new(before.as_ref()), after_job_id: Some(Text::new(after)) }
     }

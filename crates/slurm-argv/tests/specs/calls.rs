@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use slurm_argv::{
-    AccountingQuery, ClusterName, Columns, JobName, Marker, QueueQuery, Recipients, Signal,
-    StepSpec, Targets,
+    AccountingQuery, Array, Columns, JobName, Marker, NodeQuery, QueueQuery, Recipients, Show,
+    Signal, StepSpec, Targets,
 };
 
 use crate::*;
@@ -64,12 +64,12 @@ fn no_list_grows_past_what_exec_takes() {
         calls.iter().map(|call| call.args().len() - 1).collect::<Vec<_>>(),
         [10_000, 10_000, 5_000]
     );
-    assert!(AccountingQuery::jobs(columns(), 0, &jobs).is_err());
+    assert!(AccountingQuery::jobs(columns(), &jobs).is_err());
 
     let names: Vec<JobName> = (0..1000).map(|n| format!("{n:0180}").parse().unwrap()).collect();
     for call in [
-        AccountingQuery::jobs(columns(), 0, &jobs[..10_000]).unwrap().sacct(&tools()),
-        QueueQuery::new(columns(), None).names(&names).squeue(&tools()),
+        AccountingQuery::jobs(columns(), &jobs[..10_000]).unwrap().sacct(&tools()),
+        QueueQuery::new(columns()).names(&names).squeue(&tools()),
     ] {
         assert!(call.args().iter().all(|arg| arg.len() < 128 << 10));
     }
@@ -77,11 +77,11 @@ fn no_list_grows_past_what_exec_takes() {
 
 #[test]
 fn queries_are_framed_uncut_and_need_no_time_zone() {
-    let squeue = QueueQuery::new(columns(), None).squeue(&tools());
+    let squeue = QueueQuery::new(columns()).squeue(&tools());
     let format = "--Format=State:~00000000000000ab,Comment:~00000000000000ab";
     assert_eq!(args(&squeue), ["--me", "--all", "--states=all", format]);
     let sacct =
-        AccountingQuery::recent(columns(), 1001, None, Duration::from_secs(600)).sacct(&tools());
+        AccountingQuery::recent(columns(), Duration::from_secs(600)).uid(1001).sacct(&tools());
     assert_has(&sacct, &["--uid=1001", "--starttime=now-600", "--delimiter=~00000000000000ab"]);
     for call in [squeue, sacct] {
         for (name, value) in [("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")] {
@@ -105,4 +105,36 @@ fn a_step_needs_a_whole_job_a_program_and_a_task_for_each_node() {
         &step().nodes(count(3)).build().unwrap().srun(&tools(), None),
         &["--nodes=3", "--ntasks=3"],
     );
+}
+
+#[test]
+fn a_query_goes_to_the_cluster_of_its_jobs_or_else_to_the_one_that_is_set() {
+    let north: ClusterName = "north".to_owned().try_into().unwrap();
+    let by_id = |job| AccountingQuery::jobs(columns(), [&id(job)]).unwrap().cluster(north.clone());
+    for (call, cluster) in [
+        (by_id("1").sacct(&tools()), "north"),
+        (by_id("1;south").sacct(&tools()), "south"),
+        (Show::job(id("1")).cluster(north.clone()).scontrol(&tools()), "north"),
+        (Show::job(id("1;south")).cluster(None).scontrol(&tools()), "south"),
+        (NodeQuery::new(columns()).cluster(north.clone()).sinfo(&tools()), "north"),
+    ] {
+        assert_eq!(args(&call)[0], format!("--clusters={cluster}"));
+    }
+}
+
+#[test]
+fn a_new_limit_replaces_an_arrays_old_one() {
+    let array: Array = "0-15:2,20%4".parse().unwrap();
+    assert_eq!(array.clone().max_running(count(2)).to_string(), "0-15:2,20%2");
+    let widest = array.max_running(NonZeroU32::MAX);
+    assert_eq!(widest.to_string().parse(), Ok(widest));
+}
+
+#[test]
+fn a_command_has_the_calls_words_and_variables() {
+    let call = Show::nodes().scontrol(&tools());
+    let command = call.command();
+    assert_eq!(command.get_program(), "scontrol");
+    assert!(command.get_args().eq(["show", "node"]));
+    assert!(command.get_envs().eq(call.env().map(|(name, value)| (name, Some(value)))));
 }

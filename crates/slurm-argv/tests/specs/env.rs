@@ -106,7 +106,7 @@ fn the_export_file_has_the_jobs_variables_and_what_srun_needs() {
     );
     let mut env = Environment::new();
     env.set("PATH", "/b").unwrap();
-    let elsewhere = job().environment(env).cluster("beta".parse().unwrap());
+    let elsewhere = job().environment(env).cluster("beta".parse::<ClusterName>().unwrap());
     assert_eq!(elsewhere.build().unwrap().export_file(&caller), b"PATH=/b\0SLURM_JOB_NAME=job\0");
 }
 

@@ -22,14 +22,14 @@ fn a_bare_job_still_says_what_the_promises_rest_on() {
 fn every_field_has_its_option() {
     let call = sbatch(
         job()
-            .cluster("beta".parse().unwrap())
+            .cluster("beta".parse::<ClusterName>().unwrap())
             .constraint("a100|h100")
             .reservation("course")
             .account("lab")
             .gpus(Gpus::new(GpuFlag::PerNode, count(2)).model("a100"))
             .time_limit(Duration::from_millis(90_000_500))
             .warn(Signal::Usr1, Recipients::Script, Duration::from_secs(120))
-            .array(Array::new(0..=15, Some(count(4))).unwrap())
+            .array(Array::new(0..=15).unwrap().max_running(count(4)))
             .dependency(Dependency::AfterAny(id("7_1;beta")))
             .dependency(Dependency::AfterOk(id("8+1;beta")))
             .requeue(true),

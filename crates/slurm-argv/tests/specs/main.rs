@@ -11,7 +11,7 @@ mod text_stays_data;
 
 use std::num::NonZeroU32;
 
-use slurm_argv::{Invocation, JobRef, JobSpec, JobSpecBuilder, Script, ToolEnv};
+use slurm_argv::{ClusterName, Invocation, JobRef, JobSpec, JobSpecBuilder, Script, ToolEnv};
 
 fn count(n: u32) -> NonZeroU32 {
     n.try_into().unwrap()

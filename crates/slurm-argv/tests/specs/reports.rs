@@ -64,8 +64,8 @@ fn every_later_call_names_the_jobs_cluster() {
     assert_eq!(job.number(), 50146);
     let columns = Columns::new(["State"], Marker::new(1)).unwrap();
     for call in [
-        QueueQuery::new(columns.clone(), job.cluster().cloned()).squeue(&tools()),
-        AccountingQuery::jobs(columns, 0, std::slice::from_ref(&job)).unwrap().sacct(&tools()),
+        QueueQuery::new(columns.clone()).cluster(job.cluster().cloned()).squeue(&tools()),
+        AccountingQuery::jobs(columns, [&job]).unwrap().sacct(&tools()),
         StepSpec::builder(job.clone(), ["true"]).build().unwrap().srun(&tools(), None),
         Targets::from(job).cancel(&tools()).remove(0),
     ] {

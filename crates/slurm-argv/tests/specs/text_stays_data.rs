@@ -6,7 +6,7 @@ use std::process::Command;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use slurm_argv::{Environment, ExtraOptions, GpuFlag, Gpus, PerNode, StepSpec};
+use slurm_argv::{Environment, ExtraOptions, GpuFlag, Gpus, Launcher, StepSpec, Word};
 
 use crate::*;
 
@@ -91,7 +91,7 @@ fn with_text_in(field: usize, text: &OsStr) -> Option<JobSpec> {
         (6, text) => job().account(text?),
         (7, text) => job().constraint(text?),
         (8, text) => job().reservation(text?),
-        (9, text) => job().cluster(text?.parse().ok()?),
+        (9, text) => job().cluster(text?.parse::<ClusterName>().ok()?),
         (10, text) => job().gpus(Gpus::new(GpuFlag::Gres, count(1)).model(text?)),
         (11, text) => job().extra(ExtraOptions::parse(["--mail-user", text?]).ok()?),
         (_, text) => JobSpec::builder(text?.parse().ok()?, script()),
@@ -152,6 +152,8 @@ proptest! {
         words.extend(colon.then(|| ":".into()));
         let step = StepSpec::builder(id("1"), echo(&words)).chdir("/").build().unwrap();
         assert_echoes(after_srun(step.srun(&tools(), None).args()), &words);
-        assert_echoes(after_srun(&PerNode::new(count(2), count(1)).argv(echo(&words))), &words);
+        let launched = Launcher::new(count(2)).words(echo(&words)).into_iter();
+        let literal = |word| if let Word::Literal(text) = word { text } else { unreachable!() };
+        assert_echoes(after_srun(&launched.map(literal).collect::<Vec<_>>()), &words);
     }
 }

@@ -7,7 +7,7 @@ use slurm_parse::{Exit, Outcome, Reason, State};
 
 use crate::Error;
 
-/// A submission to look for.
+/// A submission for [`Broker::find`](crate::Broker::find) to look for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Wanted {
@@ -26,8 +26,8 @@ impl Wanted {
     }
 
     /// Looks on `cluster`. The default is that of the known jobs, or else the default cluster.
-    pub fn cluster(mut self, cluster: Option<ClusterName>) -> Self {
-        self.cluster = cluster;
+    pub fn cluster(mut self, cluster: impl Into<Option<ClusterName>>) -> Self {
+        self.cluster = cluster.into();
         self
     }
 
@@ -48,7 +48,8 @@ impl Wanted {
     }
 }
 
-/// What Slurm says about one name or id.
+/// What Slurm says about one name or id. These four answers are all that the queue and accounting
+/// can give together, so match each.
 #[derive(Clone, Debug)]
 pub enum Status {
     /// There is at least one such job.
@@ -69,7 +70,8 @@ pub struct Found {
 }
 
 impl Found {
-    /// One or more jobs, in the order of their numbers.
+    /// One or more jobs, in the order of their numbers. An id finds one, and a name finds as many
+    /// as were submitted with it.
     #[must_use]
     pub fn jobs(&self) -> &[Job] {
         &self.jobs
@@ -152,7 +154,7 @@ impl Job {
         &self.running
     }
 
-    /// Each task or component, with its own state.
+    /// Whether it [succeeded](Outcome::succeeded), and the state of each task or component.
     #[must_use]
     pub fn outcome(&self) -> &Outcome {
         &self.outcome

@@ -34,14 +34,22 @@ type Cluster<'a> = Option<&'a ClusterName>;
 impl Broker {
     /// Finds each submission's jobs by their name, and answers in the same order.
     #[must_use]
-    pub fn find(&self, wanted: &[Wanted], cancel: &Cancel) -> Vec<Status> {
+    pub fn find<'a>(
+        &self,
+        wanted: impl IntoIterator<Item = &'a Wanted>,
+        cancel: &Cancel,
+    ) -> Vec<Status> {
         by_cluster(wanted, Wanted::place, |cluster, wanted| self.find_on(cluster, wanted, cancel))
     }
 
     /// Looks up jobs by the ids that sbatch gave, or by a task or component of one, and answers in
     /// the same order. Slurm reuses ids after a reset, so prefer [`find`](Self::find).
     #[must_use]
-    pub fn status(&self, jobs: &[JobRef], cancel: &Cancel) -> Vec<Status> {
+    pub fn status<'a>(
+        &self,
+        jobs: impl IntoIterator<Item = &'a JobRef>,
+        cancel: &Cancel,
+    ) -> Vec<Status> {
         by_cluster(jobs, JobRef::cluster, |cluster, jobs| self.status_on(cluster, jobs, cancel))
     }
 
@@ -57,11 +65,11 @@ impl Broker {
 
         let names = wanted.iter().map(|w| &w.name).filter(|_| by_comment.is_empty());
         self.queue(cluster, names, cancel, |row| {
-            let name = row.field(NAME).unwrap_or_default();
+            let name = row.get_index(NAME).unwrap_or_default();
             for &at in by_name.get(name).into_iter().flatten() {
                 searches[at].add(Tool::Squeue, Sighting::read(Tool::Squeue, row));
             }
-            let commented = row.field(COMMENT).and_then(|comment| by_comment.get(comment));
+            let commented = row.get_index(COMMENT).and_then(|comment| by_comment.get(comment));
             for &at in
                 commented.into_iter().flatten().filter(|&&at| wanted[at].name.as_str() != name)
             {
@@ -89,12 +97,13 @@ impl Broker {
         let wanted: Vec<&Wanted> = open.iter().map(|(wanted, _)| *wanted).collect();
         let by_name = index(wanted.iter().map(|w| Some(w.name.as_str())));
         let mut take = |row: &Row<'_>| {
-            for &at in row.field(NAME).and_then(|name| by_name.get(name)).into_iter().flatten() {
+            for &at in row.get_index(NAME).and_then(|name| by_name.get(name)).into_iter().flatten()
+            {
                 open[at].1.add(Tool::Sacct, Sighting::read(Tool::Sacct, row));
             }
         };
         let recent = |columns| {
-            let query = AccountingQuery::recent(columns, self.uid, cluster.cloned(), window);
+            let query = AccountingQuery::recent(columns, window).cluster(cluster.cloned());
             Ok(query.names(wanted.iter().map(|w| &w.name)))
         };
         let Err(error) = self.accounting_rows(recent, cancel, &mut take) else { return };
@@ -124,7 +133,7 @@ impl Broker {
         let mut searches: Vec<Search> = jobs.iter().map(|_| Search::default()).collect();
         let take =
             |tool, row: &Row<'_>, open: &HashMap<u32, Vec<usize>>, searches: &mut [Search]| {
-                let id = row.field(ID).unwrap_or_default();
+                let id = row.get_index(ID).unwrap_or_default();
                 let number = id.split(['_', '+']).next().and_then(|number| number.parse().ok());
                 for &at in number.and_then(|number| open.get(&number)).into_iter().flatten() {
                     let seen = Sighting::read(tool, row);
@@ -155,8 +164,9 @@ impl Broker {
         cancel: &Cancel,
         each: impl FnMut(&Row<'_>),
     ) -> Result<(), Error> {
-        let query =
-            |columns| Ok(QueueQuery::new(columns, cluster.cloned()).names(names).squeue(&self.env));
+        let query = |columns| {
+            Ok(QueueQuery::new(columns).cluster(cluster.cloned()).names(names).squeue(&self.env))
+        };
         self.rows((Tool::Squeue, &QUEUE), query, cancel, self.only_ours(each))
     }
 
@@ -167,11 +177,7 @@ impl Broker {
         mut each: impl FnMut(&Row<'_>),
     ) -> Result<(), Error> {
         jobs.chunks(IDS_PER_CALL).try_for_each(|jobs| {
-            self.accounting_rows(
-                |columns| AccountingQuery::jobs(columns, self.uid, jobs),
-                cancel,
-                &mut each,
-            )
+            self.accounting_rows(|columns| AccountingQuery::jobs(columns, jobs), cancel, &mut each)
         })
     }
 
@@ -181,7 +187,7 @@ impl Broker {
         cancel: &Cancel,
         each: impl FnMut(&Row<'_>),
     ) -> Result<(), Error> {
-        let render = |columns| Ok(query(columns)?.sacct(&self.env));
+        let render = |columns| Ok(query(columns)?.uid(self.uid).sacct(&self.env));
         self.rows((Tool::Sacct, &ACCOUNTING), render, cancel, self.only_ours(each))
     }
 
@@ -190,7 +196,7 @@ impl Broker {
         // Some releases print a uid past 2^31 as a negative number.
         let spellings = [self.uid.to_string(), self.uid.cast_signed().to_string()];
         move |row| {
-            if row.field(OWNER).is_some_and(|owner| spellings.iter().any(|uid| uid == owner)) {
+            if row.get_index(OWNER).is_some_and(|owner| spellings.iter().any(|uid| uid == owner)) {
                 each(row);
             }
         }
@@ -209,18 +215,18 @@ fn index<K: Eq + std::hash::Hash>(keys: impl Iterator<Item = Option<K>>) -> Hash
 }
 
 /// Asks each cluster its own questions, and puts the answers back in the questions' order.
-fn by_cluster<Q>(
-    questions: &[Q],
+fn by_cluster<'a, Q: 'a>(
+    questions: impl IntoIterator<Item = &'a Q>,
     place: impl Fn(&Q) -> Cluster,
     ask: impl Fn(Cluster, &[&Q]) -> Result<Vec<Status>, Error>,
 ) -> Vec<Status> {
     let mut groups = BTreeMap::<Cluster, (Vec<usize>, Vec<&Q>)>::new();
-    for (at, question) in questions.iter().enumerate() {
+    for (at, question) in questions.into_iter().enumerate() {
         let (positions, group) = groups.entry(place(question)).or_default();
         positions.push(at);
         group.push(question);
     }
-    let mut answers = Vec::with_capacity(questions.len());
+    let mut answers = Vec::new();
     for (cluster, (positions, group)) in groups {
         let statuses =
             ask(cluster, &group).unwrap_or_else(|e| vec![Status::Unknown(e); group.len()]);

@@ -46,10 +46,10 @@ impl Sighting {
 
     /// Whether the row tells of `job`, a part of it, or a range of tasks that holds it.
     pub(super) fn tells_of(&self, job: &JobRef) -> bool {
-        if self.id.job() != job.number() {
+        if self.id.number() != job.number() {
             return job.is_whole() && self.own_number == Some(job.number());
         }
-        match (job.task(), job.component()) {
+        match (job.task(), job.het_offset()) {
             (Some(task), _) => {
                 self.id.task() == Some(task) || self.id.task_set().is_some_and(|s| s.contains(task))
             }
@@ -81,7 +81,7 @@ impl Search {
     /// Whether accounting may know more than the queue showed. The queue forgets an array's tasks
     /// one by one, and the one that failed may be the first to go.
     pub(super) fn needs_accounting(&self, known: &[JobRef]) -> bool {
-        let is_shown = |job: &JobRef| self.queued.iter().any(|row| row.id.job() == job.number());
+        let is_shown = |job: &JobRef| self.queued.iter().any(|row| row.id.number() == job.number());
         self.queue_error.is_none()
             && (self.queued.is_empty()
                 || self.queued.iter().any(Sighting::is_part)
@@ -99,14 +99,14 @@ impl Search {
         // For a moment accounting lists a task or component as a job, under its own number.
         let parts = self.queued.iter().filter(|row| row.is_part());
         let queued: HashSet<u32> = parts.filter_map(|row| row.own_number).collect();
-        self.recorded.retain(|row| row.is_part() || !queued.contains(&row.id.job()));
+        self.recorded.retain(|row| row.is_part() || !queued.contains(&row.id.number()));
         // A requeued job has a record for each attempt, and the last one counts.
-        self.recorded.sort_by_key(|row| (row.id.job(), row.submitted));
-        self.queued.sort_by_key(|row| row.id.job());
+        self.recorded.sort_by_key(|row| (row.id.number(), row.submitted));
+        self.queued.sort_by_key(|row| row.id.number());
         let (mut queued, mut recorded) = (&self.queued[..], &self.recorded[..]);
         let mut jobs = Vec::with_capacity(1);
         while let Some(number) =
-            queued.first().into_iter().chain(recorded.first()).map(|row| row.id.job()).min()
+            queued.first().into_iter().chain(recorded.first()).map(|row| row.id.number()).min()
         {
             let (queued, recorded) = (take(&mut queued, number), take(&mut recorded, number));
             let whole = || Some(JobRef::new(number).ok()?.on_cluster(cluster.cloned()));
@@ -126,7 +126,7 @@ impl Search {
 
 /// Splits the rows of job `number` off the front of sorted rows.
 fn take<'a>(rows: &mut &'a [Sighting], number: u32) -> &'a [Sighting] {
-    let (taken, rest) = rows.split_at(rows.partition_point(|row| row.id.job() == number));
+    let (taken, rest) = rows.split_at(rows.partition_point(|row| row.id.number() == number));
     *rows = rest;
     taken
 }

@@ -16,8 +16,7 @@ fn one_call_cancels_several_jobs_whatever_the_callers_variables_say() {
     let filters =
         ["SCANCEL_STATE", "SCANCEL_NAME", "SCANCEL_PARTITION", "SQUEUE_STATES", "SQUEUE_PARTITION"];
     let caller = [("PATH", path.as_str()), ("SLURM_CONF", conf.to_str().unwrap())];
-    let broker =
-        Broker::builder(caller.into_iter().chain(filters.map(|name| (name, "SUSPENDED")))).build();
+    let broker = Broker::new(caller.into_iter().chain(filters.map(|name| (name, "SUSPENDED"))));
     let done = submit(&broker, shell("done", "true"));
     let live = [submit(&broker, shell("busy", "exec sleep 600")), submit(&broker, held("waiting"))];
     let spared = submit(&broker, held("spared"));

@@ -15,7 +15,7 @@ row() { for field; do printf '%s%s' "$field" "$D"; done; echo; }"#;
 
 fn reply(code: &str) -> Submission {
     let stubs = Stubs::new().tool("sbatch", code);
-    stubs.alone().build().submit(&shell("job", "true").build().unwrap(), &never())
+    stubs.alone().submit(&shell("job", "true").build().unwrap(), &never())
 }
 
 fn lookups(squeue: &str, sacct: &str) -> Stubs {
@@ -53,7 +53,7 @@ fn any_doubt_about_a_submission_is_unknown() {
 #[test]
 fn a_tool_that_hangs_is_ended_at_the_timeout() {
     let stubs = Stubs::new().tool("sbatch", "sleep 600").tool("squeue", "sleep 600");
-    let broker = stubs.alone().timeout(Duration::from_millis(200)).build();
+    let broker = stubs.alone().timeout(Duration::from_millis(200));
     let said = broker.submit(&shell("job", "true").build().unwrap(), &never());
     assert!(matches!(said, Submission::Unknown(Error::TimedOut { .. })), "{said:?}");
     assert!(matches!(find(&broker, wanted("job")), Status::Unknown(Error::TimedOut { .. })));
@@ -63,26 +63,29 @@ fn a_tool_that_hangs_is_ended_at_the_timeout() {
 fn a_cancelled_submission_is_unknown_only_once_sbatch_has_started() {
     let stubs = Stubs::new().tool("sbatch", "sleep 600");
     let (broker, job, cancel) =
-        (stubs.alone().build(), shell("job", "true").build().unwrap(), Cancel::new());
+        (stubs.alone(), shell("job", "true").build().unwrap(), Cancel::new());
     let said = thread::scope(|scope| {
         let submitting = scope.spawn(|| broker.submit(&job, &cancel));
         eventually("sbatch starts", || stubs.file("calls").exists().then_some(()));
         cancel.cancel();
         submitting.join().unwrap()
     });
-    assert!(matches!(said, Submission::Unknown(Error::Cancelled(_))), "{said:?}");
-    assert!(matches!(broker.submit(&job, &cancel), Submission::Rejected(Error::Cancelled(_))));
+    assert!(matches!(said, Submission::Unknown(Error::Cancelled { .. })), "{said:?}");
+    assert!(matches!(broker.submit(&job, &cancel), Submission::Rejected(Error::Cancelled { .. })));
 }
 
 #[test]
 fn a_missing_tool_is_named_and_makes_no_job_absent() {
     let stubs = Stubs::new();
     fs::write(stubs.file("sbatch"), "not executable").unwrap();
-    let broker = stubs.alone().build();
-    assert!(matches!(broker.locate(Tool::Sbatch), Err(Error::ToolMissing(Tool::Sbatch))));
+    let broker = stubs.alone();
+    assert!(matches!(
+        broker.locate(Tool::Sbatch),
+        Err(Error::ToolMissing { tool: Tool::Sbatch, .. })
+    ));
     let said = broker.submit(&shell("job", "true").build().unwrap(), &never());
-    assert!(matches!(said, Submission::Rejected(Error::ToolMissing(_))));
-    assert!(matches!(find(&broker, wanted("job")), Status::Unknown(Error::ToolMissing(_))));
+    assert!(matches!(said, Submission::Rejected(Error::ToolMissing { .. })));
+    assert!(matches!(find(&broker, wanted("job")), Status::Unknown(Error::ToolMissing { .. })));
 }
 
 #[test]
@@ -96,7 +99,7 @@ fn sbatch_reads_the_environment_from_a_file_without_a_name() {
         [("PATH", folder.to_str().unwrap()), ("OPENAI_API_KEY", "sk-1"), ("SBATCH_WAIT", "1")];
     let mut env = Environment::new();
     env.set("MODE", "a,b\n").unwrap();
-    submit(&Broker::builder(caller).build(), shell("job", "true").environment(env));
+    submit(&Broker::new(caller), shell("job", "true").environment(env));
 
     let read = |name| fs::read_to_string(stubs.file(name)).unwrap();
     assert_eq!(
@@ -117,7 +120,7 @@ fn an_answer_that_is_not_ours_makes_no_job_absent() {
         "exit 3",
     ] {
         let stubs = lookups(squeue, "row $ME job 12 COMPLETED None 0:0 1");
-        let said = find(&stubs.alone().build(), wanted("job"));
+        let said = find(&stubs.alone(), wanted("job"));
         assert!(matches!(said, Status::Unknown(_)), "{squeue}: {said:?}");
         assert_eq!(stubs.calls(), ["squeue"], "{squeue}");
     }
@@ -127,7 +130,7 @@ fn an_answer_that_is_not_ours_makes_no_job_absent() {
 fn a_flood_of_output_is_cut_and_not_believed() {
     let stubs = lookups("head -c 270000000 /dev/zero", "");
     assert!(matches!(
-        find(&stubs.alone().build(), wanted("job")),
+        find(&stubs.alone(), wanted("job")),
         Status::Unknown(Error::Unreadable { .. })
     ));
 }
@@ -136,7 +139,7 @@ fn a_flood_of_output_is_cut_and_not_believed() {
 fn an_error_holds_no_control_characters_and_is_short() {
     let stubs = Stubs::new().tool("scancel", r"seq 100000 >&2; printf '\033[2Jlast\n' >&2; exit 1");
     let targets = Targets::from(JobRef::new(1).unwrap());
-    let message = stubs.alone().build().cancel(&targets, &never()).unwrap_err().to_string();
+    let message = stubs.alone().cancel(&targets, &never()).unwrap_err().to_string();
     assert!(
         message.len() < 4000 && message.ends_with("last") && !message.contains(char::is_control)
     );
@@ -149,7 +152,7 @@ fn the_queue_outranks_accounting_and_the_last_attempt_the_earlier_ones() {
         "row $ME requeued 5 PREEMPTED None 0:0 1; row $ME rerun 6 COMPLETED None 0:0 9
          row $ME rerun 6 NODE_FAIL None 0:0 1; row $ME lost 7 RUNNING None 0:0 1",
     );
-    let said = stubs.alone().build().find(&["requeued", "rerun", "lost"].map(wanted), &never());
+    let said = stubs.alone().find(&["requeued", "rerun", "lost"].map(wanted), &never());
     let seen =
         said.into_iter().flat_map(jobs).map(|job| (job.state().to_string(), job.is_in_queue()));
     let expected = [("PENDING", true), ("COMPLETED", false), ("RUNNING", false)];
@@ -163,7 +166,7 @@ fn the_queue_outranks_accounting_and_the_last_attempt_the_earlier_ones() {
 fn a_reused_id_with_another_name_is_not_the_job() {
     let stubs =
         lookups("row $ME newer 5 5 RUNNING None 0 ''", "row $ME older 5 COMPLETED None 0:0 1");
-    let said = find(&stubs.alone().build(), wanted("job").known([JobRef::new(5).unwrap()]));
+    let said = find(&stubs.alone(), wanted("job").known([JobRef::new(5).unwrap()]));
     assert!(matches!(said, Status::Absent), "{said:?}");
 }
 
@@ -171,7 +174,7 @@ fn a_reused_id_with_another_name_is_not_the_job() {
 fn a_flag_or_an_unknown_state_is_not_an_ending() {
     for state in ["COMPLETING", "REQUEUED", "EXPEDITING", "DREAMING"] {
         let stubs = lookups(&format!("row $ME job 5 5 {state} None 0 ''"), "");
-        let job = jobs(find(&stubs.alone().build(), wanted("job"))).remove(0);
+        let job = jobs(find(&stubs.alone(), wanted("job"))).remove(0);
         assert_eq!((job.state().name(), job.has_ended()), (state, false));
     }
 }
@@ -180,10 +183,10 @@ fn a_flag_or_an_unknown_state_is_not_an_ending() {
 fn a_task_that_the_queue_has_forgotten_still_fails_its_array() {
     let squeue = "row $ME job 5_1 5 COMPLETED None 0 ''";
     let stubs = lookups(squeue, "row $ME job 5_0 FAILED None 1:0 1");
-    assert_eq!(jobs(find(&stubs.alone().build(), wanted("job")))[0].state().name(), "FAILED");
+    assert_eq!(jobs(find(&stubs.alone(), wanted("job")))[0].state().name(), "FAILED");
 
     let stubs = lookups(squeue, "exit 1");
-    let Status::Present(found) = find(&stubs.alone().build(), wanted("job")) else { panic!() };
+    let Status::Present(found) = find(&stubs.alone(), wanted("job")) else { panic!() };
     assert!(found.accounting_error().is_some());
 }
 
@@ -193,7 +196,7 @@ fn a_part_that_accounting_lists_under_its_own_number_is_no_second_job() {
         "row $ME job 5+0 5 COMPLETED None 0 ''; row $ME job 5+1 6 COMPLETED None 0 ''",
         "row $ME job 5 PENDING None 0:0 1; row $ME job 6 PENDING None 0:0 1",
     );
-    let [job] = jobs(find(&stubs.alone().build(), wanted("job"))).try_into().unwrap();
+    let [job] = jobs(find(&stubs.alone(), wanted("job"))).try_into().unwrap();
     assert!(job.outcome().succeeded());
 }
 
@@ -205,7 +208,7 @@ fn each_cluster_is_asked_once_and_fails_alone() {
     let stubs = lookups(squeue, "");
     let known = wanted("c").known(["6;beta".parse().unwrap()]);
     let asked = [wanted("a").cluster("beta".parse().ok()), wanted("b"), known];
-    let [a, b, c] = stubs.alone().build().find(&asked, &never()).try_into().unwrap();
+    let [a, b, c] = stubs.alone().find(&asked, &never()).try_into().unwrap();
     assert_eq!([a, c].map(|status| jobs(status)[0].id().to_string()), ["5;beta", "6;beta"]);
     assert!(matches!(b, Status::Unknown(_)));
     assert_eq!(stubs.calls(), ["squeue", "squeue"]);
@@ -215,7 +218,7 @@ fn each_cluster_is_asked_once_and_fails_alone() {
 fn thirty_thousand_names_take_two_calls() {
     let stubs = lookups("row $ME job-7 5 5 RUNNING None 0 ''", "row $ME job-9 6 FAILED None 1:0 1");
     let asked: Vec<_> = (0..30_000).map(|n| wanted(&format!("job-{n}"))).collect();
-    let said = stubs.alone().build().find(&asked, &never());
+    let said = stubs.alone().find(&asked, &never());
     let present = said.iter().enumerate().filter(|(_, status)| !matches!(status, Status::Absent));
     assert_eq!(present.map(|(at, _)| at).collect::<Vec<_>>(), [7, 9]);
     assert_eq!(stubs.calls(), ["squeue", "sacct"]);

@@ -101,7 +101,7 @@ fn jobs_in_the_queue_take_one_squeue_even_once_they_have_ended() {
 #[ignore = "needs Slurm"]
 fn an_array_is_judged_by_all_of_its_tasks() {
     let broker = broker(Lab::shared());
-    let array = Array::new(0..=2, Some(count(2))).unwrap();
+    let array = Array::new(0..=2).unwrap().max_running(count(2));
     let id = submit(&broker, shell("array", r#"[ "$SLURM_ARRAY_TASK_ID" != 1 ]"#).array(array));
     let job = ended(&broker, &id);
     assert_eq!((job.state().name(), job.outcome().parts().count()), ("FAILED", 3));
@@ -132,7 +132,7 @@ fn a_component_of_a_heterogeneous_job_is_told_from_the_first() {
         lab.run(&["sbatch", "--parsable", "-H", "-J", "het", "-n1", ":", "-n1", "--wrap=true"]);
     let parts = |id: &str| -> Vec<String> {
         let job = jobs(status(&broker, &id.parse().unwrap())).remove(0);
-        job.outcome().parts().map(|(id, ..)| id.to_string()).collect()
+        job.outcome().parts().map(|part| part.id.to_string()).collect()
     };
     assert_eq!(parts(&format!("{id}+1")), [format!("{id}+1")]);
     assert_eq!(parts(&id).len(), 2);
@@ -144,7 +144,7 @@ fn a_component_of_a_heterogeneous_job_is_told_from_the_first() {
 fn accounting_answers_for_what_the_queue_has_forgotten_unless_it_is_down() {
     let lab = Lab::with_accounting(FORGETFUL, "");
     // A zone far from UTC would move any window that was written as a date.
-    let broker = builder(&path(), &lab.conf()).tool_env("TZ", "XXX-14").build();
+    let broker = broker_on(&path(), &lab.conf()).env("TZ", "XXX-14");
     let failed = submit(&broker, shell("failed", "exit 7").comment("a comment"));
     let ineligible = submit(&broker, held("ineligible"));
     cancel(&broker, &ineligible);
@@ -173,7 +173,7 @@ fn accounting_answers_for_what_the_queue_has_forgotten_unless_it_is_down() {
         );
     }
     assert_eq!(ids(c), std::slice::from_ref(&live));
-    assert!(broker.accounting(&never()).unwrap_err().is_transient());
+    assert!(broker.has_accounting(&never()).unwrap_err().is_transient());
     cancel(&broker, &live);
     submit(&broker, held("meanwhile"));
 }
@@ -191,8 +191,13 @@ fn a_named_cluster_is_carried_to_every_call(broker: &Broker) {
     assert_eq!(broker.controllers(cluster.as_ref(), &never()).unwrap().len(), 1);
     cancel(broker, &id);
     ended(broker, &id);
-    let said =
-        broker.submit(&held("named").cluster("other".parse().unwrap()).build().unwrap(), &never());
+    let said = broker.submit(
+        &held("named")
+            .cluster("other".parse::<slurm_argv::ClusterName>().unwrap())
+            .build()
+            .unwrap(),
+        &never(),
+    );
     assert!(matches!(said, Submission::Rejected(_)), "{said:?}");
 }
 
@@ -201,7 +206,7 @@ fn a_named_cluster_is_carried_to_every_call(broker: &Broker) {
 fn without_accounting_a_forgotten_job_is_absent() {
     let lab = Lab::without_accounting(FORGETFUL);
     let broker = broker(&lab);
-    assert_eq!(broker.accounting(&never()).unwrap(), slurm_broker::Accounting::Off);
+    assert!(!broker.has_accounting(&never()).unwrap());
     let id = submit(&broker, held("brief"));
     assert_eq!(ids(find(&broker, wanted("brief"))), std::slice::from_ref(&id));
     cancel(&broker, &id);

@@ -15,7 +15,7 @@ fn impatient_lab() -> (Lab, Broker, JobRef) {
     let id = submit(&broker(&lab), held("before"));
     let conf = lab.folder().join("impatient.conf");
     fs::write(&conf, fs::read_to_string(lab.conf()).unwrap() + "MessageTimeout=3\n").unwrap();
-    let broker = builder(&path(), &conf).build();
+    let broker = broker_on(&path(), &conf);
     (lab, broker, id)
 }
 

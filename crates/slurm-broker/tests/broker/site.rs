@@ -4,7 +4,6 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use slurm_argv::Show;
-use slurm_broker::Accounting;
 use slurm_lab::Lab;
 
 use crate::support::*;
@@ -17,11 +16,12 @@ fn the_site_is_described() {
     assert!(
         lab.run(&["sinfo", "-V"]).ends_with(&format!(" {}", broker.version(&never()).unwrap()))
     );
-    assert_eq!(broker.accounting(&never()).unwrap() == Accounting::On, lab.has_accounting());
+    assert_eq!(broker.has_accounting(&never()).unwrap(), lab.has_accounting());
 
     let [controller] = broker.controllers(None, &never()).unwrap().try_into().unwrap();
     assert!(controller.address.parse::<IpAddr>().unwrap().is_loopback());
-    let nodes = broker.nodes(None, &never()).unwrap();
+    let partitions = broker.partitions(None, &never()).unwrap();
+    let nodes = &partitions[0].nodes;
     assert!(nodes.iter().all(|n| (&n.host, &n.address) == (&controller.host, &controller.address)));
     let sizes: Vec<_> =
         nodes.iter().map(|n| (n.name.as_str(), n.cpus, n.memory_mib, n.gpus)).collect();
@@ -30,7 +30,6 @@ fn the_site_is_described() {
         [("n1", 0), ("n2", 0), ("n3", 2), ("n4", 2)].map(|(n, gpus)| (n, 8, 16_000, gpus))
     );
 
-    let partitions = broker.partitions(None, &never()).unwrap();
     let facts = partitions
         .iter()
         .map(|p| (p.name.as_str(), p.is_default, p.is_up, p.time_limit, p.nodes.len()));
@@ -48,12 +47,12 @@ fn scontrol_takes_every_show() {
     let broker = broker(lab);
     let id = submit(&broker, held("shown"));
     for (show, expected) in [
-        (Show::Partitions(None), "PartitionName=gpu"),
-        (Show::Nodes(None), "NodeName=n4"),
-        (Show::Job(id.clone()), "JobName=shown"),
+        (Show::partitions(), "PartitionName=gpu"),
+        (Show::nodes(), "NodeName=n4"),
+        (Show::job(id.clone()), "JobName=shown"),
     ] {
         let call = show.scontrol(broker.tool_env());
-        let output = lab.command(call.tool().as_str()).args(call.args()).output().unwrap();
+        let output = call.command().output().unwrap();
         assert!(String::from_utf8_lossy(&output.stdout).contains(expected), "{call}");
     }
     cancel(&broker, &id);

@@ -102,8 +102,7 @@ fn a_step_in_a_suspended_job_does_not_wait_for_ever() {
 #[ignore = "needs Slurm"]
 fn a_step_streams_outlasts_the_timeout_and_ends_when_told() {
     with_busy_job(|_, id| {
-        let hasty =
-            builder(&path(), &Lab::shared().conf()).timeout(std::time::Duration::ZERO).build();
+        let hasty = broker_on(&path(), &Lab::shared().conf()).timeout(std::time::Duration::ZERO);
         for closes_output in [false, true] {
             let (cancel, mut pid) = (Cancel::new(), String::new());
             let step = sh(id, "echo $$; exec sleep 600").build().unwrap();
@@ -143,10 +142,7 @@ fn a_step_can_enter_a_task_of_an_array() {
     let broker = broker(Lab::shared());
     let folder = TempDir::new().unwrap();
     let code = r#"printf %s "$SLURM_JOB_ID" >"$SLURM_ARRAY_TASK_ID"; exec sleep 600"#;
-    let id = submit(
-        &broker,
-        shell("tasks", code).chdir(&folder).array(Array::new(0..=1, None).unwrap()),
-    );
+    let id = submit(&broker, shell("tasks", code).chdir(&folder).array(Array::new(0..=1).unwrap()));
     let task =
         once(&broker, &format!("{id}_0").parse().unwrap(), |job| !job.running_ids().is_empty());
     let own = eventually("the task starts", || {

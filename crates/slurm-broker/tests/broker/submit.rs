@@ -5,7 +5,7 @@ use std::fs;
 use std::time::Duration;
 
 use slurm_argv::{
-    Dependency, Environment, ExtraOptions, GpuFlag, Gpus, JobSpec, Memory, OutputFile, PerNode,
+    Dependency, Environment, ExtraOptions, GpuFlag, Gpus, JobSpec, Launcher, Memory, OutputFile,
     Recipients, Script, Signal, Word,
 };
 use slurm_broker::{Broker, Status, Submission};
@@ -93,11 +93,12 @@ fn words_cross_sbatch_and_a_nested_srun_unchanged() {
         if [ "$SLURM_PROCID" = 1 ]; then printf '%s\0' "$@"; fi"#;
     let command = ["sh".into(), "-c".into(), code.into(), Word::JobId];
     let command = command.into_iter().chain(words.iter().map(Word::from));
-    let script = Script::command(PerNode::new(count(2), count(2)).words(command)).unwrap();
+    let script =
+        Script::command(Launcher::new(count(2)).cpus_per_task(count(2)).words(command)).unwrap();
     let job = JobSpec::builder(name("words"), script).nodes(count(2)).cpus_per_task(count(2));
     assert_eq!(output_of(&broker, job.tasks_per_node(count(1))), with_nuls(&words));
     assert!(
-        jobs(find(&broker, wanted("words")))[0].outcome().parts().all(|p| p.0.task().is_none())
+        jobs(find(&broker, wanted("words")))[0].outcome().parts().all(|p| p.id.task().is_none())
     );
 }
 
@@ -107,7 +108,8 @@ fn one_failed_task_ends_the_others_of_a_nested_srun() {
     let broker = broker(Lab::shared());
     let command =
         ["sh", "-c", r#"[ "$SLURM_PROCID" = 0 ] && exit 3; exec sleep 600"#].map(Word::from);
-    let script = Script::command(PerNode::new(count(2), count(1)).words(command)).unwrap();
+    let script =
+        Script::command(Launcher::new(count(2)).cpus_per_task(count(1)).words(command)).unwrap();
     let job = JobSpec::builder(name("bad-exit"), script).nodes(count(2)).stdout("/dev/null");
     assert_eq!(ended(&broker, &submit(&broker, job)).state().name(), "FAILED");
 }
@@ -121,7 +123,7 @@ fn a_job_gets_its_own_variables_and_none_of_the_callers() {
     let caller = hostile.split(' ').filter_map(|entry| entry.split_once('='));
     let (path, conf) = (path(), lab.conf());
     let caller = caller.chain([("PATH", path.as_str()), ("SLURM_CONF", conf.to_str().unwrap())]);
-    let broker = Broker::builder(caller).build();
+    let broker = Broker::new(caller);
 
     let mut env = Environment::new();
     let mut values = awkward_words();

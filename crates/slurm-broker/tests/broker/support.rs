@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
 use slurm_argv::{JobName, JobRef, JobSpec, JobSpecBuilder, Script, Targets};
-use slurm_broker::{Broker, BrokerBuilder, Cancel, Job, Status, Submission, Wanted};
+use slurm_broker::{Broker, Cancel, Job, Status, Submission, Wanted};
 use slurm_lab::{Lab, eventually};
 use tempfile::TempDir;
 
@@ -23,13 +23,13 @@ pub(crate) fn path() -> String {
     env::var("PATH").unwrap()
 }
 
-pub(crate) fn builder(path: &str, conf: &Path) -> BrokerBuilder {
+pub(crate) fn broker_on(path: &str, conf: &Path) -> Broker {
     let vars = [("PATH", OsStr::new(path)), ("SLURM_CONF", conf.as_ref())];
-    Broker::builder(vars).timeout(Duration::from_secs(120))
+    Broker::new(vars).timeout(Duration::from_secs(120))
 }
 
 pub(crate) fn broker(lab: &Lab) -> Broker {
-    builder(&path(), &lab.conf()).build()
+    broker_on(&path(), &lab.conf())
 }
 
 pub(crate) fn name(text: &str) -> JobName {
@@ -64,7 +64,7 @@ pub(crate) fn find(broker: &Broker, wanted: Wanted) -> Status {
 }
 
 pub(crate) fn status(broker: &Broker, id: &JobRef) -> Status {
-    broker.status(std::slice::from_ref(id), &never()).remove(0)
+    broker.status([id], &never()).remove(0)
 }
 
 #[track_caller]
@@ -176,11 +176,11 @@ impl Stubs {
     }
 
     /// A broker that can find nothing but the stubs.
-    pub(crate) fn alone(&self) -> BrokerBuilder {
-        builder(self.0.path().to_str().unwrap(), &self.file("slurm.conf"))
+    pub(crate) fn alone(&self) -> Broker {
+        broker_on(self.0.path().to_str().unwrap(), &self.file("slurm.conf"))
     }
 
     pub(crate) fn before(&self, lab: &Lab) -> Broker {
-        builder(&format!("{}:{}", self.0.path().display(), path()), &lab.conf()).build()
+        broker_on(&format!("{}:{}", self.0.path().display(), path()), &lab.conf())
     }
 }

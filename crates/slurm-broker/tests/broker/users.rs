@@ -50,7 +50,7 @@ fn each_user_sees_and_cancels_only_their_own_jobs() {
 }
 
 fn as_nobody(roots: &JobRef) {
-    let broker = builder(&path(), Path::new(&env::var("SLURM_CONF").unwrap())).build();
+    let broker = broker_on(&path(), Path::new(&env::var("SLURM_CONF").unwrap()));
     assert!(matches!(find(&broker, wanted("same-name").known([roots.clone()])), Status::Absent));
     assert!(matches!(status(&broker, roots), Status::Absent));
     assert_eq!(

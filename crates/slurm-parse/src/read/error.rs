@@ -7,11 +7,19 @@ use crate::ErrorClass;
 #[non_exhaustive]
 pub enum ReadError {
     /// The input failed. Nothing more is read.
-    #[error("cannot read the input: {0}")]
-    Io(#[from] io::Error),
+    #[error("cannot read the input: {cause}")]
+    #[non_exhaustive]
+    Io {
+        /// What the system said.
+        cause: io::Error,
+    },
     /// The reader was set up wrongly.
-    #[error("{0}")]
-    Options(&'static str),
+    #[error("{problem}")]
+    #[non_exhaustive]
+    Options {
+        /// What is wrong, and the remedy.
+        problem: &'static str,
+    },
     /// The input has rows but no header, and no columns were named. Nothing more is read.
     #[error(
         "line {line}: found no header, record or JSON of this tool; for output without a header, name its columns"
@@ -82,12 +90,18 @@ fn through(line: u64, last: u64) -> String {
     if last > line { format!(" (through line {last})") } else { String::new() }
 }
 
+impl From<io::Error> for ReadError {
+    fn from(cause: io::Error) -> Self {
+        Self::Io { cause }
+    }
+}
+
 impl ReadError {
     /// An identifier for programs to match on. Messages may change; codes never do.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Io(_) => "io",
-            Self::Options(_) => "invalid_options",
+            Self::Io { .. } => "io",
+            Self::Options { .. } => "invalid_options",
             Self::NoHeader { .. } => "no_header",
             Self::Layout { .. } => "unknown_layout",
             Self::Malformed { .. } => "malformed_row",
@@ -100,7 +114,7 @@ impl ReadError {
     /// The line that the error is about.
     pub fn line(&self) -> Option<u64> {
         match self {
-            Self::Io(_) | Self::Options(_) => None,
+            Self::Io { .. } | Self::Options { .. } => None,
             Self::NoHeader { line }
             | Self::Layout { line, .. }
             | Self::Malformed { line, .. }

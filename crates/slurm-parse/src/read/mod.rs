@@ -34,6 +34,7 @@ use crate::Tool;
 
 /// Sets up a [`Reader`]. For input with a header, records or JSON, nothing needs setting.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct ReaderBuilder {
     tool: Tool,
     columns: Vec<String>,
@@ -44,14 +45,12 @@ pub struct ReaderBuilder {
 impl ReaderBuilder {
     /// Names the columns of input that has no header, as `sacct --format`, `squeue --Format` or
     /// `sinfo --Format` does, in any letter case. A width such as `%30` or `:.10` is ignored.
-    #[must_use]
-    pub fn columns<S: Into<String>>(mut self, names: impl IntoIterator<Item = S>) -> Self {
-        self.columns = names.into_iter().map(Into::into).collect();
+    pub fn columns(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.columns = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
         self
     }
 
     /// Sets the text between fields. By default a header tells it, and without one it is `|`.
-    #[must_use]
     pub fn delimiter(self, text: impl Into<String>) -> Self {
         Self { delimiter: Some(text.into()), is_terminator: false, ..self }
     }
@@ -61,7 +60,6 @@ impl ReaderBuilder {
     ///
     /// Only this and JSON cannot be misled by what users put in names and comments. It needs
     /// [`columns`](Self::columns). Values are kept exactly, and a banner's lines are passed over.
-    #[must_use]
     pub fn terminator(self, text: impl Into<String>) -> Self {
         Self { delimiter: Some(text.into()), is_terminator: true, ..self }
     }
@@ -72,20 +70,19 @@ impl ReaderBuilder {
     /// [`ReadError::Options`] for an empty delimiter or name, a delimiter with a line break, more
     /// than 1,024 columns, or a terminator without columns.
     pub fn build<R: BufRead>(self, input: R) -> Result<Reader<R>, ReadError> {
+        let refuse = |problem| Err(ReadError::Options { problem });
         if self.delimiter.as_ref().is_some_and(|text| text.is_empty() || text.contains('\n')) {
-            return Err(ReadError::Options("the delimiter must not be empty or hold a line break"));
+            return refuse("the delimiter must not be empty or hold a line break");
         }
         if self.columns.len() > MAX_COLUMNS || self.names().any(str::is_empty) {
-            return Err(ReadError::Options(
-                "give at most 1,024 columns, each with a name such as JobID",
-            ));
+            return refuse("give at most 1,024 columns, each with a name such as JobID");
         }
         let (layout, line_ends) = match (self.given_columns(), &self.delimiter) {
             (Some(columns), Some(terminator)) if self.is_terminator => {
                 (Layout::Framed(framed::Framed::new(columns, terminator)), LineEnds::Untouched)
             }
             _ if self.is_terminator => {
-                return Err(ReadError::Options("a terminator needs the columns' names"));
+                return refuse("a terminator needs the columns' names");
             }
             _ => (Layout::Unread, LineEnds::LfOrCrLf),
         };
@@ -151,7 +148,7 @@ impl<R: BufRead> Reader<R> {
         let found = self.state.advance(&mut self.source).inspect_err(|error| {
             if matches!(
                 error,
-                ReadError::Io(_) | ReadError::NoHeader { .. } | ReadError::Layout { .. }
+                ReadError::Io { .. } | ReadError::NoHeader { .. } | ReadError::Layout { .. }
             ) {
                 self.state.layout = Layout::Ended;
             }

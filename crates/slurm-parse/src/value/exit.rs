@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{ValueError, number};
+use super::{ValueError, number, pad};
 
 /// How a script or step ended: `7:0` is exit code 7, and `0:9` is signal 9.
 ///
@@ -45,6 +45,9 @@ impl FromStr for Exit {
 
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.width().is_some() {
+            return pad(self, f);
+        }
         write!(f, "{}:{}", self.code, self.signal)
     }
 }

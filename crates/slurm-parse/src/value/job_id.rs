@@ -1,26 +1,27 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{TaskSet, ValueError, number, split_digits, strip_word};
+use super::{TaskSet, ValueError, number, pad, split_digits, strip_word};
 
 /// A job id as Slurm prints it: `12`, `12_4`, `12_[3-5%2]` or `13+1`, with or without a step.
+/// Ids sort by their numbers, each before its steps.
 ///
 /// ```
 /// use slurm_parse::{JobId, StepId};
 ///
 /// let id: JobId = "12_4.batch".parse()?;
-/// assert_eq!((id.job(), id.task(), id.step()), (12, Some(4), Some(StepId::Batch)));
+/// assert_eq!((id.number(), id.task(), id.step()), (12, Some(4), Some(StepId::Batch)));
 /// assert_eq!(id.without_step().to_string(), "12_4");
 /// # Ok::<(), slurm_parse::ValueError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId {
     job: u32,
     part: Part,
     step: Option<StepId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Part {
     Whole,
     Task(u32),
@@ -29,7 +30,7 @@ enum Part {
 }
 
 /// What follows the dot in a step's id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum StepId {
     /// `batch`: the script.
@@ -42,13 +43,18 @@ pub enum StepId {
     Pending,
     /// A step that srun started.
     Number(u32),
-    /// `0+1`: a step's number, and the component of that heterogeneous step.
-    Component(u32, u32),
+    /// `0+1`: one component of a heterogeneous step.
+    Component {
+        /// The step's number.
+        step: u32,
+        /// The component, from 0.
+        offset: u32,
+    },
 }
 
 impl JobId {
     /// The leading number: the job's, the array's or the heterogeneous job's.
-    pub fn job(&self) -> u32 {
+    pub fn number(&self) -> u32 {
         self.job
     }
 
@@ -87,9 +93,11 @@ impl JobId {
     }
 }
 
-impl From<u32> for JobId {
-    fn from(job: u32) -> Self {
-        Self { job, part: Part::Whole, step: None }
+impl TryFrom<String> for JobId {
+    type Error = ValueError;
+
+    fn try_from(text: String) -> Result<Self, ValueError> {
+        text.parse()
     }
 }
 
@@ -99,13 +107,19 @@ impl FromStr for JobId {
     #[inline]
     fn from_str(text: &str) -> Result<Self, ValueError> {
         match number(text) {
-            Some(job @ 1..) => Ok(Self::from(job)),
+            Some(job @ 1..) => Ok(Self::whole(job)),
             _ => Self::with_suffix(text),
         }
     }
 }
 
 impl JobId {
+    /// `job` is not 0.
+    #[inline]
+    pub(crate) fn whole(job: u32) -> Self {
+        Self { job, part: Part::Whole, step: None }
+    }
+
     fn with_suffix(text: &str) -> Result<Self, ValueError> {
         let invalid =
             || ValueError::invalid(text, "a job id such as 12, 12_4, 12_[3-5], 13+1 or 12.batch");
@@ -152,26 +166,34 @@ impl StepId {
         }
         Some(match rest {
             "" => Self::Number(number(digits)?),
-            _ => Self::Component(number(digits)?, number(rest.strip_prefix('+')?)?),
+            _ => {
+                Self::Component { step: number(digits)?, offset: number(rest.strip_prefix('+')?)? }
+            }
         })
     }
 }
 
 impl fmt::Display for StepId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.width().is_some() {
+            return pad(self, f);
+        }
         match self {
             Self::Batch => f.write_str("batch"),
             Self::Extern => f.write_str("extern"),
             Self::Interactive => f.write_str("interactive"),
             Self::Pending => f.write_str("TBD"),
             Self::Number(step) => write!(f, "{step}"),
-            Self::Component(step, component) => write!(f, "{step}+{component}"),
+            Self::Component { step, offset } => write!(f, "{step}+{offset}"),
         }
     }
 }
 
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.width().is_some() {
+            return pad(self, f);
+        }
         write!(f, "{}", self.job)?;
         match &self.part {
             Part::Whole => {}

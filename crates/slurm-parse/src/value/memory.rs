@@ -1,13 +1,14 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{ValueError, number, split_digits};
+use super::{ValueError, number, pad, split_digits};
 
 pub(crate) const MIB: u64 = 1 << 20;
 
 /// An amount of memory: `1500M`, `1.50G`, `2048K`, or `4Gn` and `1500Mc` from before 21.08.
 ///
-/// Units are powers of 1024, and a bare number counts MiB, as it does for `--mem`.
+/// Units are powers of 1024, and a bare number counts MiB, as it does for `--mem`. So do not read
+/// `MaxRSS` and its like from `sacct --noconvert`, where a bare number counts bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Memory {
     bytes: u64,
@@ -88,6 +89,9 @@ impl FromStr for Memory {
 impl fmt::Display for Memory {
     /// Like Slurm, it takes the largest unit that leaves a whole number or a half.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.width().is_some() {
+            return pad(self, f);
+        }
         let units = [(50, 'P'), (40, 'T'), (30, 'G'), (20, 'M'), (10, 'K')];
         let fits = |shift: u32| self.bytes >> shift > 0 && self.bytes.trailing_zeros() + 1 >= shift;
         match units.into_iter().find(|&(shift, _)| fits(shift)) {

@@ -14,6 +14,8 @@ mod time_span;
 mod timestamp;
 mod tres;
 
+use std::fmt;
+
 pub(crate) use digits::number_at;
 pub use error::ValueError;
 pub use exit::Exit;
@@ -29,7 +31,8 @@ pub use timestamp::Timestamp;
 pub(crate) use timestamp::standard_time;
 pub use tres::Tres;
 
-/// Whether the text is empty, or one of the words that Slurm prints in place of a value.
+/// Whether the text is empty, or one of the words that Slurm prints in place of a value. Ask it
+/// before you parse a value that is not from a [`Row`](crate::Row), whose getters give `None`.
 ///
 /// ```
 /// assert!(["", "(null)", "None", "N/A", "None assigned"].into_iter().all(slurm_parse::is_nothing));
@@ -75,4 +78,9 @@ pub(crate) fn split_digits(text: &str) -> (&str, &str) {
 pub(crate) fn strip_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
     let (head, rest) = text.split_at_checked(word.len())?;
     head.eq_ignore_ascii_case(word).then_some(rest)
+}
+
+/// Gives a value that is written in pieces the width that `f` asks for.
+pub(crate) fn pad(value: &dyn fmt::Display, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    f.pad(&value.to_string())
 }

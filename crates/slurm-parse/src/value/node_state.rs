@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::ValueError;
+use super::{ValueError, pad};
 
 /// The short forms of `sinfo -o %t`, and what they stand for.
 const SHORT: [(&str, &str); 18] = [
@@ -98,6 +98,9 @@ impl FromStr for NodeState {
 
 impl fmt::Display for NodeState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.width().is_some() {
+            return pad(self, f);
+        }
         f.write_str(&self.name)?;
         self.flags.iter().try_for_each(|flag| write!(f, "+{flag}"))
     }

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{ValueError, is_nothing, number, strip_word};
+use super::{ValueError, is_nothing, number, pad, strip_word};
 
 /// Declares an open enum of Slurm's words, so that each word is spelled in one place.
 macro_rules! words {
@@ -51,7 +51,7 @@ macro_rules! words {
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(self.as_str())
+                f.pad(self.as_str())
             }
         }
     };
@@ -254,6 +254,9 @@ impl FromStr for State {
 
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.width().is_some() {
+            return pad(self, f);
+        }
         f.write_str(self.name())?;
         for flag in self.flags.iter().skip(usize::from(self.base.is_none())) {
             write!(f, ",{flag}")?;

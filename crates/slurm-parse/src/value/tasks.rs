@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{ValueError, number, strip_word};
+use super::{ValueError, number, pad, strip_word};
 
 /// The largest `MaxArraySize` that Slurm accepts.
 const MAX_TASKS: u64 = 4_000_001;
@@ -10,13 +10,13 @@ const MAX_TASKS: u64 = 4_000_001;
 ///
 /// It also reads the hexadecimal mask that the database keeps (`0x1C`). A list that ends in `...`
 /// is [`ValueError::Truncated`]. The limit is Slurm's own: 4,000,001 tasks.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskSet {
     runs: Vec<Run>,
     max_running: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Run {
     first: u32,
     last: u32,
@@ -98,6 +98,9 @@ impl FromStr for TaskSet {
 
 impl fmt::Display for TaskSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.width().is_some() {
+            return pad(self, f);
+        }
         for (index, Run { first, last, stride }) in self.runs.iter().enumerate() {
             f.write_str(if index == 0 { "" } else { "," })?;
             match stride {

@@ -2,7 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{ValueError, number, strip_word};
+use super::{ValueError, number, pad, strip_word};
 
 /// A length of time, or one of the words that Slurm prints for a time limit.
 ///
@@ -101,6 +101,9 @@ impl FromStr for TimeSpan {
 
 impl fmt::Display for TimeSpan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.width().is_some() {
+            return pad(self, f);
+        }
         let duration = match self {
             Self::Finite(duration) => duration,
             Self::Unlimited => return f.write_str("UNLIMITED"),

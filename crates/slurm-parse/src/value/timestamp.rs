@@ -5,7 +5,7 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::Offset;
 
 use super::digits::three_pairs;
-use super::{ValueError, number};
+use super::{ValueError, number, pad};
 
 /// A point in time, in the shape that `SLURM_TIME_FORMAT` gave it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -14,6 +14,7 @@ use super::{ValueError, number};
 #[repr(u64)]
 pub enum Timestamp {
     /// `2026-03-03T10:00:00`, the default: a wall clock in the tool's zone, which is not printed.
+    /// Give it a zone with the [`jiff`](crate::jiff) that this crate re-exports.
     Local(DateTime),
     /// Seconds since 1970: from `SLURM_TIME_FORMAT=%s`, from JSON, or from a time with an offset.
     Unix(i64),
@@ -121,6 +122,9 @@ impl FromStr for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.width().is_some() {
+            return pad(self, f);
+        }
         match self {
             Self::Local(time) => write!(f, "{time}"),
             Self::Unix(seconds) => write!(f, "{seconds}"),

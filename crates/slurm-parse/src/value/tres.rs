@@ -112,7 +112,7 @@ impl<'a> Tres<'a> {
 
 impl fmt::Display for Tres<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.text)
+        f.pad(self.text)
     }
 }
 

@@ -46,7 +46,7 @@ fn facts(row: Row<'_>) -> Value {
     let (id, state, exit) = (row.job_id().unwrap(), row.state().unwrap(), row.exit().unwrap());
     json!({
         "id": id.as_ref().map(JobId::to_string),
-        "job": id.as_ref().map(|id| id.job().to_string()),
+        "job": id.as_ref().map(|id| id.number().to_string()),
         "step": id.and_then(|id| id.step()).map(|step| step.to_string()),
         "state": state.as_ref().map(|state| state.name()),
         "cancelled_by": state.as_ref().and_then(|state| state.cancelled_by()),
@@ -156,7 +156,7 @@ fn check_rows(name: &str, options: ReaderBuilder, expected: &Map<String, Value>)
         assert_eq!(&found, wanted, "{name}: {key}");
     }
     if name == "sacct-node-fail-24" {
-        let parts = outcome.parts().map(|(id, state, _)| format!("{id} {state}"));
+        let parts = outcome.parts().map(|part| format!("{} {}", part.id, part.state));
         assert_eq!(parts.collect::<Vec<_>>(), ["28 PENDING", "29 NODE_FAIL"]);
     }
 }
@@ -200,7 +200,7 @@ fn every_capture_reads_as_its_index_says() {
             );
         } else if argv[0] == "sbatch" {
             let reply: Submitted = capture(name).parse().unwrap();
-            assert_eq!(expected["job"], reply.job().to_string());
+            assert_eq!(expected["job"], reply.number().to_string());
             assert_eq!(expected.get("cluster").and_then(Value::as_str), reply.cluster());
         } else if argv.contains(&"hostnames") {
             let hosts: HostList = argv[3].parse().unwrap();

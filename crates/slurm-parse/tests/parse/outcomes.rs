@@ -52,7 +52,7 @@ fn only_the_latest_attempts_steps_count_as_failed() {
         "1|REQUEUED|0:0;1.batch|CANCELLED|0:15;1|COMPLETED|0:0;1.0|FAILED|3:0",
         "1|COMPLETED|0:0",
     );
-    assert!(outcome.failed_steps().map(|(id, ..)| id.to_string()).eq(["1.0"]));
+    assert!(outcome.failed_steps().map(|step| step.id.to_string()).eq(["1.0"]));
 }
 
 #[test]

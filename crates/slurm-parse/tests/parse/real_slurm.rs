@@ -41,7 +41,7 @@ fn every_layout_tells_the_same_of_a_job_with_an_awkward_name() {
     let (lab, name) = (Lab::shared(), "é a|b\nc=d");
     let reply =
         lab.run(&["sbatch", "--time=1-02:03", "--output=/dev/null", "-J", name, "--wrap=true"]);
-    let id = reply.parse::<Submitted>().unwrap().job().to_string();
+    let id = reply.parse::<Submitted>().unwrap().number().to_string();
 
     let mut commands = vec![
         (Tool::Scontrol, "scontrol show job"),

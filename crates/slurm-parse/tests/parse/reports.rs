@@ -14,7 +14,7 @@ fn read(options: ReaderBuilder, text: &str) -> Value {
             (row.job_id().unwrap().unwrap(), row.state().unwrap(), row.exit().unwrap());
         let flags = state.iter().flat_map(State::flags).map(|flag| flag.as_str());
         json!({
-            "job_id": id.job(), "array_job_id": id.job(), "task": id.task(), "raw_id": row.raw_id().unwrap(),
+            "job_id": id.number(), "array_job_id": id.number(), "task": id.task(), "raw_id": row.raw_id().unwrap(),
             "step": id.step().map(|step| step.to_string()),
             "state": state.as_ref().map(State::name), "flags": flags.collect::<Value>(),
             "exit": exit.map(|exit| exit.code()), "signal": exit.map(|exit| exit.signal()),
@@ -38,10 +38,10 @@ fn reading(id: &str, input: &Value) -> Value {
     match id {
         "sbatch-plugin-chatter" | "sbatch-semicolon-cluster" | "sbatch-on-cluster" => {
             let reply: Submitted = text.parse().unwrap();
-            json!({"job_id": reply.job(), "cluster": reply.cluster()})
+            json!({"job_id": reply.number(), "cluster": reply.cluster()})
         }
         "sbatch-error-but-accepted" => {
-            json!({"job_id": input["stdout"].as_str().unwrap().parse::<Submitted>().unwrap().job()})
+            json!({"job_id": input["stdout"].as_str().unwrap().parse::<Submitted>().unwrap().number()})
         }
         "sbatch-socket-timeout-landed" => {
             json!({"safe_to_resubmit_without_lookup": !class(Tool::Sbatch).may_have_acted()})
@@ -57,7 +57,7 @@ fn reading(id: &str, input: &Value) -> Value {
         "sacct-step-cancelled-job-completed" => {
             fold(&mut outcome, sacct().columns(["JobID", "State", "ExitCode"]), text);
             assert!(outcome.succeeded());
-            assert!(outcome.failed_steps().map(|(id, ..)| id.to_string()).eq(["50131.0"]));
+            assert!(outcome.failed_steps().map(|step| step.id.to_string()).eq(["50131.0"]));
             let all = rows(sacct(), "JobID,State,ExitCode")["rows"].take();
             json!({"job": all[0], "steps": all.as_array().unwrap()[1..]})
         }
@@ -84,7 +84,7 @@ fn reading(id: &str, input: &Value) -> Value {
         "jobid-array-throttle" => {
             let id: JobId = text.parse().unwrap();
             let tasks = id.task_set().unwrap();
-            json!({"array_job_id": id.job(), "task_ranges": [[tasks.iter().min(), tasks.iter().max()]],
+            json!({"array_job_id": id.number(), "task_ranges": [[tasks.iter().min(), tasks.iter().max()]],
                 "max_running": tasks.max_running(), "task_count": tasks.count()})
         }
         "jobid-raw-vs-array" => rows(sacct(), "JobID,JobIDRaw,State"),

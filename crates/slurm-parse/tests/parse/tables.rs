@@ -199,3 +199,12 @@ fn a_bare_number_above_the_header_is_no_job() {
     let text = "42\nJobID    JobName \n------ --------- \n42           fit \n";
     assert_eq!(rows(sacct(), text), ["42·fit"]);
 }
+
+#[test]
+fn a_column_without_a_getter_is_not_read_if_it_was_cut() {
+    let text = "JobID    MaxRSS \n----- --------- \n7     12345678+ \n";
+    let mut reader = slurm_parse::Reader::builder(Tool::Sacct).build(text.as_bytes()).unwrap();
+    let row = reader.next_row().unwrap().unwrap();
+    assert_eq!(row.parse::<slurm_parse::Memory>("maxrss").unwrap_err().code(), "truncated_value");
+    assert_eq!(row.parse::<slurm_parse::Memory>("MaxVMSize"), Ok(None));
+}

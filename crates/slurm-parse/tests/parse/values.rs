@@ -189,3 +189,26 @@ fn a_reason_says_whether_waiting_can_help() {
         [None, Some((false, false)), Some((true, false)), Some((false, true))]
     );
 }
+
+#[test]
+fn values_fill_the_width_that_a_format_asks_for() {
+    fn check<T: std::str::FromStr<Err = slurm_parse::ValueError> + std::fmt::Display>(text: &str) {
+        assert_eq!(format!("{:>30}", text.parse::<T>().unwrap()), format!("{text:>30}"));
+    }
+    check::<slurm_parse::Exit>("7:0");
+    check::<slurm_parse::HostList>("n[1-2]");
+    check::<slurm_parse::JobId>("12_[3-5%2].batch");
+    check::<slurm_parse::Memory>("1.50Gc");
+    check::<slurm_parse::NodeState>("IDLE+DRAIN");
+    check::<slurm_parse::State>("CANCELLED by 7");
+    check::<slurm_parse::Submitted>("7;beta");
+    check::<slurm_parse::TaskSet>("1,3-5");
+    check::<slurm_parse::TimeSpan>("1-02:03:04");
+    check::<slurm_parse::Timestamp>("2026-03-03T10:00:00");
+}
+
+#[test]
+fn job_ids_sort_by_number_and_before_their_steps() {
+    let ids = ["9", "9.batch", "9.0", "10_2", "10_2.0", "10_11", "10_[12-20]", "11+0", "11+1"];
+    assert!(ids.map(|id| id.parse::<slurm_parse::JobId>().unwrap()).is_sorted());
+}

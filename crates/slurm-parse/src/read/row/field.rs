@@ -1,7 +1,7 @@
 use super::Row;
 use crate::read::kind::Kind;
 
-/// One field of a [`Row`].
+/// One field of a [`Row`], from [`Row::fields`].
 #[derive(Clone, Copy, Debug)]
 pub struct Field<'a> {
     pub(super) row: Row<'a>,
@@ -25,7 +25,8 @@ impl<'a> Field<'a> {
         self.row.cells.cut.contains(&self.index)
     }
 
-    /// Whether [`Field::text`] is JSON: a member of a JSON record that is not a string.
+    /// Whether [`Field::text`] is JSON source, such as `7`, `null` or `["RUNNING"]`. That is so for
+    /// each member of a JSON record but its strings, which come decoded, and for no other layout.
     pub fn is_json(&self) -> bool {
         self.row.columns.kinds.get(self.index) == Some(&Kind::Json)
     }

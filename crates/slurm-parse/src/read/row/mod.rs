@@ -1,28 +1,28 @@
 //! A row, and its typed getters.
 
 mod field;
+mod property;
 mod resources;
+mod times;
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::Duration;
 
 pub use field::Field;
+pub use property::Property;
 
 use super::columns::{Cells, Columns};
 use super::kind::Kind;
 use super::source::Span;
-use crate::value::{number, number_at, standard_time, strip_word};
-use crate::{
-    Exit, HostList, JobId, NodeState, Reason, State, TimeSpan, Timestamp, Tool, ValueError,
-    is_nothing,
-};
+use crate::value::{number, number_at, strip_word};
+use crate::{Exit, HostList, JobId, NodeState, Reason, State, Tool, ValueError, is_nothing};
 
 /// A job, a step, or some of sinfo's nodes. It borrows its text from the [`Reader`](super::Reader).
 ///
 /// The getters are the same for every tool and layout. One gives `None` where the input lacks the
 /// column (see [`Row::has`]) or has a word for "nothing" in it, and fails with a [`ValueError`]
-/// where the text is not such a value or was cut short.
+/// where the text is not such a value or was cut short. For other columns there are
+/// [`get`](Self::get) and [`parse`](Self::parse).
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     pub(super) text: &'a str,
@@ -30,27 +30,6 @@ pub struct Row<'a> {
     pub(super) columns: &'a Columns,
     pub(super) cluster: Option<&'a str>,
     pub(super) line: u64,
-}
-
-/// What a [`Row`] may or may not have a column for. Each is named after its getter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each is documented at its getter")]
-pub enum Property {
-    JobId,
-    State,
-    NodeState,
-    Exit,
-    Name,
-    Comment,
-    Reason,
-    Submit,
-    Start,
-    End,
-    Elapsed,
-    TimeLimit,
-    Nodes,
-    Gpus,
 }
 
 #[allow(clippy::missing_errors_doc, reason = "they all fail alike, as the type's page says")]
@@ -72,41 +51,42 @@ impl<'a> Row<'a> {
         (0..self.columns.shown()).map(move |index| Field { row, index })
     }
 
-    /// The text of the field at an index.
+    /// The text of the field at an index, from 0.
     #[inline]
-    pub fn field(&self, index: usize) -> Option<&'a str> {
+    pub fn get_index(&self, index: usize) -> Option<&'a str> {
         (index < self.columns.shown()).then(|| Field { row: *self, index }.text())
     }
 
     /// The text of the first field that has this name, in any letter case.
     pub fn get(&self, name: &str) -> Option<&'a str> {
-        self.fields()
-            .find(|field| field.name().eq_ignore_ascii_case(name))
-            .map(|field| field.text())
+        self.named(name).map(|field| field.text())
     }
 
-    /// Whether the input has a column for it, which tells "nothing" from "not asked for".
-    /// A row that names GPUs but lacks what it takes to count them has no [`Property::Gpus`].
-    pub fn has(&self, property: Property) -> bool {
-        use {Kind as K, Property as P};
-        let kinds: &[Kind] = match property {
-            P::JobId => &[K::JobId, K::RawId],
-            P::State => &[K::State],
-            P::NodeState => &[K::NodeState],
-            P::Exit => &[K::Exit],
-            P::Name => &[K::Name],
-            P::Comment => &[K::Comment],
-            P::Reason => &[K::Reason, K::NodesOrReason],
-            P::Submit => &[K::Submit],
-            P::Start => &[K::Start],
-            P::End => &[K::End],
-            P::Elapsed => &[K::Elapsed],
-            P::TimeLimit => &[K::Limit],
-            P::Nodes => &[K::Nodes, self.other_nodes()],
-            P::Gpus if self.names_gpus() => return self.gpus() != Ok(None),
-            P::Gpus => &[K::AllocTres, K::ReqTres, K::JobTres, K::NodeTres, K::Gres, K::AllocGres],
-        };
-        kinds.iter().any(|&kind| self.columns.has(kind))
+    /// The value in the first field that has this name, for a column that has no getter.
+    ///
+    /// ```
+    /// use slurm_parse::{Memory, Reader, Tool};
+    ///
+    /// let sacct = "JobID|MaxRSS\n7|\n7.batch|2048K\n";
+    /// let mut reader = Reader::builder(Tool::Sacct).build(sacct.as_bytes())?;
+    /// let mut peaks = Vec::new();
+    /// while let Some(row) = reader.next_row()? {
+    ///     peaks.push(row.parse::<Memory>("MaxRSS")?.map(Memory::mib));
+    /// }
+    /// assert_eq!(peaks, [None, Some(2.0)]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn parse<T: FromStr<Err = ValueError>>(&self, name: &str) -> Result<Option<T>, ValueError> {
+        let Some(field) = self.named(name) else { return Ok(None) };
+        match field.text().trim_ascii() {
+            text if is_nothing(text) => Ok(None),
+            text if field.is_cut() => Err(ValueError::truncated(text)),
+            text => text.parse().map(Some),
+        }
+    }
+
+    fn named(&self, name: &str) -> Option<Field<'a>> {
+        self.fields().find(|field| field.name().eq_ignore_ascii_case(name))
     }
 
     // A getter reads a value in its usual spelling inline, and leaves any other to an `any_` function.
@@ -142,20 +122,6 @@ impl<'a> Row<'a> {
         (span.start + digits == span.end).then_some(number)
     }
 
-    #[inline(always)]
-    fn time(&self, kind: Kind) -> Result<Option<Timestamp>, ValueError> {
-        let bytes = self.span(kind).and_then(|span| self.text.as_bytes().get(span.start..span.end));
-        Ok(match bytes.and_then(standard_time) {
-            Some(time) => Some(Timestamp::Local(time)),
-            None => self.parsed(kind)?,
-        })
-    }
-
-    #[inline(always)]
-    fn counted(&self, kind: Kind, unit: u64) -> Option<TimeSpan> {
-        Some(TimeSpan::Finite(Duration::from_secs(u64::from(self.digits(kind)?) * unit)))
-    }
-
     /// A user may well call a job `None`, so only these two mean nothing.
     #[inline(always)]
     fn label(&self, kind: Kind) -> Option<&'a str> {
@@ -163,12 +129,13 @@ impl<'a> Row<'a> {
         self.cell(kind).filter(|text| is_plain(text) || !matches!(text.trim_ascii(), "" | "(null)"))
     }
 
-    /// The id, spelled with its array task or component wherever the row shows them.
+    /// The id, spelled with its array task or component wherever the row shows them. sacct has a
+    /// row for each step beside the job's own: to count jobs, skip ids that have a [step](JobId::step).
     #[inline]
     pub fn job_id(&self) -> Result<Option<JobId>, ValueError> {
         let usual = self.columns.sole_id().and_then(|kind| self.digits(kind));
         Ok(match usual {
-            Some(job @ 1..) => Some(job.into()),
+            Some(job @ 1..) => Some(JobId::whole(job)),
             _ => self.any_job_id()?,
         })
     }
@@ -212,7 +179,7 @@ impl<'a> Row<'a> {
         let other = || self.value(Kind::JobId).filter(|_| self.columns.has(Kind::RawId));
         let text = self.value(Kind::RawId).filter(is_raw).or_else(other).filter(is_raw);
         let job = text.and_then(|text| text.split('.').next()).map(str::parse::<JobId>);
-        Ok(job.transpose()?.map(|id| id.job()))
+        Ok(job.transpose()?.map(|id| id.number()))
     }
 
     /// The job's or step's state.
@@ -294,59 +261,6 @@ impl<'a> Row<'a> {
     pub fn reason(&self) -> Option<Reason<'a>> {
         let listed = || self.value(Kind::NodesOrReason).filter(|text| text.starts_with('('));
         Reason::new(self.value(Kind::Reason).or_else(listed)?)
-    }
-
-    /// When it was submitted.
-    #[inline]
-    pub fn submit(&self) -> Result<Option<Timestamp>, ValueError> {
-        self.time(Kind::Submit)
-    }
-
-    /// When it started or, for squeue and scontrol, is expected to.
-    #[inline]
-    pub fn start(&self) -> Result<Option<Timestamp>, ValueError> {
-        self.time(Kind::Start)
-    }
-
-    /// When it ended or, for squeue and scontrol, is expected to.
-    #[inline]
-    pub fn end(&self) -> Result<Option<Timestamp>, ValueError> {
-        self.time(Kind::End)
-    }
-
-    /// How long it has run.
-    #[inline]
-    pub fn elapsed(&self) -> Result<Option<TimeSpan>, ValueError> {
-        Ok(match self.counted(Kind::Elapsed, 1) {
-            None => self.any_elapsed()?,
-            span => span,
-        })
-    }
-
-    fn any_elapsed(self) -> Result<Option<TimeSpan>, ValueError> {
-        self.value(Kind::Elapsed).map(|text| TimeSpan::with_unit(text, 1)).transpose()
-    }
-
-    /// How long it may run.
-    #[inline]
-    pub fn time_limit(&self) -> Result<Option<TimeSpan>, ValueError> {
-        Ok(match self.counted(Kind::Limit, 60) {
-            None => self.any_time_limit()?,
-            span => span,
-        })
-    }
-
-    fn any_time_limit(self) -> Result<Option<TimeSpan>, ValueError> {
-        let read = |text: &str| {
-            let completed = || {
-                TimeSpan::limit_from_prefix(
-                    text.strip_suffix('+')
-                        .or(text.starts_with(char::is_alphabetic).then_some(text))?,
-                )
-            };
-            TimeSpan::with_unit(text, 60).or_else(|error| completed().ok_or(error))
-        };
-        self.value(Kind::Limit).map(read).transpose()
     }
 
     /// The column that names the nodes where there is no list of them alone.

@@ -70,7 +70,7 @@ impl HostList {
     ///
     /// # Errors
     /// A name is empty or holds a bracket, comma or space, or a limit is passed.
-    pub fn compress<S: AsRef<str>>(hosts: impl IntoIterator<Item = S>) -> Result<Self, ValueError> {
+    pub fn compress(hosts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, ValueError> {
         compress::compress(hosts)
     }
 }
@@ -151,7 +151,7 @@ impl FromStr for HostList {
 
 impl fmt::Display for HostList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
+        f.pad(&self.text)
     }
 }
 

@@ -1,0 +1,33 @@
+//! The rules on nodes, tasks and CPUs, which jobs and steps share.
+
+use std::num::NonZeroU32;
+
+use crate::error::{SpecError, agree, require};
+
+pub(crate) struct Counts {
+    pub(crate) nodes: Option<NonZeroU32>,
+    pub(crate) tasks: Option<NonZeroU32>,
+    pub(crate) tasks_per_node: Option<NonZeroU32>,
+    pub(crate) cpus_per_task: Option<NonZeroU32>,
+}
+
+impl Counts {
+    pub(crate) fn check(self) -> Result<(), SpecError> {
+        let within = |counts: [Option<NonZeroU32>; 2], max| {
+            counts.iter().flatten().all(|count| count.get() <= max)
+        };
+        let ok = within([self.nodes, self.tasks], 100_000_000);
+        require(ok, "count", "ask for at most 100,000,000 nodes or tasks")?;
+        // Slurm keeps these in 16 bits, and would wrap a larger one.
+        let ok = within([self.cpus_per_task, self.tasks_per_node], 32_767);
+        require(ok, "count", "ask for at most 32,767 CPUs a task, or tasks a node")?;
+
+        let Some(tasks) = self.tasks else { return Ok(()) };
+        let nodes = self.nodes.unwrap_or(NonZeroU32::MIN);
+        agree(tasks >= nodes, "there are fewer tasks than nodes; ask for one or more on each")?;
+        agree(
+            self.tasks_per_node.is_none_or(|each| tasks <= each.saturating_mul(nodes)),
+            "the tasks do not fit on the nodes; allow more tasks a node, or more nodes",
+        )
+    }
+}

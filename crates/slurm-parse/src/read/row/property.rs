@@ -1,0 +1,73 @@
+use super::Row;
+use crate::read::kind::Kind;
+
+/// One of a [`Row`]'s getters, for asking whether the input [has](Row::has) a column for it.
+///
+/// ```
+/// use slurm_parse::{Property, Reader, Tool};
+///
+/// let mut reader = Reader::builder(Tool::Sacct).build(&b"JobID|End\n7|Unknown\n"[..])?;
+/// let row = reader.next_row()?.ok_or("no row")?;
+/// // The job has not ended, and sacct was not asked when it started.
+/// assert_eq!((row.end()?, row.has(Property::End)), (None, true));
+/// assert_eq!((row.start()?, row.has(Property::Start)), (None, false));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Property {
+    /// [`Row::job_id`].
+    JobId,
+    /// [`Row::state`].
+    State,
+    /// [`Row::node_state`].
+    NodeState,
+    /// [`Row::exit`].
+    Exit,
+    /// [`Row::name`].
+    Name,
+    /// [`Row::comment`].
+    Comment,
+    /// [`Row::reason`].
+    Reason,
+    /// [`Row::submit`].
+    Submit,
+    /// [`Row::start`].
+    Start,
+    /// [`Row::end`].
+    End,
+    /// [`Row::elapsed`].
+    Elapsed,
+    /// [`Row::time_limit`].
+    TimeLimit,
+    /// [`Row::nodes`].
+    Nodes,
+    /// [`Row::gpus`].
+    Gpus,
+}
+
+impl Row<'_> {
+    /// Whether the input has a column for it, which tells "nothing" from "not asked for".
+    /// A row that names GPUs but lacks what it takes to count them has no [`Property::Gpus`].
+    pub fn has(&self, property: Property) -> bool {
+        use {Kind as K, Property as P};
+        let kinds: &[Kind] = match property {
+            P::JobId => &[K::JobId, K::RawId],
+            P::State => &[K::State],
+            P::NodeState => &[K::NodeState],
+            P::Exit => &[K::Exit],
+            P::Name => &[K::Name],
+            P::Comment => &[K::Comment],
+            P::Reason => &[K::Reason, K::NodesOrReason],
+            P::Submit => &[K::Submit],
+            P::Start => &[K::Start],
+            P::End => &[K::End],
+            P::Elapsed => &[K::Elapsed],
+            P::TimeLimit => &[K::Limit],
+            P::Nodes => &[K::Nodes, self.other_nodes()],
+            P::Gpus if self.names_gpus() => return self.gpus() != Ok(None),
+            P::Gpus => &[K::AllocTres, K::ReqTres, K::JobTres, K::NodeTres, K::Gres, K::AllocGres],
+        };
+        kinds.iter().any(|&kind| self.columns.has(kind))
+    }
+}

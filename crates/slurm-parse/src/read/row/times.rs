@@ -1,0 +1,78 @@
+//! The getters of a row's points and lengths of time.
+
+use std::time::Duration;
+
+use super::Row;
+use crate::read::kind::Kind;
+use crate::value::standard_time;
+use crate::{TimeSpan, Timestamp, ValueError};
+
+#[allow(clippy::missing_errors_doc, reason = "they all fail alike, as the type's page says")]
+impl Row<'_> {
+    #[inline(always)]
+    fn time(&self, kind: Kind) -> Result<Option<Timestamp>, ValueError> {
+        let bytes = self.span(kind).and_then(|span| self.text.as_bytes().get(span.start..span.end));
+        Ok(match bytes.and_then(standard_time) {
+            Some(time) => Some(Timestamp::Local(time)),
+            None => self.parsed(kind)?,
+        })
+    }
+
+    #[inline(always)]
+    fn counted(&self, kind: Kind, unit: u64) -> Option<TimeSpan> {
+        Some(TimeSpan::Finite(Duration::from_secs(u64::from(self.digits(kind)?) * unit)))
+    }
+
+    /// When it was submitted.
+    #[inline]
+    pub fn submit(&self) -> Result<Option<Timestamp>, ValueError> {
+        self.time(Kind::Submit)
+    }
+
+    /// When it started or, for squeue and scontrol, is expected to.
+    #[inline]
+    pub fn start(&self) -> Result<Option<Timestamp>, ValueError> {
+        self.time(Kind::Start)
+    }
+
+    /// When it ended or, for squeue and scontrol, is expected to.
+    #[inline]
+    pub fn end(&self) -> Result<Option<Timestamp>, ValueError> {
+        self.time(Kind::End)
+    }
+
+    /// How long it has run.
+    #[inline]
+    pub fn elapsed(&self) -> Result<Option<TimeSpan>, ValueError> {
+        Ok(match self.counted(Kind::Elapsed, 1) {
+            None => self.any_elapsed()?,
+            span => span,
+        })
+    }
+
+    fn any_elapsed(self) -> Result<Option<TimeSpan>, ValueError> {
+        self.value(Kind::Elapsed).map(|text| TimeSpan::with_unit(text, 1)).transpose()
+    }
+
+    /// How long it may run.
+    #[inline]
+    pub fn time_limit(&self) -> Result<Option<TimeSpan>, ValueError> {
+        Ok(match self.counted(Kind::Limit, 60) {
+            None => self.any_time_limit()?,
+            span => span,
+        })
+    }
+
+    fn any_time_limit(self) -> Result<Option<TimeSpan>, ValueError> {
+        let read = |text: &str| {
+            let completed = || {
+                TimeSpan::limit_from_prefix(
+                    text.strip_suffix('+')
+                        .or(text.starts_with(char::is_alphabetic).then_some(text))?,
+                )
+            };
+            TimeSpan::with_unit(text, 60).or_else(|error| completed().ok_or(error))
+        };
+        self.value(Kind::Limit).map(read).transpose()
+    }
+}
