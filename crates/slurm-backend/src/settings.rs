@@ -112,8 +112,8 @@ impl Settings {
         job: JobSpecBuilder,
         others: &[JobId],
     ) -> Result<JobSpecBuilder, SpecError> {
-        let conditions = self.job_refs(others)?.into_iter().map(|job| job.on_cluster(None));
-        Ok(conditions.map(Dependency::AfterAny).fold(job, JobSpecBuilder::dependency))
+        let conditions = self.job_refs(others)?.into_iter().map(Dependency::AfterAny);
+        Ok(conditions.fold(job, JobSpecBuilder::dependency))
     }
 
     pub(crate) fn job_name(&self, token: &str) -> Result<JobName, SpecError> {
@@ -181,5 +181,16 @@ mod tests {
         });
         let placement = Settings::deserialize(&stored).unwrap().into_placement(None).unwrap();
         assert_eq!((placement.settings, placement.site.as_deref()), (stored, Some("north")));
+    }
+
+    #[test]
+    fn a_job_on_a_named_cluster_can_wait_for_another_there() {
+        let settings = settings("slurm_cluster = 'north'");
+        let job = settings.job("t", Script::command(["true"]).unwrap(), NonZeroU32::MIN, None);
+        let job = settings.after(job.unwrap(), &["7".parse().unwrap()]).unwrap();
+        let sbatch = job.build().unwrap().sbatch(&ToolEnv::default(), "/env");
+        for word in ["--clusters=north", "--dependency=afterany:7"] {
+            assert!(sbatch.args().contains(&word.into()), "{word} in {sbatch}");
+        }
     }
 }
