@@ -202,6 +202,8 @@ impl Backend for Slurm {
     }
 
     fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError> {
+        // On another cluster, the same numbers are other jobs.
+        self.check_site(attempt.placement)?;
         let jobs = Settings::read(attempt.placement)?.job_refs(jobs);
         let targets = jobs.and_then(Targets::new).map_err(invalid)?;
         self.broker.cancel(&targets, &Cancel::new()).map_err(|error| failed(&error))
