@@ -10,18 +10,41 @@ pub enum Error {
     /// The command has no program.
     #[error("the command is empty; name a program to run")]
     EmptyCommand,
-    /// The folder is relative, so it would mean something else on each node.
-    #[error("the folder {0:?} is not absolute; give its whole path")]
-    RelativeFolder(PathBuf),
+    /// The folder to run in does not exist.
+    #[error("there is no folder {path:?} to run in; create it, or name another")]
+    #[non_exhaustive]
+    NoFolder {
+        /// The folder, as it was given.
+        path: PathBuf,
+    },
     /// A text that no program can be given.
-    #[error("{0} holds a NUL byte, which no program can be given; remove it")]
-    Nul(&'static str),
-    /// A variable's name is empty or holds `=`. Only the part before the `=` is kept here.
-    #[error("a variable's name ({0:?}) is empty or goes on with `=`; give the name alone")]
-    InvalidName(OsString),
-    /// The number of ranks on each node is out of range.
-    #[error("cannot run {0} ranks on a node; ask for 1 to {max}", max = crate::plan::MAX_PROCS)]
-    InvalidProcs(u32),
+    #[error("{what} holds a NUL byte, which no program can be given; remove it")]
+    #[non_exhaustive]
+    Nul {
+        /// Which text it is.
+        what: &'static str,
+    },
+    /// A variable's name is empty or holds `=`.
+    #[error("a variable's name ({name:?}) is empty or goes on with `=`; give the name alone")]
+    #[non_exhaustive]
+    InvalidName {
+        /// The part before the `=`.
+        name: OsString,
+    },
+    /// A variable is one that each rank is given anyway.
+    #[error("the variable {name} is set for each rank, and cannot be passed; leave it out")]
+    #[non_exhaustive]
+    ReservedName {
+        /// Its name.
+        name: &'static str,
+    },
+    /// There are too many ranks on each node.
+    #[error("cannot run {count} ranks on a node; ask for 1 to {max}", max = crate::plan::MAX_PROCS)]
+    #[non_exhaustive]
+    TooManyProcs {
+        /// How many were asked for.
+        count: u32,
+    },
     /// Something is over its limit.
     #[error("{what} is over the limit of {limit}; {remedy}")]
     #[non_exhaustive]
@@ -34,20 +57,26 @@ pub enum Error {
         remedy: &'static str,
     },
     /// The text is not a digest.
-    #[error("the digest for {0:?} is not a SHA-256; give 64 hexadecimal digits")]
-    InvalidDigest(PathBuf),
+    #[error("the digest for {path:?} is not a SHA-256; give 64 hexadecimal digits")]
+    #[non_exhaustive]
+    InvalidDigest {
+        /// The file that it was given for.
+        path: PathBuf,
+    },
     /// A file to be pinned cannot be read.
-    #[error("cannot pin {path:?}: {source}; name a regular file that you can read")]
+    #[error("cannot pin {path:?}: {cause}; name a regular file that you can read")]
+    #[non_exhaustive]
     PinUnreadable {
         /// The file.
         path: PathBuf,
         /// What the system said.
-        source: io::Error,
+        cause: io::Error,
     },
     /// A file does not have the digest that was expected.
     #[error(
         "{path:?} has SHA-256 {found}, not {expected}; restore the file, or pin its new digest"
     )]
+    #[non_exhaustive]
     PinMismatch {
         /// The file.
         path: PathBuf,
@@ -57,19 +86,28 @@ pub enum Error {
         found: String,
     },
     /// A ticket or a secrets file cannot be read or written.
-    #[error("cannot use {path:?}: {source}; check that its folder exists and is open to this user")]
+    #[error("cannot use {path:?}: {cause}; check that its folder exists and is open to this user")]
+    #[non_exhaustive]
     File {
         /// The file.
         path: PathBuf,
         /// What the system said.
-        source: io::Error,
+        cause: io::Error,
     },
     /// A ticket or a secrets file is not in a format that this release reads.
-    #[error("{0:?} is damaged, or was written by a later release; start the run again")]
-    Damaged(PathBuf),
+    #[error("{path:?} is damaged, or was written by a later release; start the run again")]
+    #[non_exhaustive]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+    },
     /// The system refused a thread or a file.
-    #[error("cannot start the gang's controller: {0}; check this process's limits")]
-    Io(#[from] io::Error),
+    #[error("cannot start the gang's controller: {cause}; check this process's limits")]
+    #[non_exhaustive]
+    Io {
+        /// What the system said.
+        cause: io::Error,
+    },
 }
 
 impl Error {
@@ -78,17 +116,18 @@ impl Error {
     pub fn code(&self) -> &'static str {
         match self {
             Self::EmptyCommand => "empty_command",
-            Self::RelativeFolder(_) => "relative_folder",
-            Self::Nul(_) => "nul_byte",
-            Self::InvalidName(_) => "invalid_env_name",
-            Self::InvalidProcs(_) => "invalid_procs_per_node",
+            Self::NoFolder { .. } => "no_folder",
+            Self::Nul { .. } => "nul_byte",
+            Self::InvalidName { .. } => "invalid_env_name",
+            Self::ReservedName { .. } => "env_reserved",
+            Self::TooManyProcs { .. } => "invalid_procs_per_node",
             Self::TooLarge { .. } => "too_large",
-            Self::InvalidDigest(_) => "invalid_digest",
+            Self::InvalidDigest { .. } => "invalid_digest",
             Self::PinUnreadable { .. } => "pin_unreadable",
             Self::PinMismatch { .. } => "pin_mismatch",
             Self::File { .. } => "file_unusable",
-            Self::Damaged(_) => "file_damaged",
-            Self::Io(_) => "gang_io",
+            Self::Damaged { .. } => "file_damaged",
+            Self::Io { .. } => "gang_io",
         }
     }
 

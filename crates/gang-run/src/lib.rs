@@ -2,8 +2,8 @@
 
 mod channel;
 mod controller;
+mod environment;
 mod error;
-
 mod mailbox;
 mod message;
 mod os_text;
@@ -24,9 +24,10 @@ pub use error::Error;
 pub use outcome::{Outcome, Problem};
 pub use pin::Pin;
 pub use plan::{Plan, PlanBuilder, Procs};
-pub use secrets::{read_secrets, write_secrets};
+pub use secrets::Secrets;
 pub use ticket::Ticket;
 pub use worker::{worker_args, worker_entry};
+pub use {bootstrap_cred, worker_gate};
 
 /// Bounds every configured wait, so that adding one to an `Instant` cannot overflow.
 const FOREVER: std::time::Duration = std::time::Duration::from_secs(100 * 365 * 86_400);

@@ -55,10 +55,14 @@ impl Pairs {
     }
 }
 
+pub(crate) fn owned((name, value): (impl AsRef<OsStr>, impl AsRef<OsStr>)) -> (OsString, OsString) {
+    (name.as_ref().to_owned(), value.as_ref().to_owned())
+}
+
 /// Checks that a program can be given `word`, and returns the room that it takes there.
 pub(crate) fn check_word(word: &OsStr, what: &'static str) -> Result<usize, Error> {
     if word.as_bytes().contains(&0) {
-        return Err(Error::Nul(what));
+        return Err(Error::Nul { what });
     }
     let remedy = "put the text in a file, and pass its name";
     Error::at_most(word.len(), MAX_WORD, "the size in bytes of one argument or variable", remedy)?;
@@ -70,7 +74,7 @@ pub(crate) fn check_env(env: &Env) -> Result<usize, Error> {
     let check = |(name, value): (&OsString, &OsString)| {
         let before_equals = name.as_bytes().split(|&byte| byte == b'=').next().unwrap_or_default();
         if name.is_empty() || before_equals.len() < name.len() {
-            return Err(Error::InvalidName(OsStr::from_bytes(before_equals).into()));
+            return Err(Error::InvalidName { name: OsStr::from_bytes(before_equals).into() });
         }
         check_word(&[name.as_os_str(), value].join(OsStr::new("=")), "a variable")
     };

@@ -14,6 +14,7 @@ pub enum Outcome {
     /// Every rank exited 0, and all output was written.
     Completed,
     /// A rank failed, and the others were stopped.
+    #[non_exhaustive]
     RankFailed {
         /// The first rank whose failure reached the controller.
         rank: u32,
@@ -29,21 +30,25 @@ pub enum Outcome {
     /// Writing the output failed, as it does when a pipe's reader has gone.
     OutputClosed,
     /// The gang was not whole in time. No rank started.
+    #[non_exhaustive]
     GangTimeout {
         /// The nodes that were never admitted.
         missing: Vec<u32>,
     },
     /// The nodes' vote was against starting. No rank started.
+    #[non_exhaustive]
     PreflightFailed {
         /// What the nodes found; at most 32 problems.
         problems: Vec<Problem>,
     },
     /// A worker died, or stayed away past the grace.
+    #[non_exhaustive]
     WorkerLost {
         /// The nodes whose workers were lost.
         nodes: Vec<u32>,
     },
     /// A worker got `SIGTERM` from outside, and none was lost.
+    #[non_exhaustive]
     Terminated {
         /// The nodes whose workers said so.
         nodes: Vec<u32>,

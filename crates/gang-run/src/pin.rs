@@ -27,7 +27,7 @@ impl Pin {
     /// [`Error::PinUnreadable`] unless it is a regular file that can be read.
     pub fn take(path: impl AsRef<Path>) -> Result<Self, Error> {
         let given = path.as_ref();
-        let unreadable = |source| Error::PinUnreadable { path: given.into(), source };
+        let unreadable = |cause| Error::PinUnreadable { path: given.into(), cause };
         let path = std::path::absolute(given).map_err(unreadable)?;
         Ok(Self { sha256: sha256_of(&path).map_err(unreadable)?, path })
     }
@@ -38,7 +38,7 @@ impl Pin {
     /// [`Error::InvalidDigest`], [`Error::PinUnreadable`] or [`Error::PinMismatch`].
     pub fn expect(path: impl AsRef<Path>, sha256_hex: &str) -> Result<Self, Error> {
         let digest: [u8; 32] = hex::FromHex::from_hex(sha256_hex)
-            .map_err(|_| Error::InvalidDigest(path.as_ref().into()))?;
+            .map_err(|_| Error::InvalidDigest { path: path.as_ref().into() })?;
         let (pin, expected) = (Self::take(path)?, hex::encode(digest));
         if pin.sha256 != expected {
             return Err(Error::PinMismatch { path: pin.path, expected, found: pin.sha256 });

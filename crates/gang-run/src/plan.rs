@@ -1,14 +1,15 @@
 //! What a gang is to run.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::num::NonZeroU32;
+use std::path::{self, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::os_text::{Env, OsText, Pairs, check_env, check_word};
-use crate::{Error, Pin};
+use crate::os_text::{Env, OsText, Pairs, check_env, check_word, owned};
+use crate::{Error, Pin, environment};
 
 pub(crate) const MAX_PROCS: u32 = 256;
 const MAX_PINS: usize = 4096;
@@ -17,14 +18,21 @@ const MAX_SETUP_LINES: usize = 1024;
 const MAX_BYTES: usize = 2 << 20;
 
 /// How many ranks each node runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Procs {
-    /// This many, from 1 to 256.
-    Count(u32),
+    /// This many, up to 256.
+    Count(NonZeroU32),
     /// One for each GPU that the node's worker sees. Every node must see as many.
     PerGpu,
+}
+
+impl Default for Procs {
+    /// One rank.
+    fn default() -> Self {
+        Self::Count(NonZeroU32::MIN)
+    }
 }
 
 /// A command, and all that a node needs to start it. Its JSON form is stable. `Debug` shows the
@@ -40,16 +48,32 @@ pub struct Plan {
     setup: Vec<String>,
 }
 
-/// The parts of a [`Plan`].
-#[derive(Debug)]
+/// Builds a [`Plan`].
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct PlanBuilder(Plan);
 
 impl Plan {
-    /// A plan to run `command`, a program and its arguments, in the absolute `folder`.
-    pub fn builder(command: Vec<OsString>, folder: PathBuf) -> PlanBuilder {
-        let (env, pins, setup) = Default::default();
-        PlanBuilder(Self { command, folder, procs_per_node: Procs::Count(1), env, pins, setup })
+    /// A plan to run `command`: a program and its arguments, which no shell reads.
+    pub fn builder(command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> PlanBuilder {
+        let command = command.into_iter().map(|word| word.as_ref().to_owned()).collect();
+        let (procs_per_node, env, pins, setup) = Default::default();
+        PlanBuilder(Self { command, folder: ".".into(), procs_per_node, env, pins, setup })
+    }
+
+    /// The same plan, with those of the caller's variables that describe the user and that it does
+    /// not set itself: `PATH`, `HOME`, `USER`, `LOGNAME`, `SHELL`, `TZ`, `VIRTUAL_ENV`,
+    /// `CONDA_PREFIX` and the locale's. No other is looked at.
+    ///
+    /// # Errors
+    /// [`Error::Nul`] or [`Error::TooLarge`].
+    pub fn inheriting(
+        mut self,
+        caller: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Result<Self, Error> {
+        let ordinary = caller.into_iter().filter(|it| environment::is_inherited(it.0.as_ref()));
+        self.env = ordinary.map(owned).chain(self.env).collect();
+        self.checked()
     }
 
     /// The program and its arguments.
@@ -87,51 +111,18 @@ impl Plan {
     pub fn setup(&self) -> &[String] {
         &self.setup
     }
-}
 
-impl PlanBuilder {
-    /// Sets the number of ranks on each node. The default is one.
-    pub fn procs_per_node(mut self, procs: Procs) -> Self {
-        self.0.procs_per_node = procs;
-        self
-    }
-
-    /// Sets the ranks' variables. A plan is stored and sent as it is, so keep secrets out of it:
-    /// see [`write_secrets`](crate::write_secrets).
-    pub fn env(mut self, env: BTreeMap<OsString, OsString>) -> Self {
-        self.0.env = env;
-        self
-    }
-
-    /// Sets the files that must be unchanged on every node.
-    pub fn pins(mut self, pins: Vec<Pin>) -> Self {
-        self.0.pins = pins;
-        self
-    }
-
-    /// Sets lines, such as `module load cuda`, that each node runs once, in order, in one login
-    /// bash. Each is a whole command, and must end with status 0. The variables, folder, `umask`
-    /// and resource limits that they leave are the ranks'.
-    pub fn setup(mut self, lines: Vec<String>) -> Self {
-        self.0.setup = lines;
-        self
-    }
-
-    /// Checks that a node could pass all of it to a program. It looks at no file.
-    ///
-    /// # Errors
-    /// [`Error::EmptyCommand`], [`Error::RelativeFolder`], [`Error::InvalidProcs`],
-    /// [`Error::InvalidName`], [`Error::Nul`] or [`Error::TooLarge`].
-    pub fn build(self) -> Result<Plan, Error> {
-        let Plan { command, folder, procs_per_node, env, pins, setup } = &self.0;
+    /// Checks that a node could pass all of it to a program.
+    fn checked(self) -> Result<Self, Error> {
+        let Self { command, folder, procs_per_node, env, pins, setup } = &self;
         if command.first().is_none_or(|program| program.is_empty()) {
             return Err(Error::EmptyCommand);
         } else if !folder.is_absolute() {
-            return Err(Error::RelativeFolder(folder.clone()));
-        } else if let &Procs::Count(count) = procs_per_node
-            && !(1..=MAX_PROCS).contains(&count)
+            return Err(Error::NoFolder { path: folder.clone() });
+        } else if let Procs::Count(count) = procs_per_node
+            && count.get() > MAX_PROCS
         {
-            return Err(Error::InvalidProcs(count));
+            return Err(Error::TooManyProcs { count: count.get() });
         }
         Error::at_most(pins.len(), MAX_PINS, "the number of pins", "pin an archive of the files")?;
         let remedy = "put them in a script, and source that";
@@ -143,7 +134,59 @@ impl PlanBuilder {
             .chain([check_word(folder.as_ref(), "the folder"), check_env(env)]);
         let what = "the size in bytes of the command, variables, pins and setup";
         Error::at_most(words.sum::<Result<_, _>>()?, MAX_BYTES, what, "pass long lists in a file")?;
-        Ok(self.0)
+        Ok(self)
+    }
+}
+
+impl PlanBuilder {
+    /// Sets the folder that the ranks run in. The default is the current one.
+    pub fn chdir(mut self, folder: impl AsRef<Path>) -> Self {
+        self.0.folder = folder.as_ref().to_owned();
+        self
+    }
+
+    /// Sets the number of ranks on each node. The default is one.
+    pub fn procs_per_node(mut self, procs: Procs) -> Self {
+        self.0.procs_per_node = procs;
+        self
+    }
+
+    /// Adds variables for the ranks. A plan is stored and sent as it is, so keep
+    /// [`Secrets`](crate::Secrets) out of it.
+    pub fn envs(
+        mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        self.0.env.extend(variables.into_iter().map(owned));
+        self
+    }
+
+    /// Adds files that must be unchanged on every node.
+    pub fn pins(mut self, pins: impl IntoIterator<Item = Pin>) -> Self {
+        self.0.pins.extend(pins);
+        self
+    }
+
+    /// Adds lines, such as `module load cuda`, that each node runs once, in order, in one login
+    /// bash. Each is a whole command, and must end with status 0. The variables, folder, `umask`
+    /// and resource limits that they leave are the ranks'.
+    pub fn setup(mut self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.setup.extend(lines.into_iter().map(Into::into));
+        self
+    }
+
+    /// Finds the folder, and checks that a node could pass all of the plan to a program.
+    ///
+    /// # Errors
+    /// [`Error::EmptyCommand`], [`Error::NoFolder`], [`Error::TooManyProcs`],
+    /// [`Error::InvalidName`], [`Error::ReservedName`], [`Error::Nul`] or [`Error::TooLarge`].
+    pub fn build(self) -> Result<Plan, Error> {
+        let Self(plan) = self;
+        let Some(folder) = path::absolute(&plan.folder).ok().filter(|it| it.is_dir()) else {
+            return Err(Error::NoFolder { path: plan.folder });
+        };
+        environment::check_not_reserved(&plan.env)?;
+        Plan { folder: folder.components().collect(), ..plan }.checked()
     }
 }
 
@@ -187,12 +230,9 @@ impl TryFrom<Stored> for Plan {
     type Error = Error;
 
     fn try_from(stored: Stored) -> Result<Self, Error> {
-        let command = stored.command.into_iter().map(OsText::into_os).collect();
-        Self::builder(command, stored.folder.into_path())
-            .procs_per_node(stored.procs_per_node)
-            .env(stored.env.into_env())
-            .pins(stored.pins)
-            .setup(stored.setup)
-            .build()
+        let Stored { command, folder, procs_per_node, env, pins, setup } = stored;
+        let command = command.into_iter().map(OsText::into_os).collect();
+        let (folder, env) = (folder.into_path(), env.into_env());
+        Self { command, folder, procs_per_node, env, pins, setup }.checked()
     }
 }

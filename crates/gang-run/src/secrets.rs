@@ -1,41 +1,103 @@
 //! Variables that reach the command through a private file, and never through the plan.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::OsStr;
+use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::os_text::{Pairs, check_env};
-use crate::{Error, stored};
+use crate::os_text::{Env, Pairs, check_env, owned};
+use crate::{Error, environment, stored};
 
 const MAX_BYTES: usize = 1 << 20;
+
+/// Variables for the command alone. `Debug` shows only their names.
+#[derive(Default)]
+pub struct Secrets(Env);
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     secrets: Pairs,
 }
 
-/// Writes the file for [`GangBuilder::secrets_file`](crate::GangBuilder::secrets_file), atomically
-/// and with mode 0600 from its first byte. Deleting it is the caller's job.
-///
-/// # Errors
-/// [`Error::InvalidName`], [`Error::Nul`], [`Error::TooLarge`] or [`Error::File`].
-pub fn write_secrets(
-    path: impl AsRef<Path>,
-    secrets: &BTreeMap<OsString, OsString>,
-) -> Result<(), Error> {
-    let (what, remedy) = ("the size in bytes of the secrets", "pass the name of a private file");
-    Error::at_most(check_env(secrets)?, MAX_BYTES, what, remedy)?;
-    stored::write(path.as_ref(), &Stored { secrets: Pairs::new(secrets) })
+impl Secrets {
+    /// Checks that a program can be given these names and values, of 1 MiB in all.
+    ///
+    /// # Errors
+    /// [`Error::InvalidName`], [`Error::ReservedName`], [`Error::Nul`] or [`Error::TooLarge`].
+    pub fn new(
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Result<Self, Error> {
+        let secrets = variables.into_iter().map(owned).collect();
+        let what = "the size in bytes of the secrets";
+        Error::at_most(check_env(&secrets)?, MAX_BYTES, what, "pass the name of a private file")?;
+        environment::check_not_reserved(&secrets)?;
+        Ok(Self(secrets))
+    }
+
+    /// Their names, in order.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &OsStr> {
+        self.0.keys().map(AsRef::as_ref)
+    }
+
+    /// Writes the file for [`GangBuilder::secrets_file`](crate::GangBuilder::secrets_file),
+    /// atomically and with mode 0600 from its first byte. Deleting it is the caller's job.
+    ///
+    /// # Errors
+    /// [`Error::File`].
+    pub fn write_to(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        stored::write(path.as_ref(), &Stored { secrets: Pairs::new(&self.0) })
+    }
 }
 
-/// Reads what [`write_secrets`] wrote.
-///
-/// # Errors
-/// [`Error::File`] or [`Error::Damaged`]. Neither quotes the file.
-pub fn read_secrets(path: impl AsRef<Path>) -> Result<BTreeMap<OsString, OsString>, Error> {
-    let secrets = stored::read::<Stored>(path.as_ref())?.secrets.into_env();
-    check_env(&secrets).map_err(|_| Error::Damaged(path.as_ref().into()))?;
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Secrets").field(&self.0.keys()).finish()
+    }
+}
+
+/// No error quotes the file.
+pub(crate) fn read(path: &Path) -> Result<Env, Error> {
+    let secrets = stored::read::<Stored>(path)?.secrets.into_env();
+    check_env(&secrets).map_err(|_| Error::Damaged { path: path.into() })?;
     Ok(secrets)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsString;
+    use std::fs;
+    use std::os::unix::ffi::OsStringExt;
+
+    use super::{Secrets, read};
+
+    #[test]
+    fn stored_secrets_read_back_and_damage_quotes_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("secrets");
+        let json = include_str!("../tests/gang/fixtures/secrets-1.json");
+        fs::write(&path, json).unwrap();
+        let secrets = read(&path).unwrap();
+        let raw = OsString::from_vec(vec![0xff]);
+        assert_eq!(secrets, [("TOKEN".into(), "hunter2".into()), ("RAW".into(), raw)].into());
+        Secrets::new(&secrets).unwrap().write_to(&path).unwrap();
+        assert_eq!(read(&path).unwrap(), secrets);
+
+        for damaged in [json.replace(":1,", ":2,"), json.replace("[[", r#"["hunter2",["#)] {
+            fs::write(&path, damaged).unwrap();
+            let error = read(&path).unwrap_err();
+            assert_eq!(error.code(), "file_damaged");
+            assert!(!format!("{error} {error:?}").contains("hunter2"));
+        }
+    }
+
+    #[test]
+    fn neither_a_refusal_nor_debug_shows_a_value() {
+        for (name, code) in [("A=hunter2", "invalid_env_name"), ("RANK", "env_reserved")] {
+            let error = Secrets::new([(name, "hunter2")]).unwrap_err();
+            assert!(error.code() == code && !format!("{error:?}").contains("hunter2"));
+        }
+        let secrets = Secrets::new([("TOKEN", "hunter2")]).unwrap();
+        assert_eq!(format!("{secrets:?}"), r#"Secrets(["TOKEN"])"#);
+    }
 }

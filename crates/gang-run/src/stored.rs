@@ -29,18 +29,18 @@ pub(crate) fn write(path: &Path, content: &impl Serialize) -> Result<(), Error> 
         file.persist(path)?;
         Ok(())
     };
-    write().map_err(|source| Error::File { path: path.into(), source })
+    write().map_err(|cause| Error::File { path: path.into(), cause })
 }
 
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes))
-        .map_err(|source| Error::File { path: path.into(), source })?;
+        .map_err(|cause| Error::File { path: path.into(), cause })?;
     // The parser's message may quote the file, which may hold secrets.
     match serde_json::from_slice(&bytes) {
         Ok(Versioned { version: VERSION, content }) => Ok(content),
-        _ => Err(Error::Damaged(path.into())),
+        _ => Err(Error::Damaged { path: path.into() }),
     }
 }
 

@@ -10,9 +10,10 @@ use worker_gate::Fingerprint;
 use crate::os_text::OsText;
 use crate::{Error, FOREVER, stored};
 
-/// Directions that all the workers of one epoch share. It holds no secret, but whoever can change
-/// its file can give the workers another controller.
+/// Directions that all the workers of one gang share, from [`Gang::ticket`](crate::Gang::ticket). It
+/// holds no secret, but whoever can change its file can give the workers another controller.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Ticket {
     pub(crate) host: String,
     pub(crate) port: u16,
@@ -37,25 +38,17 @@ struct Stored {
 }
 
 impl Ticket {
-    /// Tells a worker to dial `host` and `port`, and to trust only `fingerprint` there.
-    ///
-    /// Its node's rank is the value of the variable that `rank_variable` names. Its credential, for
-    /// `allocation`, `epoch` and that rank, is in `credential_folder` under its usual name. It
-    /// gives up after `grace` without a controller.
-    #[must_use]
-    #[expect(clippy::too_many_arguments, reason = "none has a default")]
-    pub fn new(
-        host: String,
-        port: u16,
-        fingerprint: Fingerprint,
-        allocation: AllocationId,
-        epoch: u64,
-        credential_folder: PathBuf,
-        rank_variable: String,
-        grace: Duration,
-    ) -> Self {
-        let grace = grace.min(FOREVER);
-        Self { host, port, fingerprint, allocation, epoch, credential_folder, rank_variable, grace }
+    /// Sets the host that workers dial, if not the gate's own address. A gate that listens on every
+    /// address needs this.
+    pub fn host(mut self, host: impl Into<String>) -> Self {
+        self.host = host.into();
+        self
+    }
+
+    /// Sets the port that workers dial, if they reach the gate through a relay.
+    pub fn port(mut self, port: u16) -> Self {
+        self.port = port;
+        self
     }
 
     /// Writes it atomically, with mode 0600, where the workers can see it.
@@ -78,15 +71,16 @@ impl Ticket {
 
     pub(crate) fn read_from(path: &Path) -> Result<Self, Error> {
         let ticket: Stored = stored::read(path)?;
-        Ok(Self::new(
-            ticket.host,
-            ticket.port,
-            ticket.fingerprint,
-            ticket.allocation.parse().map_err(|_| Error::Damaged(path.into()))?,
-            ticket.epoch,
-            ticket.credential_folder.into_path(),
-            ticket.rank_variable,
-            Duration::from_millis(ticket.grace_ms),
-        ))
+        Ok(Self {
+            host: ticket.host,
+            port: ticket.port,
+            fingerprint: ticket.fingerprint,
+            allocation: (ticket.allocation.parse())
+                .map_err(|_| Error::Damaged { path: path.into() })?,
+            epoch: ticket.epoch,
+            credential_folder: ticket.credential_folder.into_path(),
+            rank_variable: ticket.rank_variable,
+            grace: Duration::from_millis(ticket.grace_ms).min(FOREVER),
+        })
     }
 }

@@ -32,7 +32,7 @@ impl Global {
 
     /// The folder of the secret, the fence and the journal.
     pub(crate) fn state_dir(&self) -> Result<PathBuf, Failure> {
-        Ok(Cluster::state_folder(&self.data_dir()?))
+        Ok(Cluster::state_folder(self.data_dir()?))
     }
 
     /// For commands that only follow runs. The journal has all that they need, so a mistake in the

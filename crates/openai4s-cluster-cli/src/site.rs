@@ -194,7 +194,7 @@ fn dial_back(
     request: &Request,
 ) -> Result<Result<&'static str, String>, Failure> {
     let (interrupt, progress) = (Interrupt::catch()?, Progress::default());
-    let output = Output::new(Box::new(io::sink()), Box::new(io::stderr()));
+    let output = Output::new(io::sink(), io::stderr());
     let ran = cluster.run(request, output, &interrupt.cancel, |event| {
         progress.of_attached(&event, &interrupt.cancel)
     });

@@ -20,7 +20,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     if let Some(profile) = args.next() {
         request = request.profile(profile);
     }
-    let output = Output::new(Box::new(io::stdout()), Box::new(io::stderr())).labels(true);
+    let output = Output::new(io::stdout(), io::stderr());
     let status = cluster.run(&request, output, &Cancel::new(), |_event| {})?;
     Ok(status.process_exit_code().into())
 }

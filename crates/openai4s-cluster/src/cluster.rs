@@ -1,18 +1,21 @@
 //! Wires the profiles, the backends and the supervisor to one data folder.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt};
 
 use bounded_command::Cancel;
-use cluster_profile::Config;
+use cluster_profile::{Backend, Config};
 use gang_run::Output;
-use run_supervisor::{Event, Order, Status, Submitted, Supervisor};
+use run_supervisor::{Event, Order, Placement, Status, Submitted, Supervisor};
+use slurm_argv::EnvPolicy;
 use slurm_backend::Slurm;
 
-use crate::order::{Variables, order};
 use crate::{Error, Request};
+
+pub(crate) type Variables = BTreeMap<OsString, OsString>;
 
 /// A site's profiles, and the runs of one data folder.
 pub struct Cluster {
@@ -35,8 +38,8 @@ pub struct ClusterBuilder {
 impl ClusterBuilder {
     /// Reads the profiles from this file, which must exist. The default is `cluster.toml` in the
     /// data folder, and without that, one profile for this machine.
-    pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.config_file = Some(path.into());
+    pub fn config_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.config_file = Some(path.as_ref().to_owned());
         self
     }
 
@@ -48,8 +51,8 @@ impl ClusterBuilder {
 
     /// Names the program that jobs run: `openai4s-cluster`, or any that calls
     /// [`worker_entry`](crate::worker_entry) first. The default is this process's own.
-    pub fn worker_program(mut self, path: impl Into<PathBuf>) -> Self {
-        self.worker_program = Some(path.into());
+    pub fn worker_program(mut self, path: impl AsRef<Path>) -> Self {
+        self.worker_program = Some(path.as_ref().to_owned());
         self
     }
 
@@ -57,10 +60,10 @@ impl ClusterBuilder {
     /// their `PATH`, and requests take values from them.
     pub fn variables(
         mut self,
-        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> Self {
-        self.caller =
-            Some(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        let owned = variables.into_iter().map(|it| (it.0.as_ref().into(), it.1.as_ref().into()));
+        self.caller = Some(owned.collect());
         self
     }
 
@@ -71,7 +74,7 @@ impl ClusterBuilder {
     pub fn build(self) -> Result<Cluster, Error> {
         let config = match (self.config, self.config_file) {
             (Some(config), _) => config,
-            (None, Some(path)) => Config::load(&path)?.ok_or(Error::ConfigMissing(path))?,
+            (None, Some(path)) => Config::load(&path)?.ok_or(Error::ConfigMissing { path })?,
             (None, None) => Config::load(self.data_folder.join(Config::FILE_NAME))?
                 .unwrap_or_else(Config::local),
         };
@@ -91,9 +94,9 @@ impl ClusterBuilder {
 
 impl Cluster {
     /// The data folder holds `cluster.toml`, the state folder, and by default the work folder.
-    pub fn builder(data_folder: impl Into<PathBuf>) -> ClusterBuilder {
+    pub fn builder(data_folder: impl AsRef<Path>) -> ClusterBuilder {
         ClusterBuilder {
-            data_folder: data_folder.into(),
+            data_folder: data_folder.as_ref().to_owned(),
             config_file: None,
             config: None,
             worker_program: None,
@@ -103,8 +106,8 @@ impl Cluster {
 
     /// Where in a data folder the secret, the fence and the journal lie.
     #[must_use]
-    pub fn state_folder(data_folder: &Path) -> PathBuf {
-        data_folder.join("cluster")
+    pub fn state_folder(data_folder: impl AsRef<Path>) -> PathBuf {
+        data_folder.as_ref().join("cluster")
     }
 
     /// The profiles and the site's settings.
@@ -148,7 +151,32 @@ impl Cluster {
     /// # Errors
     /// If the request is refused.
     pub fn order(&self, request: &Request) -> Result<Order, Error> {
-        order(request, &self.config, &self.caller, &self.slurm)
+        let Self { config, caller, slurm, .. } = self;
+        let profile = config.profile(request.profile.as_deref())?;
+        let nodes = profile.resolve_nodes(request.nodes)?;
+        let time_limit = profile.resolve_walltime(request.time_limit)?;
+        let policy = EnvPolicy::allowing(config.allow_env());
+        let secrets = request.secrets(&policy, caller)?;
+        let plan = request.plan(&policy, caller)?.setup(profile.setup()).build()?;
+        let placement = match profile.backend() {
+            Backend::Local => Placement::local(),
+            _ => slurm.placement(config, profile).map_err(run_supervisor::Error::from)?,
+        };
+        let order = Order::builder(profile.name(), placement, plan)
+            .nodes(nodes)
+            .time_limit(time_limit)
+            .warn_before(profile.warn_before())
+            .gang_timeout(config.gang_timeout())
+            .controller_grace(config.controller_grace())
+            .listen(config.listen().and_then(|listen| listen.host()))
+            .ports(config.listen().map(|listen| listen.ports()))
+            .advertise(config.advertise())
+            .inherit(caller)
+            .secrets(secrets)
+            .retries(request.retries)
+            .key(request.key.clone())
+            .after(request.after.clone());
+        Ok(order.build()?)
     }
 }
 

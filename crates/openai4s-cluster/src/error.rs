@@ -1,3 +1,4 @@
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 /// Why a request was refused, or could not be carried out. A run that fails is a
@@ -9,8 +10,12 @@ pub enum Error {
     #[error(transparent)]
     Config(#[from] cluster_profile::ConfigError),
     /// The configuration file that was named does not exist.
-    #[error("{} does not exist; correct the path, or write the file with `init`", .0.display())]
-    ConfigMissing(PathBuf),
+    #[error("{} does not exist; correct the path, or write the file with `init`", path.display())]
+    #[non_exhaustive]
+    ConfigMissing {
+        /// The file.
+        path: PathBuf,
+    },
     /// The request does not fit the profile.
     #[error(transparent)]
     Profile(#[from] cluster_profile::RequestError),
@@ -18,15 +23,13 @@ pub enum Error {
     #[error(transparent)]
     Env(#[from] slurm_argv::EnvError),
     /// A variable was to be taken from the caller, who does not have it.
-    #[error("the variable {0} is not set; export it, or leave it out")]
-    EnvUnset(String),
-    /// A variable is one that each rank is given anyway.
-    #[error("the variable {0} is set for each rank, and cannot be passed; leave it out")]
-    EnvReserved(String),
-    /// The folder to run in does not exist.
-    #[error("there is no folder {} to run in; create it, or name another with --chdir", .0.display())]
-    NoFolder(PathBuf),
-    /// The command or a pinned file was refused.
+    #[error("the variable {} is not set; export it, or leave it out", name.display())]
+    #[non_exhaustive]
+    EnvUnset {
+        /// Its name.
+        name: OsString,
+    },
+    /// The command, its folder, a variable or a pinned file was refused.
     #[error(transparent)]
     Plan(#[from] gang_run::Error),
     /// The run could not be submitted, followed or released.
@@ -40,12 +43,10 @@ impl Error {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Config(error) => error.code(),
-            Self::ConfigMissing(_) => "config_missing",
+            Self::ConfigMissing { .. } => "config_missing",
             Self::Profile(error) => error.code(),
             Self::Env(error) => error.code(),
-            Self::EnvUnset(_) => "env_unset",
-            Self::EnvReserved(_) => "env_reserved",
-            Self::NoFolder(_) => "no_folder",
+            Self::EnvUnset { .. } => "env_unset",
             Self::Plan(error) => error.code(),
             Self::Run(error) => error.code(),
         }

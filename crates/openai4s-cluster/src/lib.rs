@@ -2,7 +2,6 @@
 
 mod cluster;
 mod error;
-mod order;
 mod request;
 
 pub use bounded_command::{Cancel, Stream};
@@ -11,7 +10,8 @@ pub use error::Error;
 pub use gang_run::{Output, Procs};
 pub use request::Request;
 pub use run_supervisor::{
-    Event, JobId, Key, Phase, Reason, RunId, Status, SubmitOutcome, Submitted, worker_entry,
+    Event, JobId, Key, Order, Phase, Reason, RunId, Status, SubmitOutcome, Submitted, Supervisor,
+    worker_entry,
 };
 
 #[cfg(feature = "determined")]

@@ -1,48 +1,50 @@
 //! What a caller asks for, before a profile has had its say.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gang_run::Procs;
+use gang_run::{Pin, Plan, PlanBuilder, Procs, Secrets};
 use run_supervisor::{Key, RunId};
+use slurm_argv::EnvPolicy;
+
+use crate::Error;
+use crate::cluster::Variables;
+
+/// A name without a value takes the caller's.
+type Named = BTreeMap<OsString, Option<OsString>>;
 
 /// A command, and how to run it. It is checked when a [`Cluster`](crate::Cluster) is given it.
 #[derive(Clone)]
 #[must_use]
 pub struct Request {
-    pub(crate) command: Vec<OsString>,
+    plan: PlanBuilder,
+    env: Named,
+    secrets: Named,
+    pins: Vec<(PathBuf, Option<String>)>,
     pub(crate) profile: Option<String>,
     pub(crate) nodes: Option<NonZeroU32>,
-    pub(crate) procs: Option<Procs>,
-    pub(crate) time: Option<Duration>,
-    pub(crate) folder: PathBuf,
+    pub(crate) time_limit: Option<Duration>,
     pub(crate) retries: u32,
-    /// A name without a value takes the caller's.
-    pub(crate) env: BTreeMap<OsString, Option<OsString>>,
-    pub(crate) secrets: BTreeSet<OsString>,
-    pub(crate) pins: Vec<(PathBuf, Option<String>)>,
     pub(crate) key: Option<Key>,
     pub(crate) after: Option<RunId>,
 }
 
 impl Request {
     /// Runs this program with these arguments, which no shell reads, with the profile's defaults.
-    pub fn new(command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+    pub fn new(command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         Self {
-            command: command.into_iter().map(Into::into).collect(),
+            plan: Plan::builder(command),
+            env: Named::new(),
+            secrets: Named::new(),
+            pins: Vec::new(),
             profile: None,
             nodes: None,
-            procs: None,
-            time: None,
-            folder: ".".into(),
+            time_limit: None,
             retries: 0,
-            env: BTreeMap::new(),
-            secrets: BTreeSet::new(),
-            pins: Vec::new(),
             key: None,
             after: None,
         }
@@ -62,19 +64,19 @@ impl Request {
 
     /// Sets how many ranks each node starts. The default is one.
     pub fn procs_per_node(mut self, procs: Procs) -> Self {
-        self.procs = Some(procs);
+        self.plan = self.plan.procs_per_node(procs);
         self
     }
 
     /// Sets the time limit, up to the profile's `max_walltime_s`.
     pub fn time_limit(mut self, limit: Duration) -> Self {
-        self.time = Some(limit);
+        self.time_limit = Some(limit);
         self
     }
 
     /// Sets the folder that the ranks run in. The default is the current one.
-    pub fn chdir(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.folder = folder.into();
+    pub fn chdir(mut self, folder: impl AsRef<Path>) -> Self {
+        self.plan = self.plan.chdir(folder);
         self
     }
 
@@ -84,29 +86,40 @@ impl Request {
         self
     }
 
-    /// Sets a variable. A name that suggests a secret is refused: use [`secret`](Self::secret).
-    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        self.env.insert(name.into(), Some(value.into()));
+    /// Sets a variable, which the journal keeps. A name that suggests a secret is refused.
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.env.insert(name.as_ref().into(), Some(value.as_ref().into()));
         self
     }
 
-    /// Passes on one of the caller's variables, under the same rules as [`env`](Self::env).
-    pub fn inherit(mut self, name: impl Into<OsString>) -> Self {
-        self.env.insert(name.into(), None);
+    /// As [`env`](Self::env), with the value of the caller's variable of that name.
+    pub fn inherit_env(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.env.insert(name.as_ref().into(), None);
         self
     }
 
-    /// Passes one of the caller's variables to the command alone, in a 0600 file that is deleted at
-    /// release. Neither the scheduler nor the journal sees its value.
-    pub fn secret(mut self, name: impl Into<OsString>) -> Self {
-        self.secrets.insert(name.into());
+    /// Sets a variable for the command alone, through a 0600 file that is deleted at release.
+    /// Neither the scheduler nor the journal sees its value.
+    pub fn secret(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.secrets.insert(name.as_ref().into(), Some(value.as_ref().into()));
         self
     }
 
-    /// Starts no rank unless this file is, on every node, as it was when the request was made. If
-    /// `sha256` is given, in hex, the file must have that digest.
-    pub fn pin(mut self, path: impl Into<PathBuf>, sha256: Option<&str>) -> Self {
-        self.pins.push((path.into(), sha256.map(str::to_owned)));
+    /// As [`secret`](Self::secret), with the value of the caller's variable of that name.
+    pub fn inherit_secret(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.secrets.insert(name.as_ref().into(), None);
+        self
+    }
+
+    /// Starts no rank unless this file is, on every node, as it was when the run was submitted.
+    pub fn pin(mut self, path: impl AsRef<Path>) -> Self {
+        self.pins.push((path.as_ref().into(), None));
+        self
+    }
+
+    /// As [`pin`](Self::pin), and the file must have this SHA-256, in hexadecimal.
+    pub fn pin_digest(mut self, path: impl AsRef<Path>, sha256: impl Into<String>) -> Self {
+        self.pins.push((path.as_ref().into(), Some(sha256.into())));
         self
     }
 
@@ -121,12 +134,40 @@ impl Request {
         self.after = Some(run);
         self
     }
+
+    pub(crate) fn plan(
+        &self,
+        policy: &EnvPolicy,
+        caller: &Variables,
+    ) -> Result<PlanBuilder, Error> {
+        self.env.keys().try_for_each(|name| policy.check(name))?;
+        let plan = self.plan.clone().envs(values(&self.env, caller)?);
+        let pins = self.pins.iter().map(|(path, digest)| match digest {
+            Some(digest) => Pin::expect(path, digest),
+            None => Pin::take(path),
+        });
+        Ok(plan.pins(pins.collect::<Result<Vec<_>, _>>()?))
+    }
+
+    pub(crate) fn secrets(&self, policy: &EnvPolicy, caller: &Variables) -> Result<Secrets, Error> {
+        self.secrets.keys().try_for_each(|name| policy.check_secret(name))?;
+        Ok(Secrets::new(values(&self.secrets, caller)?)?)
+    }
+}
+
+fn values(named: &Named, caller: &Variables) -> Result<Variables, Error> {
+    let entry = |(name, given): (&OsString, &Option<OsString>)| {
+        let value = given.as_ref().or_else(|| caller.get(name));
+        let value = value.ok_or_else(|| Error::EnvUnset { name: name.clone() })?;
+        Ok((name.clone(), value.clone()))
+    };
+    named.iter().map(entry).collect()
 }
 
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request")
-            .field("command", &self.command)
+            .field("plan", &self.plan)
             .field("profile", &self.profile)
             .field("env", &self.env.keys())
             .finish_non_exhaustive()

@@ -1,12 +1,10 @@
 //! A run's part of the work folder: all that the controller and its jobs tell each other in files.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use bounded_command::Stream;
-use gang_run::Outcome;
+use gang_run::{Outcome, Secrets};
 use serde::{Deserialize, Serialize};
 
 use crate::error::At;
@@ -38,10 +36,10 @@ impl RunFolder {
     pub(crate) fn write_secrets(
         &self,
         system: &dyn System,
-        secrets: &BTreeMap<OsString, OsString>,
+        secrets: &Secrets,
     ) -> Result<(), Error> {
         system.durable_folder(&self.0.join(SECRETS))?;
-        gang_run::write_secrets(self.secrets(), secrets)?;
+        secrets.write_to(self.secrets())?;
         system.sync_name(&self.secrets())
     }
 
@@ -145,7 +143,7 @@ impl AttemptFolder {
     pub(crate) fn close(&self, system: &dyn System) -> Result<(), Error> {
         match system.publish(&self.0.join(CLAIM), RELEASED) {
             // Nobody can claim a folder that is not there.
-            Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => Ok(()),
+            Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => Ok(()),
             taken => taken.map(drop),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bootstrap_cred::{Authority, Claims};
-use gang_run::{Gang, Output, Ticket};
+use gang_run::{Gang, Output};
 use worker_gate::Gate;
 
 use crate::engine::allocation;
@@ -38,32 +38,23 @@ impl Host<'_> {
         let (spec, allocation) = (self.spec, allocation(self.run)?);
         let folder = self.folder.attempt(self.epoch);
         folder.create(OS)?;
-        let gate =
-            Gate::builder(self.authority.clone(), allocation.clone(), self.epoch, spec.nodes)
-                .listen(endpoint.listen, endpoint.ports.clone())
-                .build()?;
+        let gate = Gate::builder(self.authority.clone(), allocation, self.epoch, spec.nodes)
+            .listen(endpoint.listen, endpoint.ports.clone())
+            .build()?;
         self.issue()?;
-        let (host, port) = (endpoint.dial.clone(), gate.local_addr().port());
-        let (credentials, rank_variable) = (folder.credentials(), rank_variable.to_owned());
-        Ticket::new(
-            host,
-            port,
-            gate.fingerprint(),
-            allocation,
-            self.epoch,
-            credentials,
-            rank_variable,
-            spec.grace,
-        )
-        .write_to(folder.ticket())?;
-        Ok(Gang::builder(gate, spec.plan.clone())
+        let mut gang = Gang::builder(gate, spec.plan.clone())
             .gang_timeout(spec.gang_timeout)
             .grace(spec.grace)
             .time_limit(spec.time_limit)
             .warn_before(spec.warn_before)
-            .secrets_file(spec.has_secrets.then(|| self.folder.secrets()))
-            .output(output)
-            .start()?)
+            .output(output);
+        if spec.has_secrets {
+            gang = gang.secrets_file(self.folder.secrets());
+        }
+        let gang = gang.start()?;
+        let ticket = gang.ticket(folder.credentials(), rank_variable).host(&endpoint.dial);
+        ticket.write_to(folder.ticket())?;
+        Ok(gang)
     }
 
     /// Writes a credential for each node. Doing it again renews them, and admits no rank twice.

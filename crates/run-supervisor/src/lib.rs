@@ -29,9 +29,9 @@ pub use backend::{
 };
 pub use bounded_command::{Cancel, Stream};
 pub use error::Error;
+pub use gang_run;
 pub use id::{JobId, Key, RunId};
 pub use job::worker_entry;
-pub use local::Local;
 pub use order::{Order, OrderBuilder};
 pub use status::{Event, Phase, Reason, Status, SubmitOutcome, Submitted};
 pub use supervisor::{Supervisor, SupervisorBuilder};

@@ -29,16 +29,14 @@ pub(crate) const RANK_VARIABLE: &str = "OPENAI4S_WORKER_NODE";
 const AFTER_VARIABLE: &str = "OPENAI4S_WORKER_AFTER";
 const JOB_PREFIX: &str = "local-";
 
-/// Runs each node's worker, up to 256 of them, as a process of this machine. It is always present.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Local;
+#[derive(Debug)]
+pub(crate) struct Local;
 
-impl Local {
-    /// The placement of a run on this machine.
+impl Placement {
+    /// On this machine, where each node's worker, up to 256 of them, is a process.
     #[must_use]
-    pub fn placement() -> Placement {
-        Placement { site: Some(host_name()), ..Placement::new(NAME, serde_json::Value::Null) }
+    pub fn local() -> Self {
+        Self { site: Some(host_name()), ..Self::new(NAME, serde_json::Value::Null) }
     }
 }
 

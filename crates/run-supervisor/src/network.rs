@@ -32,9 +32,11 @@ impl Endpoint {
             dial == "localhost" || dial.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         if (listen.is_loopback() || dials_loopback) && !backend.nodes_are_this_host(placement)? {
             let address = if dials_loopback { dial } else { listen.to_string() };
-            return Err(Error::NoRoute(format!(
-                "the gate's address {address} is a loopback address, and the nodes are other machines"
-            )));
+            return Err(Error::NoRoute {
+                cause: format!(
+                    "the gate's address {address} is a loopback address, and the nodes are other machines"
+                ),
+            });
         }
         Ok(Self { listen, ports: order.terms.gang.ports.clone(), dial })
     }
@@ -58,7 +60,7 @@ pub(crate) fn host_name() -> String {
 }
 
 fn no_route(host: &str, error: &io::Error) -> Error {
-    Error::NoRoute(format!("there is no route to {host}: {error}"))
+    Error::NoRoute { cause: format!("there is no route to {host}: {error}") }
 }
 
 fn resolve(host: &str) -> Result<SocketAddr, Error> {

@@ -1,13 +1,14 @@
 //! Everything that a run needs, fixed before anything is written.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use gang_run::Plan;
+use gang_run::{Pin, Plan, Secrets};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::{Error, Key, Placement, RunId};
@@ -42,17 +43,24 @@ pub(crate) struct Terms {
 }
 
 /// A checked request for one run.
-#[derive(Clone)]
+#[derive(Debug)]
 pub struct Order {
     pub(crate) terms: Terms,
-    pub(crate) secrets: BTreeMap<OsString, OsString>,
+    pub(crate) secrets: Secrets,
     pub(crate) listen: Option<String>,
     pub(crate) advertise: Option<String>,
 }
 
+/// Builds an [`Order`].
+#[must_use]
+pub struct OrderBuilder {
+    order: Order,
+    caller: Vec<(OsString, OsString)>,
+}
+
 impl Order {
     /// An order for one node with no time limit. `profile` is only a label.
-    pub fn builder(profile: &str, placement: Placement, plan: Plan) -> OrderBuilder {
+    pub fn builder(profile: impl Into<String>, placement: Placement, plan: Plan) -> OrderBuilder {
         let gang = GangSpec {
             plan,
             nodes: 1,
@@ -63,111 +71,176 @@ impl Order {
             ports: 0..=0,
             has_secrets: false,
         };
-        let (profile, identity) = (profile.to_owned(), String::new());
+        let (profile, identity) = (profile.into(), String::new());
         let terms =
             Terms { profile, placement, gang, retries: 0, key: None, identity, after: None };
-        OrderBuilder(Self { terms, secrets: BTreeMap::new(), listen: None, advertise: None })
+        let order = Self { terms, secrets: Secrets::default(), listen: None, advertise: None };
+        OrderBuilder { order, caller: Vec::new() }
+    }
+
+    /// A digest of what was asked for. It leaves out the site's settings and what is inherited, so
+    /// that a repeat from another shell, or after an edit of the profile's setup, is the same.
+    ///
+    /// The journal keeps it, so no change here may alter it for an order that can be made today.
+    fn identity(&self) -> String {
+        let Terms { profile, gang, retries, after, .. } = &self.terms;
+        let plan = &gang.plan;
+        let text = |text: &OsStr| hex::encode(text.as_encoded_bytes());
+        let pin = |pin: &Pin| json!([text(pin.path().as_ref()), pin.sha256()]);
+        // A list, because the order of a JSON object's keys depends on serde_json's features.
+        let asked = json!([
+            profile,
+            gang.nodes,
+            gang.time_limit.map(|limit| (limit.as_secs(), limit.subsec_nanos())),
+            Vec::from_iter(plan.command().iter().map(|word| text(word))),
+            text(plan.folder().as_ref()),
+            plan.procs_per_node(),
+            Vec::from_iter(plan.env().iter().map(|(name, value)| [text(name), text(value)])),
+            Vec::from_iter(plan.pins().iter().map(pin)),
+            Vec::from_iter(self.secrets.names().map(text)),
+            retries,
+            after,
+        ]);
+        hex::encode(Sha256::digest(asked.to_string()))
     }
 }
-
-impl fmt::Debug for Order {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Order").field("terms", &self.terms).finish_non_exhaustive()
-    }
-}
-
-/// Builds an [`Order`].
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct OrderBuilder(Order);
 
 impl OrderBuilder {
     /// Sets the number of nodes, up to 4,096. Each gets one worker.
-    pub fn nodes(mut self, nodes: u32) -> Self {
-        self.0.terms.gang.nodes = nodes;
+    pub fn nodes(mut self, count: NonZeroU32) -> Self {
+        self.order.terms.gang.nodes = count.get();
         self
     }
 
     /// Ends the run this long after its job started.
-    pub fn time_limit(mut self, limit: Option<Duration>) -> Self {
-        self.0.terms.gang.time_limit = limit;
+    pub fn time_limit(mut self, limit: impl Into<Option<Duration>>) -> Self {
+        self.order.terms.gang.time_limit = limit.into();
         self
     }
 
     /// Sends the ranks `SIGUSR1` this long before the time limit.
-    pub fn warn_before(mut self, lead: Option<Duration>) -> Self {
-        self.0.terms.gang.warn_before = lead;
+    pub fn warn_before(mut self, lead: impl Into<Option<Duration>>) -> Self {
+        self.order.terms.gang.warn_before = lead.into();
         self
     }
 
     /// Fails a gang that is not whole this long after its job started. The default is 300 s.
     pub fn gang_timeout(mut self, timeout: Duration) -> Self {
-        self.0.terms.gang.gang_timeout = timeout;
+        self.order.terms.gang.gang_timeout = timeout;
         self
     }
 
     /// Sets how long a worker goes on without its controller. The default is 120 s.
     pub fn controller_grace(mut self, grace: Duration) -> Self {
-        self.0.terms.gang.grace = grace;
+        self.order.terms.gang.grace = grace;
         self
     }
 
     /// Allows this many new epochs, up to 1,000, after a preemption or a node's failure.
     pub fn retries(mut self, retries: u32) -> Self {
-        self.0.terms.retries = retries;
+        self.order.terms.retries = retries;
+        self
+    }
+
+    /// Gives the ranks the caller's ordinary variables, as [`Plan::inheriting`] does, without making
+    /// them part of what a [`key`](Self::key) stands for.
+    pub fn inherit(
+        mut self,
+        caller: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        let caller = caller.into_iter();
+        self.caller = caller.map(|it| (it.0.as_ref().into(), it.1.as_ref().into())).collect();
         self
     }
 
     /// Sets variables for the command alone. They are kept in a 0600 file until release.
-    pub fn secrets(mut self, secrets: BTreeMap<OsString, OsString>) -> Self {
-        self.0.terms.gang.has_secrets = !secrets.is_empty();
-        self.0.secrets = secrets;
+    pub fn secrets(mut self, secrets: Secrets) -> Self {
+        self.order.terms.gang.has_secrets = secrets.names().len() > 0;
+        self.order.secrets = secrets;
         self
     }
 
-    /// Sets where the gate listens. A detached run's gate is on its first node, and takes only the
-    /// ports. The default is a free port on the address that routes to the nodes.
-    pub fn listen(mut self, host: Option<&str>, ports: RangeInclusive<u16>) -> Self {
-        self.0.listen = host.map(str::to_owned);
-        self.0.terms.gang.ports = ports;
+    /// Sets the host that an attached run's gate listens on. The default is the address that routes
+    /// to the nodes. A detached run's gate is always on its first node.
+    pub fn listen<'a>(mut self, host: impl Into<Option<&'a str>>) -> Self {
+        self.order.listen = host.into().map(str::to_owned);
+        self
+    }
+
+    /// Has the gate take the first free port of these. The default is any.
+    pub fn ports(mut self, ports: impl Into<Option<RangeInclusive<u16>>>) -> Self {
+        self.order.terms.gang.ports = ports.into().unwrap_or(0..=0);
         self
     }
 
     /// Sets the host that the nodes of an attached run dial, if not the address that it listens on.
-    pub fn advertise(mut self, host: Option<&str>) -> Self {
-        self.0.advertise = host.map(str::to_owned);
+    pub fn advertise<'a>(mut self, host: impl Into<Option<&'a str>>) -> Self {
+        self.order.advertise = host.into().map(str::to_owned);
         self
     }
 
-    /// Makes a detached submission safe to repeat. `request` is whatever makes the request what
-    /// it is, of which a digest is kept: the same key with another is refused.
-    pub fn key(mut self, key: Key, request: &impl Serialize) -> Self {
-        self.0.terms.key = Some(key);
-        let digest = serde_json::to_vec(request).map(Sha256::digest);
-        self.0.terms.identity = digest.map(hex::encode).unwrap_or_default();
+    /// Makes a detached submission safe to repeat. The same key is refused with another profile,
+    /// command, folder, variable, pin, secret's name, size, time limit, `retries` or `after`.
+    pub fn key(mut self, key: impl Into<Option<Key>>) -> Self {
+        self.order.terms.key = key.into();
         self
     }
 
     /// Starts a detached run only once `run` has completed.
-    pub fn after(mut self, run: Option<RunId>) -> Self {
-        self.0.terms.after = run;
+    pub fn after(mut self, run: impl Into<Option<RunId>>) -> Self {
+        self.order.terms.after = run.into();
         self
     }
 
     /// Checks the order.
     ///
     /// # Errors
-    /// [`Error::InvalidOrder`] if the nodes or the retries are out of range.
+    /// [`Error::InvalidRequest`] if there are too many nodes or retries, or [`Error::Gang`] if an
+    /// inherited variable cannot be passed on.
     pub fn build(self) -> Result<Order, Error> {
-        if !(1..=MAX_NODES).contains(&self.0.terms.gang.nodes) {
-            return Err(Error::InvalidOrder(format!("a run needs 1 to {MAX_NODES} nodes")));
+        let Self { mut order, caller } = self;
+        if order.terms.gang.nodes > MAX_NODES {
+            return Err(Error::invalid(format!(
+                "a run has at most {MAX_NODES} nodes; ask for fewer"
+            )));
+        } else if order.terms.retries > MAX_RETRIES {
+            let problem = format!("a run has at most {MAX_RETRIES} retries; ask for fewer");
+            return Err(Error::invalid(problem));
         }
-        if self.0.terms.retries > MAX_RETRIES {
-            return Err(Error::InvalidOrder(format!("a run has at most {MAX_RETRIES} retries")));
+        if order.terms.key.is_some() {
+            order.terms.identity = order.identity();
         }
-        if self.0.terms.key.is_some() && self.0.terms.identity.is_empty() {
-            return Err(Error::InvalidOrder("the key's request cannot be written as JSON".into()));
-        }
-        Ok(self.0)
+        order.terms.gang.plan = order.terms.gang.plan.inheriting(caller)?;
+        Ok(order)
+    }
+}
+
+// The caller's variables may hold secrets.
+impl fmt::Debug for OrderBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OrderBuilder").field("order", &self.order).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn identity(plan: gang_run::PlanBuilder, path: &str) -> String {
+        let order = Order::builder("small", Placement::local(), plan.chdir("/").build().unwrap())
+            .time_limit(Duration::from_secs(3600))
+            .secrets(Secrets::new([("TOKEN", path)]).unwrap())
+            .inherit([("PATH", path)])
+            .key("nightly".parse::<Key>().unwrap());
+        order.build().unwrap().terms.identity
+    }
+
+    #[test]
+    fn a_key_stands_for_the_same_digest_in_every_release() {
+        let plan = || Plan::builder(["sh", "-c", "exit 200"]).envs([("A", "b")]);
+        let stored = "98d2a34145d8a8a80d3ca3a4d2fa519dd9513715c4979abc21c03ffd8f8abde9";
+        assert_eq!(identity(plan(), "/bin"), stored);
+        assert_eq!(identity(plan().setup(["module load cuda"]), "/usr/bin"), stored);
+        assert_ne!(identity(plan().envs([("A", "c")]), "/bin"), stored);
     }
 }

@@ -207,10 +207,22 @@ pub enum SubmitOutcome {
 pub enum Event {
     /// A run's status is known for the first time, or has changed.
     Status(Status),
-    /// The workers of an attached run agreed to start this many ranks.
-    Started(u32),
-    /// This node's worker lost its connection, and has its grace to return.
-    Disconnected(u32),
-    /// This node's worker is back.
-    Reconnected(u32),
+    /// The workers of an attached run agreed to start.
+    #[non_exhaustive]
+    Started {
+        /// The number of ranks.
+        world_size: u32,
+    },
+    /// A worker lost its connection, and has its grace to return.
+    #[non_exhaustive]
+    Disconnected {
+        /// Its node's rank.
+        node: u32,
+    },
+    /// It is back.
+    #[non_exhaustive]
+    Reconnected {
+        /// Its node's rank.
+        node: u32,
+    },
 }

@@ -11,12 +11,12 @@ mod output;
 mod pump;
 mod roster;
 
-use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use worker_gate::Gate;
 
@@ -26,28 +26,32 @@ pub use self::output::Output;
 use crate::mailbox::Mailbox;
 use crate::message::Order;
 use crate::os_text::OsText;
-use crate::{Error, FOREVER, Outcome, Plan};
+use crate::{Error, FOREVER, Outcome, Plan, Ticket};
 
 /// Something that happened to a gang.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
     /// A node's worker spent its credential.
+    #[non_exhaustive]
     Admitted {
         /// The node's rank.
         node: u32,
     },
     /// The vote passed, and the nodes were told to start their ranks.
+    #[non_exhaustive]
     Started {
         /// The number of ranks.
         world_size: u32,
     },
     /// A worker's link ended or fell silent. It has the grace to come back.
+    #[non_exhaustive]
     Disconnected {
         /// The node's rank.
         node: u32,
     },
     /// It came back.
+    #[non_exhaustive]
     Reconnected {
         /// The node's rank.
         node: u32,
@@ -64,10 +68,11 @@ pub struct Gang {
     mailbox: Mailbox<Note>,
     events: Mutex<Receiver<Event>>,
     gate: Arc<Gate>,
+    grace: Duration,
     hub: Mutex<Option<JoinHandle<()>>>,
 }
 
-/// The settings of a [`Gang`].
+/// Builds a [`Gang`].
 #[derive(Debug)]
 #[must_use]
 pub struct GangBuilder {
@@ -81,8 +86,26 @@ pub struct GangBuilder {
 impl Gang {
     /// A gang that runs `plan` on the workers that `gate` admits.
     pub fn builder(gate: Gate, plan: Plan) -> GangBuilder {
-        let output = Output::new(Box::new(std::io::sink()), Box::new(std::io::sink()));
+        let output = Output::new(io::sink(), io::sink());
         GangBuilder { gate, plan, timing: Timing::default(), secrets_file: None, output }
+    }
+
+    /// The directions for its workers, to be written where [`worker_args`](crate::worker_args) says.
+    ///
+    /// A worker takes its node's rank from the variable that `rank_variable` names, and finds that
+    /// rank's credential in `credential_folder`, where `Credential::write_to` has put it.
+    pub fn ticket(&self, credential_folder: impl AsRef<Path>, rank_variable: &str) -> Ticket {
+        let address = self.gate.local_addr();
+        Ticket {
+            host: address.ip().to_string(),
+            port: address.port(),
+            fingerprint: self.gate.fingerprint(),
+            allocation: self.gate.allocation().clone(),
+            epoch: self.gate.epoch(),
+            credential_folder: credential_folder.as_ref().to_owned(),
+            rank_variable: rank_variable.to_owned(),
+            grace: self.grace,
+        }
     }
 
     /// Starts the clocks of the gang timeout and the time limit, as the first admission also does.
@@ -146,8 +169,8 @@ impl GangBuilder {
         self
     }
 
-    /// How long a worker may be away; give the [`Ticket`](crate::Ticket) the same. It is also how
-    /// long ranks have to exit after a `SIGTERM` from outside. The default is two minutes.
+    /// How long a worker may be away, and goes on without its controller. It is also how long
+    /// ranks have to exit after a `SIGTERM` from outside. The default is two minutes.
     pub fn grace(mut self, grace: Duration) -> Self {
         self.timing.grace = grace.min(FOREVER);
         self
@@ -161,22 +184,22 @@ impl GangBuilder {
     }
 
     /// How long after the job's start the ranks are ended. The default is never.
-    pub fn time_limit(mut self, limit: Option<Duration>) -> Self {
-        self.timing.time_limit = limit.map(|limit| limit.min(FOREVER));
+    pub fn time_limit(mut self, limit: impl Into<Option<Duration>>) -> Self {
+        self.timing.time_limit = limit.into().map(|limit| limit.min(FOREVER));
         self
     }
 
     /// How long before the time limit each rank gets `SIGUSR1`, which kills one that does not
     /// handle it. Ranks that start after that moment get none. The default is no warning.
-    pub fn warn_before(mut self, lead: Option<Duration>) -> Self {
-        self.timing.warn_before = lead;
+    pub fn warn_before(mut self, lead: impl Into<Option<Duration>>) -> Self {
+        self.timing.warn_before = lead.into();
         self
     }
 
-    /// The absolute path, on the nodes, of a file from [`write_secrets`](crate::write_secrets).
-    /// Its variables are set for the command, and not for the setup lines.
-    pub fn secrets_file(mut self, path: Option<PathBuf>) -> Self {
-        self.secrets_file = path;
+    /// The absolute path, on the nodes, of a file of [`Secrets`](crate::Secrets). They are set
+    /// for the command, and not for the setup lines.
+    pub fn secrets_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.secrets_file = Some(path.as_ref().to_owned());
         self
     }
 
@@ -194,6 +217,10 @@ impl GangBuilder {
         let nodes = self.gate.size();
         let most = gloo_frame::MAX_WORLD_SIZE;
         Error::at_most(nodes as usize, most, "the number of nodes", "run more ranks on each")?;
+        self.spawn(nodes).map_err(|cause| Error::Io { cause })
+    }
+
+    fn spawn(self, nodes: u32) -> io::Result<Gang> {
         let secrets_file = self.secrets_file.map(OsText::new);
         let prepare = Order::Prepare { plan: Box::new(self.plan), nodes, secrets_file };
         let conductor = Conductor::new(nodes, prepare, self.timing);
@@ -205,7 +232,8 @@ impl GangBuilder {
             .name("gang".into())
             .spawn(move || span.in_scope(|| hub.run()))?;
         let (events, hub) = (Mutex::new(events), Mutex::new(Some(hub)));
-        let gang = Gang { mailbox, events, gate: Arc::new(self.gate), hub };
+        let gang =
+            Gang { mailbox, events, gate: Arc::new(self.gate), grace: self.timing.grace, hub };
 
         let (gate, mailbox) = (gang.gate.clone(), gang.mailbox.clone());
         thread::Builder::new().name("gang-usher".into()).spawn(move || {

@@ -24,9 +24,10 @@ impl Output {
     /// holds the ranks back. One that fails ends the gang with
     /// [`Outcome::OutputClosed`](crate::Outcome::OutputClosed).
     #[must_use]
-    pub fn new(stdout: Box<dyn Write + Send>, stderr: Box<dyn Write + Send>) -> Self {
-        let sink = |writer| Arc::new(Mutex::new(Sink { writer, open_line: None }));
-        Self { sinks: [sink(stdout), sink(stderr)], labels: true }
+    pub fn new(stdout: impl Write + Send + 'static, stderr: impl Write + Send + 'static) -> Self {
+        let sink =
+            |writer: Box<dyn Write + Send>| Arc::new(Mutex::new(Sink { writer, open_line: None }));
+        Self { sinks: [sink(Box::new(stdout)), sink(Box::new(stderr))], labels: true }
     }
 
     /// Whether each line starts with `[RANK] ` when there are several ranks. The default is that it

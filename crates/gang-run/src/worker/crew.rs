@@ -18,9 +18,9 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 
 use super::complain;
-use super::environment::Place;
 use super::uplink::Note;
 use crate::FOREVER;
+use crate::environment::Place;
 use crate::mailbox::Mailbox;
 use crate::message::{Exit, Lane, Report};
 use crate::os_text::Env;

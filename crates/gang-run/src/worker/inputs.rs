@@ -90,9 +90,9 @@ impl Inputs {
         let began = Instant::now();
         loop {
             match Ticket::read_from(path) {
-                Err(Error::File { source, .. })
+                Err(Error::File { cause, .. })
                     if matches!(
-                        source.kind(),
+                        cause.kind(),
                         ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle
                     ) && began.elapsed() < TICKET_LAG => {}
                 other => return other.map_err(|error| format!("no ticket: {error}")),

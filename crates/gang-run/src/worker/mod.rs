@@ -5,7 +5,6 @@
 
 mod crew;
 mod dial;
-mod environment;
 mod farewell;
 mod inputs;
 mod keeper;

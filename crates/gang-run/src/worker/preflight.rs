@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use rustix::fs::Access;
 
 use super::crew::Crew;
-use super::environment;
 use super::node::{MasterPort, count_gpus};
 use super::setup::{self, Setting};
+use crate::environment;
 use crate::message::Fault;
 use crate::os_text::Env;
 use crate::plan::MAX_PROCS;
-use crate::{Pin, Plan, Procs, read_secrets, stored};
+use crate::{Pin, Plan, Procs, secrets, stored};
 
 /// The secrets were written before the job was submitted, so they can lag little behind the ticket.
 const SECRETS_LAG: Duration = Duration::from_secs(5);
@@ -49,7 +49,7 @@ pub(super) fn check(
         }
     }
     let procs = match plan.procs_per_node() {
-        Procs::Count(count) => count,
+        Procs::Count(count) => count.get(),
         Procs::PerGpu => count_gpus(&setting.env),
     };
     if !(1..=MAX_PROCS).contains(&procs) {
@@ -101,7 +101,7 @@ fn wait_for_secrets(path: &Path) -> Result<Env, Fault> {
         stored::look_again(path);
         thread::sleep(Duration::from_millis(50));
     }
-    read_secrets(path).map_err(|error| Fault::new("secrets_unreadable", error.to_string()))
+    secrets::read(path).map_err(|error| Fault::new("secrets_unreadable", error.to_string()))
 }
 
 fn choose_port(address: IpAddr) -> Result<MasterPort, Fault> {

@@ -8,10 +8,10 @@ use std::sync::mpsc::Receiver;
 use gloo_frame::{AllGather, Consensus, GatherError};
 
 use super::crew::{Crew, Launch};
-use super::environment::Place;
 use super::preflight::{self, Checked};
 use super::uplink::Note;
 use crate::Plan;
+use crate::environment::Place;
 use crate::mailbox::Mailbox;
 use crate::message::{Findings, Report};
 

@@ -17,7 +17,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use serde::{Deserialize, Serialize};
 
 use super::crew::Crew;
-use super::{DESCRIBE, WORKER, environment, own_program};
+use super::{DESCRIBE, WORKER, own_program};
+use crate::environment;
 use crate::message::{Exit, Fault};
 use crate::os_text::{Env, OsText, Pairs};
 

@@ -3,10 +3,13 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use gang_run::{Event, Gang, Outcome, Procs};
+use gang_run::{Event, Gang, Outcome};
 use rustix::process::Signal;
 
-use crate::rig::{Rig, children, deadline, events_until, is_alive, outcome_of, signal, wait_until};
+use crate::rig::{
+    Rig, children, deadline, events_until, failed, is_alive, lost, outcome_of, procs, signal,
+    terminated, wait_until,
+};
 
 trials![
     the_first_rank_to_fail_stops_the_others_and_gives_its_exact_code,
@@ -63,8 +66,8 @@ fn the_first_rank_to_fail_stops_the_others_and_gives_its_exact_code() {
     for (last_words, exit_code, signal) in [("exit 200", 200, None), ("kill -9 0", 137, Some(9))] {
         let rig = Rig::new(2);
         let script = format!("[ $RANK = 3 ] || exec sleep 600; echo why >&2; {last_words}");
-        let outcome = rig.run(rig.sh(&script).procs_per_node(Procs::Count(2)));
-        assert_eq!(outcome, Outcome::RankFailed { rank: 3, exit_code, signal });
+        let outcome = rig.run(rig.sh(&script).procs_per_node(procs(2)));
+        assert_eq!(outcome, failed(3, exit_code, signal));
         assert_eq!(rig.stderr.text(), "[3] why\n");
     }
 }
@@ -86,12 +89,12 @@ fn stop_ends_every_process() {
 
 fn stop_before_any_rank_starts_ends_at_once() {
     let rig = Rig::new(2);
-    let gang = rig.gang(rig.sh("touch started")).start().unwrap();
+    let gang = rig.start(rig.gang(rig.sh("touch started")));
     gang.stop();
     assert_eq!(outcome_of(&gang), Outcome::Stopped);
 
     let rig = Rig::new(1);
-    let setup = vec!["echo $$ >pid; mv pid setup; exec sleep 600".into()];
+    let setup = ["echo $$ >pid; mv pid setup; exec sleep 600"];
     let gang = rig.launch(rig.gang(rig.sh("touch started").setup(setup)));
     wait_until(|| rig.path("setup").exists());
     gang.stop();
@@ -107,8 +110,7 @@ fn the_warning_comes_before_the_time_limit() {
         let script =
             "trap 'echo warned' USR1; trap 'echo ended; exit' TERM; sleep 600 & wait; wait";
         let (lead, limit) = (Duration::from_secs(seconds), Duration::from_secs(2 * seconds));
-        let gang =
-            rig.launch(rig.gang(rig.sh(script)).time_limit(Some(limit)).warn_before(Some(lead)));
+        let gang = rig.launch(rig.gang(rig.sh(script)).time_limit(limit).warn_before(lead));
         let events = events_until(&gang, |event| matches!(event, Event::Ended(_)));
         if rig.stdout.text() == "warned\nended\n" {
             return assert_eq!(events[2..], [Event::Warned, Event::Ended(Outcome::TimeLimit)]);
@@ -124,7 +126,7 @@ fn sigterm_to_a_whole_job_is_terminated_and_the_checkpoint_is_heard() {
     let gang = rig.launch(rig.gang(rig.sh(script)).stop_timeout(Duration::ZERO));
     rig.wait_for_lines(2);
     (0..2).for_each(|index| terminate_tree(rig.keeper(index)));
-    assert_eq!(rig.finish(&gang), Outcome::Terminated { nodes: vec![0, 1] });
+    assert_eq!(rig.finish(&gang), terminated(&[0, 1]));
     assert_eq!(rig.stdout.sorted_lines(), ["[0] ready", "[0] saved", "[1] ready", "[1] saved"]);
 }
 
@@ -139,7 +141,7 @@ fn a_rank_that_exits_0_just_before_its_workers_sigterm_has_not_completed() {
     wait_until(|| !is_alive(rank));
     std::thread::sleep(Duration::from_millis(100));
     signal(worker, Signal::TERM);
-    assert_eq!(rig.finish(&gang), Outcome::Terminated { nodes: vec![0] });
+    assert_eq!(rig.finish(&gang), terminated(&[0]));
 }
 
 fn sigterm_to_one_worker_reaches_every_rank() {
@@ -148,7 +150,7 @@ fn sigterm_to_one_worker_reaches_every_rank() {
         let gang = rig.launch(rig.gang(rig.sh("echo ready; sleep 600; true")));
         rig.wait_for_lines(2);
         signal(if inner { children(rig.keeper(1))[0] } else { rig.keeper(1) }, Signal::TERM);
-        assert_eq!(rig.finish(&gang), Outcome::Terminated { nodes: vec![1] });
+        assert_eq!(rig.finish(&gang), terminated(&[1]));
     }
 }
 
@@ -160,7 +162,7 @@ fn a_killed_worker_leaves_no_rank_and_fails_its_gang() {
         assert_eq!(rig.exit_code(1), inner.then_some(137));
         // What a launcher does when one of its workers fails.
         signal(rig.keeper(0), Signal::TERM);
-        assert_eq!(outcome_of(&gang), Outcome::WorkerLost { nodes: vec![1] });
+        assert_eq!(outcome_of(&gang), lost(&[1]));
         wait_until(|| survivors(&rig).is_empty());
     }
 }
@@ -171,8 +173,8 @@ fn a_worker_that_never_reaches_a_controller_gives_up() {
     let address = silent.as_ref().unwrap().local_addr().unwrap();
     for _ in 0..2 {
         let rig = Rig::with_grace(1, Duration::from_millis(500));
-        rig.write_ticket(address);
-        rig.spawn(&mut rig.worker(0));
+        rig.port.set(address.port());
+        let _gang = rig.launch(rig.gang(rig.plan(["true"])));
         assert_eq!(rig.exit_code(0), Some(1));
         assert!(rig.log().contains("node 0: no controller for 500ms"), "{}", rig.log());
         drop(silent.take());
@@ -186,7 +188,7 @@ fn a_worker_whose_controller_has_gone_ends_its_ranks() {
     relay.go_silent();
     assert_eq!(rig.exit_code(0), Some(1));
     assert_eq!(survivors(&rig), [0; 0]);
-    assert_eq!(outcome_of(&gang), Outcome::WorkerLost { nodes: vec![0] });
+    assert_eq!(outcome_of(&gang), lost(&[0]));
 }
 
 fn dropping_a_running_gang_ends_its_ranks() {
@@ -198,7 +200,7 @@ fn dropping_a_running_gang_ends_its_ranks() {
 
 fn the_keeper_holds_its_stdin_until_it_exits() {
     let rig = Rig::new(1);
-    let gang = rig.gang(rig.plan(["true"])).start().unwrap();
+    let gang = rig.start(rig.gang(rig.plan(["true"])));
     let held = fs::File::create(rig.path("lock")).unwrap();
     held.lock().unwrap();
     rig.spawn(rig.worker(0).stdin(held));

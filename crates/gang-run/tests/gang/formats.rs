@@ -4,14 +4,14 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 
-use gang_run::{Outcome, Pin, Plan, Procs, read_secrets, write_secrets};
+use gang_run::{Outcome, Pin, Plan, Procs};
 
-use crate::rig::Rig;
+use crate::rig::{Rig, procs};
 
 trials![
     a_stored_plan_reads_and_writes_the_same,
     stored_outcomes_read_and_write_the_same_and_name_their_places,
-    stored_secrets_read_back_and_damage_quotes_nothing,
+    a_plan_inherits_only_ordinary_variables,
     a_stored_ticket_directs_a_worker,
     a_plan_that_cannot_run_is_refused,
     only_a_regular_file_with_the_right_digest_is_pinned,
@@ -23,7 +23,7 @@ fn a_stored_plan_reads_and_writes_the_same() {
     let json = include_str!("fixtures/plan-1.json").trim_end();
     let plan: Plan = serde_json::from_str(json).unwrap();
     assert_eq!(plan.command()[1], OsString::from_vec(b"\xff.py".into()));
-    assert_eq!((plan.procs_per_node(), plan.pins()[0].sha256()), (Procs::Count(2), EMPTY_SHA256));
+    assert_eq!((plan.procs_per_node(), plan.pins()[0].sha256()), (procs(2), EMPTY_SHA256));
     assert_eq!(serde_json::to_string(&plan).unwrap(), json);
     assert!(["a=b", ".py", "module"].iter().all(|value| !format!("{plan:?}").contains(value)));
 
@@ -52,26 +52,6 @@ fn stored_outcomes_read_and_write_the_same_and_name_their_places() {
     }
 }
 
-fn stored_secrets_read_back_and_damage_quotes_nothing() {
-    let folder = tempfile::tempdir().unwrap();
-    let (path, json) = (folder.path().join("secrets"), include_str!("fixtures/secrets-1.json"));
-    fs::write(&path, json).unwrap();
-    let secrets = read_secrets(&path).unwrap();
-    let raw = OsString::from_vec(vec![0xff]);
-    assert_eq!(secrets, [("TOKEN".into(), "hunter2".into()), ("RAW".into(), raw)].into());
-    write_secrets(&path, &secrets).unwrap();
-    assert_eq!(read_secrets(&path).unwrap(), secrets);
-
-    for damaged in [json.replace(":1,", ":2,"), json.replace("[[", r#"["hunter2",["#)] {
-        fs::write(&path, damaged).unwrap();
-        let error = read_secrets(&path).unwrap_err();
-        assert_eq!(error.code(), "file_damaged");
-        assert!(!format!("{error} {error:?}").contains("hunter2"));
-    }
-    let error = write_secrets(&path, &[("A=hunter2".into(), "".into())].into()).unwrap_err();
-    assert!(error.code() == "invalid_env_name" && !format!("{error:?}").contains("hunter2"));
-}
-
 fn a_stored_ticket_directs_a_worker() {
     let rig = Rig::new(1);
     fs::write(rig.path("ticket"), include_str!("fixtures/ticket-1.json")).unwrap();
@@ -84,24 +64,35 @@ fn a_stored_ticket_directs_a_worker() {
 }
 
 fn a_plan_that_cannot_run_is_refused() {
-    let plan = |words: &[&str]| Plan::builder(words.iter().map(Into::into).collect(), "/".into());
+    let plan = |words: &[&str]| Plan::builder(words);
     let longest = "x".repeat((128 << 10) - 1);
-    plan(&["a", &longest]).procs_per_node(Procs::Count(256)).build().unwrap();
+    plan(&["a", &longest]).procs_per_node(procs(256)).build().unwrap();
     for (plan, code) in [
         (plan(&[]), "empty_command"),
         (plan(&[""]), "empty_command"),
         (plan(&["a", "b\0"]), "nul_byte"),
-        (plan(&["a"]).setup(vec!["\0".into()]), "nul_byte"),
-        (plan(&["a"]).env([("A".into(), "\0".into())].into()), "nul_byte"),
-        (plan(&["a"]).env([("".into(), "b".into())].into()), "invalid_env_name"),
-        (plan(&["a"]).procs_per_node(Procs::Count(0)), "invalid_procs_per_node"),
-        (plan(&["a"]).procs_per_node(Procs::Count(257)), "invalid_procs_per_node"),
-        (plan(&["a"]).env([("A".into(), longest.clone().into())].into()), "too_large"),
+        (plan(&["a"]).setup(["\0"]), "nul_byte"),
+        (plan(&["a"]).envs([("A", "\0")]), "nul_byte"),
+        (plan(&["a"]).envs([("", "b")]), "invalid_env_name"),
+        (plan(&["a"]).envs([("MASTER_PORT", "1")]), "env_reserved"),
+        (plan(&["a"]).procs_per_node(procs(257)), "invalid_procs_per_node"),
+        (plan(&["a"]).envs([("A", &longest)]), "too_large"),
         (plan(&[&*longest; 17]), "too_large"),
-        (Plan::builder(vec!["a".into()], "here".into()), "relative_folder"),
+        (plan(&["a"]).chdir("nowhere"), "no_folder"),
+        (plan(&["a"]).chdir(""), "no_folder"),
+        (plan(&["a"]).chdir("Cargo.toml"), "no_folder"),
     ] {
         assert_eq!(plan.build().unwrap_err().code(), code);
     }
+}
+
+fn a_plan_inherits_only_ordinary_variables() {
+    let plan = Plan::builder(["a"]).envs([("HOME", "plan")]).build().unwrap();
+    let caller = ["HOME", "PATH", "LC_TIME", "LC_TOKEN", "API_KEY", "LD_PRELOAD"];
+    let plan = plan.inheriting(caller.map(|name| (name, "caller"))).unwrap();
+    let expected = [("HOME", "plan"), ("LC_TIME", "caller"), ("PATH", "caller")];
+    assert_eq!(*plan.env(), expected.map(|(name, value)| (name.into(), value.into())).into());
+    assert_eq!(plan.folder(), std::env::current_dir().unwrap());
 }
 
 fn only_a_regular_file_with_the_right_digest_is_pinned() {

@@ -11,7 +11,7 @@ use std::{fs, thread};
 use gang_run::{Event, Outcome};
 use libtest_mimic::Trial;
 
-use crate::rig::{Rig, events_until, outcome_of, wait_until};
+use crate::rig::{Rig, events_until, lost, outcome_of, wait_until};
 
 trials![
     links_that_keep_breaking_lose_and_repeat_nothing,
@@ -37,7 +37,7 @@ impl Relay {
     pub(crate) fn before(rig: &Rig) -> Self {
         let (relay, gate) = (Self::default(), rig.address);
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        rig.write_ticket(listener.local_addr().unwrap());
+        rig.port.set(listener.local_addr().unwrap().port());
         let (shared, mut random) = (relay.clone(), fastrand::Rng::with_seed(2));
         thread::spawn(move || {
             for near in listener.incoming().flatten() {
@@ -117,14 +117,14 @@ fn a_link_that_falls_silent_and_returns_ends_nothing() {
 
 fn a_worker_of_another_protocol_version_is_lost_at_once() {
     let rig = Rig::with_grace(1, Duration::from_secs(3600));
-    let gang = rig.gang(rig.plan(["true"])).start().unwrap();
+    let gang = rig.start(rig.gang(rig.plan(["true"])));
     let credential = bootstrap_cred::Credential::read_from(rig.write_credential(0)).unwrap();
     let dialer =
         worker_gate::Dialer::new("127.0.0.1", rig.address.port(), rig.fingerprint).unwrap();
     let mut link = dialer.dial(&credential, crate::rig::deadline()).unwrap();
     link.write_all(&[0, 0, 0, 5, 0, 0, 0, 0, 2]).unwrap();
     link.flush().unwrap();
-    assert_eq!(outcome_of(&gang), Outcome::WorkerLost { nodes: vec![0] });
+    assert_eq!(outcome_of(&gang), lost(&[0]));
 }
 
 fn sh(script: &str) {
@@ -149,7 +149,7 @@ fn a_gang_across_network_namespaces_survives_a_cut_link() {
             ip link set port$n up
         done");
     let launch = |rig: &Rig, script| {
-        let gang = rig.gang(rig.sh(script)).start().unwrap();
+        let gang = rig.start(rig.gang(rig.sh(script)));
         for node in 0..2 {
             rig.spawn(&mut rig.worker_in(&["ip", "netns", "exec", &format!("node{node}")], node));
         }
@@ -166,7 +166,7 @@ fn a_gang_across_network_namespaces_survives_a_cut_link() {
     fs::write(rig.path("cut"), "").unwrap();
     thread::sleep(Duration::from_secs(9));
     sh("ip link set port1 master hub");
-    events_until(&gang, |event| *event == Event::Reconnected { node: 1 });
+    events_until(&gang, |event| matches!(event, Event::Reconnected { node: 1, .. }));
     fs::write(rig.path("back"), "").unwrap();
     assert_eq!(rig.finish(&gang), Outcome::Completed);
     assert_counts_to(&rig, 5000);
@@ -176,7 +176,7 @@ fn a_gang_across_network_namespaces_survives_a_cut_link() {
     let gang = launch(&rig, "echo $$; exec sleep 600");
     rig.wait_for_lines(2);
     sh("ip link set port1 nomaster");
-    assert_eq!(outcome_of(&gang), Outcome::WorkerLost { nodes: vec![1] });
+    assert_eq!(outcome_of(&gang), lost(&[1]));
     assert_eq!(rig.exit_code(1), Some(1));
     assert!(
         rig.stdout.text().lines().all(|line| !crate::rig::is_alive(line[4..].parse().unwrap()))

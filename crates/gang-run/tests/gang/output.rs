@@ -4,9 +4,9 @@ use std::io::{self, Read, Write};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use gang_run::{Event, Outcome, Output, Procs};
+use gang_run::{Event, Outcome, Output};
 
-use crate::rig::{Capture, Rig, events_until, outcome_of, wait_until};
+use crate::rig::{Capture, Rig, events_until, outcome_of, procs, wait_until};
 
 trials![
     one_rank_is_byte_for_byte,
@@ -24,7 +24,7 @@ trials![
 
 fn into_pipe() -> (io::PipeReader, Output) {
     let (reader, writer) = io::pipe().unwrap();
-    (reader, Output::new(Box::new(writer), Box::new(io::sink())))
+    (reader, Output::new(writer, io::sink()))
 }
 
 fn one_rank_is_byte_for_byte() {
@@ -53,7 +53,7 @@ fn long_lines_from_several_ranks_come_out_whole() {
     let rig = Rig::new(2);
     let line = |rank: u8| [vec![b'0' + rank; LENGTH], vec![b'\n']].concat();
     (0..4).for_each(|rank| fs::write(rig.path(&rank.to_string()), line(rank)).unwrap());
-    assert_eq!(rig.run(rig.sh("cat $RANK").procs_per_node(Procs::Count(2))), Outcome::Completed);
+    assert_eq!(rig.run(rig.sh("cat $RANK").procs_per_node(procs(2))), Outcome::Completed);
     let output = rig.stdout.bytes();
     let mut lines: Vec<_> = output.chunks(LENGTH + 5).collect();
     lines.sort();
@@ -78,7 +78,7 @@ fn a_stalled_line_is_broken_so_that_others_are_heard() {
 
 fn without_labels_no_byte_is_added() {
     let rig = Rig::new(3);
-    let output = Output::new(Box::new(rig.stdout.clone()), Box::new(io::sink())).labels(false);
+    let output = Output::new(rig.stdout.clone(), io::sink()).labels(false);
     assert_eq!(
         rig.finish(&rig.launch(rig.gang(rig.sh("printf x")).output(output))),
         Outcome::Completed
@@ -89,7 +89,7 @@ fn without_labels_no_byte_is_added() {
 fn lines_stay_whole_when_both_streams_share_a_pipe() {
     let rig = Rig::new(2);
     let (reader, writer) = io::pipe().unwrap();
-    let output = Output::new(Box::new(writer.try_clone().unwrap()), Box::new(writer));
+    let output = Output::new(writer.try_clone().unwrap(), writer);
     let text = thread::spawn(|| io::read_to_string(reader).unwrap());
     let script = "yes out$RANK | head -n 30000 >out$RANK; yes err$RANK | head -n 30000 >err$RANK
         cat out$RANK & cat err$RANK >&2; wait";
@@ -114,7 +114,7 @@ fn a_closed_sink_ends_the_gang() {
         }
     }
     let (_, closed) = into_pipe();
-    for output in [closed, Output::new(Box::new(Panics), Box::new(io::sink()))] {
+    for output in [closed, Output::new(Panics, io::sink())] {
         let rig = Rig::new(2);
         let gang = rig.launch(rig.gang(rig.plan(["yes"])).output(output));
         assert_eq!(rig.finish(&gang), Outcome::OutputClosed);
@@ -150,7 +150,7 @@ fn a_slow_reader_of_a_finished_command_loses_nothing() {
 
 fn a_later_gang_goes_on_with_the_same_output() {
     let capture = Capture::default();
-    let output = Output::new(Box::new(capture.clone()), Box::new(io::sink()));
+    let output = Output::new(capture.clone(), io::sink());
     for word in ["first", "second"] {
         let rig = Rig::new(2);
         let gang =
@@ -172,9 +172,8 @@ fn the_controller_stays_under_32_mib_however_much_is_printed() {
     let rig = Rig::new(size[0]);
     let ((out, out_sink), (err, err_sink)) = (io::pipe().unwrap(), io::pipe().unwrap());
     let script = format!("head -c {0}M /dev/zero >&2 & head -c {0}M /dev/zero; wait", size[2]);
-    let plan = rig.sh(&script).procs_per_node(Procs::Count(size[1]));
-    let gang =
-        rig.launch(rig.gang(plan).output(Output::new(Box::new(out_sink), Box::new(err_sink))));
+    let plan = rig.sh(&script).procs_per_node(procs(size[1]));
+    let gang = rig.launch(rig.gang(plan).output(Output::new(out_sink, err_sink)));
     events_until(&gang, |event| matches!(event, Event::Started { .. }));
     let readers =
         [out, err].map(|mut pipe| thread::spawn(move || io::copy(&mut pipe, &mut io::sink())));

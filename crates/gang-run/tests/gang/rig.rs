@@ -1,7 +1,7 @@
 //! A gate, its credentials and a launcher, in a folder of their own.
 
-use std::cell::RefCell;
-use std::ffi::OsString;
+use std::cell::{Cell, RefCell};
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use bootstrap_cred::{AllocationId, Authority, Claims};
-use gang_run::{Event, Gang, GangBuilder, Outcome, Output, Plan, PlanBuilder, Ticket};
+use gang_run::{Event, Gang, GangBuilder, Outcome, Output, Plan, PlanBuilder, Procs};
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{from_value, json};
 use tempfile::TempDir;
 use worker_gate::{Fingerprint, Gate};
 
@@ -44,6 +45,28 @@ pub(crate) fn children(pid: u32) -> Vec<u32> {
     let tasks = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists: String = tasks.flat_map(|t| fs::read_to_string(t.path().join("children"))).collect();
     lists.split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+}
+
+pub(crate) fn procs(count: u32) -> Procs {
+    Procs::Count(count.try_into().unwrap())
+}
+
+pub(crate) fn failed(rank: u32, exit_code: u8, signal: Option<u8>) -> Outcome {
+    let fields =
+        json!({ "outcome": "rank_failed", "rank": rank, "exit_code": exit_code, "signal": signal });
+    from_value(fields).unwrap()
+}
+
+pub(crate) fn lost(nodes: &[u32]) -> Outcome {
+    from_value(json!({ "outcome": "worker_lost", "nodes": nodes })).unwrap()
+}
+
+pub(crate) fn terminated(nodes: &[u32]) -> Outcome {
+    from_value(json!({ "outcome": "terminated", "nodes": nodes })).unwrap()
+}
+
+pub(crate) fn missing(nodes: &[u32]) -> Outcome {
+    from_value(json!({ "outcome": "gang_timeout", "missing": nodes })).unwrap()
 }
 
 /// A sink that tests can read.
@@ -81,6 +104,8 @@ pub(crate) struct Rig {
     pub(crate) nodes: u32,
     pub(crate) grace: Duration,
     pub(crate) address: SocketAddr,
+    /// The port that workers are told to dial.
+    pub(crate) port: Cell<u16>,
     pub(crate) authority: Arc<Authority>,
     pub(crate) stdout: Capture,
     pub(crate) stderr: Capture,
@@ -107,6 +132,7 @@ impl Rig {
             nodes,
             grace,
             address: gate.local_addr(),
+            port: gate.local_addr().port().into(),
             authority,
             stdout: Capture::default(),
             stderr: Capture::default(),
@@ -115,7 +141,6 @@ impl Rig {
             workers: RefCell::default(),
         };
         (0..nodes).for_each(|node| drop(rig.write_credential(node)));
-        rig.write_ticket(rig.address);
         rig
     }
 
@@ -129,12 +154,9 @@ impl Rig {
         credential.write_to(self.folder()).unwrap()
     }
 
-    pub(crate) fn write_ticket(&self, address: SocketAddr) {
-        let (host, port, folder) = (address.ip().to_string(), address.port(), self.folder().into());
-        let (allocation, variable) = (Self::allocation(), "OPENAI4S_WORKER_NODE".into());
-        Ticket::new(host, port, self.fingerprint, allocation, EPOCH, folder, variable, self.grace)
-            .write_to(self.path("ticket"))
-            .unwrap();
+    pub(crate) fn write_ticket(&self, gang: &Gang) {
+        let ticket = gang.ticket(self.folder(), "OPENAI4S_WORKER_NODE");
+        ticket.port(self.port.get()).write_to(self.path("ticket")).unwrap();
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -145,11 +167,8 @@ impl Rig {
         self.folder().join(name)
     }
 
-    pub(crate) fn plan<W: Into<OsString>>(
-        &self,
-        words: impl IntoIterator<Item = W>,
-    ) -> PlanBuilder {
-        Plan::builder(words.into_iter().map(Into::into).collect(), self.folder().into())
+    pub(crate) fn plan(&self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> PlanBuilder {
+        Plan::builder(words).chdir(self.folder())
     }
 
     pub(crate) fn sh(&self, script: &str) -> PlanBuilder {
@@ -157,7 +176,7 @@ impl Rig {
     }
 
     pub(crate) fn gang(&self, plan: PlanBuilder) -> GangBuilder {
-        let output = Output::new(Box::new(self.stdout.clone()), Box::new(self.stderr.clone()));
+        let output = Output::new(self.stdout.clone(), self.stderr.clone());
         let gate = self.gate.take().unwrap();
         Gang::builder(gate, plan.build().unwrap()).grace(self.grace).output(output)
     }
@@ -186,8 +205,14 @@ impl Rig {
         self.workers.borrow_mut().push(worker.spawn().unwrap());
     }
 
-    pub(crate) fn launch(&self, gang: GangBuilder) -> Gang {
+    pub(crate) fn start(&self, gang: GangBuilder) -> Gang {
         let gang = gang.start().unwrap();
+        self.write_ticket(&gang);
+        gang
+    }
+
+    pub(crate) fn launch(&self, gang: GangBuilder) -> Gang {
+        let gang = self.start(gang);
         (0..self.nodes).for_each(|node| self.spawn(&mut self.worker(node)));
         gang
     }

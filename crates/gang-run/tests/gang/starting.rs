@@ -1,15 +1,14 @@
 //! What a rank is given, and when none may start.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, Instant};
 
-use gang_run::{Event, Outcome, Pin, Plan, Problem, Procs, write_secrets};
+use gang_run::{Event, Outcome, Pin, Problem, Procs, Secrets};
 
-use crate::rig::{Rig, events_until, outcome_of};
+use crate::rig::{Rig, events_until, failed, lost, missing, outcome_of, procs};
 
 trials![
     every_rank_gets_pytorchs_variables,
@@ -30,14 +29,10 @@ trials![
     a_gang_of_256_workers_completes,
 ];
 
-fn env<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<OsString, OsString> {
-    pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
-}
-
 fn problems(rig: &Rig, outcome: Outcome) -> Vec<Problem> {
     assert!(!rig.path("started").exists());
     match outcome {
-        Outcome::PreflightFailed { problems } => problems,
+        Outcome::PreflightFailed { problems, .. } => problems,
         other => panic!("{other:?}"),
     }
 }
@@ -46,7 +41,7 @@ fn every_rank_gets_pytorchs_variables() {
     let rig = Rig::new(2);
     let script = "echo $RANK $WORLD_SIZE $LOCAL_RANK $LOCAL_WORLD_SIZE $NODE_RANK $OPENAI4S_EPOCH
         echo $MASTER_ADDR:$MASTER_PORT >&2";
-    assert_eq!(rig.run(rig.sh(script).procs_per_node(Procs::Count(2))), Outcome::Completed);
+    assert_eq!(rig.run(rig.sh(script).procs_per_node(procs(2))), Outcome::Completed);
     let expected = ["[0] 0 4 0 2 0 7", "[1] 1 4 1 2 0 7", "[2] 2 4 0 2 1 7", "[3] 3 4 1 2 1 7"];
     assert_eq!(rig.stdout.sorted_lines(), expected);
     let masters: Vec<std::net::SocketAddr> =
@@ -58,12 +53,9 @@ fn every_rank_gets_pytorchs_variables() {
 fn events_come_in_order() {
     let rig = Rig::new(1);
     let gang = rig.launch(rig.gang(rig.plan(["true"])));
-    let expected = [
-        Event::Admitted { node: 0 },
-        Event::Started { world_size: 1 },
-        Event::Ended(Outcome::Completed),
-    ];
-    assert_eq!(events_until(&gang, |event| matches!(event, Event::Ended(_))), expected);
+    let events = events_until(&gang, |event| matches!(event, Event::Ended(_)));
+    let expected = "[Admitted { node: 0 }, Started { world_size: 1 }, Ended(Completed)]";
+    assert_eq!(format!("{events:?}"), expected);
     drop(gang);
     assert_eq!(rig.exit_code(0), Some(0));
     std::net::TcpListener::bind(rig.address).unwrap();
@@ -76,16 +68,16 @@ fn words_and_values_arrive_unchanged_with_and_without_setup() {
         let odd_text = OsString::from_vec(odd.to_vec());
         let words = ["sh", "-c", r#"printf '<%s>' "$@" "$ODD""#, "sh", "", ":"].map(OsString::from);
         let plan = rig.plan(words.into_iter().chain([odd_text.clone()])).setup(setup);
-        assert_eq!(rig.run(plan.env([("ODD".into(), odd_text)].into())), Outcome::Completed);
+        assert_eq!(rig.run(plan.envs([("ODD", odd_text)])), Outcome::Completed);
         assert_eq!(rig.stdout.bytes(), [&b"<><:><"[..], odd, b"><", odd, b">"].concat());
     }
 }
 
 fn the_scheduler_beats_the_plan_except_in_ordinary_names() {
     let rig = Rig::new(1);
-    let ours = ["CUDA_VISIBLE_DEVICES", "HOME", "LC_ALL", "ONLY_PLAN", "RANK", "PWD"];
-    let plan = rig.plan(["env"]).env(env(ours.map(|name| (name, "plan"))));
-    let gang = rig.gang(plan).start().unwrap();
+    let ours = ["CUDA_VISIBLE_DEVICES", "HOME", "LC_ALL", "ONLY_PLAN", "PWD"];
+    let plan = rig.plan(["env"]).envs(ours.map(|name| (name, "plan")));
+    let gang = rig.start(rig.gang(plan));
     let theirs =
         ["CUDA_VISIBLE_DEVICES", "HOME", "LC_ALL", "TZ", "RANK", "PWD", "OLDPWD", "SHLVL", "_"];
     rig.spawn(rig.worker(0).envs(theirs.map(|name| (name, "node"))));
@@ -112,7 +104,7 @@ fn ranks_start_with_default_signals_and_no_stdin() {
     use nix::sys::signal::SigSet;
     let rig = Rig::new(1);
     let plan = rig.plan(["grep", "-h", "-E", "^Sig(Ign|Blk)|.*typed", "/proc/self/status", "-"]);
-    let gang = rig.gang(plan).start().unwrap();
+    let gang = rig.start(rig.gang(plan));
     fs::write(rig.path("input"), "typed\n").unwrap();
     let mut worker =
         rig.worker_in(&["sh", "-c", r#"trap '' INT QUIT HUP TERM TSTP ALRM; exec "$@""#, "sh"], 0);
@@ -139,7 +131,7 @@ fn the_command_is_found_in_the_ranks_path() {
             .status()
             .unwrap();
         let path = format!("{}:/usr/bin:/bin", rig.folder().display());
-        let plan = rig.plan([program]).env(env([("PATH", &path)])).setup(setup);
+        let plan = rig.plan([program]).envs([("PATH", &path)]).setup(setup);
         assert_eq!(rig.run(plan), Outcome::Completed, "{}", rig.stderr.text());
         assert_eq!(rig.stdout.text(), "found\n");
     }
@@ -148,17 +140,14 @@ fn the_command_is_found_in_the_ranks_path() {
 fn a_command_that_cannot_start_exits_as_in_a_shell() {
     for (program, exit_code) in [("no-such-program", 127), ("./ticket", 126), ("/", 126)] {
         let rig = Rig::new(1);
-        assert_eq!(
-            rig.run(rig.plan([program])),
-            Outcome::RankFailed { rank: 0, exit_code, signal: None }
-        );
+        assert_eq!(rig.run(rig.plan([program])), failed(0, exit_code, None));
         assert!(rig.stderr.text().starts_with(&format!("cannot run {program:?}: ")));
     }
 }
 
 fn what_setup_leaves_reaches_the_command_and_secrets_reach_only_that() {
     let rig = Rig::new(1);
-    write_secrets(rig.path("secrets"), &env([("TOKEN", "hunter2")])).unwrap();
+    Secrets::new([("TOKEN", "hunter2")]).unwrap().write_to(rig.path("secrets")).unwrap();
     assert_eq!(fs::metadata(rig.path("secrets")).unwrap().permissions().mode() & 0o777, 0o600);
     fs::write(rig.path(".bash_profile"), "module() { export LOADED=$2; }; cd /").unwrap();
     let setup = [
@@ -169,10 +158,8 @@ fn what_setup_leaves_reaches_the_command_and_secrets_reach_only_that() {
         "sleep 600 &",
     ];
     let plan = rig.sh("echo $LOADED ${GONE-gone} $TOKEN $(umask) $(ulimit -n)");
-    let plan = plan.env(env([("HOME", rig.folder().to_str().unwrap()), ("GONE", "here")]));
-    let gang = rig
-        .gang(plan.setup(setup.map(String::from).into()))
-        .secrets_file(Some(rig.path("secrets")));
+    let plan = plan.envs([("HOME", rig.folder().to_str().unwrap()), ("GONE", "here")]);
+    let gang = rig.gang(plan.setup(setup)).secrets_file(rig.path("secrets"));
     assert_eq!(rig.finish(&rig.launch(gang)), Outcome::Completed);
     assert_eq!(rig.stdout.text(), "cuda gone hunter2 0027 333\n");
     assert!(rig.stderr.text().ends_with("setup saw '' and 0 arguments\n"));
@@ -185,7 +172,7 @@ fn a_failing_setup_line_is_named_and_starts_nothing() {
         ("exit 0", "ended the shell"),
     ] {
         let rig = Rig::new(2);
-        let setup = ["true", line, "touch started"].map(String::from).into();
+        let setup = ["true", line, "touch started"];
         let problems = problems(&rig, rig.run(rig.sh("touch started").setup(setup)));
         assert_eq!((&*problems[0].code, &*problems[0].nodes), ("setup_failed", &[0, 1][..]));
         assert!(
@@ -205,7 +192,7 @@ fn a_changed_pin_names_the_file_and_the_ranks() {
     let mut pin = serde_json::to_value(Pin::take(rig.path("0/weights")).unwrap()).unwrap();
     pin["path"] = "/proc/self/cwd/weights".into();
     let plan = rig.sh("touch started").pins(vec![serde_json::from_value(pin).unwrap()]);
-    let gang = rig.gang(plan.procs_per_node(Procs::Count(2))).start().unwrap();
+    let gang = rig.start(rig.gang(plan.procs_per_node(procs(2))));
     (0..3).for_each(|node| rig.spawn(rig.worker(node).current_dir(rig.path(&node.to_string()))));
     let outcome = rig.finish(&gang);
     assert!(
@@ -216,10 +203,16 @@ fn a_changed_pin_names_the_file_and_the_ranks() {
 }
 
 fn a_missing_folder_starts_nothing() {
-    for folder in ["absent", "ticket"] {
+    for is_a_file in [false, true] {
         let rig = Rig::new(2);
-        let command = vec!["touch".into(), rig.path("started").into()];
-        let problems = problems(&rig, rig.run(Plan::builder(command, rig.path(folder))));
+        let (folder, started) = (rig.path("folder"), rig.path("started"));
+        fs::create_dir(&folder).unwrap();
+        let gang = rig.gang(rig.plan(["touch".as_ref(), started.as_os_str()]).chdir(&folder));
+        fs::remove_dir(&folder).unwrap();
+        if is_a_file {
+            fs::write(&folder, "").unwrap();
+        }
+        let problems = problems(&rig, rig.finish(&rig.launch(gang)));
         assert_eq!((&*problems[0].code, problems.len()), ("folder_unusable", 1));
     }
 }
@@ -228,7 +221,7 @@ fn one_rank_for_each_gpu_needs_as_many_on_every_node() {
     let run = |devices: [&str; 2]| {
         let rig = Rig::new(2);
         let plan = rig.sh("touch started; echo $WORLD_SIZE").procs_per_node(Procs::PerGpu);
-        let gang = rig.gang(plan).start().unwrap();
+        let gang = rig.start(rig.gang(plan));
         rig.spawn(rig.worker(0).env("CUDA_VISIBLE_DEVICES", devices[0]));
         rig.spawn(rig.worker(1).env("ROCR_VISIBLE_DEVICES", devices[1]));
         match rig.finish(&gang) {
@@ -243,27 +236,26 @@ fn one_rank_for_each_gpu_needs_as_many_on_every_node() {
 
 fn a_gang_that_is_not_whole_names_the_missing() {
     let rig = Rig::new(4);
-    let gang =
-        rig.gang(rig.sh("touch started")).gang_timeout(Duration::from_millis(1)).start().unwrap();
+    let gang = rig.start(rig.gang(rig.sh("touch started")).gang_timeout(Duration::from_millis(1)));
     assert_eq!(gang.next_event(Instant::now() + Duration::from_millis(200)), None, "still queued");
     rig.spawn(&mut rig.worker(1));
-    assert_eq!(rig.finish(&gang), Outcome::GangTimeout { missing: vec![0, 2, 3] });
+    assert_eq!(rig.finish(&gang), missing(&[0, 2, 3]));
     assert!(!rig.path("started").exists());
 
     let rig = Rig::new(1);
-    let gang = rig.gang(rig.plan(["true"])).gang_timeout(Duration::ZERO).start().unwrap();
+    let gang = rig.start(rig.gang(rig.plan(["true"])).gang_timeout(Duration::ZERO));
     gang.job_started();
-    assert_eq!(outcome_of(&gang), Outcome::GangTimeout { missing: vec![0] });
+    assert_eq!(outcome_of(&gang), missing(&[0]));
 }
 
 fn a_worker_waits_for_a_late_ticket_and_credential() {
     let rig = Rig::new(1);
-    fs::remove_file(rig.path("ticket")).unwrap();
     fs::remove_file(rig.write_credential(0)).unwrap();
-    let gang = rig.launch(rig.gang(rig.plan(["true"])));
+    let gang = rig.gang(rig.plan(["true"])).start().unwrap();
+    rig.spawn(&mut rig.worker(0));
     let pause = || assert_eq!(gang.next_event(Instant::now() + Duration::from_millis(300)), None);
     pause();
-    rig.write_ticket(rig.address);
+    rig.write_ticket(&gang);
     pause();
     rig.write_credential(0);
     assert_eq!(rig.finish(&gang), Outcome::Completed);
@@ -276,7 +268,7 @@ fn a_refused_worker_says_so_and_exits() {
     assert_eq!(rig.exit_code(0), Some(1));
     assert!(rig.log().contains("refused the credential"), "{}", rig.log());
     gang.workers_gone();
-    assert_eq!(outcome_of(&gang), Outcome::WorkerLost { nodes: vec![0] });
+    assert_eq!(outcome_of(&gang), lost(&[0]));
 }
 
 fn a_gang_of_256_workers_completes() {

@@ -7,8 +7,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use openai4s_cluster::run_supervisor::Order;
-use openai4s_cluster::{Cancel, Cluster, Event, Output, Reason};
+use openai4s_cluster::{Cancel, Cluster, Event, Order, Output, Reason};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::progress::Progress;
@@ -79,9 +78,9 @@ fn stream(
 ) -> Result<ExitCode, Failure> {
     let (progress, closed, mid_line) =
         (Progress::default(), Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
-    let stream = |ours: &dyn AsFd, mid_line| -> Result<Box<dyn Write + Send>, Failure> {
+    let stream = |ours: &dyn AsFd, mid_line| -> Result<Stream, Failure> {
         let file = ours.as_fd().try_clone_to_owned().map_err(Failure::output)?.into();
-        Ok(Box::new(Stream { file, progress: progress.clone(), mid_line, closed: closed.clone() }))
+        Ok(Stream { file, progress: progress.clone(), mid_line, closed: closed.clone() })
     };
     let output = Output::new(
         stream(&io::stdout(), Arc::default())?,
@@ -96,7 +95,7 @@ fn stream(
 
     let mut ranks = 0;
     let ran = cluster.runs().run(order, output.labels(!args.no_label), cancel, |event| {
-        ranks = if let Event::Started(count) = event { count } else { ranks };
+        ranks = if let Event::Started { world_size, .. } = event { world_size } else { ranks };
         progress.of_attached(&event, cancel);
     });
     progress.clear();

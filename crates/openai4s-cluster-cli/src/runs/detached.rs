@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use openai4s_cluster::{Cancel, Cluster, Event, Key, RunId, Stream, SubmitOutcome};
+use openai4s_cluster::{Cancel, Cluster, Event, Key, RunId, Stream, SubmitOutcome, Supervisor};
 
 use super::progress::Progress;
 use super::request::{RequestArgs, dry_run, duration};
@@ -107,7 +107,7 @@ pub(super) fn wait(
     cancel: &Cancel,
 ) -> Result<ExitCode, Failure> {
     let progress = Progress::default();
-    let ended = cluster.runs().wait(&ids(&args.runs)?, None, cancel, |event| match event {
+    let ended = cluster.runs().wait_all(&ids(&args.runs)?, None, cancel, |event| match event {
         Event::Status(status) if !status.phase.is_terminal() => progress.show(&status),
         _ => {}
     });
@@ -120,7 +120,7 @@ pub(super) fn wait(
 }
 
 pub(super) fn cancel(args: &Runs, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
-    for status in cluster.runs().cancel(&ids(&args.runs)?, &Cancel::new())? {
+    for status in cluster.runs().cancel_all(&ids(&args.runs)?, &Cancel::new())? {
         if global.json {
             report::json(&status, false)?;
         } else {
@@ -135,7 +135,8 @@ pub(super) fn logs(args: &Logs, cluster: &Cluster) -> Result<ExitCode, Failure> 
     let (run, unread) = (args.run.parse()?, Cancel::new());
     let raise = unread.clone();
     when_unread(move || raise.cancel());
-    match cluster.runs().logs(&run, stream, args.follow, &mut io::stdout(), &unread) {
+    let copy = if args.follow { Supervisor::follow_logs } else { Supervisor::logs };
+    match copy(cluster.runs(), &run, stream, &unread, io::stdout()) {
         Err(_) if unread.is_cancelled() => Err(Failure::output(io::ErrorKind::BrokenPipe.into())),
         copied => Ok(copied.map(|()| ExitCode::SUCCESS)?),
     }

@@ -109,7 +109,7 @@ impl From<openai4s_cluster::Error> for Failure {
 impl From<run_supervisor::Error> for Failure {
     fn from(error: run_supervisor::Error) -> Self {
         match error {
-            run_supervisor::Error::Output(error) => Self::output(error),
+            run_supervisor::Error::Output { cause, .. } => Self::output(cause),
             error => Self::new(error.code(), error),
         }
     }

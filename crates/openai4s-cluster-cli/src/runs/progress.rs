@@ -26,11 +26,11 @@ impl Progress {
             {
                 self.remark(&describe(status))
             }
-            Event::Status(_) | Event::Started(_) => self.clear(),
-            Event::Disconnected(node) => {
+            Event::Status(_) | Event::Started { .. } => self.clear(),
+            Event::Disconnected { node, .. } => {
                 self.remark(&format!("node {node} lost its connection; waiting for it to return"))
             }
-            Event::Reconnected(node) => self.remark(&format!("node {node} is back")),
+            Event::Reconnected { node, .. } => self.remark(&format!("node {node} is back")),
             _ => {}
         }
     }

@@ -58,9 +58,9 @@ pub(super) fn json(status: &Status, verbose: bool) -> Result<(), Failure> {
 
 pub(super) fn show(args: &Show, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
     let all = args.runs.is_empty();
-    let runs = if all { cluster.runs().runs()? } else { ids(&args.runs)? };
+    let runs = if all { cluster.runs().list()? } else { ids(&args.runs)? };
     let (mut statuses, mut failures) = (Vec::new(), Vec::new());
-    for found in cluster.runs().status(&runs, &Cancel::new()) {
+    for found in cluster.runs().status_all(&runs, &Cancel::new()) {
         match found {
             Ok(status) => statuses.push(status),
             // It was pruned while we looked.

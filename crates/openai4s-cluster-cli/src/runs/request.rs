@@ -7,9 +7,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use openai4s_cluster::run_supervisor::Order;
 use openai4s_cluster::slurm_parse::TimeSpan;
-use openai4s_cluster::{Cluster, Procs, Request};
+use openai4s_cluster::{Cluster, Order, Procs, Request};
 
 use crate::failure::Failure;
 use crate::global::Global;
@@ -63,14 +62,14 @@ impl RequestArgs {
         for word in &self.env {
             request = match word.as_bytes().iter().position(|byte| *byte == b'=') {
                 Some(at) => request.env(part(word, ..at), part(word, at + 1..)),
-                None => request.inherit(word),
+                None => request.inherit_env(word),
             };
         }
         if self.secret.iter().any(|name| name.as_bytes().contains(&b'=')) {
             let message = "--secret takes a name alone, because other users can read a command line; export the variable first";
             return Err(Failure::new("usage", message).exit(2));
         }
-        request = self.secret.iter().fold(request, Request::secret);
+        request = self.secret.iter().fold(request, Request::inherit_secret);
         for word in &self.pin {
             // A file's own name may hold a `=`.
             let split = word
@@ -80,9 +79,9 @@ impl RequestArgs {
                 .filter(|_| !PathBuf::from(word).exists());
             request = match split {
                 Some(at) => {
-                    request.pin(part(word, ..at), Some(&part(word, at + 1..).to_string_lossy()))
+                    request.pin_digest(part(word, ..at), part(word, at + 1..).to_string_lossy())
                 }
-                None => request.pin(word, None),
+                None => request.pin(word),
             };
         }
         Ok(request)

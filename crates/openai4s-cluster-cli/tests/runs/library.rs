@@ -7,13 +7,14 @@ use std::{fs, io};
 use openai4s_cluster::gang_run::Plan;
 use openai4s_cluster::run_supervisor::{Order, Supervisor};
 use openai4s_cluster::slurm_backend::Slurm;
-use openai4s_cluster::{Cancel, Cluster, Event, Output, Phase, Request};
+use openai4s_cluster::{Cancel, Cluster, Event, Output, Phase, Request, Stream};
 
 use crate::site::{PROGRAM, Site};
 
 on_both!(
     a_service_runs_a_gang_and_hears_of_its_progress,
-    a_wait_has_a_deadline_and_leaves_the_run_alone
+    a_wait_has_a_deadline_and_leaves_the_run_alone,
+    a_secret_given_by_value_reaches_the_command_and_no_debug_text
 );
 
 fn cluster(site: &Site<'_>) -> Cluster {
@@ -25,7 +26,7 @@ fn cluster(site: &Site<'_>) -> Cluster {
 }
 
 fn into_file(site: &Site<'_>) -> Output {
-    Output::new(Box::new(fs::File::create(site.path("out")).unwrap()), Box::new(io::sink()))
+    Output::new(fs::File::create(site.path("out")).unwrap(), io::sink())
 }
 
 fn a_service_runs_a_gang_and_hears_of_its_progress(site: &Site<'_>) {
@@ -35,7 +36,7 @@ fn a_service_runs_a_gang_and_hears_of_its_progress(site: &Site<'_>) {
         cluster(site).run(&request, into_file(site).labels(false), &Cancel::new(), |event| {
             match event {
                 Event::Status(status) => story.push(status.phase.to_string()),
-                Event::Started(ranks) => story.push(format!("{ranks} ranks")),
+                Event::Started { world_size, .. } => story.push(format!("{world_size} ranks")),
                 _ => {}
             }
         });
@@ -47,15 +48,20 @@ fn a_service_runs_a_gang_and_hears_of_its_progress(site: &Site<'_>) {
 
 fn a_wait_has_a_deadline_and_leaves_the_run_alone(site: &Site<'_>) {
     let (cluster, never) = (cluster(site), Cancel::new());
-    let runs = [cluster.submit(&Request::new(["sleep", "600"]), &never).unwrap().run];
-    let waited = cluster.runs().wait(
-        &runs,
-        Some(Instant::now() + Duration::from_millis(200)),
-        &never,
-        |_| {},
-    );
+    let run = cluster.submit(&Request::new(["sleep", "600"]), &never).unwrap().run;
+    let waited = cluster.runs().wait(&run, Instant::now() + Duration::from_millis(200), &never);
     assert_eq!(waited.unwrap_err().code(), "timed_out");
-    assert_eq!(cluster.runs().cancel(&runs, &never).unwrap()[0].phase, Phase::Cancelled);
+    assert_eq!(cluster.runs().cancel(&run, &never).unwrap().phase, Phase::Cancelled);
+}
+
+fn a_secret_given_by_value_reaches_the_command_and_no_debug_text(site: &Site<'_>) {
+    let (cluster, never) = (cluster(site), Cancel::new());
+    let request = Request::new(["printenv", "API_KEY"]).secret("API_KEY", "hunter2");
+    let order = cluster.order(&request).unwrap();
+    assert!(!format!("{request:?} {order:?}").contains("hunter2"));
+    let (run, mut log) = (cluster.runs().submit(&order, &never).unwrap().run, Vec::new());
+    cluster.runs().follow_logs(&run, Stream::Stdout, &never, &mut log).unwrap();
+    assert_eq!(log, b"hunter2\n");
 }
 
 #[test]
@@ -72,7 +78,7 @@ fn a_job_that_waits_longer_than_its_credentials_live_is_admitted() {
     let placement = Slurm::new(site.variables())
         .placement(cluster.config(), cluster.config().profile(None).unwrap())
         .unwrap();
-    let plan = Plan::builder(vec!["/bin/true".into()], "/".into()).build().unwrap();
+    let plan = Plan::builder(["/bin/true"]).build().unwrap();
     let order =
         Order::builder("p", placement, plan).gang_timeout(Duration::from_secs(30)).build().unwrap();
     let status = runs.unwrap().run(&order, into_file(&site), &Cancel::new(), |_| {}).unwrap();

@@ -5,12 +5,12 @@ use gang_run::Plan;
 use super::*;
 use crate::engine::Engine;
 use crate::system::Os;
-use crate::{BackendError, JobEnd, Local, Order, Phase};
+use crate::{BackendError, JobEnd, Order, Phase, Placement};
 
 /// A run with one retry, whose job is known and pending.
 fn pending() -> Record {
-    let plan = Plan::builder(vec!["true".into()], "/".into()).build().unwrap();
-    let order = Order::builder("p", Local::placement(), plan).retries(1).build().unwrap();
+    let plan = Plan::builder(["true"]).chdir("/").build().unwrap();
+    let order = Order::builder("p", Placement::local(), plan).retries(1).build().unwrap();
     let engine = Engine::new(Arc::new(Os), "/state".as_ref(), "/work".as_ref());
     let mut record =
         engine.draft("run".parse().unwrap(), &order, "/worker".as_ref(), false).unwrap();
@@ -85,7 +85,7 @@ fn an_old_lookup_cancels_nothing() {
 #[test]
 fn the_schedulers_final_state_decides_whether_a_failed_rank_is_retried() {
     let decide = |end| {
-        let killed = Outcome::RankFailed { rank: 0, exit_code: 137, signal: Some(9) };
+        let killed = crate::simulation::rank_failed(137, Some(9));
         match settle(&mut pending(), &facts(&seen(Some(JobState::Ended(end)), 0), Some(killed))) {
             Action::End(verdict) => Ok((verdict.reason, verdict.exit_code)),
             action => Err(action),

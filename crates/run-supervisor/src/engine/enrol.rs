@@ -158,7 +158,7 @@ impl Engine {
         self.journal.save(&mut held)?;
         tracing::info!(run = %held.record.run, profile = held.record.terms.profile, "run recorded");
         // Only now, so that secrets never lie where no release would find them.
-        if !order.secrets.is_empty()
+        if order.terms.gang.has_secrets
             && let Err(error) = held.record.folder.write_secrets(&*self.system, &order.secrets)
         {
             self.abandon(&mut held, Verdict::saying(Reason::BootstrapFailed, &error));

@@ -142,11 +142,11 @@ fn work(
 }
 
 fn host(brief: &Brief) -> Result<Gang, Error> {
-    let open = |stream| -> Result<Box<dyn Write + Send>, Error> {
+    let open = |stream| {
         let path = brief.folder.log(stream);
-        Ok(Box::new(private().append(true).create(true).open(&path).at(&path)?))
+        private().append(true).create(true).open(&path).at(&path)
     };
-    let output = Output::new(open(Stream::Stdout)?, open(Stream::Stderr)?).labels(true);
+    let output = Output::new(open(Stream::Stdout)?, open(Stream::Stderr)?);
     let endpoint = Endpoint::of_first_node(&brief.gang, brief.landmark.as_deref())?;
     // The secret dies with this process, so its fence need not outlive it either.
     let authority = Arc::new(Authority::in_memory());

@@ -119,6 +119,13 @@ fn schedule(seed: u64, sabotage: Option<Sabotage>) -> (Vec<String>, BTreeMap<&'s
     (std::mem::take(&mut state.broken), std::mem::take(&mut state.seen))
 }
 
+pub(crate) fn rank_failed(exit_code: u8, signal: Option<u8>) -> gang_run::Outcome {
+    let fields = serde_json::json!({
+        "outcome": "rank_failed", "rank": 0, "exit_code": exit_code, "signal": signal
+    });
+    serde_json::from_value(fields).unwrap()
+}
+
 #[test]
 fn no_schedule_breaks_a_promise() {
     let number = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());

@@ -244,7 +244,7 @@ fn finish(
 ) -> (Life, Millis) {
     let brief = folder.read_brief(node).unwrap();
     let mut state = world.state();
-    let failed = |exit_code, signal| Some(Outcome::RankFailed { rank: 0, exit_code, signal });
+    let failed = |exit_code, signal| Some(super::rank_failed(exit_code, signal));
     let ends = |reason| Life::Completing(JobEnd::Because(reason));
     let (outcome, life) = if killed || state.fault(20, "cancelled from outside") {
         (failed(143, Some(15)), ends(Reason::UserCancelled))

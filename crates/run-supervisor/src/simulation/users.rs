@@ -114,14 +114,10 @@ fn check(state: &mut State, status: &Status) {
 }
 
 fn order(key: Option<u8>, after: Option<RunId>) -> Order {
-    let plan = Plan::builder(vec!["true".into()], "/".into()).build().unwrap();
-    let order = Order::builder("p", Placement::new("simulated", ().into()), plan)
-        .retries(RETRIES)
-        .after(after);
-    key.into_iter()
-        .fold(order, |order, key| order.key(key.to_string().parse().unwrap(), &key))
-        .build()
-        .unwrap()
+    let plan = Plan::builder(["true"]).chdir("/").build().unwrap();
+    let order = Order::builder("p", Placement::new("simulated", ().into()), plan);
+    let key = key.map(|key| key.to_string().parse().unwrap());
+    order.retries(RETRIES).after(after).key(key).build().unwrap()
 }
 
 fn all_runs(engine: &Engine) -> Result<Vec<RunId>, Error> {

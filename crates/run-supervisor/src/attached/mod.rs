@@ -1,9 +1,11 @@
 //! An attached run's controller: it holds the run's lock, hosts its gang, and always releases.
 
+mod follow;
+
 use std::time::{Duration, Instant};
 
 use bounded_command::Cancel;
-use gang_run::{Gang, Outcome, Output};
+use gang_run::Output;
 
 use crate::engine::{Engine, Pace, Patience, Progress};
 use crate::folder::{Report, Traces};
@@ -15,8 +17,6 @@ use crate::system::Millis;
 use crate::verdict::Verdict;
 use crate::{Error, Event, Reason, Status, Submission};
 
-/// The longest that an interrupt goes unnoticed.
-const TICK: Duration = Duration::from_millis(50);
 /// How often the attempt's files, and a request to cancel, are looked for.
 const FILE_INTERVAL: Millis = 250;
 /// How long dismissed workers get to take their leave.
@@ -112,89 +112,6 @@ impl Controller<'_> {
             }
         }
         gang.dismiss(Instant::now() + DISMISSAL);
-        Ok(())
-    }
-
-    /// Starts and ordinary ends are learnt from the workers. The scheduler is asked only for what
-    /// they cannot say: why the job waits, and that it ended without them.
-    fn follow(&mut self, gang: &Gang, epoch: u64) -> Result<Outcome, Error> {
-        let mut pace = Pace::new(self.engine.poll_interval, self.now());
-        let (mut read_at, mut issued_at) = (self.now(), self.now());
-        let (mut claimed, mut stopped) = (false, false);
-        loop {
-            match gang.next_event(Instant::now() + TICK) {
-                Some(gang_run::Event::Ended(outcome)) => return Ok(outcome),
-                Some(event) => {
-                    // Only the scheduler can tell a suspended job from a cut link.
-                    if matches!(event, gang_run::Event::Disconnected { .. }) {
-                        pace.restart(self.now());
-                    } else {
-                        gang.set_suspended(false);
-                        pace.relax(self.now());
-                    }
-                    tolerate(self.pass_on(event));
-                }
-                None => {}
-            }
-            let now = self.now();
-            if now.abs_diff(read_at) >= FILE_INTERVAL || self.interrupt.is_cancelled() {
-                read_at = now;
-                match self.notice_cancel() {
-                    Err(error) if self.interrupt.is_cancelled() => return Err(error),
-                    noticed => tolerate(noticed).unwrap_or_default(),
-                }
-                let traces = self.held.record.folder.attempt(epoch).traces(&*self.engine.system);
-                let traces = tolerate(traces).unwrap_or_default();
-                if traces.winner.is_some() {
-                    claimed = true;
-                    gang.job_started();
-                }
-                if traces.left {
-                    gang.workers_gone();
-                }
-            }
-            if !stopped && !self.held.record.is_over() && pace.is_due(now) {
-                let progress = tolerate(self.advance(self.interrupt));
-                if let Some(suspended) = progress.and_then(|progress| progress.suspended) {
-                    gang.set_suspended(suspended);
-                }
-                pace.looked(self.now());
-                if self.held.record.stage == Stage::Active {
-                    gang.job_started();
-                }
-            }
-            let record = &self.held.record;
-            if !stopped && (record.is_over() || record.epoch.number != epoch) {
-                stopped = true;
-                if !matches!(record.stage, Stage::Releasing { cut_short: Some(_), .. }) {
-                    gang.workers_gone();
-                }
-                gang.stop();
-            }
-            let half_life = self.credential_lifetime.as_millis() as Millis / 2;
-            // A job may count as running while its nodes still boot, so only its claim ends this.
-            if !stopped && !claimed && now.abs_diff(issued_at) >= half_life {
-                issued_at = now;
-                // The old ones have half their life left, and the job may have spent some of them.
-                tolerate(self.host().and_then(|host| host.issue()));
-            }
-        }
-    }
-
-    fn pass_on(&mut self, event: gang_run::Event) -> Result<(), Error> {
-        match event {
-            gang_run::Event::Admitted { .. }
-                if matches!(self.held.record.stage, Stage::Submitting | Stage::Pending) =>
-            {
-                self.held.record.stage = Stage::Active;
-                self.engine.journal.save(&mut self.held)?;
-                self.tell(self.held.record.status());
-            }
-            gang_run::Event::Started { world_size } => (self.events)(Event::Started(world_size)),
-            gang_run::Event::Disconnected { node } => (self.events)(Event::Disconnected(node)),
-            gang_run::Event::Reconnected { node } => (self.events)(Event::Reconnected(node)),
-            _ => {}
-        }
         Ok(())
     }
 

@@ -1,0 +1,93 @@
+//! Sets a supervisor up.
+
+use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::engine::Engine;
+use crate::error::At;
+use crate::host::CREDENTIAL_LIFETIME;
+use crate::local::Local;
+use crate::system::Os;
+use crate::{Backend, Error, Supervisor};
+
+/// Builds a [`Supervisor`].
+#[derive(Debug)]
+#[must_use]
+pub struct SupervisorBuilder {
+    state_folder: PathBuf,
+    work_folder: PathBuf,
+    program: Option<PathBuf>,
+    backends: Vec<Arc<dyn Backend>>,
+    poll_interval: Option<Duration>,
+    credential_lifetime: Duration,
+}
+
+impl Supervisor {
+    /// No job reads the state folder. The work folder must be visible from the nodes, by this path.
+    pub fn builder(
+        state_folder: impl AsRef<Path>,
+        work_folder: impl AsRef<Path>,
+    ) -> SupervisorBuilder {
+        SupervisorBuilder {
+            state_folder: state_folder.as_ref().to_owned(),
+            work_folder: work_folder.as_ref().to_owned(),
+            program: None,
+            backends: Vec::new(),
+            poll_interval: None,
+            credential_lifetime: CREDENTIAL_LIFETIME,
+        }
+    }
+}
+
+impl SupervisorBuilder {
+    /// Adds a backend. The one for [this machine](crate::Placement::local) is always there.
+    pub fn backend(mut self, backend: Arc<dyn Backend>) -> Self {
+        self.backends.push(backend);
+        self
+    }
+
+    /// Names the program that jobs run, which must call [`worker_entry`](crate::worker_entry) first
+    /// in its `main`. The default is this process's own.
+    pub fn worker_program(mut self, program: impl AsRef<Path>) -> Self {
+        self.program = Some(program.as_ref().to_owned());
+        self
+    }
+
+    /// Sets how often the scheduler is asked while nothing happens, 10 ms at the least. The default
+    /// is 10 s.
+    pub fn poll_interval(mut self, interval: Duration) -> Self {
+        self.poll_interval = Some(interval.max(Duration::from_millis(10)));
+        self
+    }
+
+    /// Sets how long an attached run's credentials live, up to 30 days. They are renewed at half
+    /// of that for as long as the job waits. The default is 24 hours.
+    pub fn credential_lifetime(mut self, lifetime: Duration) -> Self {
+        self.credential_lifetime = lifetime;
+        self
+    }
+
+    /// Makes the supervisor. Nothing is written until there is a run.
+    ///
+    /// # Errors
+    /// If a path is relative and the current folder is gone.
+    pub fn build(self) -> Result<Supervisor, Error> {
+        let absolute = |path: &Path| path::absolute(path).at(path);
+        let mut engine = Engine::new(
+            Arc::new(Os),
+            &absolute(&self.state_folder)?,
+            &absolute(&self.work_folder)?,
+        );
+        engine.backends = self.backends;
+        engine.backends.push(Arc::new(Local));
+        engine.poll_interval = self.poll_interval.unwrap_or(engine.poll_interval);
+        let program = match self.program {
+            Some(program) => absolute(&program)?,
+            // This names the running program even after an upgrade has replaced its file.
+            None if cfg!(target_os = "linux") => "/proc/self/exe".into(),
+            None => std::env::current_exe().at("this program".as_ref())?,
+        };
+        Ok(Supervisor { engine, program, credential_lifetime: self.credential_lifetime })
+    }
+}

@@ -1,0 +1,41 @@
+//! What an order would execute, as text for people.
+
+use std::ffi::OsStr;
+
+use crate::engine::job_request;
+use crate::{Error, Order, RunId, Supervisor, program};
+
+impl Supervisor {
+    /// Says what would be executed for the order. It writes nothing and asks no scheduler.
+    ///
+    /// # Errors
+    /// If the backend could never submit it.
+    pub fn describe(&self, order: &Order) -> Result<String, Error> {
+        let program = program::staged_path(&self.engine.work_folder, "DIGEST");
+        let record = self.engine.draft(RunId::from_random(0), order, &program, false)?;
+        let job =
+            self.engine.backend(&order.terms.placement)?.describe(&job_request(&record, None))?;
+        let plan = &order.terms.gang.plan;
+        let quote = |word: &OsStr| format!("{word:?}");
+        let command: Vec<_> = plan.command().iter().map(|word| quote(word)).collect();
+        let names: Vec<_> = plan
+            .env()
+            .keys()
+            .map(AsRef::as_ref)
+            .chain(order.secrets.names())
+            .map(OsStr::to_string_lossy)
+            .collect();
+        let setup = plan.setup().iter().map(|line| format!("# after the setup line {line:?}\n"));
+        let pins = plan
+            .pins()
+            .iter()
+            .map(|pin| format!("# if {:?} has the digest {}\n", pin.path(), pin.sha256()));
+        let conditions: String = setup.chain(pins).collect();
+        Ok(format!(
+            "{job}# Each worker dials the gate at HOST:PORT, and its ranks run in {}:\n#   {}\n# with the variables {}\n{conditions}",
+            quote(plan.folder().as_os_str()),
+            command.join(" "),
+            names.join(" "),
+        ))
+    }
+}
