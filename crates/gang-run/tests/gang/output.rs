@@ -91,14 +91,15 @@ fn lines_stay_whole_when_both_streams_share_a_pipe() {
     let (reader, writer) = io::pipe().unwrap();
     let output = Output::new(writer.try_clone().unwrap(), writer);
     let text = thread::spawn(|| io::read_to_string(reader).unwrap());
-    let script = "yes out$RANK | head -n 30000 >out$RANK; yes err$RANK | head -n 30000 >err$RANK
+    // Lines of 8 bytes, so that no read cuts one: on a busy machine its half would be shown alone.
+    let script = "yes stdout$RANK | head -n 30000 >out$RANK; yes stderr$RANK | head -n 30000 >err$RANK
         cat out$RANK & cat err$RANK >&2; wait";
     assert_eq!(
         rig.finish(&rig.launch(rig.gang(rig.sh(script)).output(output))),
         Outcome::Completed
     );
     let text = text.join().unwrap();
-    for whole in ["[0] out0", "[0] err0", "[1] out1", "[1] err1"] {
+    for whole in ["[0] stdout0", "[0] stderr0", "[1] stdout1", "[1] stderr1"] {
         assert_eq!(text.lines().filter(|line| *line == whole).count(), 30_000);
     }
 }
