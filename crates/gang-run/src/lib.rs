@@ -16,6 +16,7 @@ mod ticket;
 mod wire;
 mod worker;
 
+pub use bounded_command::Stream;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use controller::fuzzing;

@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, thread};
 
+use bounded_command::Stream;
+
 /// A pipe never interleaves a write of this size with another, so whole lines stay whole even when
 /// stdout and stderr are one pipe.
 const PIPE_BUF: usize = 4096;
@@ -30,6 +32,13 @@ impl Output {
         Self { sinks: [sink(Box::new(stdout)), sink(Box::new(stderr))], labels: true }
     }
 
+    /// As [`new`](Self::new), with one function for both streams, which take turns at it.
+    #[must_use]
+    pub fn from_fn(sink: impl FnMut(Stream, &[u8]) -> io::Result<()> + Send + 'static) -> Self {
+        let sink = Arc::new(Mutex::new(sink));
+        Self::new(Tagged(Stream::Stdout, sink.clone()), Tagged(Stream::Stderr, sink))
+    }
+
     /// Whether each line starts with `[RANK] ` when there are several ranks. The default is that it
     /// does. Without labels, no byte is added.
     #[must_use]
@@ -42,6 +51,19 @@ impl Output {
 impl fmt::Debug for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Output").field("labels", &self.labels).finish_non_exhaustive()
+    }
+}
+
+struct Tagged<F>(Stream, Arc<Mutex<F>>);
+
+impl<F: FnMut(Stream, &[u8]) -> io::Result<()>> Write for Tagged<F> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut sink = self.1.lock().map_err(|_| io::Error::other("the sink has panicked"))?;
+        sink(self.0, bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

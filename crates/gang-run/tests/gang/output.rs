@@ -92,7 +92,8 @@ fn lines_stay_whole_when_both_streams_share_a_pipe() {
     let output = Output::new(writer.try_clone().unwrap(), writer);
     let text = thread::spawn(|| io::read_to_string(reader).unwrap());
     // Lines of 8 bytes, so that no read cuts one: on a busy machine its half would be shown alone.
-    let script = "yes stdout$RANK | head -n 30000 >out$RANK; yes stderr$RANK | head -n 30000 >err$RANK
+    let script =
+        "yes stdout$RANK | head -n 30000 >out$RANK; yes stderr$RANK | head -n 30000 >err$RANK
         cat out$RANK & cat err$RANK >&2; wait";
     assert_eq!(
         rig.finish(&rig.launch(rig.gang(rig.sh(script)).output(output))),
