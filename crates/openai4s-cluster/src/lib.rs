@@ -6,6 +6,7 @@ mod request;
 
 pub use bounded_command::{Cancel, Stream};
 pub use cluster::{Cluster, ClusterBuilder};
+pub use cluster_profile::Config;
 pub use error::Error;
 pub use gang_run::{Output, Procs};
 pub use request::Request;

@@ -124,6 +124,9 @@ impl Request {
     }
 
     /// Makes [`submit`](crate::Cluster::submit) safe to repeat: the same key gives the same run.
+    ///
+    /// A repeat that differs in anything but a secret's value is refused, so give the folder with
+    /// [`chdir`](Self::chdir) if the current one varies. An attached run can have no key.
     pub fn key(mut self, key: Key) -> Self {
         self.key = Some(key);
         self

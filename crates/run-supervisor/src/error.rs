@@ -23,6 +23,12 @@ pub enum Error {
         /// What is wrong, and what would do.
         problem: String,
     },
+    /// This program is to be the worker program, and would not act as one.
+    #[error(
+        "this program has not called `worker_entry`, so its jobs would run its `main` again; \
+         call that first in `main`, or name another `worker_program`"
+    )]
+    NoWorkerEntry,
     /// The journal has no such run.
     #[error("there is no run {run}; `status` lists the runs of this data folder")]
     #[non_exhaustive]
@@ -31,8 +37,8 @@ pub enum Error {
         run: RunId,
     },
     /// The key belongs to a run with another request.
-    #[error("the key {:?} belongs to {run}, which differs in its command, folder, variables, pinned \
-         files or resources; `status {run}` shows it, and a new key makes a second run", key.as_str())]
+    #[error("the key {:?} belongs to {run}, which differs in its command, folder, variables, secrets, \
+         pins, resources, retries or dependency; `status {run}` shows it, and a new key makes a second run", key.as_str())]
     #[non_exhaustive]
     KeyConflict {
         /// The key.
@@ -139,6 +145,7 @@ impl Error {
         match self {
             Self::InvalidName { .. } => "invalid_name",
             Self::InvalidRequest { .. } => "invalid_request",
+            Self::NoWorkerEntry => "no_worker_entry",
             Self::UnknownRun { .. } => "unknown_run",
             Self::KeyConflict { .. } => "key_conflict",
             Self::Damaged { .. } => "journal_damaged",

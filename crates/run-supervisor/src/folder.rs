@@ -14,6 +14,7 @@ use crate::{Error, JobId, RunId};
 
 const SECRETS: &str = "secrets";
 const VALUES: &str = "values";
+const BRIEF: &str = "brief";
 const CLAIM: &str = "claim";
 const RESULT: &str = "result";
 const LEFT: &str = "left";
@@ -102,6 +103,8 @@ pub(crate) struct Traces {
     pub(crate) report: Option<Report>,
     /// The winner has no process left, and is exiting.
     pub(crate) left: bool,
+    /// The release found the claim free, so no job ever ran the command.
+    pub(crate) unclaimed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,11 +128,11 @@ impl AttemptFolder {
     }
 
     pub(crate) fn write_brief(&self, system: &dyn System, brief: &Brief) -> Result<(), Error> {
-        self.write_json(system, "brief", brief)
+        self.write_json(system, BRIEF, brief)
     }
 
     pub(crate) fn read_brief(&self, system: &dyn System) -> Result<Brief, Error> {
-        let path = self.0.join("brief");
+        let path = self.0.join(BRIEF);
         serde_json::from_slice(&system.read(&path).at(&path)?).at(&path)
     }
 
@@ -163,8 +166,11 @@ impl AttemptFolder {
         let has = |name| names.iter().any(|other| other == name);
         let read =
             |name| if has(name) { system.read_if_there(&self.0.join(name)) } else { Ok(None) };
+        let claim = read(CLAIM)?;
         Ok(Traces {
-            winner: read(CLAIM)?.and_then(|bytes| String::from_utf8(bytes).ok()?.try_into().ok()),
+            // Without the brief, the site may have purged the files of a job that did run.
+            unclaimed: claim.as_deref() == Some(RELEASED) && has(BRIEF),
+            winner: claim.and_then(|bytes| String::from_utf8(bytes).ok()?.try_into().ok()),
             // A damaged result is no result, and the scheduler's word is taken instead.
             report: read(RESULT)?.and_then(|bytes| serde_json::from_slice(&bytes).ok()),
             left: has(LEFT),

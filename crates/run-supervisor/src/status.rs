@@ -119,7 +119,7 @@ impl Reason {
             Self::OutputClosed => ("output_closed", Cancelled, "the output could not be written"),
             Self::TimeLimitExceeded => ("time_limit_exceeded", Failed, "the run reached its time limit; ask for more with --time"),
             Self::OutOfMemory => ("out_of_memory", Failed, "the job ran out of memory; use a profile with more"),
-            Self::BootstrapFailed => ("bootstrap_failed", Failed, "the job did not come up; check that the nodes can read the work folder"),
+            Self::BootstrapFailed => ("bootstrap_failed", Failed, "the job did not come up; check that the nodes can read the work folder and run the worker program"),
             Self::PreflightFailed => ("preflight_failed", Failed, "the ranks did not agree to start"),
             Self::Rejected => ("rejected", Failed, "the scheduler did not accept the job"),
             Self::Unschedulable => ("unschedulable", Failed, "the job can never start; ask for less, or correct the profile"),
@@ -167,7 +167,7 @@ pub struct Status {
 
 impl Status {
     /// What a program that ran this should exit with: the command's own code, 124 at the time
-    /// limit, and 125 for anything else.
+    /// limit, and 125 for anything else, a run that has not ended too.
     #[must_use]
     pub fn process_exit_code(&self) -> u8 {
         let otherwise = if self.reason == Some(Reason::TimeLimitExceeded) { 124 } else { 125 };

@@ -54,7 +54,11 @@ pub(crate) fn needs_scheduler(report: Option<&Report>) -> bool {
 }
 
 /// How the attempt ended, or `None` if it started too early and the run still has its turn.
-pub(crate) fn judge(epoch: &Epoch, cut_short: Option<&Verdict>) -> Option<Verdict> {
+pub(crate) fn judge(
+    epoch: &Epoch,
+    cut_short: Option<&Verdict>,
+    unclaimed: bool,
+) -> Option<Verdict> {
     // A command that completed has completed, whatever was asked in its last moments.
     if epoch.report == Some(Report::Gang(Outcome::Completed)) {
         return Some(Verdict::COMPLETED);
@@ -76,6 +80,10 @@ pub(crate) fn judge(epoch: &Epoch, cut_short: Option<&Verdict>) -> Option<Verdic
             Verdict { exit_code: killed.and_then(|own| own.exit_code), ..Verdict::because(reason) }
         }
         (Some(own), _) => own?,
+        (None, Some(JobEnd::Succeeded)) if unclaimed => Verdict::saying(
+            Reason::BootstrapFailed,
+            "the job exited without running the command; the worker program must call `worker_entry`",
+        ),
         (None, Some(JobEnd::Succeeded)) => Verdict::COMPLETED,
         (None, Some(JobEnd::Exited)) if epoch.winner.is_none() => {
             Verdict::because(Reason::BootstrapFailed)

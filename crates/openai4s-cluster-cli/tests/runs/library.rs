@@ -1,20 +1,22 @@
 //! The same runs through the facade, with the program as the worker.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use openai4s_cluster::gang_run::Plan;
 use openai4s_cluster::run_supervisor::{Order, Supervisor};
 use openai4s_cluster::slurm_backend::Slurm;
-use openai4s_cluster::{Cancel, Cluster, Event, Output, Phase, Request, Stream};
+use openai4s_cluster::{Cancel, Cluster, Event, Output, Phase, Reason, Request, Stream};
 
 use crate::site::{PROGRAM, Site};
 
 on_both!(
     a_service_runs_a_gang_and_hears_of_its_progress,
     a_wait_has_a_deadline_and_leaves_the_run_alone,
-    a_secret_given_by_value_reaches_the_command_and_no_debug_text
+    a_secret_given_by_value_reaches_the_command_and_no_debug_text,
+    a_function_gets_both_streams,
+    a_worker_program_that_does_nothing_is_no_success
 );
 
 fn cluster(site: &Site<'_>) -> Cluster {
@@ -62,6 +64,52 @@ fn a_secret_given_by_value_reaches_the_command_and_no_debug_text(site: &Site<'_>
     let (run, mut log) = (cluster.runs().submit(&order, &never).unwrap().run, Vec::new());
     cluster.runs().follow_logs(&run, Stream::Stdout, &never, &mut log).unwrap();
     assert_eq!(log, b"hunter2\n");
+}
+
+fn a_function_gets_both_streams(site: &Site<'_>) {
+    let (sender, pieces) = mpsc::channel();
+    let output = Output::from_fn(move |stream, bytes| {
+        sender.send((stream, bytes.to_vec())).map_err(io::Error::other)
+    });
+    let request = Request::new(["sh", "-c", "printf o; printf e >&2"]);
+    cluster(site).run(&request, output, &Cancel::new(), drop).unwrap();
+    let mut pieces: Vec<_> = pieces.try_iter().collect();
+    pieces.sort_by_key(|piece| piece.1.clone());
+    assert_eq!(pieces, [(Stream::Stderr, b"e".to_vec()), (Stream::Stdout, b"o".to_vec())]);
+}
+
+fn a_worker_program_that_does_nothing_is_no_success(site: &Site<'_>) {
+    let builder = Cluster::builder(site.path("data")).variables(site.variables());
+    let cluster = builder.worker_program("/bin/true").build().unwrap();
+    let (request, never) = (Request::new(["true"]), Cancel::new());
+    let attached = cluster.run(&request, into_file(site), &never, drop).unwrap();
+    let run = cluster.submit(&request, &never).unwrap().run;
+    for status in [attached, cluster.runs().wait(&run, None, &never).unwrap()] {
+        assert_eq!((status.reason, status.exit_code), (Some(Reason::BootstrapFailed), None));
+    }
+}
+
+#[test]
+fn a_program_that_never_called_worker_entry_is_refused_as_the_worker() {
+    let site = Site::here();
+    let cluster = Cluster::builder(site.path("data")).build().unwrap();
+    let refusal = cluster.submit(&Request::new(["true"]), &Cancel::new()).unwrap_err();
+    assert_eq!(refusal.code(), "no_worker_entry");
+    assert_eq!(cluster.runs().list().unwrap(), []);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_deadline_ends_a_lookup_that_hangs() {
+    let site = Site::on_slurm();
+    let (cluster, never) = (cluster(&site), Cancel::new());
+    let run = cluster.submit(&Request::new(["sleep", "600"]), &never).unwrap().run;
+    site.wrap("squeue", r#"sleep 8; touch "$site/answered"; real "$@""#);
+    let waited = cluster.runs().wait(&run, Instant::now(), &never);
+    assert_eq!(waited.unwrap_err().code(), "timed_out");
+    assert!(!site.path("answered").exists());
+    fs::remove_file(site.path("bin/squeue")).unwrap();
+    cluster.runs().cancel(&run, &never).unwrap();
 }
 
 #[test]

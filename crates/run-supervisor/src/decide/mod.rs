@@ -222,7 +222,7 @@ fn release(record: &mut Record, facts: &Facts<'_>, census: &Census<'_>, since: M
     if census.in_doubt {
         return Action::Wait;
     }
-    let verdict = verdict::judge(&record.epoch, cut_short.as_ref());
+    let verdict = verdict::judge(&record.epoch, cut_short.as_ref(), facts.traces.unclaimed);
     let retry = verdict.is_some();
     match verdict {
         Some(verdict)

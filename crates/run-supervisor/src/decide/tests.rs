@@ -33,6 +33,7 @@ fn facts(look: &Look, outcome: Option<Outcome>) -> Facts<'_> {
     let traces = Traces {
         winner: outcome.as_ref().map(|_| job()),
         left: outcome.is_some(),
+        unclaimed: false,
         report: outcome.map(Report::Gang),
     };
     Facts {

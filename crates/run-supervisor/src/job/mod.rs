@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
@@ -32,6 +33,13 @@ const FILE_LAG: Duration = Duration::from_secs(60);
 /// How long workers that were dismissed get to exit.
 const LAST_CALL: Duration = Duration::from_secs(30);
 
+static ENTERED: AtomicBool = AtomicBool::new(false);
+
+/// Whether this program would act as a job if it were started as one.
+pub(crate) fn has_entry() -> bool {
+    ENTERED.load(Ordering::Relaxed)
+}
+
 pub(crate) fn args(folder: &AttemptFolder) -> Vec<OsString> {
     vec![MARK.into(), folder.0.clone().into()]
 }
@@ -40,6 +48,7 @@ pub(crate) fn args(folder: &AttemptFolder) -> Vec<OsString> {
 /// The worker program must call this first in `main`, and exit with the code that it returns.
 #[must_use]
 pub fn worker_entry() -> Option<ExitCode> {
+    ENTERED.store(true, Ordering::Relaxed);
     let mut args = env::args_os().skip(1);
     if args.next()? != MARK {
         return gang_run::worker_entry();

@@ -82,12 +82,7 @@ impl SupervisorBuilder {
         engine.backends = self.backends;
         engine.backends.push(Arc::new(Local));
         engine.poll_interval = self.poll_interval.unwrap_or(engine.poll_interval);
-        let program = match self.program {
-            Some(program) => absolute(&program)?,
-            // This names the running program even after an upgrade has replaced its file.
-            None if cfg!(target_os = "linux") => "/proc/self/exe".into(),
-            None => std::env::current_exe().at("this program".as_ref())?,
-        };
+        let program = self.program.as_deref().map(absolute).transpose()?;
         Ok(Supervisor { engine, program, credential_lifetime: self.credential_lifetime })
     }
 }

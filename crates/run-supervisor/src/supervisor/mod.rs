@@ -15,13 +15,17 @@ pub use self::builder::SupervisorBuilder;
 use crate::attached::Controller;
 use crate::engine::Engine;
 use crate::network::Endpoint;
-use crate::{Backend, Error, Event, Order, RunId, Status, Submitted, program, prune};
+use crate::{Backend, Error, Event, Order, RunId, Status, Submitted, job, program, prune};
+
+/// What a wait gives the scheduler even if its deadline has passed, so that polling makes progress.
+const FIRST_LOOKUP: Duration = Duration::from_secs(1);
 
 /// The runs of one state folder. Any number of threads and processes may use the folder at once.
 #[derive(Debug)]
 pub struct Supervisor {
     engine: Engine,
-    program: PathBuf,
+    /// `None` is the running program.
+    program: Option<PathBuf>,
     credential_lifetime: Duration,
 }
 
@@ -31,7 +35,16 @@ impl Supervisor {
         self.describe(order)?;
         let backend = self.engine.backend(&order.terms.placement)?;
         backend.check_installed()?;
+        if self.program.is_none() && !job::has_entry() {
+            return Err(Error::NoWorkerEntry);
+        }
         Ok(backend)
+    }
+
+    fn stage_program(&self) -> Result<PathBuf, Error> {
+        // This names the running program even after an upgrade has replaced its file.
+        let program = self.program.as_deref().unwrap_or("/proc/self/exe".as_ref());
+        program::stage(program, &self.engine.work_folder)
     }
 
     /// Checks all that [`run`](Self::run) checks before it submits, and gives the host that workers
@@ -53,11 +66,12 @@ impl Supervisor {
         }
         let endpoint = Endpoint::of_controller(order, self.backend_for(order)?)?;
         self.engine.authority()?;
-        Ok((endpoint, program::stage(&self.program, &self.engine.work_folder)?))
+        Ok((endpoint, self.stage_program()?))
     }
 
     /// Runs the order attached, and returns once its jobs have been seen to end. Raising `cancel`
-    /// ends the run.
+    /// ends the run. The run stands still while `events` is called, so that is also the way to end
+    /// it from there.
     ///
     /// # Errors
     /// If it could not be submitted; or [`Error::NotReleased`] if the scheduler gave no answer for
@@ -95,10 +109,10 @@ impl Supervisor {
         if let (Some(after), None) = (&order.terms.after, owner.transpose()?.flatten()) {
             self.engine.journal.load(after)?;
         }
-        self.engine.submit(order, &program::stage(&self.program, &self.engine.work_folder)?, cancel)
+        self.engine.submit(order, &self.stage_program()?, cancel)
     }
 
-    /// The id of every run in the journal.
+    /// The id of every run in the journal, in alphabetical order. [`Status::created`] gives its age.
     ///
     /// # Errors
     /// If the journal's folders cannot be listed.
@@ -125,7 +139,9 @@ impl Supervisor {
         self.engine.reconcile(runs, cancel)
     }
 
-    /// Waits until a run has ended, through any outage, retrying it if it allows that.
+    /// Waits until a run has ended, through any outage, retrying it if it allows that. However
+    /// near the deadline, the scheduler has a second to answer; and a submission or a cancellation
+    /// that has begun is not cut short.
     ///
     /// # Errors
     /// [`Error::TimedOut`] at the deadline, [`Error::Interrupted`] once `cancel` is raised, or as
@@ -151,7 +167,9 @@ impl Supervisor {
         mut events: impl FnMut(Event),
     ) -> Result<Vec<Status>, Error> {
         let (deadline, mut told) = (deadline.into(), Vec::<Status>::new());
-        self.engine.wait(runs, cancel, |statuses, fresh| {
+        let latest = deadline.map(|deadline| deadline.max(Instant::now() + FIRST_LOOKUP));
+        let bounded = latest.map_or_else(|| cancel.clone(), |latest| cancel.until(latest));
+        let waited = self.engine.wait(runs, &bounded, |statuses, fresh| {
             if fresh {
                 let news = statuses
                     .iter()
@@ -166,11 +184,15 @@ impl Supervisor {
             } else {
                 Ok(())
             }
-        })
+        });
+        match waited {
+            Err(Error::Interrupted) if !cancel.is_cancelled() => Err(Error::TimedOut),
+            waited => waited,
+        }
     }
 
     /// Ends a run, and returns once its jobs have been seen to end. One that has ended is left as
-    /// it is. Raising `cancel` ends only this wait.
+    /// it is. Raising `cancel` ends only this wait: the run is cancelled all the same.
     ///
     /// # Errors
     /// If the run is unknown. [`Error::NotReleased`], as for [`run`](Self::run): the request is

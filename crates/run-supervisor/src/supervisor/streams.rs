@@ -51,6 +51,7 @@ impl Supervisor {
     ///
     /// # Errors
     /// As [`logs`](Self::logs), or [`Error::Interrupted`] once `cancel` is raised.
+    /// [`Cancel::until`] makes a deadline of that.
     pub fn follow_logs(
         &self,
         run: &RunId,
