@@ -6,10 +6,12 @@ use crate::failure::Failure;
 use crate::print;
 
 const GAP: usize = 2;
-/// No column is squeezed below this. The first, which names the row, keeps room for a run's id.
-const NARROWEST: usize = 8;
-const NARROWEST_FIRST: usize = 16;
+/// No column is squeezed below this, so ids, phases and reasons stay whole.
+const ROOMY: usize = 20;
+/// The last column that is shown may be cut down to this, and is otherwise left out.
+const NARROWEST: usize = 10;
 
+/// Put the columns that matter most first: a narrow terminal shows only those.
 pub(crate) fn print<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -29,18 +31,8 @@ fn lay_out<const N: usize>(
 ) -> Vec<String> {
     let rows = [header.map(str::to_owned)].into_iter().chain(rows);
     let rows: Vec<[String; N]> = rows.map(|row| row.map(|cell| print::harmless(&cell))).collect();
-    let mut widths: [usize; N] = std::array::from_fn(|i| {
-        rows.iter().map(|row| measure_text_width(&row[i])).max().unwrap_or(0)
-    });
-    let room = room.unwrap_or(usize::MAX);
-    while widths.iter().sum::<usize>() + GAP * (N - 1) > room {
-        let floors = [NARROWEST_FIRST].into_iter().chain(std::iter::repeat(NARROWEST));
-        let loose = widths.iter_mut().zip(floors).filter(|(width, floor)| **width > *floor);
-        let Some(widest) = loose.map(|(width, _)| width).max() else {
-            break;
-        };
-        *widest -= 1;
-    }
+    let natural = (0..N).map(|i| rows.iter().map(|row| measure_text_width(&row[i])).max());
+    let widths = share(natural.map(Option::unwrap_or_default).collect(), room);
     let fit = |text: &str, width| {
         if measure_text_width(text) > width {
             truncate_str(text, width, "…").into_owned()
@@ -49,14 +41,35 @@ fn lay_out<const N: usize>(
         }
     };
     let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| {
+        let cells = row.iter().zip(&widths).map(|(cell, &width)| {
             let cell = fit(cell, width);
             let padding = (width + GAP).saturating_sub(measure_text_width(&cell));
             cell + &" ".repeat(padding)
         });
-        fit(cells.collect::<String>().trim_end(), room)
+        cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect()
+}
+
+/// The widths of the columns that there is room for.
+fn share(mut widths: Vec<usize>, room: Option<usize>) -> Vec<usize> {
+    let Some(room) = room else { return widths };
+    let excess = |widths: &[usize]| {
+        widths.iter().map(|width| width + GAP).sum::<usize>().saturating_sub(room + GAP)
+    };
+    let mut kept: Vec<usize> = widths.iter().map(|width| ROOMY.min(*width)).collect();
+    while let (over @ 1.., [before @ .., last]) = (excess(&kept), &mut kept[..]) {
+        if before.is_empty() || *last >= NARROWEST + over {
+            *last -= over;
+            return kept;
+        }
+        kept.pop();
+    }
+    widths.truncate(kept.len());
+    for _ in 0..excess(&widths) {
+        widths.iter_mut().max().into_iter().for_each(|widest| *widest -= 1);
+    }
+    widths
 }
 
 #[cfg(test)]
@@ -68,5 +81,17 @@ mod tests {
         let rows = [["a\x1b[2J".to_owned(), "x".repeat(100)], ["日本".to_owned(), String::new()]];
         let lines = lay_out(["NAME", "NOTE"], rows, Some(30));
         assert_eq!(lines, ["NAME        NOTE", "a\\u001b[2J  xxxxxxxxxxxxxxxxx…", "日本"]);
+    }
+
+    #[test]
+    fn a_narrow_terminal_loses_whole_columns_and_no_digit() {
+        let row = ["run_5d41402abc4b", "failed", "127", &"k".repeat(50)].map(str::to_owned);
+        let shown = |room| lay_out(["RUN", "PHASE", "EXIT", "KEY"], [row.clone()], Some(room));
+        assert_eq!(shown(60)[1], format!("run_5d41402abc4b  failed  127   {}…", "k".repeat(27)));
+        assert_eq!(shown(40)[1], "run_5d41402abc4b  failed  127");
+        assert_eq!(shown(29)[1], "run_5d41402abc4b  failed");
+        for room in 1..100 {
+            assert!(shown(room).iter().all(|line| line.chars().count() <= room), "{room}");
+        }
     }
 }

@@ -95,24 +95,17 @@ fn print_table(statuses: &[Status], verbose: bool) -> Result<(), Failure> {
             status.message.clone().filter(|_| status.phase == Phase::Pending && !status.stale);
         let reason = or_dash(status.reason.map(|reason| reason.to_string()).or(waits_for));
         let (exit, key) = (or_dash(status.exit_code), or_dash(status.key.as_ref()));
-        [
-            status.run.to_string(),
-            status.profile.clone(),
-            phase,
-            exit,
-            status.epoch.to_string(),
-            reason,
-            key,
-        ]
+        let (run, epoch) = (status.run.to_string(), status.epoch.to_string());
+        [run, phase, exit, reason, status.profile.clone(), epoch, key]
     });
     if verbose {
         let rows =
-            rows.zip(statuses).map(|([run, profile, phase, exit, epoch, reason, key], status)| {
-                [run, or_dash(status.backend_id.as_ref()), profile, phase, exit, epoch, reason, key]
+            rows.zip(statuses).map(|([run, phase, exit, reason, profile, epoch, key], status)| {
+                [run, or_dash(status.backend_id.as_ref()), phase, exit, reason, profile, epoch, key]
             });
-        table::print(["RUN", "JOB", "PROFILE", "PHASE", "EXIT", "EPOCH", "REASON", "KEY"], rows)?;
+        table::print(["RUN", "JOB", "PHASE", "EXIT", "REASON", "PROFILE", "EPOCH", "KEY"], rows)?;
     } else {
-        table::print(["RUN", "PROFILE", "PHASE", "EXIT", "EPOCH", "REASON", "KEY"], rows)?;
+        table::print(["RUN", "PHASE", "EXIT", "REASON", "PROFILE", "EPOCH", "KEY"], rows)?;
     }
     for status in
         statuses.iter().filter(|status| verbose && status.phase != Phase::Pending && !status.stale)
