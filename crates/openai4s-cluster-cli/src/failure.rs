@@ -1,5 +1,6 @@
 //! How the program ends when it cannot do what was asked.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
@@ -62,6 +63,12 @@ pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
         let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
         return Failure::new("usage", cause.trim_end()).exit(2).report(true);
     }
-    let _ = error.print();
+    // clap quotes what was typed, amid escape sequences of its own.
+    let steers = |arg: OsString| print::harmless(&arg.to_string_lossy()) != arg.to_string_lossy();
+    if error.use_stderr() && std::env::args_os().any(steers) {
+        print::note(error);
+    } else {
+        let _ = error.print();
+    }
     ExitCode::from(if error.use_stderr() { 2 } else { 0 })
 }

@@ -22,6 +22,7 @@ use crate::global::Global;
 /// Run a gang of workers on a Slurm cluster, or on this machine
 #[derive(Debug, Parser)]
 #[command(name = "openai4s-cluster", version, max_term_width = 100)]
+#[command(after_help = "Example:\n  openai4s-cluster run --nodes 4 -- printenv RANK")]
 struct Cli {
     #[command(flatten)]
     global: Global,
@@ -61,6 +62,7 @@ fn main() -> ExitCode {
     if let Some(code) = openai4s_cluster::worker_entry() {
         return code;
     }
+    print::choose_colours();
     match Cli::try_parse() {
         Ok(Cli { global, command }) => {
             dispatch(command, &global).unwrap_or_else(|failure| failure.report(global.json))
@@ -72,11 +74,7 @@ fn main() -> ExitCode {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn leaves(command: &clap::Command) -> Vec<&clap::Command> {
-        let shown = command.get_subcommands().filter(|command| !command.is_hide_set());
-        if command.has_subcommands() { shown.flat_map(leaves).collect() } else { vec![command] }
-    }
+    use crate::manual::leaves;
 
     /// The arguments of each call of this program in a piece of shell.
     fn calls(text: &str) -> Vec<Vec<String>> {
@@ -105,7 +103,8 @@ mod tests {
 
     #[test]
     fn each_commands_help_has_an_example_that_parses() {
-        for command in leaves(&Cli::command()) {
+        let program = Cli::command();
+        for command in leaves(&program).into_iter().chain([&program]) {
             let calls =
                 calls(&command.get_after_help().map(ToString::to_string).unwrap_or_default());
             assert!(!calls.is_empty(), "{} has no example", command.get_name());
@@ -115,10 +114,9 @@ mod tests {
 
     #[test]
     fn each_example_in_the_manual_parses() {
-        let root = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
-        let pages =
-            std::fs::read_dir(format!("{root}/docs")).unwrap().map(|page| page.unwrap().path());
-        let pages = pages.chain([format!("{root}/README.md").into(), "README.md".into()]);
+        // `docs` is a link to the workspace's, whose README lies above it.
+        let pages = std::fs::read_dir("docs").unwrap().map(|page| page.unwrap().path());
+        let pages = pages.chain(["docs/../README.md".into(), "README.md".into()]);
         let pages: Vec<String> = pages.map(|page| std::fs::read_to_string(page).unwrap()).collect();
         let blocks = pages.iter().flat_map(|page| page.split("```sh\n").skip(1));
         let calls: Vec<_> =

@@ -3,7 +3,15 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use anstream::{AutoStream, ColorChoice};
+
 use crate::failure::Failure;
+
+/// Has marks and the spinner follow the same rules as the help, `NO_COLOR` among them.
+pub(crate) fn choose_colours() {
+    console::set_colors_enabled(AutoStream::choice(&io::stdout()) != ColorChoice::Never);
+    console::set_colors_enabled_stderr(AutoStream::choice(&io::stderr()) != ColorChoice::Never);
+}
 
 /// Prints one line of a result, as it is.
 pub(crate) fn line(text: impl Display) -> Result<(), Failure> {
@@ -12,7 +20,7 @@ pub(crate) fn line(text: impl Display) -> Result<(), Failure> {
 
 /// Prints one result as a line of JSON.
 pub(crate) fn json(value: &impl serde::Serialize) -> Result<(), Failure> {
-    line(serde_json::to_string(value).map_err(|error| Failure::output(error.into()))?)
+    line(harmless(&serde_json::to_string(value).map_err(|error| Failure::output(error.into()))?))
 }
 
 /// Prints a remark on stderr. It may quote outside text, so only its line breaks stay live.

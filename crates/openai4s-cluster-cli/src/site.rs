@@ -159,13 +159,16 @@ fn doctor(
             "none uses Slurm, so runs go to this machine; on a login node, `init` writes some";
         tell(Finding::of("profiles", Ok::<_, &str>(note)))?;
     }
+    let mut slurm_answers = true;
     for finding in Slurm::new(env::vars_os()).examine(config, &Cancel::new()) {
+        let is_vital = matches!(finding.check.as_str(), "tools" | "controller");
+        slurm_answers &= !is_vital || finding.health != Health::Fault;
         found = tell(finding)?;
     }
     let probe =
         |profile: &Profile| Request::new(["/bin/sh", "-c", ":"]).profile(profile.name()).chdir("/");
-    // With Slurm at fault, these could only say so again.
-    if found == 0 {
+    // Without Slurm, this could only say so again.
+    if slurm_answers {
         let on_slurm = config.profiles().iter().find(|it| it.backend() == Backend::Slurm);
         let checked = cluster
             .order(&probe(on_slurm.unwrap_or(chosen)))

@@ -20,7 +20,7 @@ pub(super) struct RequestArgs {
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
     /// How many nodes; on this machine, how many workers [default: the profile's]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count)]
     nodes: Option<NonZeroU32>,
     /// How many ranks each node starts; `gpu` is one for each GPU [default: 1]
     #[arg(long, value_name = "N|gpu", value_parser = procs)]
@@ -104,6 +104,10 @@ pub(super) fn dry_run(
         text.lines().map(print::harmless).try_for_each(print::line)?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn count(text: &str) -> Result<NonZeroU32, &'static str> {
+    text.parse().map_err(|_| "give a whole number from 1")
 }
 
 fn procs(text: &str) -> Result<Procs, &'static str> {

@@ -127,6 +127,8 @@ fn doctor_names_each_fault() {
             && found[2].starts_with("profile fat"),
         "{found:?}"
     );
+    site.configure("work_dir = '/dev/null/x'", "partition = 'nope'");
+    assert!(faults()[1].starts_with("folders and gate"));
     site.configure("", "");
     lab.stop(Daemon::Accounting);
     assert!(faults()[0].starts_with("accounting:"));
@@ -144,10 +146,41 @@ fn doctor_names_each_fault() {
 }
 
 #[test]
-fn completions_and_the_manual_page_know_the_commands() {
+fn bash_completes_commands_and_their_options() {
     let site = Site::here();
-    assert!(site.call("completions bash").exits(0).stdout.contains("--procs-per-node"));
-    assert!(site.call("man").exits(0).stdout.contains("submit"));
-    site.call("man --out pages").exits(0);
-    assert!(site.read("pages/openai4s-cluster-run.1").contains("retries"));
+    site.write("completions", site.call("completions bash").exits(0).stdout);
+    let script = r#". ./completions; read -ra spec < <(complete -p openai4s-cluster)
+        COMP_WORDS=(openai4s-cluster "$@"); COMP_CWORD=$#
+        "${spec[-2]}" openai4s-cluster "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}""#;
+    site.write("tab", script);
+    let tab = |words| site.tool("bash", &format!("tab {words}")).ran().exits(0).stdout;
+    assert_eq!(tab("su"), "submit\n");
+    assert_eq!(tab("run --pro"), "--profile --procs-per-node\n");
+    assert_eq!(tab("parse sac"), "sacct\n");
+}
+
+#[test]
+fn the_manual_page_has_every_command_with_its_options() {
+    let page = Site::here().call("man").exits(0).stdout.replace("\\-", "-");
+    for part in ["cred issue", "det run", "parse sacct", "--retries <N>", "EXIT STATUS"] {
+        assert!(page.contains(part), "{part}");
+    }
+}
+
+#[test]
+fn a_usage_error_passes_on_no_control_character() {
+    let site = Site::here();
+    let mut command = site.command("run --time x\x1b[2J\u{9b}\x07 -- true");
+    let said = command.env("CLICOLOR_FORCE", "1").ran().exits(2).stderr;
+    assert!(said.contains("--time") && !said.contains(['\x1b', '\u{9b}', '\x07']), "{said:?}");
+}
+
+#[test]
+fn only_a_no_color_that_is_not_empty_takes_the_colour_away() {
+    let site = Site::here();
+    for (words, no_color) in [("doctor", ""), ("doctor", "1"), ("--help", ""), ("--help", "1")] {
+        let mut command = site.command(words);
+        let shown = command.envs([("CLICOLOR_FORCE", "1"), ("NO_COLOR", no_color)]).ran().stdout;
+        assert_eq!(shown.contains('\x1b'), no_color.is_empty(), "{words} {no_color:?}");
+    }
 }
