@@ -1,7 +1,6 @@
 //! The manual's `torch.distributed` script, run by the manual's command.
 #![cfg(test)]
 
-#[path = "../../gloo-group/tests/torch/namespace.rs"]
 mod namespace;
 
 use std::path::Path;
@@ -9,7 +8,7 @@ use std::{env, fs};
 
 /// The first code block of the manual's page in this language.
 fn block(language: &str) -> String {
-    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/pytorch.md");
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/torch/pytorch.md");
     let page = fs::read_to_string(page).unwrap();
     let (_, rest) = page.split_once(&format!("```{language}\n")).unwrap();
     rest.split_once("```").unwrap().0.to_owned()

@@ -1,0 +1,1 @@
+../../../gloo-group/tests/torch/namespace.rs
