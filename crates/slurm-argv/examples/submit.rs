@@ -11,6 +11,7 @@ use std::{env, fs};
 use slurm_argv::{JobRef, JobSpec, Launcher, Script, ToolEnv};
 
 fn main() -> Result<(), Box<dyn Error>> {
+    env::args_os().nth(1).ok_or("usage: submit COMMAND...")?;
     let nodes = NonZeroU32::try_from(2)?;
     let script = Script::command(Launcher::new(nodes).words(env::args_os().skip(1)))?;
     let job = JobSpec::builder("example".parse()?, script)

@@ -45,7 +45,8 @@ impl Launcher {
         Self { cpus_per_task: Some(count), ..self }
     }
 
-    /// `srun`, its options and `command`, for [`Script::command`](crate::Script::command).
+    /// `srun`, its options and `command`, for [`Script::command`](crate::Script::command). Name
+    /// the program first.
     pub fn words(&self, command: impl IntoIterator<Item = impl Into<Word>>) -> Vec<Word> {
         let mut words = vec![Word::from(Tool::Srun.as_str())];
         words.extend(["nodes", "ntasks"].map(|name| format!("--{name}={}", self.nodes).into()));

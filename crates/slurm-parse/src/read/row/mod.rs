@@ -62,7 +62,9 @@ impl<'a> Row<'a> {
         self.named(name).map(|field| field.text())
     }
 
-    /// The value in the first field that has this name, for a column that has no getter.
+    /// The value in the first field that has this name, for a column that has no getter. The column
+    /// does not change how `T` reads a bare number, so take counts such as `CPUTimeRAW` from
+    /// [`get`](Self::get).
     ///
     /// ```
     /// use slurm_parse::{Memory, Reader, Tool};
