@@ -100,11 +100,6 @@ impl Command {
         self
     }
 
-    /// Sets how many bytes of each stream [`output`](Self::output) keeps.
-    pub fn max_output(self, stdout: usize, stderr: usize) -> Self {
-        self.max_stdout(stdout).max_stderr(stderr)
-    }
-
     /// Sets how many bytes of stdout [`output`](Self::output) keeps. The default is 8 MiB.
     pub fn max_stdout(mut self, bytes: usize) -> Self {
         self.max_stdout = bytes;
@@ -164,14 +159,14 @@ impl Command {
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
         }
-        command.spawn().map_err(|source| {
+        command.spawn().map_err(|cause| {
             let program = self.program.clone();
             // A missing folder gives the same errno as a missing program.
             let folder_exists = self.folder.as_ref().is_none_or(|folder| folder.is_dir());
-            if source.kind() == io::ErrorKind::NotFound && folder_exists {
+            if cause.kind() == io::ErrorKind::NotFound && folder_exists {
                 Error::NotFound { program }
             } else {
-                Error::Spawn { program, source }
+                Error::Spawn { program, cause }
             }
         })
     }

@@ -8,24 +8,41 @@ use std::path::PathBuf;
 pub enum Error {
     /// The program does not exist. Nothing ran.
     #[error("{program:?} was not found; install it, or add its folder to PATH")]
+    #[non_exhaustive]
     NotFound {
         /// The program, as it was named.
         program: PathBuf,
     },
     /// The program could not be started. Nothing ran.
-    #[error("cannot start {program:?}: {source}")]
+    #[error("cannot start {program:?}: {cause}; check its permissions, and the folder to run in")]
+    #[non_exhaustive]
     Spawn {
         /// The program, as it was named.
         program: PathBuf,
         /// What the system said.
-        source: io::Error,
+        cause: io::Error,
     },
     /// The program started, but could not be followed, and was killed.
-    #[error("lost track of a child process: {0}")]
-    Io(#[source] io::Error),
+    #[error("lost track of a child process: {cause}")]
+    #[non_exhaustive]
+    Io {
+        /// What the system said.
+        cause: io::Error,
+    },
     /// The output callback failed, and the program was ended.
-    #[error("cannot pass on the output: {0}")]
-    Sink(#[source] io::Error),
+    #[error("cannot pass on the output: {cause}")]
+    #[non_exhaustive]
+    Sink {
+        /// What the callback returned.
+        cause: io::Error,
+    },
+    /// This process cannot be made a `Reaper`.
+    #[error("cannot adopt orphaned processes: {cause}; check that /proc is mounted")]
+    #[non_exhaustive]
+    Reaper {
+        /// What the system said.
+        cause: io::Error,
+    },
 }
 
 impl Error {
@@ -35,8 +52,9 @@ impl Error {
         match self {
             Self::NotFound { .. } => "program_not_found",
             Self::Spawn { .. } => "spawn_failed",
-            Self::Io(_) => "child_io",
-            Self::Sink(_) => "output_closed",
+            Self::Io { .. } => "child_io",
+            Self::Sink { .. } => "output_closed",
+            Self::Reaper { .. } => "reaper_failed",
         }
     }
 }

@@ -13,6 +13,7 @@ pub enum Stream {
 
 /// How a child ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Ending {
     /// It exited with this code.
     Exited(u8),

@@ -3,10 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
-use std::{fs, io, thread};
+use std::{fs, thread};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
+
+use crate::Error;
 
 /// The longest that an exit goes unnoticed.
 const TICK: Duration = Duration::from_millis(25);
@@ -24,9 +26,10 @@ impl Reaper {
     ///
     /// # Errors
     /// If the kernel refuses, or `/proc` is not mounted.
-    pub fn new() -> io::Result<Self> {
-        fs::metadata("/proc/self/task")?;
-        set_child_subreaper(Some(getpid()))?;
+    pub fn new() -> Result<Self, Error> {
+        fs::metadata("/proc/self/task").map_err(|cause| Error::Reaper { cause })?;
+        set_child_subreaper(Some(getpid()))
+            .map_err(|errno| Error::Reaper { cause: errno.into() })?;
         Ok(Self(()))
     }
 

@@ -74,12 +74,12 @@ pub(crate) fn to_the_end(
     let mut leader = Leader { child, reaped: false };
     let followed = Pipes::take(&mut leader.child, input)
         .and_then(|mut pipes| follow(group, &mut pipes, bounds, sink));
-    let status = leader.end().map_err(Error::Io)?;
+    let status = leader.end().map_err(|cause| Error::Io { cause })?;
     let own = match status.signal() {
         Some(signal) => Ending::Signalled(signal as u8),
         None => Ending::Exited(status.code().unwrap_or(1) as u8),
     };
-    followed.map_err(Error::Io)?.unwrap_or(Ok(own))
+    followed.map_err(|cause| Error::Io { cause })?.unwrap_or(Ok(own))
 }
 
 /// Returns once the child has exited, with our reason for ending it if we did.
@@ -109,7 +109,7 @@ fn follow(
             left_after_exit = left_after_exit.saturating_sub(moved);
             if moved == 0 || left_after_exit == 0 {
                 let ending = stopping.and_then(|(ending, _)| ending);
-                return Ok(refused.map(|error| Err(Error::Sink(error))).or(ending.map(Ok)));
+                return Ok(refused.map(|cause| Err(Error::Sink { cause })).or(ending.map(Ok)));
             }
         } else if let Some((_, since)) = stopping {
             if since.elapsed() >= bounds.grace {

@@ -39,7 +39,8 @@ impl Host<'_> {
         let folder = self.folder.attempt(self.epoch);
         folder.create(OS)?;
         let gate = Gate::builder(self.authority.clone(), allocation, self.epoch, spec.nodes)
-            .listen(endpoint.listen, endpoint.ports.clone())
+            .listen_on(endpoint.listen)
+            .ports(endpoint.ports.clone())
             .build()?;
         self.issue()?;
         let mut gang = Gang::builder(gate, spec.plan.clone())

@@ -133,11 +133,9 @@ impl Broker {
         Err(match ending {
             Ending::Exited(0) => return Ok(()),
             Ending::Exited(code) => Error::failed(tool, stderr, format_args!("exit code {code}")),
-            Ending::Signalled(signal) => {
-                Error::failed(tool, b"", format_args!("killed by signal {signal}"))
-            }
             Ending::TimedOut => Error::TimedOut { tool, timeout: self.timeout },
             Ending::Cancelled => Error::Cancelled { tool },
+            other => Error::failed(tool, b"", format_args!("it {other}")),
         })
     }
 }
@@ -154,8 +152,8 @@ fn with_absolute_conf(env: ToolEnv) -> ToolEnv {
 pub(crate) fn lost(tool: Tool, error: bounded_command::Error) -> Error {
     match error {
         bounded_command::Error::NotFound { .. } => Error::ToolMissing { tool },
-        bounded_command::Error::Sink(source) => Error::Sink { cause: Arc::new(source) },
-        bounded_command::Error::Spawn { source, .. } => Error::io(tool, source),
+        bounded_command::Error::Sink { cause, .. } => Error::Sink { cause: Arc::new(cause) },
+        bounded_command::Error::Spawn { cause, .. } => Error::io(tool, cause),
         other => Error::io(tool, io::Error::other(other)),
     }
 }

@@ -17,7 +17,7 @@ use super::{Complaint, KEPT, WORKER, complain, own_program, signals, system_refu
 const ORPHANS_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(super) fn run(ticket: &OsStr) -> Result<u8, Complaint> {
-    let reaper = Reaper::new().map_err(system_refused)?;
+    let reaper = Reaper::new().map_err(|error| error.to_string())?;
     let status = keep(ticket);
     reaper.end_all(ORPHANS_TIMEOUT);
     let status = status.map_err(system_refused)?;

@@ -89,7 +89,7 @@ impl Uplink {
             redial: dial::start(&ticket, node, mailbox.clone())?,
             dialling: Some((wire.heard(), String::new())),
             address: Ipv4Addr::LOCALHOST.into(),
-            crew: Crew::start(Reaper::new()?, mailbox.clone())?,
+            crew: Crew::start(Reaper::new().map_err(io::Error::other)?, mailbox.clone())?,
             script: None,
             lanes: Lanes::default(),
             stage: Stage::Working,

@@ -126,7 +126,7 @@ impl Rig {
     pub(crate) fn on(host: IpAddr, nodes: u32, grace: Duration) -> Self {
         let authority = Arc::new(Authority::in_memory());
         let gate = Gate::builder(authority.clone(), Self::allocation(), EPOCH, nodes);
-        let gate = gate.listen(host, 0..=0).build().unwrap();
+        let gate = gate.listen_on(host).build().unwrap();
         let rig = Self {
             folder: tempfile::tempdir().unwrap(),
             nodes,

@@ -51,7 +51,7 @@ impl Workers {
         signal_hook::low_level::pipe::register(SIGCHLD, waker)?;
         Ok(Self {
             children: Vec::new(),
-            reaper: Reaper::new()?,
+            reaper: Reaper::new().map_err(io::Error::other)?,
             terminated,
             wake,
             own_children: false,
