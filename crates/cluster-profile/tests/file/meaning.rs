@@ -158,7 +158,7 @@ fn loading_anchors_the_work_folder() {
 
 #[test]
 fn the_manuals_example_loads_and_its_tables_have_every_key() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/cluster-toml.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/manual.md");
     let manual = std::fs::read_to_string(path).unwrap();
     let (example, tables) = manual.split_once("```toml").unwrap().1.split_once("```").unwrap();
     assert_eq!(parse(example).profile(None).unwrap().name(), "train");

@@ -97,7 +97,7 @@ fn a_masters_address_is_completed_as_det_completes_it() {
 
 #[test]
 fn the_manuals_example_loads() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/determined.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/manual.md");
     let manual = std::fs::read_to_string(path).unwrap();
     let example = manual.split_once("```toml").unwrap().1.split_once("```").unwrap().0;
     assert_eq!(parse(example).unwrap().output_dir(), Path::new("/lab/runs/first"));
