@@ -53,16 +53,16 @@ fn ours() -> f64 {
     let folder = folder_on_disk();
     let authority = Arc::new(Authority::open(folder.path().join("state")).unwrap());
     let allocation: AllocationId = "bench".parse().unwrap();
-    let claims: Vec<_> =
-        (0..WORKERS as u32).map(|rank| Claims::new(allocation.clone(), 0, rank)).collect();
-    let credentials = authority.issue_all(&claims, PATIENCE).unwrap();
-    let gate = Gate::builder(authority, allocation, 0, WORKERS as u32).build().unwrap();
+    let claims = (0..WORKERS as u32).map(|rank| Claims::new(allocation.clone(), 0, rank));
+    let credentials = authority.issue_all(claims, PATIENCE).unwrap();
+    let size = (WORKERS as u32).try_into().unwrap();
+    let gate = Gate::builder(authority, allocation, 0, size).build().unwrap();
     let (port, deadline) = (gate.local_addr().port(), Instant::now() + PATIENCE);
 
     let (mut links, mut admitted) = (Vec::new(), Vec::new());
     let seconds = per_operation(WORKERS, || {
         links = for_each_worker(|rank| {
-            let dialer = Dialer::new("127.0.0.1", port, gate.fingerprint()).unwrap();
+            let dialer = Dialer::new("127.0.0.1", port, gate.fingerprint());
             dialer.dial(&credentials[rank], deadline).unwrap()
         });
         admitted.extend((0..WORKERS).map(|_| gate.accept(deadline).unwrap()));

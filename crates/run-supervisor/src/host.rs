@@ -62,7 +62,7 @@ impl Host<'_> {
     pub(crate) fn issue(&self) -> Result<(), Error> {
         let (allocation, folder) =
             (allocation(self.run)?, self.folder.attempt(self.epoch).credentials());
-        let claims: Vec<_> = (0..self.spec.nodes)
+        let claims: Vec<_> = (0..self.spec.nodes.get())
             .map(|rank| Claims::new(allocation.clone(), self.epoch, rank))
             .collect();
         for credential in self.authority.issue_all(&claims, self.lifetime)? {

@@ -45,7 +45,7 @@ impl Endpoint {
     pub(crate) fn of_first_node(spec: &GangSpec, landmark: Option<&str>) -> Result<Self, Error> {
         let by_own_name = || route_to(&host_name());
         let listen = match landmark {
-            _ if spec.nodes == 1 => Ipv4Addr::LOCALHOST.into(),
+            _ if spec.nodes.get() == 1 => Ipv4Addr::LOCALHOST.into(),
             Some(host) => route_to(host).or_else(|_| by_own_name())?,
             None => by_own_name()?,
         };

@@ -20,7 +20,7 @@ const MAX_RETRIES: u32 = 1000;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct GangSpec {
     pub(crate) plan: Plan,
-    pub(crate) nodes: u32,
+    pub(crate) nodes: NonZeroU32,
     pub(crate) time_limit: Option<Duration>,
     pub(crate) warn_before: Option<Duration>,
     pub(crate) gang_timeout: Duration,
@@ -63,7 +63,7 @@ impl Order {
     pub fn builder(profile: impl Into<String>, placement: Placement, plan: Plan) -> OrderBuilder {
         let gang = GangSpec {
             plan,
-            nodes: 1,
+            nodes: NonZeroU32::MIN,
             time_limit: None,
             warn_before: None,
             gang_timeout: Duration::from_secs(300),
@@ -108,7 +108,7 @@ impl Order {
 impl OrderBuilder {
     /// Sets the number of nodes, up to 4,096. Each gets one worker.
     pub fn nodes(mut self, count: NonZeroU32) -> Self {
-        self.order.terms.gang.nodes = count.get();
+        self.order.terms.gang.nodes = count;
         self
     }
 
@@ -199,7 +199,7 @@ impl OrderBuilder {
     /// inherited variable cannot be passed on.
     pub fn build(self) -> Result<Order, Error> {
         let Self { mut order, caller } = self;
-        if order.terms.gang.nodes > MAX_NODES {
+        if order.terms.gang.nodes.get() > MAX_NODES {
             return Err(Error::invalid(format!(
                 "a run has at most {MAX_NODES} nodes; ask for fewer"
             )));

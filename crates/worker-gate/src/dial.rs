@@ -3,13 +3,13 @@
 use std::fmt;
 use std::io::{self, ErrorKind, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs};
-use std::sync::Arc;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use bootstrap_cred::Credential;
 use bounded_command::Cancel;
+use rustls::ClientConnection;
 use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection};
 
 use crate::hello::{self, ResumeKey};
 use crate::{DialError, Fingerprint, Link, tls};
@@ -25,19 +25,17 @@ const MAX_REPLY: usize = 1024;
 pub struct Dialer {
     host: String,
     port: u16,
-    config: Arc<ClientConfig>,
-    key: ResumeKey,
+    fingerprint: Fingerprint,
+    /// Drawn at the first dial, which unlike `new` can report a lack of randomness.
+    key: OnceLock<ResumeKey>,
     cancel: Cancel,
 }
 
 impl Dialer {
     /// Prepares to dial `host`, a name or an address, and to trust only the gate with `fingerprint`.
-    ///
-    /// # Errors
-    /// If the system gives no randomness.
-    pub fn new(host: impl Into<String>, port: u16, fingerprint: Fingerprint) -> io::Result<Self> {
-        let (config, key) = (tls::client(fingerprint)?, ResumeKey::random()?);
-        Ok(Self { host: host.into(), port, config, key, cancel: Cancel::new() })
+    #[must_use]
+    pub fn new(host: impl Into<String>, port: u16, fingerprint: Fingerprint) -> Self {
+        Self { host: host.into(), port, fingerprint, key: OnceLock::new(), cancel: Cancel::new() }
     }
 
     /// Lets another thread stop [`dial`](Self::dial), with [`DialError::Cancelled`]. That takes up
@@ -73,7 +71,7 @@ impl Dialer {
                 if link.receive()? == 0 { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(true) }
             })?;
         }
-        let hello = hello::line(&self.key, credential);
+        let hello = hello::line(self.key().map_err(DialError::unreachable)?, credential);
         link.queue(hello.as_bytes()).map_err(DialError::unreachable)?;
         let mut reply = Vec::new();
         while !self.step(&mut link, deadline, |link| link.read_line_step(&mut reply))? {
@@ -92,10 +90,15 @@ impl Dialer {
         let socket = TcpStream::connect_timeout(&address, timeout)?;
         socket.set_nodelay(true)?;
         let mut link = Link::new(socket);
+        let config = tls::client(self.fingerprint)?;
         // An address as the name keeps it out of the handshake; the pin does not look at it.
         let name = ServerName::from(Ipv4Addr::UNSPECIFIED);
-        link.start_tls(ClientConnection::new(self.config.clone(), name).map_err(io::Error::other)?);
+        link.start_tls(ClientConnection::new(config, name).map_err(io::Error::other)?);
         Ok(link)
+    }
+
+    fn key(&self) -> io::Result<&ResumeKey> {
+        ResumeKey::random().map(|fresh| self.key.get_or_init(|| fresh))
     }
 
     /// Runs one exchange for at most a tick. One that is cut short counts as not done.

@@ -8,8 +8,8 @@ use crate::gate::MAX_SIZE;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The gang is empty or too large.
-    #[error("a gate cannot admit {size} workers; ask for 1 to {MAX_SIZE}")]
+    /// The gang is too large.
+    #[error("a gate cannot admit {size} workers; ask for at most {MAX_SIZE}")]
     #[non_exhaustive]
     InvalidSize {
         /// The number of workers.

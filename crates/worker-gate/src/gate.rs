@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -32,7 +33,7 @@ pub struct Gate {
     fingerprint: Fingerprint,
     allocation: AllocationId,
     epoch: u64,
-    size: u32,
+    size: NonZeroU32,
     admissions: Arc<Lobby>,
     closed: Arc<AtomicBool>,
     waker: Arc<Waker>,
@@ -60,7 +61,7 @@ pub struct GateBuilder {
     authority: Arc<Authority>,
     allocation: AllocationId,
     epoch: u64,
-    size: u32,
+    size: NonZeroU32,
     address: IpAddr,
     ports: RangeInclusive<u16>,
     allow_plain: bool,
@@ -73,7 +74,7 @@ impl Gate {
         authority: Arc<Authority>,
         allocation: AllocationId,
         epoch: u64,
-        size: u32,
+        size: NonZeroU32,
     ) -> GateBuilder {
         GateBuilder {
             authority,
@@ -113,7 +114,7 @@ impl Gate {
 
     /// The number of workers in its gang.
     #[must_use]
-    pub fn size(&self) -> u32 {
+    pub fn size(&self) -> NonZeroU32 {
         self.size
     }
 
@@ -144,13 +145,6 @@ impl Drop for Gate {
 }
 
 impl GateBuilder {
-    /// Listens on `address`, at the first free port of `ports`; `0..=0` is any free port.
-    /// The default is any free port on `127.0.0.1`.
-    pub fn listen(mut self, address: IpAddr, ports: RangeInclusive<u16>) -> Self {
-        (self.address, self.ports) = (address, ports);
-        self
-    }
-
     /// Sets the address to listen on. The default is `127.0.0.1`, which no other host can reach.
     pub fn listen_on(mut self, address: IpAddr) -> Self {
         self.address = address;
@@ -182,8 +176,8 @@ impl GateBuilder {
     /// # Errors
     /// [`Error::InvalidSize`], [`Error::TooFewFiles`], [`Error::Listen`] or [`Error::Io`].
     pub fn build(self) -> Result<Gate, Error> {
-        let (size, address) = (self.size, self.address);
-        if !(1..=MAX_SIZE).contains(&size) {
+        let (size, address) = (self.size.get(), self.address);
+        if size > MAX_SIZE {
             return Err(Error::InvalidSize { size });
         }
         let room = make_room(size)?;
@@ -205,7 +199,7 @@ impl GateBuilder {
             poll,
             listener,
             Settings { tls, allow_plain, timeout, room },
-            Judge::new(allocation.clone(), epoch, size),
+            Judge::new(allocation.clone(), epoch, size.get()),
             Spender::new(self.authority, waker.clone())?,
             Entrance(admissions.clone()),
         )?;

@@ -214,7 +214,7 @@ impl GangBuilder {
     /// # Errors
     /// [`Error::TooLarge`] for more than 4,096 nodes, or [`Error::Io`].
     pub fn start(self) -> Result<Gang, Error> {
-        let nodes = self.gate.size();
+        let nodes = self.gate.size().get();
         let most = gloo_frame::MAX_WORLD_SIZE;
         Error::at_most(nodes as usize, most, "the number of nodes", "run more ranks on each")?;
         self.spawn(nodes).map_err(|cause| Error::Io { cause })

@@ -36,7 +36,7 @@ enum Setback {
 pub(super) fn start(ticket: &Ticket, node: u32, uplink: Mailbox<Note>) -> io::Result<Sender<()>> {
     let claims = Claims::new(ticket.allocation.clone(), ticket.epoch, node);
     let mut caller = Caller {
-        dialer: Dialer::new(&*ticket.host, ticket.port, ticket.fingerprint)?,
+        dialer: Dialer::new(&*ticket.host, ticket.port, ticket.fingerprint),
         address: format!("{:?} port {}", ticket.host, ticket.port),
         path: ticket.credential_folder.join(claims.file_name()),
         spent: None,

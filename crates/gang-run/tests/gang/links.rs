@@ -119,8 +119,7 @@ fn a_worker_of_another_protocol_version_is_lost_at_once() {
     let rig = Rig::with_grace(1, Duration::from_secs(3600));
     let gang = rig.start(rig.gang(rig.plan(["true"])));
     let credential = bootstrap_cred::Credential::read_from(rig.write_credential(0)).unwrap();
-    let dialer =
-        worker_gate::Dialer::new("127.0.0.1", rig.address.port(), rig.fingerprint).unwrap();
+    let dialer = worker_gate::Dialer::new("127.0.0.1", rig.address.port(), rig.fingerprint);
     let mut link = dialer.dial(&credential, crate::rig::deadline()).unwrap();
     link.write_all(&[0, 0, 0, 5, 0, 0, 0, 0, 2]).unwrap();
     link.flush().unwrap();

@@ -125,7 +125,8 @@ impl Rig {
 
     pub(crate) fn on(host: IpAddr, nodes: u32, grace: Duration) -> Self {
         let authority = Arc::new(Authority::in_memory());
-        let gate = Gate::builder(authority.clone(), Self::allocation(), EPOCH, nodes);
+        let gate =
+            Gate::builder(authority.clone(), Self::allocation(), EPOCH, nodes.try_into().unwrap());
         let gate = gate.listen_on(host).build().unwrap();
         let rig = Self {
             folder: tempfile::tempdir().unwrap(),

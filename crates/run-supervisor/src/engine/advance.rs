@@ -187,7 +187,7 @@ impl Engine {
     fn write_brief(&self, record: &Record, parent: Option<&Record>) -> Result<(), Error> {
         let (folder, placement) = (record.attempt_folder(), &record.terms.placement);
         let backend = self.backend(placement)?;
-        let needs_route = !record.attached && record.terms.gang.nodes > 1;
+        let needs_route = !record.attached && record.terms.gang.nodes.get() > 1;
         let brief = Brief {
             run: record.run.clone(),
             epoch: record.epoch.number,
@@ -271,7 +271,7 @@ pub(crate) fn job_request<'a>(record: &'a Record, parent: Option<&'a Record>) ->
     let folder = record.attempt_folder();
     JobRequest {
         attempt: record.attempt(),
-        nodes: record.terms.gang.nodes,
+        nodes: record.terms.gang.nodes.get(),
         time_limit: record.terms.gang.time_limit,
         program: &record.program,
         job_args: job::args(&folder),

@@ -122,7 +122,7 @@ fn work(
         return Ok(Some(record(folder, Report::TooEarly)));
     }
     let gang = brief.detached.then(|| host(brief)).transpose()?;
-    workers.start(launcher, brief.gang.nodes, &gang_run::worker_args(folder.ticket()))?;
+    workers.start(launcher, brief.gang.nodes.get(), &gang_run::worker_args(folder.ticket()))?;
     let Some(gang) = gang else {
         workers.wait(None);
         return Ok(folder.traces(OS)?.report);

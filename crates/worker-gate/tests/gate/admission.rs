@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener};
+use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -59,7 +60,7 @@ fn a_lost_reply_does_not_strand_the_worker() {
     let rig = Rig::new(1);
     let relay = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = relay.local_addr().unwrap().port();
-    let dialer = Dialer::new("127.0.0.1", port, rig.gate.fingerprint()).unwrap();
+    let dialer = Dialer::new("127.0.0.1", port, rig.gate.fingerprint());
     let credential = rig.credential(0);
     thread::scope(|scope| {
         let dials =
@@ -113,8 +114,8 @@ fn a_forgery_does_not_take_the_seat() {
 fn the_longest_allocation_id_fits() {
     let (authority, id) = (std::sync::Arc::new(Authority::in_memory()), "\u{1}".repeat(1024));
     let credential = issue(&authority, &id, 0, 0);
-    let gate = Gate::builder(authority, id.parse().unwrap(), 0, 1).build().unwrap();
-    let dialer = Dialer::new("localhost", gate.local_addr().port(), gate.fingerprint()).unwrap();
+    let gate = Gate::builder(authority, id.parse().unwrap(), 0, NonZeroU32::MIN).build().unwrap();
+    let dialer = Dialer::new("localhost", gate.local_addr().port(), gate.fingerprint());
     dialer.dial(&credential, deadline()).unwrap();
 }
 
@@ -123,7 +124,7 @@ fn a_credential_is_not_shown_to_another_gate() {
     let (rig, other) = (Rig::new(1), Rig::new(1));
     let dialer = Dialer::new("127.0.0.1", rig.gate.local_addr().port(), other.gate.fingerprint());
     let credential = rig.credential(0);
-    assert_eq!(dialer.unwrap().dial(&credential, deadline()).unwrap_err().code(), "wrong_gate");
+    assert_eq!(dialer.dial(&credential, deadline()).unwrap_err().code(), "wrong_gate");
     rig.dialer().dial(&credential, deadline()).unwrap();
     assert!(!rig.gate.accept(deadline()).unwrap().resumed);
 }
@@ -168,7 +169,7 @@ fn a_dial_to_a_silent_server_ends_at_its_deadline_or_when_cancelled() {
     let (rig, cancel) = (Rig::new(1), Cancel::new());
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = silent.local_addr().unwrap().port();
-    let dialer = Dialer::new("127.0.0.1", port, rig.gate.fingerprint()).unwrap().cancel_on(&cancel);
+    let dialer = Dialer::new("127.0.0.1", port, rig.gate.fingerprint()).cancel_on(&cancel);
     let dial = |deadline| dialer.dial(&rig.credential(0), deadline).unwrap_err().code();
     assert_eq!(dial(Instant::now() + Duration::from_millis(200)), "gate_unreachable");
     thread::scope(|scope| {
@@ -193,12 +194,13 @@ fn a_gate_takes_the_first_free_port_of_its_range_or_says_why_not() {
     let rig = Rig::new(1);
     let taken = rig.gate.local_addr().port();
     let build = |size, ports| {
+        let size = NonZeroU32::new(size).unwrap();
         let gate = Gate::builder(rig.authority.clone(), "run".parse().unwrap(), 0, size);
         gate.listen_on(Ipv4Addr::LOCALHOST.into()).ports(ports).build()
     };
     assert!(build(1, taken..=u16::MAX).unwrap().local_addr().port() > taken);
     assert_eq!(build(1, taken..=taken).unwrap_err().code(), "listen_failed");
-    assert_eq!(build(0, 0..=0).unwrap_err().code(), "invalid_gang_size");
+    assert_eq!(build(65_537, 0..=0).unwrap_err().code(), "invalid_gang_size");
 }
 
 #[test]

@@ -59,6 +59,7 @@ impl Rig {
     fn with(authority: Authority, size: u32, settings: fn(GateBuilder) -> GateBuilder) -> Self {
         LazyLock::force(&LOG);
         let authority = Arc::new(authority);
+        let size = size.try_into().unwrap();
         let gate = settings(Gate::builder(authority.clone(), "run".parse().unwrap(), EPOCH, size));
         let gate = gate.build().unwrap();
         Self { authority, gate, log_start: LOG.lock().unwrap().len() }
@@ -69,7 +70,7 @@ impl Rig {
     }
 
     fn dialer(&self) -> Dialer {
-        Dialer::new("127.0.0.1", self.gate.local_addr().port(), self.gate.fingerprint()).unwrap()
+        Dialer::new("127.0.0.1", self.gate.local_addr().port(), self.gate.fingerprint())
     }
 
     fn connect(&self) -> TcpStream {
