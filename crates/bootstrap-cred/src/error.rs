@@ -15,20 +15,20 @@ const ROTATE: &str = "rotate the secret (`cred rotate`), which voids every crede
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The bytes are not a credential.
+    /// The bytes are not a credential. Code `malformed`.
     #[error("the credential is malformed: {problem}; present the file exactly as it was issued")]
     #[non_exhaustive]
     Malformed {
         /// What is wrong with them.
         problem: &'static str,
     },
-    /// The signature is not that of the present secret.
+    /// The signature is not that of the present secret. Code `forged`.
     #[error("the credential was altered, or signed with another secret; issue a new one")]
     Forged,
-    /// The credential's lifetime is over.
+    /// The credential's lifetime is over. Code `expired`.
     #[error("the credential has expired; issue a new one")]
     Expired,
-    /// The allocation has moved on to a later epoch.
+    /// The allocation has moved on to a later epoch. Code `stale_epoch`.
     #[error(
         "epoch {given} is stale: the allocation is at epoch {current}; use that or a later one"
     )]
@@ -39,14 +39,15 @@ pub enum Error {
         /// The epoch in force.
         current: u64,
     },
-    /// The allocation was revoked.
+    /// The allocation was revoked. Code `revoked`.
     #[error("the allocation was revoked; use a new allocation id")]
     Revoked,
     /// This credential, or another for the same allocation, epoch and rank, has been spent.
+    /// Code `replayed`.
     #[error("this rank has already been admitted at this epoch; issue for a later epoch")]
     Replayed,
     /// The secret or the fence cannot be trusted. [`Authority::rotate`](crate::Authority::rotate)
-    /// recovers.
+    /// recovers. Code `fence_unusable`.
     #[error(
         "{} {problem}, so nobody is admitted; {ROTATE} and starts afresh",
         path.display()
@@ -59,6 +60,7 @@ pub enum Error {
         problem: String,
     },
     /// The storage failed, as a full disk does. Nothing is lost, and a later call may succeed.
+    /// Code `fence_unusable`.
     #[error(
         "cannot use {}: {cause}; mend that and try again, or if the file is beyond repair, \
          {ROTATE}",
@@ -72,6 +74,7 @@ pub enum Error {
         cause: Arc<io::Error>,
     },
     /// A sync failed. This authority refuses everything from then on; open another.
+    /// Code `fence_unusable`.
     #[error(
         "cannot sync {}: {cause}; check the disk and open the fence again, or if it will not \
          open, {ROTATE}",
@@ -85,9 +88,10 @@ pub enum Error {
         cause: Arc<io::Error>,
     },
     /// The caller's [`Storage`](crate::Storage) or [`Clock`](crate::Clock) panicked.
+    /// Code `fence_unusable`.
     #[error("the fence's storage or clock panicked; open the fence again")]
     Panicked,
-    /// Another process held the lock for the whole timeout.
+    /// Another process held the lock for the whole timeout. Code `fence_busy`.
     #[error("another process keeps {} locked; resume or end it, and try again", path.display())]
     #[non_exhaustive]
     Busy {
@@ -95,6 +99,7 @@ pub enum Error {
         path: PathBuf,
     },
     /// The credential would expire before a time that the fence has already seen pass.
+    /// Code `clock_behind`.
     #[error(
         "the clock is {seconds} s behind a time that the fence has seen pass; set it right, or \
          if it was ahead before, {ROTATE}"
@@ -104,19 +109,19 @@ pub enum Error {
         /// By how much, at least.
         seconds: u64,
     },
-    /// The allocation id is empty or too long.
+    /// The allocation id is empty or too long. Code `invalid_allocation`.
     #[error("the allocation id is empty or too long; give 1 to {} bytes", AllocationId::MAX_LEN)]
     InvalidAllocation,
-    /// The lifetime is zero, or above [`MAX_LIFETIME`].
+    /// The lifetime is zero, or above [`MAX_LIFETIME`]. Code `invalid_lifetime`.
     #[error(
         "the lifetime is out of range; give more than 0 and at most {} seconds (30 days)",
         MAX_LIFETIME.as_secs()
     )]
     InvalidLifetime,
-    /// The secret is too short or too long.
+    /// The secret is too short or too long. Code `invalid_secret`.
     #[error("the secret is too short or too long; give 32 to 1024 random bytes")]
     InvalidSecret,
-    /// A credential file could not be read or written.
+    /// A credential file could not be read or written. Code `credential_file`.
     #[error("cannot use {} for a credential: {cause}; check the path", path.display())]
     #[non_exhaustive]
     File {
@@ -125,14 +130,14 @@ pub enum Error {
         /// What the system said.
         cause: Arc<io::Error>,
     },
-    /// The system gave no random bytes.
+    /// The system gave no random bytes. Code `no_randomness`.
     #[error("the system gave no random bytes: {cause}; allow this process to call getrandom")]
     #[non_exhaustive]
     Random {
         /// What the system said.
         cause: Arc<io::Error>,
     },
-    /// A file of the Python service cannot be trusted, read or replaced.
+    /// A file of the Python service cannot be trusted, read or replaced. Code `fence_unusable`.
     #[error(
         "cannot import {}: {problem}; name the Python service's data folder, or mend that, or \
          skip the import and issue new credentials",
@@ -145,7 +150,7 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
-    /// The import would replace a fence that is in use under another secret.
+    /// The import would replace a fence that is in use under another secret. Code `fence_in_use`.
     #[error(
         "{} is in use under another secret; import into another folder, or first {ROTATE}",
         path.display()
@@ -156,6 +161,7 @@ pub enum Error {
         path: PathBuf,
     },
     /// Another fence took this secret over, and only that one knows what has been spent since.
+    /// Code `already_imported`.
     #[error(
         "{} was already imported into another fence, or into this one before it was rotated or \
          deleted; use the fence that took it, or issue new credentials",

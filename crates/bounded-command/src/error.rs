@@ -6,14 +6,14 @@ use std::path::PathBuf;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The program does not exist. Nothing ran.
+    /// The program does not exist. Nothing ran. Code `program_not_found`.
     #[error("{program:?} was not found; install it, or add its folder to PATH")]
     #[non_exhaustive]
     NotFound {
         /// The program, as it was named.
         program: PathBuf,
     },
-    /// The program could not be started. Nothing ran.
+    /// The program could not be started. Nothing ran. Code `spawn_failed`.
     #[error("cannot start {program:?}: {cause}; check its permissions, and the folder to run in")]
     #[non_exhaustive]
     Spawn {
@@ -22,21 +22,21 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
-    /// The program started, but could not be followed, and was killed.
+    /// The program started, but could not be followed, and was killed. Code `child_io`.
     #[error("lost track of a child process: {cause}")]
     #[non_exhaustive]
     Io {
         /// What the system said.
         cause: io::Error,
     },
-    /// The output callback failed, and the program was ended.
+    /// The output callback failed, and the program was ended. Code `output_closed`.
     #[error("cannot pass on the output: {cause}")]
     #[non_exhaustive]
     Sink {
         /// What the callback returned.
         cause: io::Error,
     },
-    /// This process cannot be made a `Reaper`.
+    /// This process cannot be made a `Reaper`. Code `reaper_failed`.
     #[error("cannot adopt orphaned processes: {cause}; check that /proc is mounted")]
     #[non_exhaustive]
     Reaper {

@@ -26,7 +26,7 @@ impl fmt::Display for Location {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {
-    /// Something is at the path, but it cannot be read.
+    /// Something is at the path, but it cannot be read. Code `config_unreadable`.
     #[error("cannot read {}: {cause}; check the path and its permissions", file.display())]
     #[non_exhaustive]
     Unreadable {
@@ -35,14 +35,14 @@ pub enum ConfigError {
         /// What the system said.
         cause: io::Error,
     },
-    /// The file is over 4 MiB.
+    /// The file is over 4 MiB. Code `config_too_large`.
     #[error("{} is larger than 4 MiB; check that it is the right file", file.display())]
     #[non_exhaustive]
     TooLarge {
         /// The file.
         file: PathBuf,
     },
-    /// The file is not UTF-8, or not TOML.
+    /// The file is not UTF-8, or not TOML. Code `config_syntax`.
     #[error("{at}: {problem}")]
     #[non_exhaustive]
     Syntax {
@@ -51,7 +51,7 @@ pub enum ConfigError {
         /// What is wrong, and the remedy.
         problem: String,
     },
-    /// A key is not in the schema, or is in the wrong table.
+    /// A key is not in the schema, or is in the wrong table. Code `config_unknown_key`.
     #[error("{at}: unknown key; {hint}")]
     #[non_exhaustive]
     UnknownKey {
@@ -61,6 +61,7 @@ pub enum ConfigError {
         hint: String,
     },
     /// A value has the wrong type, is out of range, or contradicts another.
+    /// Code `config_invalid_value`.
     #[error("{at}: {problem}")]
     #[non_exhaustive]
     InvalidValue {
@@ -100,7 +101,7 @@ impl ConfigError {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RequestError {
-    /// No profile has this name.
+    /// No profile has this name. Code `unknown_profile`.
     #[error("unknown profile {name:?}; {hint}")]
     #[non_exhaustive]
     UnknownProfile {
@@ -110,13 +111,14 @@ pub enum RequestError {
         hint: String,
     },
     /// No profile was named, and there is neither a default nor exactly one.
+    /// Code `profile_required`.
     #[error("no profile was chosen; {hint}")]
     #[non_exhaustive]
     ProfileRequired {
         /// What to choose from.
         hint: String,
     },
-    /// More nodes were asked for than `max_nodes`.
+    /// More nodes were asked for than `max_nodes`. Code `too_many_nodes`.
     #[error(
         "{requested} nodes were asked for, but profile {profile:?} allows {max}; \
          ask for fewer, or set a higher `max_nodes` in cluster.toml"
@@ -130,7 +132,7 @@ pub enum RequestError {
         /// The most that the profile allows.
         max: NonZeroU32,
     },
-    /// More time was asked for than `max_walltime_s`.
+    /// More time was asked for than `max_walltime_s`. Code `time_too_long`.
     #[error(
         "{} s were asked for, but profile {profile:?} allows {} s; \
          ask for less time, or set a higher `max_walltime_s` in cluster.toml",
@@ -146,7 +148,7 @@ pub enum RequestError {
         /// The most that the profile allows.
         max: Duration,
     },
-    /// A time limit of zero was asked for, which Slurm would read as unlimited.
+    /// A time limit of zero was asked for, which Slurm would read as unlimited. Code `zero_time`.
     #[error("the time limit is zero; ask for at least one second")]
     ZeroTime,
 }

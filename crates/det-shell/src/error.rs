@@ -24,10 +24,10 @@ impl fmt::Display for Place {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The text is not a UUID.
+    /// The text is not a UUID. Code `invalid_shell_id`.
     #[error("a shell's id is a whole UUID; copy it from `det shell list`")]
     InvalidShellId,
-    /// An input is missing or cannot be read.
+    /// An input is missing or cannot be read. Code `input_unreadable`.
     #[error(
         "cannot use {path:?} {place}: {cause}; inputs need the same path on this host and the node"
     )]
@@ -40,7 +40,7 @@ pub enum Error {
         /// What went wrong.
         cause: String,
     },
-    /// An input is not what was pinned.
+    /// An input is not what was pinned. Code `digest_mismatch`.
     #[error(
         "{path:?} has SHA-256 {actual} {place}, not the pinned one; restore it, or pin it anew"
     )]
@@ -53,14 +53,14 @@ pub enum Error {
         /// Its digest, in hex.
         actual: String,
     },
-    /// The archive is damaged or too large, or holds something unsafe.
+    /// The archive is damaged or too large, or holds something unsafe. Code `archive_refused`.
     #[error("the archive is refused: {cause}")]
     #[non_exhaustive]
     ArchiveRefused {
         /// What is wrong with it.
         cause: String,
     },
-    /// The verify command failed.
+    /// The verify command failed. Code `verify_failed`.
     #[error("the verify command failed {place}: {cause}")]
     #[non_exhaustive]
     VerifyFailed {
@@ -69,14 +69,14 @@ pub enum Error {
         /// How it ended.
         cause: String,
     },
-    /// The preflight failed or ran out of time.
+    /// The preflight failed or ran out of time. Code `preflight_failed`.
     #[error("the preflight failed: {cause}; see the log")]
     #[non_exhaustive]
     PreflightFailed {
         /// How it ended.
         cause: String,
     },
-    /// The node could not stage or start the payload.
+    /// The node could not stage or start the payload. Code `node_failed`.
     #[error(
         "the node could not start the payload: {cause}; \
          check `payload.command` and `node.staging_dir`"
@@ -86,7 +86,7 @@ pub enum Error {
         /// What the node said.
         cause: String,
     },
-    /// det, ssh or det's Python cannot be found or run.
+    /// det, ssh or det's Python cannot be found or run. Code `tool_unusable`.
     #[error("cannot use {tool}: {cause}; install it, or set `tools.{tool}` to its path")]
     #[non_exhaustive]
     ToolUnusable {
@@ -95,7 +95,7 @@ pub enum Error {
         /// What went wrong.
         cause: String,
     },
-    /// The state folder or the output folder cannot be used.
+    /// The state folder or the output folder cannot be used. Code `folder_unusable`.
     #[error("cannot use {path:?}: {cause}; mend it, or choose another folder")]
     #[non_exhaustive]
     FolderUnusable {
@@ -105,32 +105,33 @@ pub enum Error {
         cause: io::Error,
     },
     /// det is set to trust any certificate, and the configuration does not allow that.
+    /// Code `tls_not_verified`.
     #[error(
         "det is set not to verify the master's certificate; \
          set `master.cert_file`, or `master.noverify = true` to accept the risk"
     )]
     TlsNotVerified,
-    /// Another launcher, or its watchdog, holds the shell's lock.
+    /// Another launcher, or its watchdog, holds the shell's lock. Code `shell_locked`.
     #[error("another launcher owns this shell; wait for it to end, or use another shell")]
     Locked,
-    /// The watchdog did not start.
+    /// The watchdog did not start. Code `watchdog_failed`.
     #[error("the watchdog did not start: {cause}; its command must call `Watchdog::serve`")]
     #[non_exhaustive]
     Watchdog {
         /// What went wrong.
         cause: io::Error,
     },
-    /// det kept failing for the whole of `outage_timeout_s`.
+    /// det kept failing for the whole of `outage_timeout_s`. Code `det_failed`.
     #[error("gave up asking det: {cause}")]
     #[non_exhaustive]
     DetFailed {
         /// The last failure.
         cause: String,
     },
-    /// The shell is not one of the user's.
+    /// The shell is not one of the user's. Code `shell_not_found`.
     #[error("you have no shell with this id; see `det shell list`")]
     ShellNotFound,
-    /// The shell is in another workspace.
+    /// The shell is in another workspace. Code `wrong_workspace`.
     #[error(
         "the shell is in workspace {actual}; name another shell, or change `shell.workspace_id`"
     )]
@@ -139,17 +140,18 @@ pub enum Error {
         /// The shell's workspace.
         actual: u64,
     },
-    /// The shell is in another resource pool.
+    /// The shell is in another resource pool. Code `wrong_pool`.
     #[error("the shell is in pool {actual:?}; name another shell, or change `shell.pool`")]
     #[non_exhaustive]
     WrongPool {
         /// The shell's pool.
         actual: String,
     },
-    /// The shell ended before the payload started.
+    /// The shell ended before the payload started. Code `shell_ended`.
     #[error("the shell ended before the payload started; start another")]
     ShellEnded,
     /// det's ssh command is not of the known form, or names another master or interpreter.
+    /// Code `ssh_command_refused`.
     #[error("det's ssh command is refused: {cause}")]
     #[non_exhaustive]
     SshCommandRefused {
@@ -157,24 +159,26 @@ pub enum Error {
         cause: String,
     },
     /// The host's key is not the shell's public key, or det gave no such key.
+    /// Code `host_key_mismatch`.
     #[error(
         "the host did not prove that it holds the shell's key; tell the cluster's administrator"
     )]
     HostKeyMismatch,
     /// ssh did not reach the node, or Python did not start there. The payload did not run.
+    /// Code `connect_failed`.
     #[error("cannot start Python in the shell: {cause}; see the log, and check `node.python`")]
     #[non_exhaustive]
     ConnectFailed {
         /// What ssh said, or how Python ended.
         cause: String,
     },
-    /// The connection ended before the node gave a result.
+    /// The connection ended before the node gave a result. Code `connection_lost`.
     #[error("lost the connection to the shell before the payload's result; see the log")]
     ConnectionLost,
-    /// The budget ran out.
+    /// The budget ran out. Code `budget_spent`.
     #[error("the time budget is spent; raise `limits.budget_s` if the payload needs longer")]
     BudgetSpent,
-    /// The [`Cancel`](crate::Cancel) was raised.
+    /// The [`Cancel`](crate::Cancel) was raised. Code `interrupted`.
     #[error("interrupted")]
     Interrupted,
 }

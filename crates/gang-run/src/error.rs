@@ -7,45 +7,45 @@ use std::path::PathBuf;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The command has no program.
+    /// The command has no program. Code `empty_command`.
     #[error("the command is empty; name a program to run")]
     EmptyCommand,
-    /// The folder to run in does not exist.
+    /// The folder to run in does not exist. Code `no_folder`.
     #[error("there is no folder {path:?} to run in; create it, or name another")]
     #[non_exhaustive]
     NoFolder {
         /// The folder, as it was given.
         path: PathBuf,
     },
-    /// A text that no program can be given.
+    /// A text that no program can be given. Code `nul_byte`.
     #[error("{what} holds a NUL byte, which no program can be given; remove it")]
     #[non_exhaustive]
     Nul {
         /// Which text it is.
         what: &'static str,
     },
-    /// A variable's name is empty or holds `=`.
+    /// A variable's name is empty or holds `=`. Code `invalid_env_name`.
     #[error("a variable's name ({name:?}) is empty or goes on with `=`; give the name alone")]
     #[non_exhaustive]
     InvalidName {
         /// The part before the `=`.
         name: OsString,
     },
-    /// A variable is one that each rank is given anyway.
+    /// A variable is one that each rank is given anyway. Code `env_reserved`.
     #[error("the variable {name} is set for each rank, and cannot be passed; leave it out")]
     #[non_exhaustive]
     ReservedName {
         /// Its name.
         name: &'static str,
     },
-    /// There are too many ranks on each node.
+    /// There are too many ranks on each node. Code `invalid_procs_per_node`.
     #[error("cannot run {count} ranks on a node; ask for 1 to {max}", max = crate::plan::MAX_PROCS)]
     #[non_exhaustive]
     TooManyProcs {
         /// How many were asked for.
         count: u32,
     },
-    /// Something is over its limit.
+    /// Something is over its limit. Code `too_large`.
     #[error("{what} is over the limit of {limit}; {remedy}")]
     #[non_exhaustive]
     TooLarge {
@@ -56,14 +56,14 @@ pub enum Error {
         /// What to do about it.
         remedy: &'static str,
     },
-    /// The text is not a digest.
+    /// The text is not a digest. Code `invalid_digest`.
     #[error("the digest for {path:?} is not a SHA-256; give 64 hexadecimal digits")]
     #[non_exhaustive]
     InvalidDigest {
         /// The file that it was given for.
         path: PathBuf,
     },
-    /// A file to be pinned cannot be read.
+    /// A file to be pinned cannot be read. Code `pin_unreadable`.
     #[error("cannot pin {path:?}: {cause}; name a regular file that you can read")]
     #[non_exhaustive]
     PinUnreadable {
@@ -72,7 +72,7 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
-    /// A file does not have the digest that was expected.
+    /// A file does not have the digest that was expected. Code `pin_mismatch`.
     #[error(
         "{path:?} has SHA-256 {found}, not {expected}; restore the file, or pin its new digest"
     )]
@@ -85,7 +85,7 @@ pub enum Error {
         /// The digest that it has.
         found: String,
     },
-    /// A ticket or a secrets file cannot be read or written.
+    /// A ticket or a secrets file cannot be read or written. Code `file_unusable`.
     #[error("cannot use {path:?}: {cause}; check that its folder exists and is open to this user")]
     #[non_exhaustive]
     File {
@@ -94,14 +94,14 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
-    /// A ticket or a secrets file is not in a format that this release reads.
+    /// A ticket or a secrets file is not in a format that this release reads. Code `file_damaged`.
     #[error("{path:?} is damaged, or was written by a later release; start the run again")]
     #[non_exhaustive]
     Damaged {
         /// The file.
         path: PathBuf,
     },
-    /// The system refused a thread or a file.
+    /// The system refused a thread or a file. Code `gang_io`.
     #[error("cannot start the gang's controller: {cause}; check this process's limits")]
     #[non_exhaustive]
     Io {

@@ -87,14 +87,14 @@ pub fn decode_frame(frame: &[u8]) -> Result<&[u8], FrameError> {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum FrameError {
-    /// The capacity is out of range.
+    /// The capacity is out of range. Code `bad_limit`.
     #[error("a capacity of {bytes} bytes is out of range; use 1 to 65536")]
     #[non_exhaustive]
     InvalidCapacity {
         /// The capacity that was asked for, or that the buffer's length implies.
         bytes: usize,
     },
-    /// The payload does not fit.
+    /// The payload does not fit. Code `payload_too_large`.
     #[error("a payload of {len} bytes exceeds the capacity of {capacity}; use a larger frame")]
     #[non_exhaustive]
     PayloadTooLarge {
@@ -103,7 +103,7 @@ pub enum FrameError {
         /// The frame's capacity.
         capacity: usize,
     },
-    /// The frame claims more bytes than it holds.
+    /// The frame claims more bytes than it holds. Code `invalid_frame_length`.
     #[error("the frame's length of {len} bytes exceeds its capacity of {capacity}")]
     #[non_exhaustive]
     InvalidLength {
@@ -112,7 +112,7 @@ pub enum FrameError {
         /// The frame's capacity.
         capacity: usize,
     },
-    /// Something follows the payload.
+    /// Something follows the payload. Code `nonzero_padding`.
     #[error("the frame's padding is not zero")]
     NonZeroPadding,
 }

@@ -10,7 +10,7 @@ use gloo_frame::{GatherError, Ranks};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A variable is not set, or is empty.
+    /// A variable is not set, or is empty. Code `missing_variable`.
     #[error(
         "{name} is not set; set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT, or use torchrun"
     )]
@@ -19,7 +19,7 @@ pub enum Error {
         /// Its name.
         name: &'static str,
     },
-    /// A variable cannot be read.
+    /// A variable cannot be read. Code `invalid_variable`.
     #[error("{name} is not valid; set it to {expected}")]
     #[non_exhaustive]
     InvalidVariable {
@@ -28,7 +28,7 @@ pub enum Error {
         /// What it should hold, in words.
         expected: &'static str,
     },
-    /// The rank or the world size is out of range.
+    /// The rank or the world size is out of range. Code `invalid_group`.
     #[error("rank {rank} of {world_size} is out of range; use 1 to 4096 ranks, counted from 0")]
     #[non_exhaustive]
     InvalidGroup {
@@ -37,17 +37,17 @@ pub enum Error {
         /// The world size that was given.
         world_size: usize,
     },
-    /// The master's port is 0, so the other ranks could not find it.
+    /// The master's port is 0, so the other ranks could not find it. Code `invalid_port`.
     #[error("the master's port is 0; give every rank the same free port")]
     InvalidPort,
-    /// The address to listen on is a wildcard.
+    /// The address to listen on is a wildcard. Code `wildcard_address`.
     #[error("{address} is a wildcard; listen on an address that the other ranks can reach")]
     #[non_exhaustive]
     WildcardAddress {
         /// The address that was given.
         address: IpAddr,
     },
-    /// The master's name has no address.
+    /// The master's name has no address. Code `resolve_failed`.
     #[error("cannot resolve the master {host:?}: {cause}; give a host name or an IP address")]
     #[non_exhaustive]
     Resolve {
@@ -56,7 +56,7 @@ pub enum Error {
         /// What the resolver said.
         cause: io::Error,
     },
-    /// The store's or this rank's socket could not be opened.
+    /// The store's or this rank's socket could not be opened. Code `listen_failed`.
     #[error("cannot listen on {address}: {cause}; use a free port and an address of this host")]
     #[non_exhaustive]
     Listen {
@@ -66,6 +66,7 @@ pub enum Error {
         cause: io::Error,
     },
     /// The store could not be reached in time, went away, or is not a store.
+    /// Code `store_unavailable`.
     #[error(
         "no answer from the store at {address}{}: {cause}; check that rank 0, or torchrun, is \
          running there",
@@ -80,7 +81,7 @@ pub enum Error {
         /// What went wrong.
         cause: io::Error,
     },
-    /// Another process has joined as this rank.
+    /// Another process has joined as this rank. Code `rank_taken`.
     #[error(
         "rank {rank} has joined already; give each process its own rank, and each group a port"
     )]
@@ -89,7 +90,7 @@ pub enum Error {
         /// This rank.
         rank: usize,
     },
-    /// A rank was given another world size.
+    /// A rank was given another world size. Code `world_size_mismatch`.
     #[error("rank {rank} has a world size of {theirs}, not {ours}; give every rank the same")]
     #[non_exhaustive]
     WorldSizeMismatch {
@@ -100,7 +101,7 @@ pub enum Error {
         /// This rank's.
         ours: usize,
     },
-    /// A rank listens on IPv4 and this one on IPv6, or the other way round.
+    /// A rank listens on IPv4 and this one on IPv6, or the other way round. Code `family_mismatch`.
     #[error("rank {rank} is at {theirs} and this rank at {ours}; use one IP family for all ranks")]
     #[non_exhaustive]
     FamilyMismatch {
@@ -111,7 +112,7 @@ pub enum Error {
         /// This rank's.
         ours: SocketAddr,
     },
-    /// Some ranks did not join in time.
+    /// Some ranks did not join in time. Code `join_timeout`.
     #[error("{ranks} did not join within {timeout:?}; start every rank, or raise the timeout")]
     #[non_exhaustive]
     JoinTimeout {
@@ -120,7 +121,7 @@ pub enum Error {
         /// How long this rank waited.
         timeout: Duration,
     },
-    /// A rank published an address that takes no connection.
+    /// A rank published an address that takes no connection. Code `peer_unreachable`.
     #[error("cannot reach rank {rank} at {address}: {cause}; check that rank, and the route to it")]
     #[non_exhaustive]
     PeerUnreachable {
@@ -131,7 +132,7 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
-    /// A rank died, failed or dropped its group.
+    /// A rank died, failed or dropped its group. Code `peer_lost`.
     #[error("rank {rank} left the group{}; see the error there", while_awaiting(awaited))]
     #[non_exhaustive]
     PeerLost {
@@ -140,7 +141,7 @@ pub enum Error {
         /// Other ranks that had not been heard from. The first may have tired of waiting for them.
         awaited: Ranks,
     },
-    /// Some ranks did not do their part of an all-gather in time.
+    /// Some ranks did not do their part of an all-gather in time. Code `peer_timeout`.
     #[error(
         "{ranks} did not take part within {timeout:?}; make the same calls on every rank, or raise \
          the timeout"
@@ -152,7 +153,7 @@ pub enum Error {
         /// How long this rank waited.
         timeout: Duration,
     },
-    /// A neighbour's block has another length.
+    /// A neighbour's block has another length. Code `length_mismatch`.
     #[error("rank {rank}'s block is not {len} bytes long; make the same calls on every rank")]
     #[non_exhaustive]
     LengthMismatch {
@@ -161,14 +162,14 @@ pub enum Error {
         /// The length of this rank's block.
         len: usize,
     },
-    /// A neighbour is in a collective other than this all-gather.
+    /// A neighbour is in a collective other than this all-gather. Code `collective_mismatch`.
     #[error("rank {rank} is in another collective; use this group for the same all-gathers only")]
     #[non_exhaustive]
     CollectiveMismatch {
         /// That rank.
         rank: usize,
     },
-    /// What a rank published or sent is not Gloo's protocol.
+    /// What a rank published or sent is not Gloo's protocol. Code `peer_protocol`.
     #[error("rank {rank} sent a malformed message; use a supported version of PyTorch")]
     #[non_exhaustive]
     Protocol {
@@ -176,15 +177,16 @@ pub enum Error {
         rank: usize,
     },
     /// The buffer cannot hold exactly one block for each rank. The group is still usable.
+    /// Code `invalid_buffer`.
     #[error("the buffer has the wrong length; make room for one block for each rank")]
     InvalidBuffer,
-    /// An earlier all-gather failed.
+    /// An earlier all-gather failed. Code `group_broken`.
     #[error("the group failed earlier; join a new one")]
     Broken,
-    /// The caller's [`Cancel`](crate::Cancel) was raised.
+    /// The caller's [`Cancel`](crate::Cancel) was raised. Code `cancelled`.
     #[error("cancelled while waiting for the group")]
     Cancelled,
-    /// The system refused a socket, a thread or a wait.
+    /// The system refused a socket, a thread or a wait. Code `group_io`.
     #[error("cannot use the network: {cause}; check the limit on open files")]
     #[non_exhaustive]
     Io {

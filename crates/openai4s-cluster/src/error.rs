@@ -9,7 +9,7 @@ pub enum Error {
     /// `cluster.toml` cannot be used.
     #[error(transparent)]
     Config(#[from] cluster_profile::ConfigError),
-    /// The configuration file that was named does not exist.
+    /// The configuration file that was named does not exist. Code `config_missing`.
     #[error("{} does not exist; correct the path, or write the file with `init`", path.display())]
     #[non_exhaustive]
     ConfigMissing {
@@ -22,7 +22,7 @@ pub enum Error {
     /// A variable may not be passed to a job.
     #[error(transparent)]
     Env(#[from] slurm_argv::EnvError),
-    /// A variable was to be taken from the caller, who does not have it.
+    /// A variable was to be taken from the caller, who does not have it. Code `env_unset`.
     #[error("the variable {} is not set; export it, or leave it out", name.display())]
     #[non_exhaustive]
     EnvUnset {

@@ -7,7 +7,7 @@ use crate::{BackendError, Key, Phase, RunId};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// An id or a key breaks its rule.
+    /// An id or a key breaks its rule. Code `invalid_name`.
     #[error("{what} must be {rule}")]
     #[non_exhaustive]
     InvalidName {
@@ -16,27 +16,27 @@ pub enum Error {
         /// What it must look like.
         rule: &'static str,
     },
-    /// The request cannot be carried out as it is.
+    /// The request cannot be carried out as it is. Code `invalid_request`.
     #[error("{problem}")]
     #[non_exhaustive]
     InvalidRequest {
         /// What is wrong, and what would do.
         problem: String,
     },
-    /// This program is to be the worker program, and would not act as one.
+    /// This program is to be the worker program, and would not act as one. Code `no_worker_entry`.
     #[error(
         "this program has not called `worker_entry`, so its jobs would run its `main` again; \
          call that first in `main`, or name another `worker_program`"
     )]
     NoWorkerEntry,
-    /// The journal has no such run.
+    /// The journal has no such run. Code `unknown_run`.
     #[error("there is no run {run}; `status` lists the runs of this data folder")]
     #[non_exhaustive]
     UnknownRun {
         /// The id that was given.
         run: RunId,
     },
-    /// The key belongs to a run with another request.
+    /// The key belongs to a run with another request. Code `key_conflict`.
     #[error("the key {:?} belongs to {run}, which differs in its command, folder, variables, secrets, \
          pins, resources, retries or dependency; `status {run}` shows it, and a new key makes a second run", key.as_str())]
     #[non_exhaustive]
@@ -47,6 +47,7 @@ pub enum Error {
         run: RunId,
     },
     /// A file of the journal cannot be trusted. Other runs are not affected.
+    /// Code `journal_damaged`.
     #[error(
         "{} is damaged ({cause}); restore it, or delete it and cancel any job of that run by hand",
         path.display()
@@ -58,7 +59,7 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
-    /// A later release wrote this entry.
+    /// A later release wrote this entry. Code `journal_too_new`.
     #[error("{} has format {version}, from a later release; upgrade this program", path.display())]
     #[non_exhaustive]
     TooNew {
@@ -67,7 +68,7 @@ pub enum Error {
         /// Its format's version.
         version: u32,
     },
-    /// A file could not be read or written.
+    /// A file could not be read or written. Code `io`.
     #[error("cannot use {}: {cause}; check that it is there, may be written, and has room", path.display())]
     #[non_exhaustive]
     Io {
@@ -79,7 +80,7 @@ pub enum Error {
     /// The backend refused, or could not be asked.
     #[error(transparent)]
     Backend(#[from] BackendError),
-    /// The workers would have no way to reach the gate.
+    /// The workers would have no way to reach the gate. Code `gate_unreachable`.
     #[error("{cause}; set `listen` or `advertise` to an address that the nodes can reach")]
     #[non_exhaustive]
     NoRoute {
@@ -96,6 +97,7 @@ pub enum Error {
     #[error(transparent)]
     Credential(#[from] bootstrap_cred::Error),
     /// The run is recorded as `releasing`, and the next reconciliation goes on with it.
+    /// Code `not_released`.
     #[error(
         "the allocation of {run} is not yet given back: {cause}; \
          `status {run}` finishes the release once that is mended"
@@ -107,7 +109,7 @@ pub enum Error {
         /// What held the release up.
         cause: String,
     },
-    /// A step needs a run that is active.
+    /// A step needs a run that is active. Code `not_running`.
     #[error("{run} is {phase}; a step can only start in a run that is active")]
     #[non_exhaustive]
     NotRunning {
@@ -116,24 +118,24 @@ pub enum Error {
         /// Where it stands.
         phase: Phase,
     },
-    /// An attached run's output went to its caller.
+    /// An attached run's output went to its caller. Code `no_logs`.
     #[error("{run} was attached, so its output was not kept; `submit` keeps logs")]
     #[non_exhaustive]
     NoLogs {
         /// The run.
         run: RunId,
     },
-    /// The output could not be passed on.
+    /// The output could not be passed on. Code `output_closed`.
     #[error("cannot write the output: {cause}; check that its reader stays open")]
     #[non_exhaustive]
     Output {
         /// What the writer said.
         cause: io::Error,
     },
-    /// The deadline passed. No run was changed by that.
+    /// The deadline passed. No run was changed by that. Code `timed_out`.
     #[error("the deadline passed while waiting; the runs go on")]
     TimedOut,
-    /// The wait was cancelled. No run was changed by that.
+    /// The wait was cancelled. No run was changed by that. Code `interrupted`.
     #[error("interrupted while waiting; the runs go on")]
     Interrupted,
 }

@@ -9,7 +9,7 @@ use crate::text::{excerpt, is_plain};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum EnvError {
-    /// It is not the name of a shell variable.
+    /// It is not the name of a shell variable. Code `env_invalid_name`.
     #[error(
         "{name:?} is not a variable's name; use 1 to 255 ASCII letters, digits or `_`, and no digit first"
     )]
@@ -18,7 +18,7 @@ pub enum EnvError {
         /// The variable.
         name: String,
     },
-    /// The name suggests a secret, which Slurm would store.
+    /// The name suggests a secret, which Slurm would store. Code `env_secret`.
     #[error(
         "{name} looks like a secret; pass it as one (--secret), or list it in allow_env if it is harmless"
     )]
@@ -27,28 +27,28 @@ pub enum EnvError {
         /// The variable.
         name: String,
     },
-    /// The variable makes a loader, shell or interpreter run other code.
+    /// The variable makes a loader, shell or interpreter run other code. Code `env_loads_code`.
     #[error("{name} makes programs load other code; set it in the job, or list it in allow_env")]
     #[non_exhaustive]
     LoadsCode {
         /// The variable.
         name: String,
     },
-    /// Slurm's tools read the variable as an option.
+    /// Slurm's tools read the variable as an option. Code `env_slurm_option`.
     #[error("{name} is an option to Slurm; say it in the job's options instead")]
     #[non_exhaustive]
     SlurmOption {
         /// The variable.
         name: String,
     },
-    /// sbatch drops the variable without a word.
+    /// sbatch drops the variable without a word. Code `env_dropped`.
     #[error("Slurm does not pass {name} to a job; set it in the job's command instead")]
     #[non_exhaustive]
     Dropped {
         /// The variable.
         name: String,
     },
-    /// The value has a NUL, or is too long alone or with the others.
+    /// The value has a NUL, or is too long alone or with the others. Code `env_invalid_value`.
     #[error("cannot pass {name}; a value has no NUL and is under 128 KiB, and all are under 1 MiB")]
     #[non_exhaustive]
     InvalidValue {

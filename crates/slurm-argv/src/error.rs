@@ -4,7 +4,7 @@ use crate::EnvError;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SpecError {
-    /// A value breaks the rule of its field.
+    /// A value breaks the rule of its field. Code `invalid_value`.
     #[error("invalid {field}; {rule}")]
     #[non_exhaustive]
     Invalid {
@@ -13,14 +13,14 @@ pub enum SpecError {
         /// What a valid value looks like.
         rule: &'static str,
     },
-    /// Two values cannot both hold.
+    /// Two values cannot both hold. Code `inconsistent_spec`.
     #[error("{problem}")]
     #[non_exhaustive]
     Inconsistent {
         /// How they disagree, and the remedy.
         problem: &'static str,
     },
-    /// The script has an option in its header.
+    /// The script has an option in its header. Code `script_directive`.
     #[error("line {line} of the script is a directive to sbatch; move it to the job's options")]
     #[non_exhaustive]
     Directive {
@@ -28,6 +28,7 @@ pub enum SpecError {
         line: usize,
     },
     /// An extra option is one that only the specification may give, or that it has given.
+    /// Code `reserved_option`.
     #[error(
         "{given:?} would override sbatch's --{option}, which is not left to extra options; remove it"
     )]
@@ -38,7 +39,7 @@ pub enum SpecError {
         /// Its full name.
         option: &'static str,
     },
-    /// An extra option is not one whole option.
+    /// An extra option is not one whole option. Code `malformed_option`.
     #[error("the extra option {given:?} {problem}; write each as --full-name or --full-name=VALUE")]
     #[non_exhaustive]
     MalformedOption {

@@ -9,14 +9,14 @@ use slurm_parse::ErrorClass;
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The tool is not on the `PATH` that the broker was given.
+    /// The tool is not on the `PATH` that the broker was given. Code `slurm_missing`.
     #[error("{tool} is not on PATH; run this on a login node, or load the site's Slurm module")]
     #[non_exhaustive]
     ToolMissing {
         /// The tool.
         tool: Tool,
     },
-    /// The system would not start the tool, or follow it.
+    /// The system would not start the tool, or follow it. Code `io`.
     #[error("cannot run {tool}: {cause}")]
     #[non_exhaustive]
     Io {
@@ -25,7 +25,7 @@ pub enum Error {
         /// What the system said.
         cause: Arc<io::Error>,
     },
-    /// The tool ran, and failed.
+    /// The tool ran, and failed. The code is its class's, or else `slurm_failed`.
     #[error("{tool} failed: {said}{}", remedy(*class))]
     #[non_exhaustive]
     Failed {
@@ -36,7 +36,7 @@ pub enum Error {
         /// Its last words, on one line and without control characters.
         said: String,
     },
-    /// The tool was ended at the broker's timeout.
+    /// The tool was ended at the broker's timeout. Code `timed_out`.
     #[error("{tool} gave no answer in {timeout:?}; check the controller with `scontrol ping`")]
     #[non_exhaustive]
     TimedOut {
@@ -45,7 +45,7 @@ pub enum Error {
         /// The timeout.
         timeout: Duration,
     },
-    /// The tool succeeded, but did not print what was asked.
+    /// The tool succeeded, but did not print what was asked. Code `unreadable_answer`.
     #[error("cannot read {tool}'s answer: {problem}; check that no wrapper changes its output")]
     #[non_exhaustive]
     Unreadable {
@@ -54,14 +54,14 @@ pub enum Error {
         /// What is wrong with the answer.
         problem: String,
     },
-    /// The call's [`Cancel`](crate::Cancel) was raised.
+    /// The call's [`Cancel`](crate::Cancel) was raised. Code `cancelled`.
     #[error("the call to {tool} was cancelled")]
     #[non_exhaustive]
     Cancelled {
         /// The tool.
         tool: Tool,
     },
-    /// The callback for a step's output failed, and the step was ended.
+    /// The callback for a step's output failed, and the step was ended. Code `output_closed`.
     #[error("cannot pass on the step's output: {cause}")]
     #[non_exhaustive]
     Sink {

@@ -8,14 +8,14 @@ use crate::gate::MAX_SIZE;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The gang is too large.
+    /// The gang is too large. Code `invalid_gang_size`.
     #[error("a gate cannot admit {size} workers; ask for at most {MAX_SIZE}")]
     #[non_exhaustive]
     InvalidSize {
         /// The number of workers.
         size: u32,
     },
-    /// No port of the range could be bound.
+    /// No port of the range could be bound. Code `listen_failed`.
     #[error(
         "cannot listen on {address}, ports {}-{}: {cause}; \
          choose an address of this host and a range with a free port",
@@ -30,7 +30,7 @@ pub enum Error {
         /// What the system said of the last one.
         cause: io::Error,
     },
-    /// The process may not open a socket for each worker.
+    /// The process may not open a socket for each worker. Code `too_few_files`.
     #[error("{size} workers need more than the {limit} open files allowed; raise `ulimit -Hn`")]
     #[non_exhaustive]
     TooFewFiles {
@@ -39,10 +39,10 @@ pub enum Error {
         /// The hard limit on open files.
         limit: u64,
     },
-    /// The text is not a fingerprint.
+    /// The text is not a fingerprint. Code `invalid_fingerprint`.
     #[error("not a certificate's fingerprint; give 64 hexadecimal digits")]
     InvalidFingerprint,
-    /// The system refused a thread, a file or randomness.
+    /// The system refused a thread, a file or randomness. Code `gate_io`.
     #[error("cannot set up the gate: {cause}; check this process's limits")]
     #[non_exhaustive]
     Io {
@@ -74,6 +74,7 @@ impl Error {
 #[non_exhaustive]
 pub enum DialError {
     /// No verdict arrived. It is safe to dial again with the same [`Dialer`](crate::Dialer).
+    /// Code `gate_unreachable`.
     #[error(
         "no answer from the gate: {cause}; check that this host can reach its address and port"
     )]
@@ -82,13 +83,14 @@ pub enum DialError {
         /// What went wrong.
         cause: io::Error,
     },
-    /// Another certificate answered. The credential was not sent.
+    /// Another certificate answered. The credential was not sent. Code `wrong_gate`.
     #[error("the server is not the pinned gate; the gate has closed, or the address is wrong")]
     WrongGate,
-    /// The gate said no. It tells only its own log why.
+    /// The gate said no. It tells only its own log why. Code `refused`.
     #[error("the gate refused the credential; the controller's log has the cause")]
     Refused,
     /// The dialer's [`Cancel`](crate::Cancel) was raised. The credential may have been spent.
+    /// Code `cancelled`.
     #[error("cancelled while dialling the gate")]
     Cancelled,
 }

@@ -24,7 +24,7 @@ impl fmt::Display for Location {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {
-    /// The file cannot be read, is not UTF-8, or is over 1 MiB.
+    /// The file cannot be read, is not UTF-8, or is over 1 MiB. Code `config_unreadable`.
     #[error("cannot read {}: {cause}; name a launch configuration in UTF-8 TOML", file.display())]
     #[non_exhaustive]
     Unreadable {
@@ -33,7 +33,7 @@ pub enum ConfigError {
         /// What went wrong.
         cause: io::Error,
     },
-    /// The file is not TOML, or does not fit the schema.
+    /// The file is not TOML, or does not fit the schema. Code `config_invalid`.
     #[error("{at}: {problem}")]
     #[non_exhaustive]
     Invalid {

@@ -100,39 +100,39 @@ impl Serialize for Record {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RecordError {
-    /// The value holds a floating-point number or a byte string.
+    /// The value holds a floating-point number or a byte string. Code `unsupported_type`.
     #[error("a record cannot hold {kind}; use an integer or a string")]
     #[non_exhaustive]
     UnsupportedType {
         /// What it holds, in words.
         kind: &'static str,
     },
-    /// An integer does not fit an `i64`.
+    /// An integer does not fit an `i64`. Code `int_range`.
     #[error("an integer in the record is outside the range of i64; use a string")]
     IntegerRange,
-    /// A map has a key that is not a string.
+    /// A map has a key that is not a string. Code `non_string_key`.
     #[error("a key in the record is not a string; convert the keys first")]
     NonStringKey,
-    /// A map has the same key twice, as flattened structs can.
+    /// A map has the same key twice, as flattened structs can. Code `duplicate_key`.
     #[error("a map in the record has the same key twice; rename one")]
     DuplicateKey,
-    /// The value is nested too deeply.
+    /// The value is nested too deeply. Code `too_deep`.
     #[error("the record is more than {MAX_DEPTH} levels deep; flatten it")]
     TooDeep,
-    /// The value has too many parts.
+    /// The value has too many parts. Code `too_many_items`.
     #[error("the record has more than {MAX_VALUES} values; send a digest of the rest")]
     TooManyValues,
-    /// The canonical form is too long.
+    /// The canonical form is too long. Code `too_large`.
     #[error("the record is over {capacity} bytes; shorten it, or send a digest")]
     #[non_exhaustive]
     TooLarge {
         /// The limit that it exceeds.
         capacity: usize,
     },
-    /// A JSON string has an escape that is half of a surrogate pair.
+    /// A JSON string has an escape that is half of a surrogate pair. Code `invalid_utf8`.
     #[error("a string in the record has a lone surrogate; use valid Unicode")]
     InvalidUnicode,
-    /// The text is not JSON.
+    /// The text is not JSON. Code `invalid_json`.
     #[error("the record is not valid JSON at line {line}, column {column}; correct it there")]
     #[non_exhaustive]
     InvalidJson {
@@ -141,7 +141,7 @@ pub enum RecordError {
         /// The column, in bytes.
         column: usize,
     },
-    /// The value's own `Serialize` failed.
+    /// The value's own `Serialize` failed. Code `unserializable`.
     #[error("the record cannot be serialised: {cause}")]
     #[non_exhaustive]
     Serialize {

@@ -6,14 +6,14 @@ use crate::ErrorClass;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReadError {
-    /// The input failed. Nothing more is read.
+    /// The input failed. Nothing more is read. Code `io`.
     #[error("cannot read the input: {cause}")]
     #[non_exhaustive]
     Io {
         /// What the system said.
         cause: io::Error,
     },
-    /// The reader was set up wrongly.
+    /// The reader was set up wrongly. Code `invalid_options`.
     #[error("{problem}")]
     #[non_exhaustive]
     Options {
@@ -21,6 +21,7 @@ pub enum ReadError {
         problem: &'static str,
     },
     /// The input has rows but no header, and no columns were named. Nothing more is read.
+    /// Code `no_header`.
     #[error(
         "line {line}: found no header, record or JSON of this tool; for output without a header, name its columns"
     )]
@@ -30,6 +31,7 @@ pub enum ReadError {
         line: u64,
     },
     /// The input is not in the layout that it should have. Nothing more is read.
+    /// Code `unknown_layout`.
     #[error("line {line}: {problem}")]
     #[non_exhaustive]
     Layout {
@@ -38,7 +40,7 @@ pub enum ReadError {
         /// What is wrong, and the remedy.
         problem: &'static str,
     },
-    /// The row has no reading.
+    /// The row has no reading. Code `malformed_row`.
     #[error("line {line}{}: {problem}", through(*line, *last))]
     #[non_exhaustive]
     Malformed {
@@ -49,7 +51,7 @@ pub enum ReadError {
         /// What is wrong.
         problem: String,
     },
-    /// The row has more than one reading.
+    /// The row has more than one reading. Code `ambiguous_row`.
     #[error(
         "line {line}{}: the row has more than one reading, as when a name or comment holds the \
          delimiter or a line break; ask Slurm for a delimiter that no value holds, or for JSON",
@@ -62,7 +64,7 @@ pub enum ReadError {
         /// The last line that was passed over.
         last: u64,
     },
-    /// The row is past a limit.
+    /// The row is past a limit. Code `row_too_long`.
     #[error("line {line}: the row is longer than the limit of {limit_mib} MiB; {remedy}")]
     #[non_exhaustive]
     TooLong {
@@ -74,6 +76,7 @@ pub enum ReadError {
         remedy: &'static str,
     },
     /// A JSON reply lists an error of Slurm's, so that a job's absence from it may mean nothing.
+    /// Code `slurm_error`.
     #[error("line {line}: Slurm reports {message:?}")]
     #[non_exhaustive]
     Reported {

@@ -2,7 +2,7 @@
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ValueError {
-    /// Slurm prints no such value.
+    /// Slurm prints no such value. Code `invalid_value`.
     #[error("{text:?} is not {expected}")]
     #[non_exhaustive]
     Invalid {
@@ -12,6 +12,7 @@ pub enum ValueError {
         expected: &'static str,
     },
     /// Slurm cut the value short, and what is left has more than one reading.
+    /// Code `truncated_value`.
     #[error(
         "{text:?} was cut short; ask for a wider column or for delimited output, \
          and set SLURM_BITSTR_LEN=0 for lists of array tasks"
@@ -21,7 +22,7 @@ pub enum ValueError {
         /// The start of the text.
         text: Box<str>,
     },
-    /// The value is past a limit.
+    /// The value is past a limit. Code `value_too_large`.
     #[error("{text:?} is too large; the limit is {limit}")]
     #[non_exhaustive]
     TooLarge {
