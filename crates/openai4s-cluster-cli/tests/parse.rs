@@ -149,7 +149,7 @@ fn memory_stays_under_16_mib_however_much_is_read() {
 
 #[test]
 fn the_manuals_examples_print_what_it_says() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/parsing.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/parsing.md");
     let manual = std::fs::read_to_string(path).unwrap();
     let examples = manual.split("## Single values").nth(1).unwrap().lines();
     let examples: Vec<Vec<_>> = examples

@@ -8,7 +8,6 @@ mod error_texts;
 mod json;
 mod limits;
 mod outcomes;
-mod real_slurm;
 mod records;
 mod reports;
 mod round_trips;

@@ -1,3 +1,10 @@
+//! Our readings beside those of real Slurm.
+#![cfg(test)]
+
+#[allow(dead_code, reason = "the other tests use the rest")]
+#[path = "parse/support.rs"]
+mod support;
+
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use slurm_lab::{Lab, eventually};
