@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 use bootstrap_cred::{Authority, Claims, Credential};
 use tempfile::TempDir;
 
-use crate::harness::{Bench, folder_on_disk, per_operation};
+use crate::harness::{Bench, folder_on_disk, per_operation, scaled};
 
 const ROUNDS: usize = 21;
 const THREADS: usize = 64;
@@ -50,7 +50,7 @@ pub fn run(bench: &Bench) {
     }
     if bench.wants("fence.scale") {
         let full = Fence::new();
-        for _ in 0..LIVE / 10_000 {
+        for _ in 0..scaled(LIVE) / 10_000 {
             let verdicts = full.authority.consume_all(&full.issue(10_000));
             assert!(verdicts.iter().all(Result::is_ok));
         }

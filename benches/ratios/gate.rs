@@ -25,7 +25,7 @@ use rustls::{
 };
 use worker_gate::{Dialer, Gate};
 
-use crate::harness::{Bench, folder_on_disk, per_operation};
+use crate::harness::{Bench, folder_on_disk, per_operation, scaled};
 
 const WORKERS: usize = 4096;
 const THREADS: usize = 64;
@@ -42,7 +42,7 @@ pub fn run(bench: &Bench) {
 
 /// Calls `work` once for each worker, on all the threads.
 fn for_each_worker<T: Send>(work: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    let share = |first| (first..WORKERS).step_by(THREADS).map(&work).collect::<Vec<_>>();
+    let share = |first| (first..scaled(WORKERS)).step_by(THREADS).map(&work).collect::<Vec<_>>();
     thread::scope(|scope| {
         let threads: Vec<_> = (0..THREADS).map(|first| scope.spawn(move || share(first))).collect();
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
@@ -53,22 +53,22 @@ fn ours() -> f64 {
     let folder = folder_on_disk();
     let authority = Arc::new(Authority::open(folder.path().join("state")).unwrap());
     let allocation: AllocationId = "bench".parse().unwrap();
-    let claims = (0..WORKERS as u32).map(|rank| Claims::new(allocation.clone(), 0, rank));
+    let claims = (0..scaled(WORKERS) as u32).map(|rank| Claims::new(allocation.clone(), 0, rank));
     let credentials = authority.issue_all(claims, PATIENCE).unwrap();
-    let size = (WORKERS as u32).try_into().unwrap();
+    let size = (scaled(WORKERS) as u32).try_into().unwrap();
     let gate = Gate::builder(authority, allocation, 0, size).build().unwrap();
     let (port, deadline) = (gate.local_addr().port(), Instant::now() + PATIENCE);
 
     let (mut links, mut admitted) = (Vec::new(), Vec::new());
-    let seconds = per_operation(WORKERS, || {
+    let seconds = per_operation(scaled(WORKERS), || {
         links = for_each_worker(|rank| {
             let dialer = Dialer::new("127.0.0.1", port, gate.fingerprint());
             dialer.dial(&credentials[rank], deadline).unwrap()
         });
-        admitted.extend((0..WORKERS).map(|_| gate.accept(deadline).unwrap()));
+        admitted.extend((0..scaled(WORKERS)).map(|_| gate.accept(deadline).unwrap()));
     });
     admitted.sort_by_key(|worker| worker.rank);
-    assert!(admitted.iter().map(|worker| worker.rank).eq(0..WORKERS as u32));
+    assert!(admitted.iter().map(|worker| worker.rank).eq(0..scaled(WORKERS) as u32));
     seconds
 }
 
@@ -97,7 +97,7 @@ fn bare() -> f64 {
         stream
     };
     let (mut served, mut called) = (Vec::new(), Vec::new());
-    per_operation(WORKERS, || {
+    per_operation(scaled(WORKERS), || {
         thread::scope(|scope| {
             scope.spawn(|| served = for_each_worker(serve));
             called = for_each_worker(call);

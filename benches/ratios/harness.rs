@@ -1,5 +1,6 @@
 //! Times two sides in turn, so that a busy machine slows both alike.
 
+use std::env;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
@@ -38,6 +39,11 @@ impl Bench {
         let (a, b) = (median(a), median(b));
         println!("{name}\t{}\t{}\t{:.2}", show(a), show(b), b / a);
     }
+}
+
+/// The usual size of an input, times `$SCALE` if that is set.
+pub fn scaled(usual: usize) -> usize {
+    usual * env::var("SCALE").map_or(1, |scale| scale.parse().expect("SCALE is a whole number"))
 }
 
 /// The seconds that each of `operations` took, when `work` does them all.

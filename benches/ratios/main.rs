@@ -1,5 +1,6 @@
 //! `cargo bench --bench ratios [-- PREFIX]` prints `NAME<TAB>OURS<TAB>OTHER<TAB>RATIO` for each
 //! ratio whose name starts with `PREFIX`. A ratio above 1 means that we are faster.
+//! `SCALE=10` takes ten times the rows, live nonces, jobs and workers.
 #![allow(
     clippy::expect_used,
     clippy::unwrap_used,

@@ -21,7 +21,7 @@ use std::ops::Deref;
 use jiff::tz::Offset;
 use slurm_parse::{HostList, JobState, Reader, TimeSpan, Tool};
 
-use crate::harness::{Bench, per_operation};
+use crate::harness::{Bench, per_operation, scaled};
 
 const ROWS: usize = 500_000;
 const COLUMNS: &str =
@@ -53,7 +53,7 @@ fn compare_rows(bench: &Bench, name: &str, ours: fn(&str) -> u64, other: fn(&str
     let text = rows();
     let expected = other(&text);
     let time = |side: fn(&str) -> u64| {
-        per_operation(ROWS, || assert_eq!(side(black_box(&text)), expected))
+        per_operation(scaled(ROWS), || assert_eq!(side(black_box(&text)), expected))
     };
     bench.compare(name, 7, || time(ours), || time(other));
 }
@@ -63,7 +63,7 @@ fn rows() -> String {
     let states = ["COMPLETED", "COMPLETED", "COMPLETED", "FAILED", "TIMEOUT", "CANCELLED by 1001"];
     let clock = |seconds| Offset::UTC.to_datetime(jiff::Timestamp::from_second(seconds).unwrap());
     let mut text = String::new();
-    for job in 10_000_000..10_000_000 + ROWS {
+    for job in 10_000_000..10_000_000 + scaled(ROWS) {
         // From March to November, because `sacct-parse` puts January and February a year late.
         let submit = 1_772_323_200 + random.i64(0..23_000_000);
         let (start, elapsed) = (submit + random.i64(0..9000), random.i64(1..170_000));

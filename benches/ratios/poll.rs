@@ -11,7 +11,7 @@ use slurm_broker::slurm_argv::{ExtraOptions, JobSpec, Script};
 use slurm_broker::{Broker, Cancel, Status, Submission, Wanted};
 use slurm_lab::Lab;
 
-use crate::harness::{Bench, per_operation};
+use crate::harness::{Bench, per_operation, scaled};
 
 const NAME: &str = "poll.batch";
 const JOBS: usize = 1000;
@@ -23,10 +23,11 @@ pub fn run(bench: &Bench) {
     if fs::metadata("/usr/sbin/slurmctld").is_err() {
         return bench.skip(NAME);
     }
-    let lab = Lab::start("");
+    let jobs = scaled(JOBS);
+    let lab = Lab::start(&format!("MaxJobCount={}", 2 * jobs));
     let broker = Broker::new(env::vars_os()).env("SLURM_CONF", lab.conf());
     let cancel = Cancel::new();
-    let wanted: Vec<Wanted> = (0..JOBS).map(|n| submit(&broker, n, &cancel)).collect();
+    let wanted: Vec<Wanted> = (0..jobs).map(|n| submit(&broker, n, &cancel)).collect();
 
     let is_pending = |status: &Status| match status {
         Status::Present(found) => found.jobs()[0].state().name() == "PENDING",
@@ -37,7 +38,7 @@ pub fn run(bench: &Bench) {
     squeue.args(["--noheader", "--format=%i %T"]);
     let mut bare = || {
         let text = String::from_utf8(squeue.output().unwrap().stdout).unwrap();
-        assert_eq!(text.lines().filter(|line| line.ends_with(" PENDING")).count(), JOBS);
+        assert_eq!(text.lines().filter(|line| line.ends_with(" PENDING")).count(), jobs);
     };
     bench.compare(NAME, 51, || per_operation(1, ours), || per_operation(1, &mut bare));
 }
