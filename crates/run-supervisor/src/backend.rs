@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
@@ -117,7 +118,7 @@ pub struct JobRequest<'a> {
     /// The attempt that it belongs to.
     pub attempt: Attempt<'a>,
     /// How many nodes it needs.
-    pub nodes: u32,
+    pub nodes: NonZeroU32,
     /// How long it may run.
     pub time_limit: Option<Duration>,
     /// The worker program.

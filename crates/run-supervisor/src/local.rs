@@ -142,7 +142,7 @@ impl Backend for Local {
     }
 
     fn describe(&self, request: &JobRequest<'_>) -> Result<String, BackendError> {
-        if request.nodes > MAX_NODES {
+        if request.nodes.get() > MAX_NODES {
             return Err(BackendError::new(
                 "too_many_nodes",
                 format!("this machine runs at most {MAX_NODES} workers; ask for fewer"),

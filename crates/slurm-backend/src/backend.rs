@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io;
 use std::net::{ToSocketAddrs, UdpSocket};
-use std::num::NonZeroU32;
 use std::sync::OnceLock;
 
 use cluster_profile::{Config, Profile};
@@ -67,7 +66,7 @@ impl Slurm {
 
     fn spec(&self, request: &JobRequest<'_>) -> Result<JobSpec, BackendError> {
         let settings = Settings::read(request.attempt.placement)?;
-        let nodes = NonZeroU32::new(request.nodes).unwrap_or(NonZeroU32::MIN);
+        let nodes = request.nodes;
         let job = [request.program.as_os_str()]
             .into_iter()
             .chain(request.job_args.iter().map(AsRef::as_ref));

@@ -271,7 +271,7 @@ pub(crate) fn job_request<'a>(record: &'a Record, parent: Option<&'a Record>) ->
     let folder = record.attempt_folder();
     JobRequest {
         attempt: record.attempt(),
-        nodes: record.terms.gang.nodes.get(),
+        nodes: record.terms.gang.nodes,
         time_limit: record.terms.gang.time_limit,
         program: &record.program,
         job_args: job::args(&folder),
