@@ -164,7 +164,7 @@ fn read_controllers(config: &str) -> Vec<Controller> {
 
 /// A partition with the one node that the row is about.
 fn read_partition(row: &Row<'_>) -> Option<Partition> {
-    let (gpus, gpu_types) = read_gpus(row.get("Gres")?)?;
+    let (gpus, gpu_types) = read_gpus(row.get("Gres")?);
     let node = Node {
         name: row.get("NodeList")?.to_owned(),
         host: row.get("NodeHost")?.to_owned(),
@@ -184,12 +184,16 @@ fn read_partition(row: &Row<'_>) -> Option<Partition> {
     })
 }
 
-/// The count and the types in a list such as `gpu:a100:2(S:0,2),gpu:1,shard:8`.
-fn read_gpus(gres: &str) -> Option<(u32, Vec<String>)> {
-    let gres = Tres::parse(gres).ok()?;
-    let types = gres.iter().filter_map(|(name, _)| name.strip_prefix("gpu:")?.split(':').next());
+/// The count and the types in a list such as `gpu:a100:2(S:0,2),gpu:1,shard:8`. Sites name their own
+/// resources, so an entry that cannot be read costs no other.
+fn read_gpus(gres: &str) -> (u32, Vec<String>) {
+    let entries = gres.split(',').filter_map(|entry| Tres::parse(entry.split("(S:").next()?).ok());
+    let entries: Vec<_> = entries.collect();
+    let count = entries.iter().filter_map(Tres::gpus).fold(0, u64::saturating_add);
+    let names = entries.iter().flat_map(Tres::iter).map(|(name, _)| name);
+    let types = names.filter_map(|name| name.strip_prefix("gpu:")?.split(':').next());
     let types = types.filter(|name| *name != "no_consume").map(str::to_owned).collect();
-    Some((gres.gpus().unwrap_or(0).try_into().ok()?, types))
+    (count.try_into().unwrap_or(u32::MAX), types)
 }
 
 #[cfg(test)]
@@ -201,13 +205,14 @@ mod tests {
         for (gres, count, types) in [
             ("(null)", 0, ""),
             ("gpu", 1, ""),
+            ("10gbe:1,gpu:2", 2, ""),
             ("gpu:no_consume:2,tmpdisk:3T", 2, ""),
             ("gpu:(null):2", 2, ""),
             ("gpu:4(S:0-1)", 4, ""),
             ("gpu:a100:2(S:0,2),gpu:1g.5gb:7(S:1),shard:a100:8,gpumem:40G", 9, "a100 1g.5gb"),
             ("mps:100,gpu:2080:no_consume:3", 3, "2080"),
         ] {
-            let (found, models) = read_gpus(gres).unwrap();
+            let (found, models) = read_gpus(gres);
             assert_eq!((found, models.join(" ").as_str()), (count, types), "{gres}");
             assert!(!models.contains(&String::new()), "{gres}");
         }
