@@ -8,6 +8,7 @@ use openai4s_cluster::gang_run::Plan;
 use openai4s_cluster::run_supervisor::{Order, Supervisor};
 use openai4s_cluster::slurm_backend::Slurm;
 use openai4s_cluster::{Cancel, Cluster, Event, Output, Phase, Reason, Request, Stream};
+use slurm_lab::eventually;
 
 use crate::site::{PROGRAM, Site};
 
@@ -16,6 +17,7 @@ on_both!(
     a_wait_has_a_deadline_and_leaves_the_run_alone,
     a_secret_given_by_value_reaches_the_command_and_no_debug_text,
     a_function_gets_both_streams,
+    a_cancellation_that_is_not_waited_for_still_ends_the_job,
     a_worker_program_that_does_nothing_is_no_success
 );
 
@@ -64,6 +66,17 @@ fn a_secret_given_by_value_reaches_the_command_and_no_debug_text(site: &Site<'_>
     let (run, mut log) = (cluster.runs().submit(&order, &never).unwrap().run, Vec::new());
     cluster.runs().follow_logs(&run, Stream::Stdout, &never, &mut log).unwrap();
     assert_eq!(log, b"hunter2\n");
+}
+
+fn a_cancellation_that_is_not_waited_for_still_ends_the_job(site: &Site<'_>) {
+    let (cluster, raised) = (cluster(site), Cancel::new());
+    let request = Request::new(["sh", "-c", "touch started; sleep 600"]).chdir(site.path(""));
+    let run = cluster.submit(&request, &raised).unwrap().run;
+    site.await_file("started");
+    raised.cancel();
+    let ended = cluster.runs().cancel(&run, &raised).map_err(|error| error.code());
+    assert!(matches!(ended, Ok(_) | Err("not_released")), "{ended:?}");
+    eventually("the job has gone", || site.processes().is_empty().then_some(()));
 }
 
 fn a_function_gets_both_streams(site: &Site<'_>) {

@@ -19,6 +19,12 @@ impl Engine {
             (Err(error @ Error::Io { .. }), Some(first)) => {
                 Err(self.cancel_unrecorded(&live, &first.run, &error))
             }
+            // With no daemon, a request that only lay in the journal could keep the nodes for days.
+            (Err(Error::Interrupted), Some(first)) => {
+                let cause =
+                    format!("the wait for its end was cut short, and {}", self.tell_to_end(&live));
+                Err(Error::NotReleased { run: first.run.clone(), cause })
+            }
             (ended, _) => ended,
         }
     }

@@ -17,7 +17,7 @@ use crate::engine::Engine;
 use crate::network::Endpoint;
 use crate::{Backend, Error, Event, Order, RunId, Status, Submitted, job, program, prune};
 
-/// What a wait gives the scheduler even if its deadline has passed, so that polling makes progress.
+/// What a wait gives the scheduler even if its deadline has passed.
 const FIRST_LOOKUP: Duration = Duration::from_secs(1);
 
 /// The runs of one state folder. Any number of threads and processes may use the folder at once.
@@ -139,9 +139,11 @@ impl Supervisor {
         self.engine.reconcile(runs, cancel)
     }
 
-    /// Waits until a run has ended, through any outage, retrying it if it allows that. However
-    /// near the deadline, the scheduler has a second to answer; and a submission or a cancellation
-    /// that has begun is not cut short.
+    /// Waits until a run has ended, through any outage, retrying it if it allows that.
+    ///
+    /// A lookup is given up at the deadline, or after a second if that is later. Short waits may
+    /// therefore never hear from a slow scheduler: poll with [`status`](Self::status). A submission
+    /// or a cancellation that has begun is not cut short.
     ///
     /// # Errors
     /// [`Error::TimedOut`] at the deadline, [`Error::Interrupted`] once `cancel` is raised, or as
@@ -192,11 +194,11 @@ impl Supervisor {
     }
 
     /// Ends a run, and returns once its jobs have been seen to end. One that has ended is left as
-    /// it is. Raising `cancel` ends only this wait: the run is cancelled all the same.
+    /// it is. Raising `cancel` ends only the wait for that: the scheduler is still told.
     ///
     /// # Errors
-    /// If the run is unknown. [`Error::NotReleased`], as for [`run`](Self::run): the request is
-    /// kept, and a later reconciliation carries it out.
+    /// If the run is unknown. [`Error::NotReleased`] if `cancel` was raised, or as for
+    /// [`run`](Self::run): the request is kept, and a later reconciliation finishes it.
     pub fn cancel(&self, run: &RunId, cancel: &Cancel) -> Result<Status, Error> {
         only(run, self.cancel_all(slice::from_ref(run), cancel)?)
     }
