@@ -1,5 +1,6 @@
 //! Everything that a run needs, fixed before anything is written.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::num::NonZeroU32;
@@ -78,15 +79,15 @@ impl Order {
         OrderBuilder { order, caller: Vec::new() }
     }
 
-    /// A digest of what was asked for. It leaves out the site's settings and what is inherited, so
-    /// that a repeat from another shell, or after an edit of the profile's setup, is the same.
+    /// A digest of what was asked for. It leaves out the placement, the setup lines and what is
+    /// inherited, so that a repeat from another shell, or after such an edit, is the same.
     ///
     /// The journal keeps it, so no change here may alter it for an order that can be made today.
     fn identity(&self) -> String {
         let Terms { profile, gang, retries, after, .. } = &self.terms;
         let plan = &gang.plan;
         let text = |text: &OsStr| hex::encode(text.as_encoded_bytes());
-        let pin = |pin: &Pin| json!([text(pin.path().as_ref()), pin.sha256()]);
+        let pin = |pin: &Pin| [text(pin.path().as_ref()), pin.sha256().to_owned()];
         // A list, because the order of a JSON object's keys depends on serde_json's features.
         let asked = json!([
             profile,
@@ -96,7 +97,7 @@ impl Order {
             text(plan.folder().as_ref()),
             plan.procs_per_node(),
             Vec::from_iter(plan.env().iter().map(|(name, value)| [text(name), text(value)])),
-            Vec::from_iter(plan.pins().iter().map(pin)),
+            BTreeSet::from_iter(plan.pins().iter().map(pin)),
             Vec::from_iter(self.secrets.names().map(text)),
             retries,
             after,
@@ -242,5 +243,14 @@ mod tests {
         assert_eq!(identity(plan(), "/bin"), stored);
         assert_eq!(identity(plan().setup(["module load cuda"]), "/usr/bin"), stored);
         assert_ne!(identity(plan().envs([("A", "c")]), "/bin"), stored);
+    }
+
+    #[test]
+    fn the_order_of_pins_makes_no_other_request() {
+        let pinning = |files: [&str; 2]| {
+            identity(Plan::builder(["true"]).pins(files.map(|it| Pin::take(it).unwrap())), "/bin")
+        };
+        assert_eq!(pinning(["Cargo.toml", "README.md"]), pinning(["README.md", "Cargo.toml"]));
+        assert_ne!(pinning(["Cargo.toml", "README.md"]), pinning(["README.md", "README.md"]));
     }
 }
