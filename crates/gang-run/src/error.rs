@@ -10,8 +10,8 @@ pub enum Error {
     /// The command has no program. Code `empty_command`.
     #[error("the command is empty; name a program to run")]
     EmptyCommand,
-    /// The folder to run in does not exist. Code `no_folder`.
-    #[error("there is no folder {path:?} to run in; create it, or name another")]
+    /// The folder is empty, or is relative to a current folder that is gone. Code `no_folder`.
+    #[error("there is no folder {path:?} to run in; name one by its whole path")]
     #[non_exhaustive]
     NoFolder {
         /// The folder, as it was given.

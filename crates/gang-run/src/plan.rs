@@ -175,14 +175,15 @@ impl PlanBuilder {
         self
     }
 
-    /// Finds the folder, and checks that a node could pass all of the plan to a program.
+    /// Makes the folder absolute, and checks that a node could pass all of the plan to a program. It
+    /// looks at no file: the folder need be only on the nodes.
     ///
     /// # Errors
     /// [`Error::EmptyCommand`], [`Error::NoFolder`], [`Error::TooManyProcs`],
     /// [`Error::InvalidName`], [`Error::ReservedName`], [`Error::Nul`] or [`Error::TooLarge`].
     pub fn build(self) -> Result<Plan, Error> {
         let Self(plan) = self;
-        let Some(folder) = path::absolute(&plan.folder).ok().filter(|it| it.is_dir()) else {
+        let Ok(folder) = path::absolute(&plan.folder) else {
             return Err(Error::NoFolder { path: plan.folder });
         };
         environment::check_not_reserved(&plan.env)?;

@@ -23,6 +23,13 @@ pub enum Error {
         /// What is wrong, and what would do.
         problem: String,
     },
+    /// The folder to run in does not exist here. Code `no_folder`.
+    #[error("there is no folder {} to run in; create it, or name another", path.display())]
+    #[non_exhaustive]
+    NoFolder {
+        /// The folder.
+        path: PathBuf,
+    },
     /// This program is to be the worker program, and would not act as one. Code `no_worker_entry`.
     #[error(
         "this program has not called `worker_entry`, so its jobs would run its `main` again; \
@@ -147,6 +154,7 @@ impl Error {
         match self {
             Self::InvalidName { .. } => "invalid_name",
             Self::InvalidRequest { .. } => "invalid_request",
+            Self::NoFolder { .. } => "no_folder",
             Self::NoWorkerEntry => "no_worker_entry",
             Self::UnknownRun { .. } => "unknown_run",
             Self::KeyConflict { .. } => "key_conflict",

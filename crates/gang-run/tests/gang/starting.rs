@@ -203,16 +203,10 @@ fn a_changed_pin_names_the_file_and_the_ranks() {
 }
 
 fn a_missing_folder_starts_nothing() {
-    for is_a_file in [false, true] {
+    for folder in ["absent", "ticket"] {
         let rig = Rig::new(2);
-        let (folder, started) = (rig.path("folder"), rig.path("started"));
-        fs::create_dir(&folder).unwrap();
-        let gang = rig.gang(rig.plan(["touch".as_ref(), started.as_os_str()]).chdir(&folder));
-        fs::remove_dir(&folder).unwrap();
-        if is_a_file {
-            fs::write(&folder, "").unwrap();
-        }
-        let problems = problems(&rig, rig.finish(&rig.launch(gang)));
+        let plan = rig.plan(["touch".into(), rig.path("started")]).chdir(rig.path(folder));
+        let problems = problems(&rig, rig.run(plan));
         assert_eq!((&*problems[0].code, problems.len()), ("folder_unusable", 1));
     }
 }

@@ -9,13 +9,16 @@ impl Supervisor {
     /// Says what would be executed for the order. It writes nothing and asks no scheduler.
     ///
     /// # Errors
-    /// If the backend could never submit it.
+    /// If its folder is missing, or the backend could never submit it.
     pub fn describe(&self, order: &Order) -> Result<String, Error> {
+        let plan = &order.terms.gang.plan;
+        if !plan.folder().is_dir() {
+            return Err(Error::NoFolder { path: plan.folder().to_owned() });
+        }
         let program = program::staged_path(&self.engine.work_folder, "DIGEST");
         let record = self.engine.draft(RunId::from_random(0), order, &program, false)?;
         let job =
             self.engine.backend(&order.terms.placement)?.describe(&job_request(&record, None))?;
-        let plan = &order.terms.gang.plan;
         let quote = |word: &OsStr| format!("{word:?}");
         let command: Vec<_> = plan.command().iter().map(|word| quote(word)).collect();
         let names: Vec<_> = plan
