@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use gang_run::{Pin, Plan, PlanBuilder, Procs, Secrets};
@@ -14,8 +15,8 @@ use slurm_argv::EnvPolicy;
 use crate::Error;
 use crate::cluster::Variables;
 
-/// A name without a value takes the caller's.
-type Named = BTreeMap<OsString, Option<OsString>>;
+/// A name without a value takes the caller's. Clones share the values, so no secret is copied.
+type Named = BTreeMap<OsString, Option<Arc<OsStr>>>;
 
 /// A command, and how to run it. It is checked when a [`Cluster`](crate::Cluster) is given it.
 #[derive(Clone)]
@@ -159,10 +160,10 @@ impl Request {
 }
 
 fn values(named: &Named, caller: &Variables) -> Result<Variables, Error> {
-    let entry = |(name, given): (&OsString, &Option<OsString>)| {
-        let value = given.as_ref().or_else(|| caller.get(name));
+    let entry = |(name, given): (&OsString, &Option<Arc<OsStr>>)| {
+        let value = given.as_deref().or_else(|| caller.get(name).map(AsRef::as_ref));
         let value = value.ok_or_else(|| Error::EnvUnset { name: name.clone() })?;
-        Ok((name.clone(), value.clone()))
+        Ok((name.clone(), value.to_owned()))
     };
     named.iter().map(entry).collect()
 }
