@@ -7,8 +7,8 @@ use std::{fmt, thread};
 
 use bounded_command::Stream;
 
-/// A pipe never interleaves a write of this size with another, so whole lines stay whole even when
-/// stdout and stderr are one pipe.
+/// A pipe never interleaves a write of this size with another, so lines that arrived whole stay so
+/// even when stdout and stderr are one pipe.
 const PIPE_BUF: usize = 4096;
 /// A slow sink shows progress at least this often.
 const PIECE: usize = 64 << 10;

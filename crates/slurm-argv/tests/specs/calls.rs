@@ -137,4 +137,6 @@ fn a_command_has_the_calls_words_and_variables() {
     assert_eq!(command.get_program(), "scontrol");
     assert!(command.get_args().eq(["show", "node"]));
     assert!(command.get_envs().eq(call.env().map(|(name, value)| (name, Some(value)))));
+    // Only the debug text shows that nothing is inherited.
+    assert!(format!("{command:?}").starts_with("env -i "));
 }
