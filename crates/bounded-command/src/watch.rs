@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
+    Pid, Signal, WaitId, WaitIdOptions, getpgid, kill_process, kill_process_group, waitid,
 };
 
 use crate::{Cancel, Ending, Error, Stream};
@@ -46,7 +46,7 @@ impl Leader {
     fn end(&mut self) -> io::Result<ExitStatus> {
         // Until the leader is reaped, its number cannot belong to anyone else.
         if !std::mem::replace(&mut self.reaped, true) {
-            kill(Pid::from_child(&self.child));
+            signal(Pid::from_child(&self.child), Signal::KILL);
         }
         self.child.wait()
     }
@@ -58,10 +58,12 @@ impl Drop for Leader {
     }
 }
 
-fn kill(leader: Pid) {
-    let _ = kill_process_group(leader, Signal::KILL);
+fn signal(leader: Pid, signal: Signal) {
+    let _ = kill_process_group(leader, signal);
     // It may have moved to another group.
-    let _ = kill_process(leader, Signal::KILL);
+    if getpgid(Some(leader)) != Ok(leader) {
+        let _ = kill_process(leader, signal);
+    }
 }
 
 pub(crate) fn to_the_end(
@@ -113,10 +115,10 @@ fn follow(
             }
         } else if let Some((_, since)) = stopping {
             if since.elapsed() >= bounds.grace {
-                kill(group);
+                signal(group, Signal::KILL);
             }
         } else if refused.is_some() || bounds.passed().is_some() {
-            let _ = kill_process_group(group, Signal::TERM);
+            signal(group, Signal::TERM);
             stopping = Some((bounds.passed(), Instant::now()));
         }
     }
