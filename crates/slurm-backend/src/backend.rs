@@ -17,6 +17,7 @@ use slurm_broker::slurm_argv::{
 };
 use slurm_broker::{Broker, Cancel, Status, Wanted};
 
+use crate::cut_short::CutShort;
 use crate::home::cluster_name;
 use crate::settings::{NAME, Settings, invalid};
 use crate::state::job_state;
@@ -225,9 +226,22 @@ impl Backend for Slurm {
         }
         let settings = Settings::read(attempt.placement)?;
         let job = settings.job_refs(std::slice::from_ref(step.job)).map_err(invalid)?.remove(0);
+        let mut cut_short = CutShort::of_job(job.number());
         let spec = StepSpec::builder(job, step.command).cpus_per_task(settings.cpus);
         let spec = spec.chdir(step.folder).environment(env).build().map_err(invalid)?;
-        self.broker.step(&spec, cancel, sink).map_err(|error| failed(&error))
+        let code = self.broker.step(&spec, cancel, |stream, bytes| {
+            if stream == Stream::Stderr {
+                cut_short.read(bytes);
+            }
+            sink(stream, bytes)
+        });
+        match code.map_err(|error| failed(&error))? {
+            _ if cut_short.was_seen() => Err(BackendError::new(
+                "not_running",
+                "Slurm ended the step, as it does when its run ends",
+            )),
+            code => Ok(code),
+        }
     }
 
     fn landmark(&self, placement: &Placement) -> Result<String, BackendError> {

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod backend;
+mod cut_short;
 mod doctor;
 mod home;
 mod init;

@@ -9,6 +9,7 @@ use crate::site::{Run, Site};
 const UNTIL_GO: &str = "touch up; until [ -e go ]; do sleep 0.1; done";
 
 on_both!(
+    a_step_that_its_runs_end_cuts_short_is_no_success,
     a_submitted_run_keeps_its_logs_and_exit_code,
     eight_submits_of_one_key_make_one_run,
     logs_follow_until_the_end,
@@ -128,4 +129,20 @@ fn runs_on_one_machine_do_not_compete_for_a_fixed_port() {
     let (site, taken) = (Site::here(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     site.configure(&format!("listen = '{}'", taken.local_addr().unwrap()), "");
     site.call(&format!("wait {}", site.submit("--nodes 2", "true"))).exits(0);
+}
+
+fn a_step_that_its_runs_end_cuts_short_is_no_success(site: &Site<'_>) {
+    for cancelled in [true, false] {
+        let run = site.submit("", UNTIL_GO);
+        site.await_phase("active");
+        let script = r#"trap "exit 0" TERM; echo in; sleep 600 & wait"#;
+        let step = site.script(&format!("exec --json {run}"), script).started(1);
+        if cancelled {
+            site.call(&format!("cancel {run}")).exits(0);
+        } else {
+            site.write("go", "");
+        }
+        step.ended().fails(125, "not_running");
+        site.call(&format!("wait {run}"));
+    }
 }
