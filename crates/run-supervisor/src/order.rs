@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use crate::system::own_umask;
 use crate::{Error, Key, Placement, RunId};
 
 const MAX_NODES: u32 = 4096;
@@ -28,6 +29,8 @@ pub(crate) struct GangSpec {
     pub(crate) grace: Duration,
     pub(crate) ports: RangeInclusive<u16>,
     pub(crate) has_secrets: bool,
+    /// The caller's. A scheduler would pass on that of whichever process submits a later attempt.
+    pub(crate) umask: Option<u32>,
 }
 
 /// The part of an order that the journal keeps.
@@ -71,6 +74,7 @@ impl Order {
             grace: Duration::from_secs(120),
             ports: 0..=0,
             has_secrets: false,
+            umask: own_umask(),
         };
         let (profile, identity) = (profile.into(), String::new());
         let terms =

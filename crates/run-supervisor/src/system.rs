@@ -124,6 +124,12 @@ pub(crate) struct Os;
 
 pub(crate) const OS: &dyn System = &Os;
 
+/// The only other way to read it is to set it, which would race with other threads.
+pub(crate) fn own_umask() -> Option<u32> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    u32::from_str_radix(status.lines().find_map(|line| line.strip_prefix("Umask:"))?.trim(), 8).ok()
+}
+
 /// Options for a file that only its owner can read.
 pub(crate) fn private() -> OpenOptions {
     let mut options = OpenOptions::new();

@@ -124,7 +124,7 @@ impl Broker {
         cancel: &Cancel,
     ) -> Result<Output, bounded_command::Error> {
         tracing::debug!(%call, "running");
-        let command = command.envs(call.env()).stdin(call.stdin()).cancel_on(cancel);
+        let command = surround(command, call).stdin(call.stdin()).cancel_on(cancel);
         command.timeout(self.timeout).max_stdout(MAX_STDOUT).max_stderr(MAX_STDERR).output()
     }
 
@@ -138,6 +138,12 @@ impl Broker {
             other => Error::failed(tool, b"", format_args!("it {other}")),
         })
     }
+}
+
+/// Gives a tool its variables, and a folder: sbatch and srun refuse to start in a deleted one.
+pub(crate) fn surround(command: Command, call: &Invocation) -> Command {
+    let command = command.envs(call.env());
+    if std::env::current_dir().is_ok() { command } else { command.current_dir("/") }
 }
 
 /// A job reads the same file from another folder.

@@ -7,7 +7,7 @@ use bounded_command::{Cancel, Captured, Ending, Stream};
 use memchr::memmem;
 use slurm_argv::{StepSpec, Tool};
 
-use crate::broker::{fresh_marker, lost};
+use crate::broker::{fresh_marker, lost, surround};
 use crate::{Broker, Error};
 
 const MAX_STDOUT: usize = 8 << 20;
@@ -46,7 +46,7 @@ impl Broker {
         let call = step.srun(&self.env, Some(&marker));
         tracing::debug!(job = %step.job(), "running a step");
         let command =
-            self.command(&call)?.envs(call.env()).kill_grace(KILL_GRACE).cancel_on(cancel);
+            surround(self.command(&call)?, &call).kill_grace(KILL_GRACE).cancel_on(cancel);
 
         let mut starts = StartFilter::new(marker.as_str(), step.tasks().get());
         let mut said = Captured::default();

@@ -4,7 +4,7 @@ use std::thread;
 
 use serde_json::json;
 
-use crate::site::{Run, Site};
+use crate::site::{PROGRAM, Run, Site};
 
 const UNTIL_GO: &str = "touch up; until [ -e go ]; do sleep 0.1; done";
 
@@ -145,4 +145,18 @@ fn a_step_that_its_runs_end_cuts_short_is_no_success(site: &Site<'_>) {
         step.ended().fails(125, "not_running");
         site.call(&format!("wait {run}"));
     }
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_run_that_is_submitted_later_owes_nothing_to_the_command_that_submits_it() {
+    let site = Site::on_slurm();
+    site.configure("", "[profiles.here]\nbackend = 'local'");
+    let shell = |script: String| site.tool("sh", "-c").arg(script).arg(PROGRAM).ran().exits(0);
+    let first = site.submit("--profile here", UNTIL_GO);
+    let submit = format!("umask 027; $0 submit --profile p --after {first} -- sh -c umask");
+    let second = shell(submit).stdout.trim().to_owned();
+    site.write("go", "");
+    shell(format!("umask 000; mkdir gone; cd gone; rmdir ../gone; $0 wait {second}"));
+    assert_eq!(site.call(&format!("logs {second}")).stdout, "0027\n");
 }

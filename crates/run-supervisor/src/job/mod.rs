@@ -14,6 +14,7 @@ use std::{env, io, thread};
 use bootstrap_cred::Authority;
 use bounded_command::Stream;
 use gang_run::{Event, Gang, Outcome, Output};
+use rustix::fs::Mode;
 
 use self::launch::{Launcher, Workers};
 use crate::attached::DISMISSAL;
@@ -85,6 +86,9 @@ fn run(folder: &AttemptFolder, job: &str, launcher: Vec<OsString>) -> Result<u8,
             brief => break brief?,
         }
     };
+    if let Some(umask) = brief.gang.umask {
+        rustix::process::umask(Mode::from_bits_truncate(umask));
+    }
     let mut workers = Workers::new().at(&folder.0)?;
     if !folder.claim(OS, &job)? {
         log(&format_args!(
