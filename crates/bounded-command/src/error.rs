@@ -23,7 +23,9 @@ pub enum Error {
         cause: io::Error,
     },
     /// The program started, but could not be followed, and was killed. Code `child_io`.
-    #[error("lost track of a child process: {cause}")]
+    #[error(
+        "lost track of a child process: {cause}; check that nothing ignores SIGCHLD or reaps it"
+    )]
     #[non_exhaustive]
     Io {
         /// What the system said.

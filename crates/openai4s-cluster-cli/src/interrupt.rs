@@ -6,7 +6,7 @@ use std::{io, thread};
 
 use openai4s_cluster::bounded_command::Cancel;
 use rustix::event::{PollFd, PollFlags, poll};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::failure::Failure;
@@ -20,8 +20,9 @@ pub(crate) struct Interrupt {
 impl Interrupt {
     /// From now on the first signal raises `cancel`, and later ones do nothing.
     pub(crate) fn catch() -> Result<Self, Failure> {
+        // Catching SIGHUP would undo `nohup`.
         let wanted =
-            [SIGINT, SIGTERM, SIGQUIT].into_iter().chain((!under_nohup()).then_some(SIGHUP));
+            [SIGINT, SIGTERM, SIGQUIT].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP));
         let mut signals = Signals::new(wanted)
             .map_err(|error| Failure::new("signals", format!("cannot catch signals: {error}")))?;
         let this = Self { cancel: Cancel::new(), signal: Arc::default() };
@@ -55,10 +56,17 @@ pub(crate) fn when_unread(act: impl FnOnce() + Send + 'static) {
     });
 }
 
-/// Whether we inherited an ignored SIGHUP, which catching it would undo.
-fn under_nohup() -> bool {
+/// A parent that ignores SIGCHLD hands that down, and the kernel then discards our children's exit
+/// codes. Catching it undoes that.
+pub(crate) fn keep_exit_codes() {
+    if is_ignored(SIGCHLD) {
+        let _ = signal_hook::flag::register(SIGCHLD, Arc::default());
+    }
+}
+
+fn is_ignored(signal: i32) -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     let mask = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
-    mask.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
+    mask.is_some_and(|mask| mask & (1 << (signal - 1)) != 0)
 }

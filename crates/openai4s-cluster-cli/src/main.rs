@@ -62,6 +62,7 @@ fn main() -> ExitCode {
     if let Some(code) = openai4s_cluster::worker_entry() {
         return code;
     }
+    interrupt::keep_exit_codes();
     print::choose_colours();
     match Cli::try_parse() {
         Ok(Cli { global, command }) => {

@@ -9,6 +9,7 @@ use crate::site::{PROGRAM, Run, Site};
 const UNTIL_GO: &str = "touch up; until [ -e go ]; do sleep 0.1; done";
 
 on_both!(
+    a_parent_that_ignores_sigchld_breaks_nothing,
     a_step_that_its_runs_end_cuts_short_is_no_success,
     a_submitted_run_keeps_its_logs_and_exit_code,
     eight_submits_of_one_key_make_one_run,
@@ -159,4 +160,15 @@ fn a_run_that_is_submitted_later_owes_nothing_to_the_command_that_submits_it() {
     site.write("go", "");
     shell(format!("umask 000; mkdir gone; cd gone; rmdir ../gone; $0 wait {second}"));
     assert_eq!(site.call(&format!("logs {second}")).stdout, "0027\n");
+}
+
+fn a_parent_that_ignores_sigchld_breaks_nothing(site: &Site<'_>) {
+    let call = |words: &str| {
+        site.tool("env", "--ignore-signal=CHLD").arg(PROGRAM).args(words.split(' ')).ran()
+    };
+    call("run -- false").exits(1);
+    let run = call("submit -- sleep 600").exits(0).stdout.trim().to_owned();
+    site.await_phase("active");
+    call(&format!("exec {run} -- true")).exits(0);
+    call(&format!("cancel {run}")).exits(0);
 }
