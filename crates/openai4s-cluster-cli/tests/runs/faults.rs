@@ -254,10 +254,12 @@ fn a_stopped_controller_does_not_keep_its_job_from_being_cancelled() {
     let run = site.await_phase("active")["run"].as_str().unwrap().to_owned();
     rustix::process::kill_process(rustix::process::Pid::from_child(&running.child), Signal::STOP)
         .unwrap();
-    let cancelled = site.call(&format!("cancel --json {run}"));
-    let states = site.jobs("R", "%T");
+    let mut cancelling = site.command(&format!("cancel --json {run}")).started(0);
+    eventually("the job ends", || site.jobs("R", "%T").is_empty().then_some(()));
+    assert!(cancelling.child.try_wait().unwrap().is_none(), "only as the wait was given up");
+    let cancelled = cancelling.ended();
     running.signal(Signal::CONT).fails(125, "user_cancelled");
-    assert!(cancelled.fails(1, "not_released").contains("may be stopped") && states.is_empty());
+    assert!(cancelled.fails(1, "not_released").contains("may be stopped"));
 }
 
 #[test]

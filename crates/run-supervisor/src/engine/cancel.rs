@@ -5,7 +5,11 @@ use bounded_command::Cancel;
 use super::{Engine, Patience};
 use crate::decide::Look;
 use crate::record::Record;
+use crate::system::Millis;
 use crate::{Error, JobState, Phase, RunId, Sighting, Status};
+
+/// How long the process that holds a run has to act on a request to cancel it.
+const HOLDERS_TURN: Millis = 5000;
 
 impl Engine {
     /// Asks for the runs to end, and waits until they have been seen to.
@@ -63,7 +67,18 @@ impl Engine {
 
     fn see_ended(&self, runs: &[RunId], cancel: &Cancel) -> Result<Vec<Status>, Error> {
         let mut patience: Vec<_> = runs.iter().map(|_| Patience::new(self.system.now())).collect();
+        let (began, mut overruled) = (self.system.now(), false);
         self.wait(runs, cancel, |statuses, fresh| {
+            // A holder that is stopped must not keep the nodes for as long as we wait for it.
+            if !overruled && self.system.now().abs_diff(began) >= HOLDERS_TURN {
+                overruled = true;
+                let unmoved = statuses
+                    .iter()
+                    .filter(|it| !it.stale && matches!(it.phase, Phase::Pending | Phase::Active));
+                let records = unmoved.filter_map(|it| self.journal.load(&it.run).ok());
+                let records: Vec<_> = records.filter(|it| !it.is_over()).collect();
+                self.tell_to_end(&records.iter().collect::<Vec<_>>());
+            }
             for (status, patience) in statuses.iter().zip(&mut patience).filter(|_| fresh) {
                 if let Some(mut cause) = patience.runs_out(status, self.system.now()) {
                     if !status.stale && status.phase != Phase::Releasing {
