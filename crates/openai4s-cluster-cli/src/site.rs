@@ -121,7 +121,7 @@ fn profiles(config: &Config, global: &Global) -> Result<(), Failure> {
             asks(&it.memory_mb()),
             asks(&it.gpus()),
             time,
-            it.description().to_owned(),
+            it.description().split_whitespace().collect::<Vec<_>>().join(" "),
         ]
     });
     table::print(["PROFILE", "NODES", "CPUS", "MEMORY_MB", "GPUS", "TIME", "DESCRIPTION"], rows)

@@ -143,7 +143,7 @@ pub enum Error {
     #[error("the deadline passed while waiting; the runs go on")]
     TimedOut,
     /// The wait was cancelled. No run was changed by that. Code `interrupted`.
-    #[error("interrupted while waiting; the runs go on")]
+    #[error("interrupted; no run was started or ended by that")]
     Interrupted,
 }
 

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::ValueHint;
 use openai4s_cluster::slurm_parse::TimeSpan;
 use openai4s_cluster::{Cluster, Order, Procs, Request};
 
@@ -17,7 +18,7 @@ use crate::print;
 #[derive(Debug, clap::Args)]
 pub(super) struct RequestArgs {
     /// A profile of cluster.toml [default: default_profile, or the only one]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_hint = ValueHint::Other)]
     profile: Option<String>,
     /// How many nodes; on this machine, how many workers [default: the profile's]
     #[arg(long, value_name = "N", value_parser = count)]
