@@ -126,6 +126,10 @@ impl Slurm {
     }
 }
 
+pub(crate) fn most_nodes(partition: &Partition) -> usize {
+    partition.nodes.len().min(partition.max_nodes.map_or(usize::MAX, |most| most as usize))
+}
+
 /// What Slurm may accept and then never start: in the profile's defaults, or at its maxima.
 fn beyond(partition: &Partition, profile: &Profile, at_most: bool) -> Option<String> {
     let (prefix, time, nodes) = if at_most {
@@ -134,15 +138,15 @@ fn beyond(partition: &Partition, profile: &Profile, at_most: bool) -> Option<Str
         ("", profile.walltime(), profile.nodes())
     };
     let name = &partition.name;
+    // A QoS can lift the partition's limits, so with one the last word is Slurm's.
+    let most = if profile.qos().is_none() { most_nodes(partition) } else { partition.nodes.len() };
     match partition.time_limit.filter(|limit| time.is_some_and(|time| time > *limit)) {
-        // A QoS can lift the partition's limit, so with one the last word is Slurm's.
         Some(limit) if at_most || profile.qos().is_none() => Some(format!(
             "partition {name} has a time limit of {0} s; set {prefix}walltime_s to at most {0}",
             limit.as_secs()
         )),
-        _ if nodes.get() as usize > partition.nodes.len() => Some(format!(
-            "partition {name} has {0} node(s); set {prefix}nodes to at most {0}",
-            partition.nodes.len()
+        _ if nodes.get() as usize > most => Some(format!(
+            "partition {name} gives a job {most} node(s); set {prefix}nodes to at most {most}"
         )),
         _ => (at_most && !partition.is_up).then(|| {
             format!(

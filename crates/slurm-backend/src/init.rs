@@ -7,6 +7,7 @@ use slurm_broker::{Cancel, Partition};
 
 use crate::Slurm;
 use crate::backend::failed;
+use crate::doctor::most_nodes;
 
 const HOUR: u64 = 3600;
 /// What `--time` may ask for in a partition that has no limit.
@@ -115,7 +116,7 @@ fn table(partition: &Partition) -> String {
     lines.extend([
         "# The most that --nodes and --time may ask for, and the time of a run that does not say."
             .to_owned(),
-        format!("max_nodes = {}", nodes.len().clamp(1, MAX_NODES)),
+        format!("max_nodes = {}", most_nodes(partition).clamp(1, MAX_NODES)),
         format!("max_walltime_s = {limit}"),
         format!("walltime_s = {}", limit.min(HOUR)),
         "# setup = [\"module load python\"]\n".to_owned(),

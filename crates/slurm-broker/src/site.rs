@@ -8,10 +8,11 @@ use slurm_parse::{ErrorClass, Row, TimeSpan, Tres};
 
 use crate::{Broker, Error};
 
-const COLUMNS: [&str; 9] = [
+const COLUMNS: [&str; 10] = [
     "Partition",
     "Available",
     "Time",
+    "Size",
     "NodeList",
     "NodeHost",
     "NodeAddr",
@@ -62,6 +63,8 @@ pub struct Partition {
     pub is_up: bool,
     /// The longest that a job may ask for, if there is a limit.
     pub time_limit: Option<Duration>,
+    /// The most nodes that a job may ask for, if there is a limit.
+    pub max_nodes: Option<u32>,
     /// Its nodes, which need not be alike.
     pub nodes: Vec<Node>,
 }
@@ -126,10 +129,7 @@ impl Broker {
             }
         })?;
         if unreadable {
-            return Err(Error::unreadable(
-                Tool::Sinfo,
-                "a node's CPUs, memory or GRES cannot be read",
-            ));
+            return Err(Error::unreadable(Tool::Sinfo, "a node's CPUs or memory is no number"));
         }
         partitions.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(partitions)
@@ -180,6 +180,8 @@ fn read_partition(row: &Row<'_>) -> Option<Partition> {
         is_default: name.ends_with('*'),
         is_up: row.get("Available")? == "up",
         time_limit: row.get("Time")?.parse().ok().and_then(TimeSpan::duration),
+        // As `1-4`, `2` or `1-infinite`.
+        max_nodes: row.get("Size")?.rsplit('-').next()?.parse().ok(),
         nodes: vec![node],
     })
 }

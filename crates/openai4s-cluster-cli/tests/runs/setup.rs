@@ -79,7 +79,7 @@ fn a_site_can_allow_a_name_that_is_otherwise_refused() {
 #[ignore = "needs Slurm"]
 fn init_writes_a_file_that_doctor_passes_without_submitting() {
     let lab = Lab::start(
-        "PartitionName=short Nodes=n1 MaxTime=10\nPartitionName=off Nodes=n1 State=DOWN",
+        "PartitionName=short Nodes=n[1-3] MaxTime=10 MaxNodes=2\nPartitionName=off Nodes=n1 State=DOWN",
     );
     let site = Site::on(&lab);
     std::fs::remove_file(site.path("data/cluster.toml")).unwrap();
@@ -95,6 +95,7 @@ fn init_writes_a_file_that_doctor_passes_without_submitting() {
         json!(summary),
         json!([["cpu", 0, 3600], ["gpu", 1, 3600], ["short", 0, 600], ["local", 0, 86400]])
     );
+    site.call("run --json --profile short --nodes 3 -- true").fails(125, "too_many_nodes");
     site.call("doctor").exits(0);
     assert_eq!(lab.run(&["squeue", "-h", "-t", "all"]), "");
     site.call("doctor --dial").exits(0);
