@@ -12,7 +12,7 @@ use rustix::fs::OFlags;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use crate::fence::{Hour, Key, Ranks, Record, Standing};
+use crate::fence::{Hour, Key, LOG, Ranks, Record, Standing};
 use crate::secret::Fingerprint;
 use crate::{Error, MAX_LIFETIME, Secret, file, lock, python_json};
 
@@ -120,6 +120,11 @@ impl PythonService {
         let (secret_file, state_file) = (folder.join(SECRET), folder.join(STATE));
         let folder =
             secret_file.parent().filter(|path| *path != Path::new("")).unwrap_or(".".as_ref());
+        // Our secret's file has the same name, and an import ends with the advice to delete it.
+        if folder.join(LOG).exists() {
+            let problem = "it belongs to a fence of ours, and not to a Python service".to_owned();
+            return Err(Error::ImportUnusable { path: secret_file, problem });
+        }
         let secret = read_secret(&secret_file).map_err(|cause| unusable(&secret_file, cause))?;
         let _lock = lock_secret(&secret_file, timeout)?;
         let state = read_state(&state_file).map_err(|cause| unusable(&state_file, cause))?;

@@ -105,7 +105,10 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode, Failure> {
             check_out(&out)?;
             let claims = Claims::new(allocation, epoch, rank);
             let credential = open()?.issue(&claims, ttl).map_err(failure)?;
-            let path = credential.write_to(out).map_err(failure)?;
+            let path = credential.write_to(out).map_err(|error| {
+                let message = format!("{error}. The epochs before {epoch} are fenced all the same");
+                if epoch == 0 { failure(error) } else { Failure::new(error.code(), message) }
+            })?;
             if global.json {
                 let mut result = describe(&claims);
                 result["path"] = path.to_string_lossy().into();

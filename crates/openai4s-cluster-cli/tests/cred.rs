@@ -145,6 +145,7 @@ fn import_takes_over_and_says_how_to_give_python_a_new_secret() {
 
     site.issue("--allocation ours --epoch 0");
     site.fails("import data", 1, "fence_in_use");
+    site.fails("import data/cluster", 1, "fence_unusable");
     site.ok("rotate");
     for words in ["import data", "import data --json"] {
         assert!(site.ok(words).contains("new secret: delete data/worker-bootstrap-secret"));

@@ -6,7 +6,7 @@ use super::state::{Record, State};
 use crate::Error;
 use crate::secret::{self, Fingerprint};
 
-pub(super) const LOG: &str = "fence.log";
+pub(crate) const LOG: &str = "fence.log";
 const NEXT_LOG: &str = "fence.log.new";
 
 /// Entries read or written in one call, which bounds the memory that a long log needs.

@@ -19,6 +19,7 @@ use self::disk::Disk;
 pub(crate) use self::group::GroupCommit;
 use self::ledger::Ledger;
 pub(crate) use self::ledger::is_secret;
+pub(crate) use self::log::LOG;
 pub(crate) use self::rules::{Batch, Presented};
 use self::state::State;
 pub(crate) use self::state::{Hour, Key, Ranks, Record, Standing};
