@@ -42,7 +42,7 @@ or the release was not confirmed.")]
         #[arg(long, value_name = "UUID")]
         shell_id: ShellId,
     },
-    /// Verify every digest and path, and contact nothing
+    /// Verify the digests, the links and the tools, and contact nothing
     #[command(after_help = "Example:\n  openai4s-cluster det check launch.toml")]
     Check {
         /// What to check
