@@ -20,7 +20,7 @@ use slurm_broker::{Broker, Cancel, Status, Wanted};
 use crate::cut_short::CutShort;
 use crate::home::cluster_name;
 use crate::settings::{NAME, Settings, invalid};
-use crate::state::job_state;
+use crate::state::state_of;
 
 /// The tools without which a run could not be started, followed or released.
 pub(crate) const ESSENTIAL: [Tool; 4] = [Tool::Sbatch, Tool::Squeue, Tool::Scancel, Tool::Srun];
@@ -105,14 +105,14 @@ fn wanted(attempt: &Attempt<'_>) -> Result<Wanted, BackendError> {
         .comment(attempt.token))
 }
 
-fn sighting(status: &Status) -> Result<Sighting, BackendError> {
+fn sighting(status: &Status, has_choice: bool) -> Result<Sighting, BackendError> {
     let found = match status {
         Status::Present(found) => found,
         Status::Absent => return Ok(Sighting::Jobs(Vec::new())),
         Status::NotInQueue(error) => return Ok(Sighting::NotQueued(failed(error))),
         Status::Unknown(error) => return Err(failed(error)),
     };
-    let states = found.jobs().iter().map(|job| (job, job_state(job.state(), job.reason())));
+    let states = found.jobs().iter().map(|job| (job, state_of(job, has_choice)));
     // Accounting lags: a job that it shows as live, and the queue does not have, holds nothing.
     let settled =
         states.filter(|(job, state)| job.is_in_queue() || matches!(state, JobState::Ended(_)));
@@ -192,13 +192,16 @@ impl Backend for Slurm {
             .collect();
         let askable: Vec<Wanted> = wanted.iter().flatten().cloned().collect();
         let mut answers = self.broker.find(&askable, cancel).into_iter();
-        let answer = |wanted: Result<Wanted, BackendError>| match wanted {
+        let answer = |(wanted, attempt): (Result<Wanted, BackendError>, &Attempt<'_>)| match wanted
+        {
             Ok(_) => {
-                answers.next().map(|status| sighting(&status).unwrap_or_else(Sighting::Unanswered))
+                let has_choice = Settings::read(attempt.placement).is_ok_and(|it| it.has_choice());
+                let seen = sighting(&answers.next()?, has_choice);
+                Some(seen.unwrap_or_else(Sighting::Unanswered))
             }
             Err(error) => Some(Sighting::Unanswered(error)),
         };
-        wanted.into_iter().map_while(answer).collect()
+        wanted.into_iter().zip(attempts).map_while(answer).collect()
     }
 
     fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError> {

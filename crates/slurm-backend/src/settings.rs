@@ -116,6 +116,11 @@ impl Settings {
         Ok(conditions.fold(job, JobSpecBuilder::dependency))
     }
 
+    /// Whether the job may go to any of several partitions.
+    pub(crate) fn has_choice(&self) -> bool {
+        self.partition.as_ref().is_some_and(|names| names.contains(','))
+    }
+
     pub(crate) fn job_name(&self, token: &str) -> Result<JobName, SpecError> {
         format!("{}-{token}", self.prefix).parse()
     }

@@ -1,9 +1,22 @@
 //! What Slurm's states mean for a run.
 
 use run_supervisor::{JobEnd, JobState, Reason};
+use slurm_broker::Job;
 use slurm_broker::slurm_parse::{self, JobState as Base, State, StateFlag as Flag};
 
-pub(crate) fn job_state(state: &State, reason: Option<slurm_parse::Reason<'_>>) -> JobState {
+/// `has_choice` says that the job may go to any of several partitions.
+pub(crate) fn state_of(job: &Job, has_choice: bool) -> JobState {
+    match job_state(job.state(), job.reason()) {
+        JobState::Ended(JobEnd::Exited) if job.was_preempted() => {
+            JobState::Ended(JobEnd::Because(Reason::Preempted))
+        }
+        // The reason is that of the last partition that Slurm tried, and another may do.
+        JobState::Unschedulable(why) if has_choice => JobState::Pending(Some(why)),
+        state => state,
+    }
+}
+
+fn job_state(state: &State, reason: Option<slurm_parse::Reason<'_>>) -> JobState {
     let because = |reason| JobState::Ended(JobEnd::Because(reason));
     let waits = || JobState::Pending(reason.map(|reason| reason.to_string()));
     // A flag says more than the state that it hides: a completing job still holds its nodes.

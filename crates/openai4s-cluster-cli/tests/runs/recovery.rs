@@ -130,3 +130,41 @@ fn a_retry_waits_out_a_drained_partition() {
     lab.run(&["scontrol", "update", "PartitionName=cpu", "State=UP"]);
     site.call(&format!("wait {run}")).exits(0);
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_run_that_ends_within_a_preemptions_grace_is_retried() {
+    let lab = Lab::start(PREEMPTING);
+    lab.run(&["scontrol", "update", "PartitionName=cpu", "GraceTime=600"]);
+    let site = Site::on(&lab);
+    let run = site.submit("--retries 1", SECOND_TIME_LUCKY);
+    site.await_file("up");
+    preempt(&lab);
+    site.call(&format!("wait {run}")).exits(0);
+    assert_eq!(site.call(&format!("logs {run}")).stdout, "epoch 0\nepoch 1\n");
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_job_that_fits_one_of_its_partitions_waits_for_that() {
+    let lab = Lab::start("PartitionName=short Nodes=n1 MaxTime=5");
+    let site = Site::on(&lab);
+    site.configure("", "partition = 'cpu,short'");
+    let busy = lab.run(&[
+        "sbatch",
+        "--parsable",
+        "-N4",
+        "--exclusive",
+        "-o",
+        "/dev/null",
+        "--wrap",
+        "sleep 600",
+    ]);
+    let run = site.submit("", "true");
+    eventually("Slurm blames the short one", || {
+        (site.jobs("PD", "%r") == ["PartitionTimeLimit"]).then_some(())
+    });
+    assert_eq!(site.status(&run)["phase"], "pending");
+    lab.run(&["scancel", busy.trim()]);
+    site.call(&format!("wait {run}")).exits(0);
+}

@@ -99,6 +99,7 @@ pub struct Job {
     pub(super) outcome: Outcome,
     pub(super) reason: String,
     pub(super) comment: Option<String>,
+    pub(super) preempted: bool,
     pub(super) in_queue: bool,
     pub(super) running: Vec<JobRef>,
 }
@@ -138,6 +139,13 @@ impl Job {
     #[must_use]
     pub fn has_ended(&self) -> bool {
         self.outcome.is_terminal()
+    }
+
+    /// Whether it was chosen for preemption. A job that exits within a `GraceTime` can end as
+    /// `FAILED` or `COMPLETED`, and then only the queue tells, for as long as it remembers the job.
+    #[must_use]
+    pub fn was_preempted(&self) -> bool {
+        self.preempted
     }
 
     /// Whether the controller still knows it. A job that has not ended, and that stays out of the

@@ -17,8 +17,17 @@ use slurm_parse::{ErrorClass, Row};
 use crate::{Broker, Error};
 
 // The owner comes first, so a banner that lacks its newline spoils only the header.
-const QUEUE: [&str; 8] =
-    ["UserID", "Name", "JobArrayID", "JobID", "State", "Reason", "exit_code", "Comment"];
+const QUEUE: [&str; 9] = [
+    "UserID",
+    "Name",
+    "JobArrayID",
+    "JobID",
+    "State",
+    "Reason",
+    "exit_code",
+    "Comment",
+    "PreemptTime",
+];
 const ACCOUNTING: [&str; 7] = ["UID", "JobName", "JobID", "State", "Reason", "ExitCode", "Submit"];
 const OWNER: usize = 0;
 const NAME: usize = 1;

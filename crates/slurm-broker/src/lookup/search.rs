@@ -18,6 +18,7 @@ pub(super) struct Sighting {
     reason: String,
     comment: Option<String>,
     submitted: i64,
+    preempted: bool,
 }
 
 impl Sighting {
@@ -37,6 +38,7 @@ impl Sighting {
             submitted: row.submit().ok().flatten().and_then(|time| time.unix()).unwrap_or_default(),
             reason: row.reason().map(|reason| reason.as_str().to_owned()).unwrap_or_default(),
             comment: row.comment().map(str::to_owned),
+            preempted: row.get("PreemptTime").is_some_and(|time| time.parse::<u64>().is_ok()),
         })
     }
 
@@ -144,6 +146,8 @@ fn job(id: JobRef, queued: &[Sighting], recorded: &[Sighting]) -> Option<Job> {
         running: running.map(|own| own.on_cluster(id.cluster().cloned())).collect(),
         reason: telling.map(|row| row.reason.clone()).unwrap_or_default(),
         comment: queued.first().and_then(|row| row.comment.clone()),
+        preempted: queued.iter().any(|row| row.preempted)
+            || state.base() == Some(&JobState::Preempted),
         in_queue: !queued.is_empty(),
         id,
         state,

@@ -9,9 +9,9 @@ use slurm_lab::eventually;
 
 use crate::support::*;
 
-/// Defines `row`, which prints fields as the tool was asked to, and `$ME`.
+/// Defines `row`, which prints fields as the tool was asked to, and then any `$LAST`; and `$ME`.
 const ROWS: &str = r#"D=$(echo "$*" | grep -o '~[0-9a-f]*' | head -n 1); ME=$(id -u)
-row() { for field; do printf '%s%s' "$field" "$D"; done; echo; }"#;
+row() { for field; do printf '%s%s' "$field" "$D"; done; echo "${LAST:+$LAST$D}"; }"#;
 
 fn reply(code: &str) -> Submission {
     let stubs = Stubs::new().tool("sbatch", code);
@@ -20,7 +20,7 @@ fn reply(code: &str) -> Submission {
 
 fn lookups(squeue: &str, sacct: &str) -> Stubs {
     Stubs::new()
-        .tool("squeue", &format!("{ROWS}\n{squeue}"))
+        .tool("squeue", &format!("{ROWS}\nLAST=N/A\n{squeue}"))
         .tool("sacct", &format!("{ROWS}\n{sacct}"))
 }
 
