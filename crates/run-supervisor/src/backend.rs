@@ -159,6 +159,9 @@ pub enum Submission {
     Created(JobId),
     /// No job exists, and asking again will not help.
     Rejected(BackendError),
+    /// No job exists, and asking later may help, as when a quota is full. A run that follows
+    /// another run or attempt asks again; any other is rejected.
+    NotNow(BackendError),
     /// No job exists, because the request never reached the scheduler.
     Unavailable(BackendError),
     /// A job may exist, or may yet appear.

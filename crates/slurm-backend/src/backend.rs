@@ -131,6 +131,12 @@ fn sighting(status: &Status, has_choice: bool) -> Result<Sighting, BackendError>
     Ok(Sighting::Jobs(jobs))
 }
 
+/// Whether a refusal is for a full quota of queued jobs, or a partition that is closed.
+fn passes(refusal: &slurm_broker::Error) -> bool {
+    let said = refusal.to_string();
+    ["SubmitJob", "(inactive or drain)"].iter().any(|words| said.contains(words))
+}
+
 /// Only an address of this machine can be bound. Nothing is sent.
 fn is_this_host(address: &str) -> bool {
     (address, 0)
@@ -178,6 +184,9 @@ impl Backend for Slurm {
             {
                 Submission::Unavailable(failed(&error))
             }
+            slurm_broker::Submission::Rejected(error) if passes(&error) => Submission::NotNow(
+                BackendError::new(error.code(), format_args!("{error}; try again later")),
+            ),
             slurm_broker::Submission::Rejected(error) => Submission::Rejected(BackendError::new(
                 error.code(),
                 format_args!("{error}; correct the profile or the request, and try `doctor`"),

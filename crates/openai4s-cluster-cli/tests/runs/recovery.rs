@@ -168,3 +168,20 @@ fn a_job_that_fits_one_of_its_partitions_waits_for_that() {
     lab.run(&["scancel", busy.trim()]);
     site.call(&format!("wait {run}")).exits(0);
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_closed_partition_holds_a_dependent_run_back_and_refuses_any_other() {
+    let lab = Lab::start("");
+    let site = Site::on(&lab);
+    site.configure("default_profile = 'p'", "[profiles.here]\nbackend = 'local'");
+    let first = site.submit("--profile here", "until [ -e go ]; do sleep 0.1; done");
+    let second = site.submit(&format!("--after {first}"), "true");
+    lab.run(&["scontrol", "update", "PartitionName=cpu", "State=DRAIN"]);
+    site.write("go", "");
+    site.call(&format!("wait {first}")).exits(0);
+    assert!(site.status(&second)["message"].as_str().unwrap().contains("drain"));
+    assert!(site.call("submit -- true").exits(1).stderr.contains("try again later"));
+    lab.run(&["scontrol", "update", "PartitionName=cpu", "State=UP"]);
+    site.call(&format!("wait {second}")).exits(0);
+}

@@ -159,7 +159,10 @@ impl Engine {
         let answer = backend.submit(&job_request(&held.record, parent));
         let record = &mut held.record;
         let is_early = self.system.now().saturating_sub(record.epoch.since) < RETRY_PATIENCE;
+        let follows = record.epoch.number > 0 || record.terms.after.is_some();
         let submission = match answer {
+            Submission::NotNow(error) if follows => Submission::Unavailable(error),
+            Submission::NotNow(error) => Submission::Rejected(error),
             Submission::Rejected(error) if record.retries_used > 0 && is_early => {
                 Submission::Unavailable(error)
             }
@@ -173,7 +176,7 @@ impl Engine {
             }
             Submission::Unknown(error) => record.epoch.unanswered = Some(error.to_string()),
             Submission::Unavailable(_) => record.epoch.asked -= 1,
-            Submission::Rejected(error) => {
+            Submission::Rejected(error) | Submission::NotNow(error) => {
                 record.epoch.asked -= 1;
                 record.begin_release(
                     Some(Verdict::saying(Reason::Rejected, error)),
