@@ -74,6 +74,11 @@ pub(crate) fn judge(
     Some(match (own, end) {
         // No preemption can cause these, so one that follows them must not start a retry.
         (Some(Some(own)), _) if is_certain(&own) => own,
+        (_, Some(JobEnd::Because(Reason::UserCancelled))) => Verdict::saying(
+            Reason::UserCancelled,
+            "the job was cancelled at the scheduler, by a person or because a node could not be \
+             prepared for it; if that was not you, ask the site's administrators",
+        ),
         // A rank's failure can be the echo of a peer's preemption, whatever its exit code.
         (own, Some(JobEnd::Because(reason))) => {
             let killed = own.flatten().filter(|_| reason == Reason::OutOfMemory);

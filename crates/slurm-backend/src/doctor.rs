@@ -6,6 +6,7 @@ use cluster_profile::{Backend, Config, Profile};
 use run_supervisor::BackendError;
 use serde::Serialize;
 use slurm_broker::slurm_argv::{Script, Tool};
+use slurm_broker::slurm_parse::ErrorClass;
 use slurm_broker::{Cancel, Partition};
 
 use crate::Slurm;
@@ -73,12 +74,19 @@ impl Slurm {
             return findings;
         }
         let partitions = self.broker.partitions(None, cancel);
-        findings.push(Finding::of(
-            "controller",
-            partitions
-                .as_ref()
-                .map(|found| format!("it answers, with {} partition(s)", found.len())),
-        ));
+        let hidden = partitions.as_ref().is_err_and(are_hidden);
+        findings.push(match &partitions {
+            _ if hidden => Finding::warning(
+                "controller",
+                "it hides its partitions, so take the profiles' limits from the site's manual",
+            ),
+            answer => Finding::of(
+                "controller",
+                answer
+                    .as_ref()
+                    .map(|found| format!("it answers, with {} partition(s)", found.len())),
+            ),
+        });
         findings.push(match self.broker.has_accounting(cancel) {
             Ok(false) => Finding::warning(
                 "accounting",
@@ -86,7 +94,7 @@ impl Slurm {
             ),
             answer => Finding::of("accounting", answer.map(|_| "it answers")),
         });
-        for profile in profiles.into_iter().filter(|_| partitions.is_ok()) {
+        for profile in profiles.into_iter().filter(|_| hidden || partitions.is_ok()) {
             let check = format!("profile {}", profile.name());
             let ours =
                 |it: &&Partition| profile.partition().map_or(it.is_default, |name| name == it.name);
@@ -124,6 +132,11 @@ impl Slurm {
         let job = Script::command(["true"]).and_then(job).map_err(invalid)?;
         self.broker.test_only(&job, cancel).map(drop).map_err(|error| failed(&error))
     }
+}
+
+/// Whether sinfo failed as it does under `PrivateData=partitions`.
+pub(crate) fn are_hidden(error: &slurm_broker::Error) -> bool {
+    error.class() == Some(ErrorClass::Permission)
 }
 
 pub(crate) fn most_nodes(partition: &Partition) -> usize {

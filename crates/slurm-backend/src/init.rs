@@ -7,7 +7,7 @@ use slurm_broker::{Cancel, Partition};
 
 use crate::Slurm;
 use crate::backend::failed;
-use crate::doctor::most_nodes;
+use crate::doctor::{are_hidden, most_nodes};
 
 const HOUR: u64 = 3600;
 /// What `--time` may ask for in a partition that has no limit.
@@ -45,7 +45,14 @@ impl Slurm {
     /// If Slurm is installed and does not answer.
     pub fn suggest_config(&self, cancel: &Cancel) -> Result<String, BackendError> {
         let mut partitions = match self.broker.locate(Tool::Sinfo) {
-            Ok(_) => self.broker.partitions(None, cancel).map_err(|error| failed(&error))?,
+            Ok(_) => self.broker.partitions(None, cancel).map_err(|error| {
+                let remedy = "the site hides its partitions, so write cluster.toml by hand";
+                if are_hidden(&error) {
+                    BackendError::new(error.code(), format_args!("{error}; {remedy}"))
+                } else {
+                    failed(&error)
+                }
+            })?,
             Err(_) => Vec::new(),
         };
         partitions.retain(|partition| partition.is_up);

@@ -147,6 +147,18 @@ fn doctor_names_each_fault() {
 }
 
 #[test]
+#[ignore = "needs Slurm"]
+fn a_site_that_hides_its_partitions_still_has_its_profiles_checked() {
+    let site = Site::on_slurm();
+    // The lab's user is its administrator, from whom nothing is hidden.
+    site.wrap("sinfo", "echo 'slurm_load_partitions: Access/permission denied' >&2; exit 1");
+    let findings = site.call("doctor --json").json();
+    let health = |check| &findings.iter().find(|it| it["check"] == check).unwrap()["health"];
+    assert_eq!([health("controller"), health("profile p")], ["warning", "ok"]);
+    assert!(site.call("init --config new.toml").exits(1).stderr.contains("by hand"));
+}
+
+#[test]
 fn bash_completes_commands_and_their_options() {
     let site = Site::here();
     site.write("completions", site.call("completions bash").exits(0).stdout);
