@@ -161,3 +161,10 @@ fn the_manuals_examples_print_what_it_says() {
         assert_eq!(parse(&[parts[1], parts[3]], "").1, [parts[5].parse::<Value>().unwrap()]);
     }
 }
+
+#[test]
+fn memory_has_no_digits_that_slurm_did_not_mean() {
+    let (_, rows, _) = parse(&["sacct"], "JobID|AllocTRES\n1|mem=1.95G\n2|mem=1K\n3|mem=2G\n");
+    let amounts: Vec<_> = rows.iter().map(|row| row["mem_mib"].to_string()).collect();
+    assert_eq!(amounts, ["1996.8", "0.0009765625", "2048"]);
+}

@@ -89,7 +89,12 @@ fn number(value: f64) -> Value {
 }
 
 pub(super) fn mib(memory: Memory) -> Value {
-    number(memory.mib())
+    const MIB: f64 = 1_048_576.0;
+    // `1.95G` is no whole number of bytes, and the digits that rounding it added are noise.
+    let rounded = (0..=6).map(|places| 10_f64.powi(places));
+    let mut rounded = rounded.map(|scale| (memory.mib() * scale).round() / scale);
+    let short = rounded.find(|mib| (mib * MIB).round() as u64 == memory.bytes());
+    number(short.filter(|_| !memory.bytes().is_multiple_of(1024)).unwrap_or(memory.mib()))
 }
 
 pub(super) fn seconds(span: TimeSpan) -> Value {
