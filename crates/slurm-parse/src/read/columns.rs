@@ -30,8 +30,15 @@ impl Columns {
         names: impl IntoIterator<Item = &'a str>,
     ) -> Self {
         let mut columns = Self::new(tool);
-        for name in names {
-            match names::find(tool, spelling, name) {
+        let found: Vec<_> =
+            names.into_iter().map(|name| (name, names::find(tool, spelling, name))).collect();
+        let elapsed = found.iter().filter(|(_, found)| matches!(found, Some((Kind::Elapsed, _))));
+        // Four characters of `TIME_LIMIT` are `TIME` too, and nothing tells which is which.
+        let is_doubtful =
+            tool == Tool::Squeue && spelling == Spelling::Header && elapsed.count() > 1;
+        for (name, found) in found {
+            match found {
+                Some((Kind::Elapsed, name)) if is_doubtful => columns.push(&name, Kind::Word),
                 // squeue heads both `%A` and `%i` with JOBID.
                 Some((Kind::JobId, name)) if columns.has(Kind::JobId) => {
                     columns.push(&name, Kind::RawId);

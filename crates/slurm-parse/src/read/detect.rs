@@ -43,6 +43,8 @@ pub(super) fn detect(
             return Ok(layout);
         }
         let is_padding = text.trim().is_empty() || header::is_noise(text);
+        // A row may look like one too, but not under the dashes that open the list.
+        let is_option = header::is_setting(text) && input.rest().starts_with("-----");
         let is_numbered = text.trim_start().starts_with(|c: char| c.is_ascii_digit());
         match (Header::parse(options.tool, text, delimiter), &given, &doubtful) {
             (Some(header), ..) if header.is_certain() => {
@@ -57,7 +59,7 @@ pub(super) fn detect(
                 doubtful = Some((line, header, number));
             }
             (_, _, Some((.., at))) if number > at + MAX_DOUBT || is_numbered => break,
-            (_, Some(given), _) if !is_padding => {
+            (_, Some(given), _) if !is_padding && !is_option => {
                 let may_be_table =
                     delimiter.map_or(given.shown() > 1 && !text.contains('|'), |text| text == " ");
                 let table = Table::unaligned(given.clone());
@@ -151,6 +153,15 @@ fn headed(
         input.take(line.start);
         let problem =
             "the header names other columns than those given; leave them out to use the header";
+        return Err(ReadError::Layout { line: input.line_number(), problem });
+    }
+    if let Some(other) = header.other_tool(options.tool).filter(|_| options.columns.is_empty()) {
+        input.take(line.start);
+        let problem = match other {
+            Tool::Sacct => "the header is sacct's; read the input as that tool's",
+            Tool::Squeue => "the header is squeue's; read the input as that tool's",
+            _ => "the header is sinfo's; read the input as that tool's",
+        };
         return Err(ReadError::Layout { line: input.line_number(), problem });
     }
     if let Some(delimiter) = &header.delimiter {

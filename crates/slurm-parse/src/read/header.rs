@@ -16,6 +16,8 @@ const MAX_DELIMITER: usize = 256;
 const MAX_NAME: usize = 20;
 /// Bounds the work of parting the names that touch in one line.
 const MAX_TOUCHING_TRIES: usize = 512;
+/// How many of the names that touch in one word may be too short to know.
+const MAX_STUBS: usize = 2;
 
 /// A line of column names.
 #[derive(Debug)]
@@ -37,7 +39,7 @@ pub(super) fn is_wrapping(c: char) -> bool {
 impl Header {
     pub(super) fn parse(tool: Tool, line: &str, delimiter: Option<&str>) -> Option<Self> {
         let start = line.trim_start_matches(|c: char| !c.is_alphanumeric());
-        if line.len() > MAX_HEADER || !start.starts_with(char::is_alphabetic) {
+        if line.len() > MAX_HEADER || !start.starts_with(char::is_alphabetic) || is_setting(line) {
             return None;
         }
         let candidates = match delimiter {
@@ -85,6 +87,21 @@ impl Header {
     /// Whether no title or value could be mistaken for it.
     pub(super) fn is_certain(&self) -> bool {
         self.known > self.unknown && self.known >= if self.has_id { 2 } else { 3 }
+    }
+
+    /// The tool that printed it, if that is plainly not `tool`.
+    pub(super) fn other_tool(&self, tool: Tool) -> Option<Tool> {
+        let names = || self.names().filter(|name| !name.is_empty());
+        let whole = |tool| names().filter(|name| names::is_whole(tool, name)).count();
+        let is_shouted = !names().any(|name| name.contains(char::is_lowercase));
+        [Tool::Sacct, Tool::Squeue, Tool::Sinfo].into_iter().find(|&other| {
+            let is_known = |name| {
+                names::find(other, Spelling::Header, name).is_some() || names::is_cut(other, name)
+            };
+            is_shouted == (other != Tool::Sacct)
+                && whole(other) > whole(tool)
+                && names().all(is_known)
+        })
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
@@ -148,40 +165,50 @@ fn delimiters(tool: Tool, line: &str) -> Vec<&str> {
 /// The names in a table's header. `-O` puts nothing between its columns, so a name that fills its
 /// width touches the next.
 pub(super) fn table_names(tool: Tool, line: &str) -> Vec<Span> {
-    let (mut found, mut tries) = (Vec::new(), MAX_TOUCHING_TRIES);
+    let (mut found, mut tries) = (Vec::new(), [MAX_TOUCHING_TRIES; MAX_STUBS + 1]);
     for word in words(line).take(MAX_COLUMNS + 1) {
         let may_touch = tool != Tool::Sacct
             && word.of(line).bytes().all(|b| b.is_ascii_uppercase() || b"_()/:".contains(&b));
-        if !(may_touch && push_touching(tool, line, word, &mut found, &mut tries)) {
-            found.push(word);
-        }
+        let mut parted = (tries.iter_mut().enumerate())
+            .take_while(|(stubs, _)| {
+                may_touch && (*stubs == 0 || !names::is_cut(tool, word.of(line)))
+            })
+            .filter_map(|(stubs, tries)| touching(tool, line, word, stubs, tries));
+        found.extend(parted.next().unwrap_or_else(|| vec![word]));
     }
     found
 }
 
-/// Adds the names that `word` is made of, each as long as it can be, or none if it is not made of names.
-fn push_touching(
+/// The names that `word` is made of, each as long as it can be. So many of them, but not the last,
+/// may be `stubs`: cut too short to tell their column, as in `NODSTATE`.
+fn touching(
     tool: Tool,
     line: &str,
     word: Span,
-    found: &mut Vec<Span>,
+    stubs: usize,
     tries: &mut usize,
-) -> bool {
-    for end in (word.start + 2..=word.end.min(word.start + MAX_NAME)).rev() {
-        let Some(left) = tries.checked_sub(1) else { break };
-        *tries = left;
+) -> Option<Vec<Span>> {
+    let shortest = if stubs > 0 { 1 } else { 2 };
+    for end in (word.start + shortest..=word.end.min(word.start + MAX_NAME)).rev() {
+        *tries = tries.checked_sub(1)?;
         let name = Span { end, ..word };
-        if names::find(tool, Spelling::Header, name.of(line)).is_some() {
-            found.push(name);
-            if end == word.end
-                || push_touching(tool, line, Span { start: end, ..word }, found, tries)
-            {
-                return true;
-            }
-            found.pop();
+        let is_known = names::find(tool, Spelling::Header, name.of(line)).is_some();
+        if is_known && end == word.end {
+            return Some(vec![name]);
+        }
+        if (is_known || (stubs > 0 && names::is_cut(tool, name.of(line))))
+            && let Some(rest) = touching(
+                tool,
+                line,
+                Span { start: end, ..word },
+                stubs - usize::from(!is_known),
+                tries,
+            )
+        {
+            return Some([name].into_iter().chain(rest).collect());
         }
     }
-    false
+    None
 }
 
 /// The runs of text between spaces.
@@ -205,6 +232,12 @@ pub(super) fn cluster(line: &str) -> Option<&str> {
     strip_word(line.trim(), "CLUSTER: ").filter(|name| !name.contains([' ', '|']))
 }
 
+/// Whether it is like `nodes       = n1`, as are the options that `--verbose` lists first.
+pub(super) fn is_setting(line: &str) -> bool {
+    let rest = line.trim_start_matches(|c: char| c.is_ascii_lowercase() || c == '_');
+    rest.len() < line.len() && rest.starts_with(' ') && rest.trim_start().starts_with('=')
+}
+
 /// Whether the tools, or the page that their output was copied from, put the line among the rows.
 pub(super) fn is_noise(line: &str) -> bool {
     let line = line.trim();
@@ -217,6 +250,7 @@ pub(super) fn is_noise(line: &str) -> bool {
     line.strip_prefix("```").is_some_and(|language| language.chars().all(char::is_alphabetic))
         || cluster(line).is_some()
         || (strip_word(line, "No ").is_some() && line.ends_with(" in the system"))
+        || (line.starts_with("last_update_time=") && line.contains(" records="))
         || is_date()
 }
 

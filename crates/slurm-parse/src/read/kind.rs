@@ -1,7 +1,9 @@
 //! What a column holds, and so which texts can stand in it.
 
+use crate::value::{is_epoch, standard_time};
 use crate::{
-    Exit, HostList, JobId, NodeState, State, TimeSpan, Timestamp, Tres, ValueError, is_nothing,
+    Exit, HostList, JobId, NodeState, State, TimeSpan, Timestamp, Tool, Tres, ValueError,
+    is_nothing,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +43,7 @@ pub(super) enum Kind {
     User,
     Account,
     Partition,
+    IsDefault,
     Qos,
     Cluster,
     // These only help to tell where a field ends.
@@ -124,6 +127,33 @@ impl Kind {
         use Kind as K;
         matches!(self, K::AllocTres | K::ReqTres | K::JobTres | K::NodeTres | K::TaskTres | K::Tres)
             || matches!(self, K::Gres | K::AllocGres | K::ReqGres)
+    }
+
+    pub(super) fn is_id(self) -> bool {
+        matches!(self, Self::JobId | Self::RawId)
+    }
+
+    /// Whether `tool` cuts such a value without a mark, and what is left can pass for a whole one.
+    /// Host lists are cut or not by their alignment, which the layouts know.
+    pub(super) fn is_cut_silently(self, tool: Tool) -> bool {
+        match self {
+            _ if tool == Tool::Sacct => self.is_time(),
+            // sinfo makes the columns of such labels as wide as their longest value.
+            Self::User | Self::Account | Self::Partition | Self::Qos => tool != Tool::Sinfo,
+            Self::NodeCount | Self::TaskCount | Self::Cpus | Self::Memory => true,
+            _ => self.is_id() || self.is_free() || self.is_tres() || self.is_time(),
+        }
+    }
+
+    /// Whether the value's shape shows that it has lost nothing, though it may fill its column.
+    pub(super) fn is_surely_whole(self, text: &str) -> bool {
+        match self {
+            _ if self.is_id() => text.ends_with(']'),
+            _ if self.is_time() => {
+                is_nothing(text) || is_epoch(text) || standard_time(text.as_bytes()).is_some()
+            }
+            _ => false,
+        }
     }
 
     /// Whether a value of this kind can have `delimiter` inside it.

@@ -196,22 +196,43 @@ fn spell(table: Names, spelling: Spelling) -> Vec<(Kind, &'static str)> {
     table.iter().flat_map(each).collect()
 }
 
+/// The column that has this name, with or without the marks between its words.
+fn whole(tool: Tool, spelling: Spelling, name: &str) -> Option<(Kind, &'static str)> {
+    const MARKS: [char; 3] = [' ', '_', '-'];
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        name.chars().filter(|c| !MARKS.contains(c)).map(|c| c.to_ascii_lowercase())
+    }
+    let names = || all(tool, spelling).copied();
+    let alike = || names().find(|(_, known)| letters(known).eq(letters(name)));
+    // `TIME_` is not `TIME`, but what is left of a longer name.
+    let same = names().find(|(_, known)| known.eq_ignore_ascii_case(name));
+    same.or_else(|| alike().filter(|_| !name.ends_with(MARKS)))
+}
+
+/// Whether it is all of a name that the tool has.
+pub(super) fn is_whole(tool: Tool, name: &str) -> bool {
+    whole(tool, Spelling::Header, name).is_some()
+}
+
+/// Whether it is only the start of a header's name, and so as wide as its column.
+pub(super) fn is_cut(tool: Tool, name: &str) -> bool {
+    let begins = |(_, known): &(Kind, &str)| strip_word(known, name).is_some();
+    !name.is_empty() && all(tool, Spelling::Header).any(begins) && !is_whole(tool, name)
+}
+
 /// The kind of a column, and its name with the letter case that Slurm gives it.
 ///
 /// Like sacct, it takes the start of a name, which is also what a narrow column shows.
 pub(super) fn find(tool: Tool, spelling: Spelling, name: &str) -> Option<(Kind, String)> {
-    fn letters(name: &str) -> impl Iterator<Item = u8> {
-        name.bytes().filter(|b| !b" _-".contains(b)).map(|b| b.to_ascii_lowercase())
-    }
-    let names = || all(tool, spelling).copied();
-    let same = names().find(|(_, known)| known.eq_ignore_ascii_case(name));
-    let alike = || names().find(|(_, known)| letters(known).eq(letters(name)));
     let begun = || {
-        let mut longer = names().filter(|(_, known)| strip_word(known, name).is_some());
+        let mut longer =
+            all(tool, spelling).copied().filter(|(_, known)| strip_word(known, name).is_some());
         let first = longer.next().filter(|_| name.len() >= 4)?;
-        longer.all(|(kind, _)| kind == first.0).then_some(first)
+        longer
+            .all(|(kind, _)| kind == first.0 || (kind.is_id() && first.0.is_id()))
+            .then_some(first)
     };
-    let (kind, known) = same.or_else(alike).or_else(begun)?;
+    let (kind, known) = whole(tool, spelling, name).or_else(begun)?;
     let name =
         known.get(..name.len()).filter(|known| known.eq_ignore_ascii_case(name)).unwrap_or(name);
     let shouted = spelling == Spelling::Header && tool != Tool::Sacct;

@@ -46,6 +46,7 @@ const KEYS: &[(Kind, &str)] = &[
     (Kind::User, "UserId"),
     (Kind::Account, "Account"),
     (Kind::Partition, "Partition PartitionName"),
+    (Kind::IsDefault, "Default"),
     (Kind::Qos, "QOS"),
     (Kind::Comment, "Comment"),
     (
@@ -65,6 +66,21 @@ const KEYS: &[(Kind, &str)] = &[
 /// What Slurm prints straight after a job's name.
 const AFTER_NAME: [&str; 3] = ["UserId", "SLUID", "HetJobIdSet"];
 
+/// What Slurm can print after a node's reason.
+const AFTER_REASON: [&str; 8] = [
+    "Comment",
+    "Extra",
+    "InstanceId",
+    "InstanceType",
+    "Parameters",
+    "ReservationName",
+    "TLSCertTokenSet",
+    "Topology",
+];
+
+/// What the later lines of a node's reason are indented by, beyond its key.
+const REASON_INDENT: &str = "       ";
+
 #[derive(Debug)]
 pub(super) struct Records {
     pub(super) columns: Columns,
@@ -76,6 +92,8 @@ pub(super) struct Records {
 struct Key {
     span: Span,
     starts_line: bool,
+    /// A node's reason is an administrator's text, where a job's is one word.
+    is_node_reason: bool,
     known: Option<(Kind, &'static str)>,
 }
 
@@ -85,7 +103,7 @@ impl Key {
     }
 
     fn is_free(&self) -> bool {
-        self.known.is_some_and(|(kind, _)| kind.is_multiline())
+        self.is_node_reason || self.known.is_some_and(|(kind, _)| kind.is_multiline())
     }
 }
 
@@ -181,6 +199,8 @@ impl Records {
     }
 
     fn candidates<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Key> + 'a {
+        let is_node =
+            strip_word(text.trim_start_matches(header::is_wrapping), "NodeName=").is_some();
         words(text).filter_map(move |word| {
             let word = word.trim(text, |c| c == '\u{feff}');
             let span = Span { start: word.start, end: word.start + key_length(word.of(text))? };
@@ -188,7 +208,8 @@ impl Records {
             let known = self.keys.iter().find(|(_, name)| name.eq_ignore_ascii_case(span.of(text)));
             // `--details` has a `GRES` for each node, and a container has a `Runtime`.
             let known = known.filter(|_| !matches!(span.of(text), "GRES" | "Runtime")).copied();
-            Some(Key { span, starts_line, known })
+            let is_node_reason = is_node && matches!(known, Some((Kind::Reason, _)));
+            Some(Key { span, starts_line, is_node_reason, known })
         })
     }
 
@@ -199,6 +220,11 @@ impl Records {
         let is_spread = self.candidates(text).any(|key| is_indented(&key))
             && self.candidates(text).all(|key| !key.is("RunTime") || key.starts_line);
         let has_owner = self.candidates(text).any(|key| key.is("UserId"));
+        // Slurm ends the first line of a node's reason with `[user@time]`.
+        let is_stamp = |word: &Span| word.of(text).starts_with('[') && word.of(text).contains('@');
+        let stamp = self.candidates(text).find(|key| key.is_node_reason).and_then(|reason| {
+            words(text).skip_while(|word| word.start < reason.span.start).find(is_stamp)
+        });
         let mut fields: Vec<Key> = Vec::new();
         // Each known key so far, and whether it came before the free texts at the record's end.
         let (mut seen, mut early) = (Vec::new(), true);
@@ -210,6 +236,16 @@ impl Records {
                 None => false,
                 Some(last) if last.is("JobName") && has_owner => {
                     !AFTER_NAME.iter().any(|name| key.is(name))
+                }
+                Some(last) if last.is_node_reason && last.starts_line => {
+                    let indent = |key: &Key| text[..key.span.start].ends_with(REASON_INDENT);
+                    !key.starts_line || (indent(&key) && !indent(last))
+                }
+                Some(last) if last.is_node_reason => {
+                    stamp.is_some_and(|stamp| key.span.start < stamp.start)
+                        || !AFTER_REASON
+                            .iter()
+                            .any(|name| name.eq_ignore_ascii_case(key.span.of(text)))
                 }
                 Some(last) if is_spread && !last.is("Name") => {
                     !is_indented(&key) || earlier == Some(true)

@@ -28,7 +28,7 @@ pub use state::{JobState, State, StateFlag};
 pub use tasks::TaskSet;
 pub use time_span::TimeSpan;
 pub use timestamp::Timestamp;
-pub(crate) use timestamp::standard_time;
+pub(crate) use timestamp::{is_epoch, standard_time};
 pub use tres::Tres;
 
 /// Whether the text is empty, or one of the words that Slurm prints in place of a value. Ask it

@@ -17,6 +17,7 @@ pub enum Timestamp {
     /// Give it a zone with the [`jiff`](crate::jiff) that this crate re-exports.
     Local(DateTime),
     /// Seconds since 1970: from `SLURM_TIME_FORMAT=%s`, from JSON, or from a time with an offset.
+    /// A [`Row`](crate::Row) of text does not take digits such as `20260303` or `1000` for it.
     Unix(i64),
     /// `Ystday 10:00`, or a site's own format. It is kept as printed, since its date is a guess.
     Other(Box<str>),
@@ -85,6 +86,11 @@ impl Timestamp {
         }
         if is_custom(text) { Ok(Self::Other(text.into())) } else { Err(invalid()) }
     }
+}
+
+/// Whether it has the ten digits of `%s` since 2001. Any other number is cut, or of another format.
+pub(crate) fn is_epoch(text: &str) -> bool {
+    text.len() == 10 && number::<u64>(text).is_some()
 }
 
 /// Whether `strftime` could have printed it: Slurm's relative forms, or digits in groups.

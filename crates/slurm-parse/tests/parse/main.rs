@@ -7,6 +7,7 @@ mod error_texts;
 #[cfg(feature = "json")]
 mod json;
 mod limits;
+mod narrow_columns;
 mod outcomes;
 mod records;
 mod reports;

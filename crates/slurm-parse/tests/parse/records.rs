@@ -104,3 +104,29 @@ fn the_end_of_a_record_above_the_first_is_reported() {
         "   PATH=/bin\n   JobState=RUNNING Reason=None\n\nJobId=2 JobName=b\n   JobState=PENDING\n";
     assert_eq!(read(text, |row| shown(row.job_id())), ["malformed_row at 2", "2"]);
 }
+
+#[test]
+fn a_nodes_reason_supplies_no_key() {
+    let show = |row: Row<'_>| {
+        let names: Vec<_> = row.fields().map(|field| field.name()).collect();
+        format!("{} {}", names.join(","), row.reason().unwrap())
+    };
+    for gap in ["\n   ", " "] {
+        for reason in [
+            "not mounted, rc=1 [root@2026-03-03T10:00:00]".to_owned(),
+            "was State=DOWN Comment=x [root@2026-03-03T10:00:00]".to_owned(),
+            format!("a [root@2026-03-03T10:00:00]{gap}       rc=1{gap}       and more"),
+        ] {
+            let text = ["NodeName=n2", "State=IDLE", &format!("Reason={reason}"), "Comment=c\n"];
+            let wanted = format!("NodeName,State,Reason,Comment {reason}");
+            assert_eq!(read(&text.join(gap).repeat(2), show), [wanted.as_str(); 2]);
+        }
+    }
+}
+
+#[test]
+fn a_partition_says_whether_it_is_the_default() {
+    let text = "PartitionName=a Default=YES QoS=N/A\nPartitionName=b Default=NO QoS=none\n";
+    let show = |row: Row<'_>| format!("{} {:?}", row.is_default_partition(), row.qos());
+    assert_eq!(read(text, show), ["true None", "false Some(\"none\")"]);
+}

@@ -65,3 +65,12 @@ pub(crate) fn fold(outcome: &mut Outcome, options: ReaderBuilder, text: &str) {
         outcome.add_row(&row).unwrap();
     }
 }
+
+/// The names of the fields that may have been cut.
+pub(crate) fn cut(row: Row<'_>) -> String {
+    row.fields()
+        .filter(|field| field.is_cut())
+        .map(|field| field.name())
+        .collect::<Vec<_>>()
+        .join(",")
+}

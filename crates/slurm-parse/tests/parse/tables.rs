@@ -1,17 +1,9 @@
 use slurm_parse::{Reader, Row, Tool};
 
-use crate::support::{each, rows, sacct, shown, squeue};
+use crate::support::{cut, each, rows, sacct, shown, squeue};
 
 const QUEUE: &str =
     "             JOBID PARTITION     NAME     USER ST       TIME  NODES NODELIST(REASON)\n";
-
-fn cut(row: Row<'_>) -> String {
-    row.fields()
-        .filter(|field| field.is_cut())
-        .map(|field| field.name())
-        .collect::<Vec<_>>()
-        .join(",")
-}
 
 #[test]
 fn sacct_keeps_its_empty_cells_apart_after_an_overflow() {
@@ -207,4 +199,53 @@ fn a_column_without_a_getter_is_not_read_if_it_was_cut() {
     let row = reader.next_row().unwrap().unwrap();
     assert_eq!(row.parse::<slurm_parse::Memory>("maxrss").unwrap_err().code(), "truncated_value");
     assert_eq!(row.parse::<slurm_parse::Memory>("MaxVMSize"), Ok(None));
+}
+
+#[test]
+fn a_list_without_a_width_is_told_from_the_reason_after_it() {
+    let text = "   JOBID  NODES NODELIST REASON
+       1      1  JobHeldUser
+       2      1 n1 None
+       3      1  launch failed requeued held
+";
+    let wanted = ["1·1··JobHeldUser", "2·1·n1·None", "3·1··launch failed requeued held"];
+    assert_eq!(rows(squeue(), text), wanted);
+    let text =
+        "PARTITION  STATE NODELIST REASON\ncpu*  drain n2 not mounted\ncpu*    mix n1 none\n";
+    let wanted = ["cpu*·drain·n2·not mounted", "cpu*·mix·n1·none"];
+    assert_eq!(rows(Reader::builder(Tool::Sinfo), text), wanted);
+}
+
+#[test]
+fn another_tools_header_is_refused() {
+    let sinfo = "PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST\n";
+    for (options, header) in [
+        (sacct(), QUEUE),
+        (sacct(), "JOBID|TIME\n"),
+        (squeue(), sinfo),
+        (squeue(), "JobID|State|Elapsed\n"),
+    ] {
+        assert_eq!(rows(options, format!("{header}1\n")), ["unknown_layout at 1"], "{header}");
+    }
+    assert_eq!(rows(sacct(), "JOBID|STATE|ELAPSED\n1|FAILED|00:01\n"), ["1·FAILED·00:01"]);
+}
+
+#[test]
+fn the_options_that_verbose_lists_are_no_header() {
+    let options = format!("nodes       = \n{}", "users       = (null)\n".repeat(20));
+    let table = format!(
+        "last_update_time=1798214013 records=1\n{QUEUE}{:>18}       cpu        a    alice  R       0:15      1 n1\n",
+        1
+    );
+    let text = format!("---------\n{options}---------\n\n{table}\n{table}");
+    assert_eq!(rows(squeue(), text), ["1·cpu·a·alice·R·0:15·1·n1"; 2]);
+}
+
+#[test]
+fn sinfo_counts_the_cpus_of_each_node() {
+    let cpus = |text: &str| {
+        each(Reader::builder(Tool::Sinfo), text.as_bytes(), |row| shown(Ok(row.cpus())))
+    };
+    assert_eq!(cpus("NODELIST|CPUS(A/I/O/T)\nn[1-2]|1/7/8/16\nn3|0/8/0/8\n"), ["-", "8"]);
+    assert_eq!(cpus("NODELIST|CPUS(A/I/O/T)|CPUS\nn[1-2]|1/7/8/16|8\n"), ["8"]);
 }

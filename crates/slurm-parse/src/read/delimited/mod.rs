@@ -1,11 +1,13 @@
 //! Rows with a delimiter between their fields, which the fields may hold too.
 
 mod lines;
+mod narrow;
 mod quoted;
 mod split;
 
 use std::io;
 
+use self::narrow::Narrow;
 use self::split::Splitter;
 use super::Step;
 use super::columns::{Cells, Columns};
@@ -25,8 +27,7 @@ pub(super) struct Delimited {
     wrapped: Vec<usize>,
     /// Whether one pair of quotes is round each line, as where no shell took them off the format.
     is_enclosed: bool,
-    /// The padded columns in which squeue and sinfo cut a value without a mark, with their widths.
-    narrow: Vec<(usize, usize)>,
+    narrow: Option<Narrow>,
     /// The columns that are enough to tell a row from a stray line.
     anchors: Vec<usize>,
     id: Option<usize>,
@@ -57,6 +58,7 @@ impl Delimited {
         let is_told = columns.kinds.iter().any(|kind| !kind.is_free());
         let multiline = is_told && columns.kinds.iter().any(|kind| kind.is_multiline());
         let splitter = Splitter::new(delimiter);
+        let narrow = Narrow::headed(&columns, &[]);
         let (wrapped, ahead) = (Vec::new(), Vec::new());
         Self {
             columns,
@@ -64,7 +66,7 @@ impl Delimited {
             header: None,
             wrapped,
             is_enclosed: false,
-            narrow: Vec::new(),
+            narrow,
             anchors,
             id,
             multiline,
@@ -83,17 +85,7 @@ impl Delimited {
         let is_wrapped =
             |index: &usize| cells[*index].trim_matches(header::is_wrapping) != cells[*index];
         let wrapped = (0..cells.len()).filter(is_wrapped).collect();
-        let is_narrow = |&(column, cell): &(usize, &String)| {
-            let cuts =
-                columns.kinds.get(column).is_some_and(|kind| kind.is_free() || kind.is_tres());
-            cuts && tool != Tool::Sacct && (cell.starts_with("  ") || cell.ends_with("  "))
-        };
-        let narrow = cells
-            .iter()
-            .enumerate()
-            .filter(is_narrow)
-            .map(|(column, cell)| (column, cell.len()))
-            .collect();
+        let narrow = Narrow::headed(&columns, cells);
         let inside = line.strip_prefix('"').and_then(|line| line.strip_suffix('"'));
         Self {
             header: Some(line.to_owned()),
@@ -156,10 +148,8 @@ impl Delimited {
         cells: &mut Cells,
     ) -> io::Result<Step> {
         let step = self.find_row(input, line, cells)?;
-        for &(column, width) in &self.narrow {
-            if cells.spans.get(column).is_some_and(|cell| cell.len() >= width) {
-                cells.cut.push(column);
-            }
+        if let (Some(narrow), Step::Row(_)) = (&mut self.narrow, &step) {
+            narrow.mark(input.rest(), cells);
         }
         if let (Some(delimiter), &Step::Row(length)) = (self.csv, &step) {
             self.unquoted.clear();

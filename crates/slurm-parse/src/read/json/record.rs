@@ -63,6 +63,7 @@ const JOB: Paths = &[
 /// sinfo's rows, and the nodes and partitions of scontrol and of sinfo before 23.02.
 const NODES: Paths = &[
     (Kind::Partition, words, &["/partition/name", "/partitions"]),
+    (Kind::IsDefault, words, &["/partition/flags", "/flags"]),
     (Kind::Limit, limit, &["/partition/maximums/time", "/maximums/time"]),
     (Kind::Reason, words, &["/reason/description", "/reason"]),
     (Kind::Gres, words, &["/gres/total", "/gres"]),

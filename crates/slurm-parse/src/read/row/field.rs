@@ -21,6 +21,7 @@ impl<'a> Field<'a> {
     }
 
     /// Whether a table marks the value as cut short, or it fills a column that cuts without a mark.
+    /// Without a header, it is also true of an id of squeue's that may fill its column.
     pub fn is_cut(&self) -> bool {
         self.row.cells.cut.contains(&self.index)
     }

@@ -131,8 +131,17 @@ impl<'a> Row<'a> {
         self.cell(kind).filter(|text| is_plain(text) || !matches!(text.trim_ascii(), "" | "(null)"))
     }
 
+    /// The name of an account or the like, which cannot be `N/A`.
+    #[inline(always)]
+    fn entity(&self, kind: Kind) -> Option<&'a str> {
+        self.label(kind).filter(|name| !matches!(*name, "N/A" | "n/a"))
+    }
+
     /// The id, spelled with its array task or component wherever the row shows them. sacct has a
     /// row for each step beside the job's own: to count jobs, skip ids that have a [step](JobId::step).
+    ///
+    /// An id that fills a column of squeue's is given as printed, and may be the start of a longer
+    /// one: see [`Field::is_cut`].
     #[inline]
     pub fn job_id(&self) -> Result<Option<JobId>, ValueError> {
         let usual = self.columns.sole_id().and_then(|kind| self.digits(kind));
@@ -224,7 +233,10 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn user(&self) -> Option<&'a str> {
         // scontrol prints `alice(1001)`.
-        let user = self.label(Kind::User)?;
+        let user = self.entity(Kind::User)?;
+        if self.tool() == Tool::Sinfo && is_nothing(user) {
+            return None;
+        }
         Some(
             user.strip_suffix(')')
                 .and_then(|user| user.rsplit_once('('))
@@ -234,24 +246,28 @@ impl<'a> Row<'a> {
 
     /// The account.
     pub fn account(&self) -> Option<&'a str> {
-        self.label(Kind::Account)
+        self.entity(Kind::Account)
     }
 
     /// The partition, or a waiting job's list of them, without the `*` of the default one.
     #[inline]
     pub fn partition(&self) -> Option<&'a str> {
-        self.label(Kind::Partition).map(|name| name.trim_ascii().trim_end_matches('*'))
+        self.entity(Kind::Partition).map(|name| name.trim_ascii().trim_end_matches('*'))
     }
 
-    /// Whether sinfo marks the partition as the default one.
+    /// Whether sinfo or scontrol marks the partition as the default one.
     pub fn is_default_partition(&self) -> bool {
+        // A record has `Default=YES`, and JSON a list of flags.
+        let says_so =
+            |word: &str| ["YES", "DEFAULT"].iter().any(|yes| yes.eq_ignore_ascii_case(word));
         self.value(Kind::Partition).is_some_and(|name| name.ends_with('*'))
+            || self.value(Kind::IsDefault).is_some_and(|words| words.split(',').any(says_so))
     }
 
     /// The quality of service.
     #[inline]
     pub fn qos(&self) -> Option<&'a str> {
-        self.label(Kind::Qos)
+        self.entity(Kind::Qos)
     }
 
     /// The cluster, from its column or from the line that `--clusters` prints above the rows.

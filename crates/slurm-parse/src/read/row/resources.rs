@@ -70,10 +70,16 @@ impl<'a> Row<'a> {
         counted.or_else(|| self.tres().ok()??.nodes()).or_else(listed)
     }
 
-    /// The number of CPUs, where the row gives it exactly.
+    /// A job's CPUs on all its nodes, or those of each of sinfo's nodes, where the row gives them
+    /// exactly.
     pub fn cpus(&self) -> Option<u64> {
-        // The last of sinfo's allocated, idle, other and total.
-        let counted = self.value(Kind::Cpus).and_then(|text| number(text.rsplit('/').next()?));
+        let cells = self.columns.kinds.iter().zip(&self.cells.spans);
+        let counts = cells.filter(|(kind, _)| **kind == Kind::Cpus);
+        let mut counts = counts.map(|(_, span)| span.of(self.text).trim_ascii());
+        // sinfo's allocated, idle, other and total are sums over the row's nodes.
+        let of_one =
+            |text: &str| number(text.split('/').nth(3)?).filter(|_| self.node_count() == Some(1));
+        let counted = counts.clone().find_map(number).or_else(|| counts.find_map(of_one));
         counted.or_else(|| self.tres().ok()??.cpus())
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Row;
 use crate::read::kind::Kind;
-use crate::value::standard_time;
+use crate::value::{is_epoch, number, standard_time};
 use crate::{TimeSpan, Timestamp, ValueError};
 
 #[allow(clippy::missing_errors_doc, reason = "they all fail alike, as the type's page says")]
@@ -14,8 +14,21 @@ impl Row<'_> {
         let bytes = self.span(kind).and_then(|span| self.text.as_bytes().get(span.start..span.end));
         Ok(match bytes.and_then(standard_time) {
             Some(time) => Some(Timestamp::Local(time)),
-            None => self.parsed(kind)?,
+            None => self.any_time(kind)?,
         })
+    }
+
+    fn any_time(self, kind: Kind) -> Result<Option<Timestamp>, ValueError> {
+        let Some(text) = self.value(kind) else { return Ok(None) };
+        // JSON's times, which have no column of their own, are always seconds.
+        let is_printed = self.columns.index(kind) < Some(self.columns.shown());
+        let is_odd = is_printed && number::<u64>(text).is_some() && !is_epoch(text);
+        match text.len() {
+            _ if is_odd && self.is_cut(kind) => Err(ValueError::truncated(text)),
+            // No date or clock is shorter than `%H%M`.
+            4.. if is_odd => Ok(Some(Timestamp::Other(text.into()))),
+            _ => text.parse().map(Some),
+        }
     }
 
     #[inline(always)]

@@ -14,20 +14,20 @@ impl Table {
         let cell = cells[column];
         let (kind, start) = (self.columns.kinds[column], line.column(cell.start));
         let length = line.column(cell.end) - start;
+        let (tool, text) = (self.columns.tool, cell.of(line.text));
+        let cuts = kind.is_cut_silently(tool) && !kind.is_surely_whole(text);
         let names = match &self.edges {
-            Edges::Aligned(names) if self.columns.tool != Tool::Sacct => names,
             Edges::Ruled(dashes) if length < dashes[column].len() => return false,
-            _ => return self.columns.tool == Tool::Sacct && cell.of(line.text).ends_with('+'),
+            Edges::Ruled(_) if cuts => return true,
+            _ if tool == Tool::Sacct => return text.ends_with('+'),
+            _ if cuts && self.widths.get(column) == Some(&Some(length)) => return true,
+            Edges::Aligned(names) if cuts || kind.is_hosts() => names,
+            _ => {
+                let is_headless = self.header.is_empty();
+                return cuts && is_headless && kind.is_id() && may_fill(line.text, column, cells);
+            }
         };
-        let is_label =
-            matches!(kind, Kind::JobId | Kind::User | Kind::Account | Kind::Partition | Kind::Qos);
-        let is_sinfo = self.columns.tool == Tool::Sinfo;
-        // sinfo makes the columns of such labels as wide as their longest value.
-        let cuts =
-            kind.is_free() || kind.is_tres() || (is_label && !is_sinfo) || kind == Kind::Memory;
-        if !cuts && !kind.is_hosts() {
-            return false;
-        }
+        let is_sinfo = tool == Tool::Sinfo;
         let name = names[column];
         let is_default = names.iter().all(|name| name.start.is_multiple_of(DEFAULT_WIDTH));
         let gap = usize::from(!is_default && !touch(names));
@@ -42,6 +42,26 @@ impl Table {
                 && after.is_some_and(|after| after > name.end && start + length == after)
                 && cells.get(column + 1).zip(names.get(column + 1)).is_none_or(stays);
         }
+        let is_placed = |((cell, name), kind): ((&Span, &Span), &Kind)| {
+            let end = line.column(cell.end);
+            // A name can be cut just after one of its spaces.
+            let is_right = (end..=end + usize::from(kind.is_free())).contains(&name.end);
+            cell.len() == 0 || line.column(cell.start) == name.start || is_right
+        };
+        if !cells.iter().zip(names).zip(&self.columns.kinds).take(column + 2).all(is_placed) {
+            // A value without a width has shifted the row, so only the lengths can be compared.
+            let is_right = name.start > before && length == name.end - before;
+            return is_right || after.is_some_and(|after| name.start + length == after);
+        }
+        // The spaces after a name that fills its column belong to a next one that is set right.
+        let next = cells.get(column + 1).zip(names.get(column + 1));
+        if name.start <= before
+            && (start, length) == (name.start, name.len())
+            && next
+                .is_some_and(|(cell, name)| cell.len() > 0 && line.column(cell.start) != name.start)
+        {
+            return true;
+        }
         if start == name.start || (start < name.start && name.start <= before) {
             after.is_some_and(|after| start + length >= after)
                 && (start + length != name.end
@@ -51,4 +71,18 @@ impl Table {
             start <= before && length > 0
         }
     }
+}
+
+/// Without a header, whether the row has columns of fixed width and shows no room in this one.
+fn may_fill(text: &str, column: usize, cells: &[Span]) -> bool {
+    let cell = cells[column];
+    let is_padded =
+        |pair: &[Span]| pair[0].len() > 0 && pair[1].len() > 0 && pair[1].start > pair[0].end + 1;
+    let has_room = match (column, cells.get(column + 1)) {
+        (0, _) if cell.start > 0 => true,
+        _ if text[..cell.start].ends_with("  ") => true,
+        (_, None) => text[cell.end..].starts_with(' '),
+        (_, Some(next)) => next.start == cell.start + DEFAULT_WIDTH,
+    };
+    !has_room && (text.starts_with(' ') || cells.windows(2).any(is_padded))
 }

@@ -15,7 +15,7 @@ use super::Step;
 use super::columns::{Cells, Columns, MAX_COLUMNS};
 use super::header::{self, words};
 use super::kind::{Fit, Kind};
-use super::names::Spelling;
+use super::names::{self, Spelling};
 use super::solve::Readings;
 use super::source::{Input, Span};
 use crate::{NodeState, Tool, is_nothing};
@@ -28,6 +28,8 @@ pub(super) struct Table {
     pub(super) columns: Columns,
     edges: Edges,
     header: String,
+    /// For each column whose name was cut short, its width.
+    widths: Vec<Option<usize>>,
 }
 
 #[derive(Debug)]
@@ -42,7 +44,7 @@ enum Edges {
 
 impl Table {
     pub(super) fn unaligned(columns: Columns) -> Self {
-        Self { columns, edges: Edges::Unknown, header: String::new() }
+        Self { columns, edges: Edges::Unknown, header: String::new(), widths: Vec::new() }
     }
 
     pub(super) fn headed(tool: Tool, line: &str, rule: Option<&str>) -> Self {
@@ -50,6 +52,8 @@ impl Table {
         let names = header::table_names(tool, line);
         let columns =
             Columns::named(tool, Spelling::Header, names.iter().map(|name| name.of(line)));
+        let width = |name: &Span| names::is_cut(tool, name.of(line)).then_some(name.len());
+        let widths = names.iter().map(width).collect();
         let dashes = rule.map(|rule| words(rule).take(MAX_COLUMNS + 1).collect::<Vec<_>>());
         let edges = match dashes {
             Some(dashes) if dashes.len() == names.len() => Edges::Ruled(dashes),
@@ -58,7 +62,7 @@ impl Table {
             }
             _ => Edges::Unknown,
         };
-        Self { columns, edges, header: line.to_owned() }
+        Self { columns, edges, header: line.to_owned(), widths }
     }
 
     pub(super) fn is_surely_row(&self, line: &str) -> bool {

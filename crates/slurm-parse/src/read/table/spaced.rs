@@ -34,7 +34,7 @@ impl Table {
         }
         let is_unaligned = matches!(self.edges, Edges::Unknown);
         match by_words(Blanks::Few) {
-            Readings::Many if is_unaligned => by_words(Blanks::Spaced).or_else(|| Readings::Many),
+            Readings::Many => by_words(Blanks::Spaced).or_else(|| Readings::Many),
             Readings::None if is_unaligned && has_gap => by_words(Blanks::Any),
             readings => readings,
         }
@@ -45,9 +45,23 @@ impl Table {
         id.and_then(|id| id.of(text).parse::<JobId>().ok()).is_some_and(|id| id.step().is_some())
     }
 
+    /// Whether the header shows that a list is empty, and that `cell` is the next column's.
+    fn follows_blank(&self, text: &str, column: usize, cell: Span) -> bool {
+        let (Edges::Aligned(names), 1..) = (&self.edges, column) else { return false };
+        let (previous, name) = (names[column - 1], names[column]);
+        self.columns.kinds[column].is_hosts()
+            && cell.len() > 0
+            && text[..cell.start].trim_end().len() == previous.end
+            && [name.start, cell.start] == [previous.end + 1, previous.end + 2]
+            && cell.end != name.end
+    }
+
     /// Only the values' shapes tell the columns.
     fn read_words(&self, text: &str, blanks: Blanks, fit: Fit) -> Readings {
         let (kinds, sparse) = (&self.columns.kinds, matches!(blanks, Blanks::Any | Blanks::OfStep));
+        // sinfo gives a row without nodes the state `n/a`.
+        let has_nodes = self.columns.has(Kind::NodeState)
+            && !words(text).any(|word| word.of(text).eq_ignore_ascii_case("n/a"));
         let cells = |column: usize, start: usize| {
             let kind = kinds[column];
             let most = if kind.is_free() || kind == Kind::NodesOrReason { usize::MAX } else { 5 };
@@ -58,7 +72,9 @@ impl Table {
                 sparse
             } else if blanks == Blanks::Spaced {
                 // An editor may have trimmed the line.
-                is_blank && (column == 0 || start == text.len() || text[..start].ends_with("  "))
+                is_blank
+                    && !has_nodes
+                    && (column == 0 || start == text.len() || text[..start].ends_with("  "))
             } else {
                 is_blank || (sparse && kind.is_free())
             };
@@ -75,6 +91,7 @@ impl Table {
             };
             (blanks != Blanks::OfStep || suits_step)
                 && !is_padded
+                && !(blanks == Blanks::Spaced && self.follows_blank(text, column, cell))
                 && fits_between_spaces(kinds[column], cell.of(text), fit)
         };
         solve(kinds.len(), (skip_spaces(text, 0), text.len()), text.len(), cells, fits)
