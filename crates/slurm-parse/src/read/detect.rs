@@ -27,6 +27,8 @@ pub(super) fn detect(
     // A header that may turn out to be a title, and the first line that is not padding.
     let (mut doubtful, mut stray) = (None::<(Span, Header, u64)>, None);
     let (mut next, mut passed, mut only_messages) = (input.line_at(0)?, 0, true);
+    // Where the list of options that `--verbose` prints ends.
+    let mut listed = 0;
     for number in (input.line_number()..).take(MAX_BANNER) {
         let Some(line) = next else { break };
         let text = line.of(input.rest());
@@ -44,7 +46,11 @@ pub(super) fn detect(
         }
         let is_padding = text.trim().is_empty() || header::is_noise(text);
         // A row may look like one too, but not under the dashes that open the list.
-        let is_option = header::is_setting(text) && input.rest().starts_with("-----");
+        let is_option = (header::is_setting(text) || (listed > 0 && header::is_rule(text)))
+            && input.rest().starts_with("-----");
+        if is_option {
+            listed = line.end + 1;
+        }
         let is_numbered = text.trim_start().starts_with(|c: char| c.is_ascii_digit());
         match (Header::parse(options.tool, text, delimiter), &given, &doubtful) {
             (Some(header), ..) if header.is_certain() => {
@@ -64,6 +70,7 @@ pub(super) fn detect(
                     delimiter.map_or(given.shown() > 1 && !text.contains('|'), |text| text == " ");
                 let table = Table::unaligned(given.clone());
                 if may_be_table && table.is_surely_row(text) {
+                    input.take(listed);
                     return Ok(Layout::Table(table));
                 }
                 if !may_be_table && Delimited::is_like_row(given, delimiter.unwrap_or("|"), text) {
@@ -80,10 +87,13 @@ pub(super) fn detect(
     }
     match (doubtful, given, stray) {
         (Some((line, header, _)), ..) => headed(options, input, line, &header),
-        (_, Some(given), _) => Ok(match delimiter.unwrap_or("|") {
-            " " => Layout::Table(Table::unaligned(given)),
-            delimiter => Layout::Delimited(Delimited::headless(given, delimiter, input)?),
-        }),
+        (_, Some(given), _) => {
+            input.take(listed);
+            Ok(match delimiter.unwrap_or("|") {
+                " " => Layout::Table(Table::unaligned(given)),
+                delimiter => Layout::Delimited(Delimited::headless(given, delimiter, input)?),
+            })
+        }
         // No row is left to need a header, and any layout reports the tool's words.
         (.., Some(_)) if only_messages && next.is_none() && passed <= MAX_ROW => {
             Ok(Layout::Records(Records::new(options.tool)))

@@ -239,6 +239,10 @@ fn the_options_that_verbose_lists_are_no_header() {
     );
     let text = format!("---------\n{options}---------\n\n{table}\n{table}");
     assert_eq!(rows(squeue(), text), ["1·cpu·a·alice·R·0:15·1·n1"; 2]);
+    for row in ["1|R", "1 R"] {
+        let text = format!("---------\n{options}---------\n\n{row}\n");
+        assert_eq!(rows(squeue().columns(["JobID", "State"]), text), ["1·R"]);
+    }
 }
 
 #[test]
