@@ -64,7 +64,7 @@ pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
         return Failure::new("usage", cause.trim_end()).exit(2).report(true);
     }
     // clap quotes what was typed, amid escape sequences of its own.
-    let steers = |arg: OsString| print::harmless(&arg.to_string_lossy()) != arg.to_string_lossy();
+    let steers = |arg: OsString| arg.to_string_lossy().contains(print::steers);
     if error.use_stderr() && std::env::args_os().any(steers) {
         print::note(error);
     } else {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anstream::{AutoStream, ColorChoice};
+use serde_json::ser::{Formatter, Serializer};
 
 use crate::failure::Failure;
 
@@ -20,7 +21,28 @@ pub(crate) fn line(text: impl Display) -> Result<(), Failure> {
 
 /// Prints one result as a line of JSON.
 pub(crate) fn json(value: &impl serde::Serialize) -> Result<(), Failure> {
-    line(harmless(&serde_json::to_string(value).map_err(|error| Failure::output(error.into()))?))
+    let mut stdout = io::stdout().lock();
+    let written = value.serialize(&mut json_to(&mut stdout)).map_err(io::Error::from);
+    written.and_then(|()| stdout.write_all(b"\n")).map_err(Failure::output)
+}
+
+/// Writes JSON that cannot steer a terminal. serde_json itself escapes only ASCII's controls.
+pub(crate) fn json_to<W: Write>(output: W) -> Serializer<W, impl Formatter> {
+    struct Harmless;
+    impl Formatter for Harmless {
+        fn write_string_fragment<W: Write + ?Sized>(
+            &mut self,
+            to: &mut W,
+            text: &str,
+        ) -> io::Result<()> {
+            if text.contains(steers) {
+                to.write_all(harmless(text).as_bytes())
+            } else {
+                to.write_all(text.as_bytes())
+            }
+        }
+    }
+    Serializer::with_formatter(output, Harmless)
 }
 
 /// Prints a remark on stderr. It may quote outside text, so only its line breaks stay live.
@@ -32,8 +54,6 @@ pub(crate) fn note(text: impl Display) {
 
 /// Spells out the characters that would steer a terminal, in a form that is also valid in JSON.
 pub(crate) fn harmless(text: &str) -> String {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().fold(String::new(), |mut shown, c| {
         if steers(c) {
             shown += &format!("\\u{:04x}", u32::from(c));
@@ -42,4 +62,8 @@ pub(crate) fn harmless(text: &str) -> String {
         }
         shown
     })
+}
+
+pub(crate) fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -29,6 +29,16 @@ fn parse(args: &[&str], input: &str) -> (i32, Vec<Value>, String) {
 }
 
 #[test]
+fn a_jobs_name_cannot_steer_the_terminal_and_still_reads_back() {
+    let name = "a\x1b[2J\u{9b}2J\u{202e}é";
+    let mut child = start(&["sacct"]);
+    write!(child.stdin.take().unwrap(), "JobID|JobName\n7|{name}\n").unwrap();
+    let printed = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+    assert!(!printed.contains(['\x1b', '\u{9b}', '\u{202e}']), "{printed:?}");
+    assert_eq!(printed.parse::<Value>().unwrap()["name"], name);
+}
+
+#[test]
 fn a_row_has_the_keys_that_its_columns_give() {
     let text = "JobID|JobName|State|ExitCode|Start|End|Elapsed|Timelimit|NodeList|AllocTRES|Odd|Odd\n\
         12_4.0|a|b|CANCELLED by 7|0:15|2026-03-03T10:00:00|Unknown|01:00|UNLIMITED|n[1-2]|gres/gpu=2|x|y\n";

@@ -7,6 +7,8 @@ use openai4s_cluster::slurm_parse::{HostList, Memory, Row, State, TaskSet, TimeS
 use serde::ser::{Error, Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
+use crate::print;
+
 #[derive(Default)]
 pub(super) struct Object<'a>(Vec<(&'static str, Member<'a>)>);
 
@@ -49,7 +51,7 @@ impl<'a> Object<'a> {
 
     pub(super) fn write(&self, output: &mut impl Write) -> io::Result<()> {
         let members = self.0.iter().map(|(key, member)| (key, member));
-        serde_json::Serializer::new(&mut *output).collect_map(members)?;
+        print::json_to(&mut *output).collect_map(members)?;
         output.write_all(b"\n")
     }
 }
