@@ -191,8 +191,10 @@ impl Site {
     }
 
     pub(crate) fn command(&self, subcommand: &str, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_openai4s-cluster"));
+        let mut command = Command::new("env");
         command
+            // The tests themselves may be running under nohup.
+            .args(["--default-signal=HUP", env!("CARGO_BIN_EXE_openai4s-cluster")])
             .args(["--json", "det", subcommand])
             .arg(self.project.join("launch.toml"))
             .args(args)
