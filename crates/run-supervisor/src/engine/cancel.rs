@@ -3,10 +3,10 @@
 use bounded_command::Cancel;
 
 use super::{Engine, Patience};
-use crate::decide::Look;
+use crate::decide::{LOOK_LIFETIME, Look};
 use crate::record::Record;
 use crate::system::Millis;
-use crate::{Error, JobState, Phase, RunId, Sighting, Status};
+use crate::{BackendError, Error, JobState, Phase, RunId, Sighting, Status};
 
 /// How long the process that holds a run has to act on a request to cancel it.
 const HOLDERS_TURN: Millis = 5000;
@@ -55,6 +55,9 @@ impl Engine {
             let live = jobs.into_iter().filter(|(_, state)| !matches!(state, JobState::Ended(_)));
             match &live.map(|(job, _)| job).collect::<Vec<_>>()[..] {
                 [] => Ok(()),
+                _ if self.system.now().abs_diff(look.began) > LOOK_LIFETIME => {
+                    Err(BackendError::new("stale", "its id was looked up too long ago to be used"))
+                }
                 live => self.backend(&record.terms.placement)?.cancel(&record.attempt(), live),
             }
         };

@@ -127,6 +127,12 @@ pub(crate) fn rank_failed(exit_code: u8, signal: Option<u8>) -> gang_run::Outcom
 }
 
 #[test]
+fn a_cancellation_that_stalls_after_its_lookup_spares_the_next_job_with_that_id() {
+    let (broken, seen) = schedule(183_799, None);
+    assert!(broken.is_empty() && seen.contains_key("reused id"), "{broken:?} {seen:?}");
+}
+
+#[test]
 fn no_schedule_breaks_a_promise() {
     let number = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
     let (first, count) = (number("SEED", 0), number("SCHEDULES", 400));
