@@ -13,7 +13,18 @@ pub enum Backend {
     Local,
 }
 
-/// How a site wants memory asked for.
+/// The sbatch option that requests CPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CpuFlag {
+    /// `--cpus-per-task`, with [`Profile::cpus`](crate::Profile::cpus).
+    #[default]
+    CpusPerTask,
+    /// No count of CPUs or tasks is sent to sbatch, and the site decides.
+    None,
+}
+
+/// The sbatch option that requests memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MemoryFlag {
@@ -22,11 +33,11 @@ pub enum MemoryFlag {
     Mem,
     /// `--mem-per-cpu`, with [`Profile::memory_mb_per_cpu`](crate::Profile::memory_mb_per_cpu).
     MemPerCpu,
-    /// Not at all.
+    /// No amount of memory is sent to sbatch, and the site decides.
     None,
 }
 
-/// How a site wants GPUs asked for.
+/// The sbatch option that requests GPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum GpuFlag {
@@ -44,7 +55,7 @@ pub(crate) trait Choice: Copy + 'static {
     fn word(self) -> &'static str;
 }
 
-macro_rules! spelt {
+macro_rules! keywords {
     ($name:ident { $($variant:ident: $word:literal),+ }) => {
         impl Choice for $name {
             const ALL: &[Self] = &[$(Self::$variant),+];
@@ -56,7 +67,7 @@ macro_rules! spelt {
         }
 
         impl fmt::Display for $name {
-            /// The word that stands for it in the file.
+            /// Writes the value as it is spelt in the file.
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.pad(self.word())
             }
@@ -64,6 +75,7 @@ macro_rules! spelt {
     };
 }
 
-spelt!(Backend { Slurm: "slurm", Local: "local" });
-spelt!(MemoryFlag { Mem: "mem", MemPerCpu: "mem-per-cpu", None: "none" });
-spelt!(GpuFlag { Gpus: "gpus", GpusPerNode: "gpus-per-node", Gres: "gres" });
+keywords!(Backend { Slurm: "slurm", Local: "local" });
+keywords!(CpuFlag { CpusPerTask: "cpus-per-task", None: "none" });
+keywords!(MemoryFlag { Mem: "mem", MemPerCpu: "mem-per-cpu", None: "none" });
+keywords!(GpuFlag { Gpus: "gpus", GpusPerNode: "gpus-per-node", Gres: "gres" });

@@ -1,34 +1,19 @@
 use crate::address::{self, Listen};
 use crate::error::{ConfigError, Location, RequestError};
-use crate::profile::{self, Profile};
+use crate::extends::ProfileTables;
+use crate::limits::{MAX_FILE_BYTES, MAX_PROFILE_BYTES};
+use crate::profile::Profile;
 use crate::public::PublicView;
-use crate::table::{Document, Entry, Schema, Table};
-use crate::{suggest, text};
+use crate::suggest::NO_PROFILES;
+use crate::table::{Document, Entry, Table};
+use crate::{schema, suggest, text};
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-const LARGEST_FILE: usize = 4 << 20;
-const LONGEST_INTERVAL_S: u32 = 30 * 86_400;
-
-const ROOT: Schema = Schema { header: "the top level", keys: &["cluster", "profiles"] };
-pub(crate) const SCHEMA: Schema = Schema {
-    header: "[cluster]",
-    keys: &[
-        "name",
-        "job_name_prefix",
-        "default_profile",
-        "account",
-        "work_dir",
-        "listen",
-        "advertise",
-        "poll_interval_s",
-        "gang_timeout_s",
-        "controller_grace_s",
-        "allow_env",
-    ],
-};
+const MAX_INTERVAL_S: u32 = 30 * 86_400;
 
 /// A whole `cluster.toml`: the settings of `[cluster]`, and the profiles.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +28,7 @@ pub struct Config {
     gang_timeout: Duration,
     controller_grace: Duration,
     allow_env: Vec<String>,
+    tool_env: Vec<String>,
     profiles: Vec<Profile>,
     built_in: bool,
 }
@@ -66,13 +52,16 @@ impl Config {
             gang_timeout: Duration::from_secs(300),
             controller_grace: Duration::from_secs(120),
             allow_env: Vec::new(),
+            tool_env: Vec::new(),
             profiles: vec![Profile::built_in()],
             built_in: true,
         }
     }
 
-    /// Reads the file at `path`, or returns `None` if nothing is there. `work_dir` is made
-    /// absolute: from the home folder if it starts with `~`, else from the file's folder.
+    /// Reads the file at `path`, or returns `None` if nothing is there.
+    ///
+    /// `work_dir` and `worker_program` are made absolute. A path that starts with `~` is taken
+    /// from the home directory, and any other relative path from the file's directory.
     ///
     /// # Errors
     /// The file cannot be read, is a dangling link, or is refused by [`parse`](Self::parse).
@@ -81,7 +70,7 @@ impl Config {
         let unreadable = |cause| ConfigError::Unreadable { file: path.to_owned(), cause };
         let mut bytes = Vec::new();
         match File::open(path) {
-            Ok(open) => open.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes),
+            Ok(open) => open.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes),
             // A link into a file system that is not mounted must not send work to this machine.
             Err(error) if error.kind() == io::ErrorKind::NotFound && !crosses_dead_link(path) => {
                 return Ok(None);
@@ -89,7 +78,7 @@ impl Config {
             Err(error) => Err(error),
         }
         .map_err(unreadable)?;
-        if bytes.len() > LARGEST_FILE {
+        if bytes.len() > MAX_FILE_BYTES {
             return Err(ConfigError::TooLarge { file: path.to_owned() });
         }
         let text = str::from_utf8(&bytes).map_err(|error| {
@@ -98,35 +87,38 @@ impl Config {
             ConfigError::Syntax { at, problem: "not UTF-8; save the file as UTF-8".to_owned() }
         })?;
         let mut config = Self::parse(text, path)?;
-        config.work_dir =
-            config.work_dir.map(|folder| anchor(&folder, path)).transpose().map_err(unreadable)?;
+        let programs = config.profiles.iter_mut().filter_map(Profile::worker_program_mut);
+        for written in config.work_dir.iter_mut().chain(programs) {
+            *written = absolute(written, path).map_err(unreadable)?;
+        }
         Ok(Some(config))
     }
 
-    /// Reads the text of a file, whose `path` serves only to name it in errors. `work_dir` is kept
-    /// as written.
+    /// Parses the text of a file. `path` is used only to name the file in errors, and the paths
+    /// in the text are kept as written.
     ///
     /// # Errors
     /// The text is too large, is not TOML, or does not fit the schema.
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let file = path.as_ref();
-        if text.len() > LARGEST_FILE {
+        if text.len() > MAX_FILE_BYTES {
             return Err(ConfigError::TooLarge { file: file.to_owned() });
         }
         // Line ends inside a multi-line `setup` would otherwise reach the shell as CRLF.
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let mut text = Cow::from(text.trim_start_matches('\u{feff}'));
+        if text.contains('\r') {
+            text = text.replace("\r\n", "\n").replace('\r', "\n").into();
+        }
         let document = Document { file, text: &text };
         let root = document.parse()?;
-        let root = Table::new(document, "", &root).close(&ROOT, &[&SCHEMA, &profile::SCHEMA])?;
+        let root = Table::new(document, "", &root)
+            .deny_unknown_keys(&schema::ROOT, &[&schema::CLUSTER, &schema::PROFILE])?;
         let section = |key| Ok(root.read(key, Entry::table)?.unwrap_or_else(Table::empty));
-        let cluster = section("cluster")?.close(&SCHEMA, &[&profile::SCHEMA])?;
+        let cluster =
+            section("cluster")?.deny_unknown_keys(&schema::CLUSTER, &[&schema::PROFILE])?;
 
         let account = cluster.text("account", text::name)?;
-        let profiles = section("profiles")?
-            .entries()
-            .iter()
-            .map(|entry| Profile::read(entry, account.as_deref()))
-            .collect::<Result<Vec<_>, _>>()?;
+        let profiles = read_profiles(&section("profiles")?, account.as_deref(), file)?;
         let default_profile = cluster.read("default_profile", |entry| {
             entry.parsed(|name| match find(&profiles, name) {
                 Ok(profile) => Ok(profile.name().to_owned()),
@@ -135,7 +127,7 @@ impl Config {
         })?;
         let defaults = Self::local();
         let interval = |key, default| {
-            Ok(cluster.read(key, |entry| entry.interval(LONGEST_INTERVAL_S))?.unwrap_or(default))
+            Ok(cluster.read(key, |entry| entry.interval(0.01, MAX_INTERVAL_S))?.unwrap_or(default))
         };
         Ok(Self {
             name: cluster.text("name", text::label)?.unwrap_or(defaults.name),
@@ -143,7 +135,7 @@ impl Config {
                 .text("job_name_prefix", text::job_name_prefix)?
                 .unwrap_or(defaults.job_name_prefix),
             default_profile,
-            work_dir: cluster.text("work_dir", text::folder)?.map(PathBuf::from),
+            work_dir: cluster.text("work_dir", text::path)?.map(PathBuf::from),
             listen: cluster.read("listen", |entry| entry.parsed(Listen::parse))?,
             advertise: cluster.read("advertise", |entry| entry.parsed(address::advertised))?,
             poll_interval: interval("poll_interval_s", defaults.poll_interval)?,
@@ -151,6 +143,9 @@ impl Config {
             controller_grace: interval("controller_grace_s", defaults.controller_grace)?,
             allow_env: cluster
                 .read("allow_env", |entry| entry.texts(text::variable_name))?
+                .unwrap_or_default(),
+            tool_env: cluster
+                .read("tool_env", |entry| entry.texts(text::variable_name))?
                 .unwrap_or_default(),
             profiles,
             built_in: false,
@@ -250,33 +245,48 @@ impl Config {
     pub fn allow_env(&self) -> &[String] {
         &self.allow_env
     }
+
+    /// The names of further variables that Slurm's tools need, such as `SLURM_CONF_SERVER`.
+    #[must_use]
+    pub fn tool_env(&self) -> &[String] {
+        &self.tool_env
+    }
 }
 
-const NO_PROFILES: &str = "the file has no profiles, so add a [profiles.NAME] table";
-
-/// The profile called `name`, or a hint.
-fn find<'a>(profiles: &'a [Profile], name: &str) -> Result<&'a Profile, String> {
-    let names = || profiles.iter().map(Profile::name);
-    profiles.iter().find(|profile| profile.name() == name).ok_or_else(|| {
-        match suggest::nearest(name, names()) {
-            _ if profiles.is_empty() => NO_PROFILES.to_owned(),
-            Some(near) => {
-                format!("did you mean `{near}`? The profiles are {}", suggest::list(names()))
-            }
-            None => format!("the profiles are {}", suggest::list(names())),
+fn read_profiles(
+    table: &Table,
+    cluster_account: Option<&str>,
+    file: &Path,
+) -> Result<Vec<Profile>, ConfigError> {
+    let mut profiles = Vec::with_capacity(table.entries().len());
+    let mut bytes = 0;
+    for chain in ProfileTables::new(table)?.chains() {
+        let profile = Profile::read(&chain?, cluster_account)?;
+        bytes += profile.text_bytes();
+        if bytes > MAX_PROFILE_BYTES {
+            return Err(ConfigError::TooManyEntries { file: file.to_owned() });
         }
-    })
+        profiles.push(profile);
+    }
+    Ok(profiles)
+}
+
+/// Returns the profile called `name`, or else a hint.
+fn find<'a>(profiles: &'a [Profile], name: &str) -> Result<&'a Profile, String> {
+    let found = profiles.iter().find(|profile| profile.name() == name);
+    found.ok_or_else(|| suggest::profile(name, &profiles.iter().map(Profile::name)))
 }
 
 fn crosses_dead_link(path: &Path) -> bool {
     path.ancestors().any(|step| step.is_symlink() && !step.exists())
 }
 
-fn anchor(folder: &Path, file: &Path) -> io::Result<PathBuf> {
-    std::path::absolute(match folder.strip_prefix("~") {
+/// Makes a `path` that was read from `file` absolute.
+fn absolute(path: &Path, file: &Path) -> io::Result<PathBuf> {
+    std::path::absolute(match path.strip_prefix("~") {
         Ok(rest) => std::env::home_dir()
-            .ok_or_else(|| io::Error::other("`work_dir` starts with `~`, but HOME is not set"))?
+            .ok_or_else(|| io::Error::other("a path in it starts with `~`, but HOME is not set"))?
             .join(rest),
-        Err(_) => file.with_file_name("").join(folder),
+        Err(_) => file.with_file_name("").join(path),
     })
 }

@@ -1,4 +1,4 @@
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
@@ -22,7 +22,7 @@ impl fmt::Display for Location {
     }
 }
 
-/// Why a `cluster.toml` cannot be used.
+/// An error from reading a `cluster.toml`.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {
@@ -32,13 +32,26 @@ pub enum ConfigError {
     Unreadable {
         /// The file.
         file: PathBuf,
-        /// What the system said.
+        /// The error from the operating system.
+        #[source]
         cause: io::Error,
     },
     /// The file is over 4 MiB. Code `config_too_large`.
     #[error("{} is larger than 4 MiB; check that it is the right file", file.display())]
     #[non_exhaustive]
     TooLarge {
+        /// The file.
+        file: PathBuf,
+    },
+    /// The file holds too many keys, values or lines, or its profiles hold more than 8 MiB of
+    /// text once `extends` is applied. Code `config_too_large`.
+    #[error(
+        "{} holds too much to read: the limit is about 5,000 profiles of ten keys, with 8 MiB of \
+         text including what they inherit; check that it is the right file, or split it",
+        file.display()
+    )]
+    #[non_exhaustive]
+    TooManyEntries {
         /// The file.
         file: PathBuf,
     },
@@ -73,23 +86,23 @@ pub enum ConfigError {
 }
 
 impl ConfigError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable identifier for programs to match on. Messages may change; codes never do.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
             Self::Unreadable { .. } => "config_unreadable",
-            Self::TooLarge { .. } => "config_too_large",
+            Self::TooLarge { .. } | Self::TooManyEntries { .. } => "config_too_large",
             Self::Syntax { .. } => "config_syntax",
             Self::UnknownKey { .. } => "config_unknown_key",
             Self::InvalidValue { .. } => "config_invalid_value",
         }
     }
 
-    /// Where the fault is, unless it concerns the whole file.
+    /// Returns the line and key at fault, or `None` if the error concerns the whole file.
     #[must_use]
     pub fn location(&self) -> Option<&Location> {
         match self {
-            Self::Unreadable { .. } | Self::TooLarge { .. } => None,
+            Self::Unreadable { .. } | Self::TooLarge { .. } | Self::TooManyEntries { .. } => None,
             Self::Syntax { at, .. }
             | Self::UnknownKey { at, .. }
             | Self::InvalidValue { at, .. } => Some(at),
@@ -97,7 +110,7 @@ impl ConfigError {
     }
 }
 
-/// Why the configuration has nothing for what a user asked.
+/// An error from choosing a profile, or from asking for more than the profile allows.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RequestError {
@@ -151,10 +164,70 @@ pub enum RequestError {
     /// A time limit of zero was asked for, which Slurm would read as unlimited. Code `zero_time`.
     #[error("the time limit is zero; ask for at least one second")]
     ZeroTime,
+    /// More CPUs were asked for than `max_cpus`. Code `too_many_cpus`.
+    #[error(
+        "{requested} CPUs were asked for, but profile {profile:?} allows {max}; \
+         ask for fewer, or set a higher `max_cpus` in cluster.toml"
+    )]
+    #[non_exhaustive]
+    TooManyCpus {
+        /// The profile's name.
+        profile: String,
+        /// What was asked for.
+        requested: NonZeroU32,
+        /// The most that the profile allows.
+        max: NonZeroU32,
+    },
+    /// More memory was asked for than `max_memory_mb`. Code `too_much_memory`.
+    #[error(
+        "{requested_mb} MiB of memory were asked for, but profile {profile:?} allows {max_mb} MiB; \
+         ask for less, or set a higher `max_memory_mb` in cluster.toml"
+    )]
+    #[non_exhaustive]
+    TooMuchMemory {
+        /// The profile's name.
+        profile: String,
+        /// What was asked for, in MiB.
+        requested_mb: NonZeroU64,
+        /// The most that the profile allows, in MiB.
+        max_mb: NonZeroU64,
+    },
+    /// More GPUs were asked for than `max_gpus`. Code `too_many_gpus`.
+    #[error(
+        "the run asks for {requested} GPU{}, but profile {profile:?} allows {max}; \
+         ask for fewer, or set a higher `max_gpus` in cluster.toml",
+        if *requested == 1 { "" } else { "s" }
+    )]
+    #[non_exhaustive]
+    TooManyGpus {
+        /// The profile's name.
+        profile: String,
+        /// What was asked for.
+        requested: u32,
+        /// The most that the profile allows.
+        max: u32,
+    },
+    /// The MPI type is not a possible name for a Slurm plugin. Code `invalid_mpi`.
+    #[error("{requested:?} is not an MPI type; name one of Slurm's plugins, such as pmi2 or pmix")]
+    #[non_exhaustive]
+    InvalidMpi {
+        /// What was asked for.
+        requested: String,
+    },
+    /// MPI was asked for on a profile that does not use Slurm. Code `mpi_needs_slurm`.
+    #[error(
+        "MPI ranks are connected by Slurm, but profile {profile:?} runs on this machine; \
+         choose a Slurm profile, or make mpiexec the command"
+    )]
+    #[non_exhaustive]
+    MpiNeedsSlurm {
+        /// The profile's name.
+        profile: String,
+    },
 }
 
 impl RequestError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable identifier for programs to match on. Messages may change; codes never do.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
@@ -163,6 +236,11 @@ impl RequestError {
             Self::TooManyNodes { .. } => "too_many_nodes",
             Self::TimeTooLong { .. } => "time_too_long",
             Self::ZeroTime => "zero_time",
+            Self::TooManyCpus { .. } => "too_many_cpus",
+            Self::TooMuchMemory { .. } => "too_much_memory",
+            Self::TooManyGpus { .. } => "too_many_gpus",
+            Self::InvalidMpi { .. } => "invalid_mpi",
+            Self::MpiNeedsSlurm { .. } => "mpi_needs_slurm",
         }
     }
 }

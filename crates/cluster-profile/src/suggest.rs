@@ -1,7 +1,9 @@
 //! Hints for a mistyped key, word or profile.
 
-const LONGEST_COMPARED: usize = 128;
-const MOST_LISTED: usize = 30;
+const MAX_COMPARED: usize = 128;
+const MAX_LISTED: usize = 40;
+
+pub(crate) const NO_PROFILES: &str = "the file has no profiles, so add a [profiles.NAME] table";
 
 /// The candidate that `typed` most likely stands for.
 pub(crate) fn nearest<'a>(
@@ -9,7 +11,7 @@ pub(crate) fn nearest<'a>(
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
     let fold = |text: &str| -> String {
-        let head: String = text.trim().chars().take(LONGEST_COMPARED).collect();
+        let head: String = text.trim().chars().take(MAX_COMPARED).collect();
         head.to_lowercase().replace('-', "_")
     };
     let typed = fold(typed);
@@ -24,10 +26,20 @@ pub(crate) fn nearest<'a>(
     scored.min_by_key(|(distance, _)| *distance).map(|(_, candidate)| candidate)
 }
 
+/// The hint for a profile name that is not among `names`.
+pub(crate) fn profile<'a>(typed: &str, names: &(impl Iterator<Item = &'a str> + Clone)) -> String {
+    let all = list(names.clone());
+    match nearest(typed, names.clone()) {
+        _ if all.is_empty() => NO_PROFILES.to_owned(),
+        Some(near) => format!("did you mean `{near}`? The profiles are {all}"),
+        None => format!("the profiles are {all}"),
+    }
+}
+
 /// `` `a`, `b`, `c` ``, cut short if there are many.
 pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter();
-    let shown: Vec<_> = names.by_ref().take(MOST_LISTED).map(|name| format!("`{name}`")).collect();
+    let shown: Vec<_> = names.by_ref().take(MAX_LISTED).map(|name| format!("`{name}`")).collect();
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -46,6 +58,9 @@ pub(crate) fn synonym(typed: &str) -> Option<&'static str> {
         "project" => "account",
         "clusters" | "cluster" => "slurm_cluster",
         "modules" => "setup",
+        "inherits" | "inherit" | "base" | "parent" => "extends",
+        "max_mem" | "max_mem_mb" => "max_memory_mb",
+        "export" | "variables" => "env",
         "prefix" => "job_name_prefix",
         _ => return None,
     })

@@ -2,8 +2,9 @@
 
 use crate::choice::Choice;
 use crate::error::{ConfigError, Location};
-use crate::suggest;
+use crate::schema::Schema;
 use crate::text::Rule;
+use crate::{limits, suggest};
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -11,15 +12,9 @@ use std::time::Duration;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-const LONGEST_SHOWN: usize = 80;
+const MAX_SHOWN: usize = 80;
 
 type Result<T> = std::result::Result<T, ConfigError>;
-
-/// The keys that a table may hold, and its header as messages show it.
-pub(crate) struct Schema {
-    pub(crate) header: &'static str,
-    pub(crate) keys: &'static [&'static str],
-}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Document<'a> {
@@ -29,6 +24,7 @@ pub(crate) struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub(crate) fn parse(self) -> Result<DeTable<'a>> {
+        limits::check_tree_size(self.text, self.file)?;
         DeTable::parse(self.text).map(Spanned::into_inner).map_err(|error| {
             let mut at = self.locate(error.span().map_or(0, |span| span.start), None);
             let line = self.text.lines().nth(at.line - 1).unwrap_or_default().trim();
@@ -58,7 +54,7 @@ impl<'a> Document<'a> {
 /// Text from the file, made short and safe for a terminal.
 fn shown(text: &str) -> String {
     let mut shown = String::new();
-    for c in text.chars().take(LONGEST_SHOWN) {
+    for c in text.chars().take(MAX_SHOWN) {
         match c {
             '"' | '\'' => shown.push(c),
             _ => shown.extend(c.escape_debug()),
@@ -112,11 +108,11 @@ impl<'a> Table<'a> {
     }
 
     pub(crate) fn text(&self, key: &str, rule: Rule) -> Result<Option<String>> {
-        self.read(key, |entry| entry.parsed(|text| rule(text).map(|()| text.to_owned())))
+        self.read(key, |entry| entry.text(rule))
     }
 
     /// Refuses a key that is not in `schema`. `others` are the tables that it may belong in.
-    pub(crate) fn close(self, schema: &Schema, others: &[&Schema]) -> Result<Self> {
+    pub(crate) fn deny_unknown_keys(self, schema: &Schema, others: &[&Schema]) -> Result<Self> {
         let Some(entry) = self.entries.iter().find(|entry| !schema.keys.contains(&entry.name))
         else {
             return Ok(self);
@@ -188,6 +184,23 @@ impl<'a> Entry<'a> {
         parse(text.trim()).map_err(|problem| self.invalid(problem))
     }
 
+    pub(crate) fn text(&self, rule: Rule) -> Result<String> {
+        self.parsed(|text| rule(text).map(|()| text.to_owned()))
+    }
+
+    /// Text exactly as written, or a whole number in decimal.
+    pub(crate) fn text_or_integer(&self, rule: Rule) -> Result<String> {
+        let text = match self.value {
+            DeValue::String(text) => text.to_string(),
+            DeValue::Integer(integer) => i64::from_str_radix(integer.as_str(), integer.radix())
+                .map_err(|_| self.invalid("is too large a number; put it in quotes"))?
+                .to_string(),
+            _ => return Err(self.wrong_type("text in quotes")),
+        };
+        rule(&text).map_err(|problem| self.invalid(problem))?;
+        Ok(text)
+    }
+
     pub(crate) fn choice<T: Choice>(&self) -> Result<T> {
         self.parsed(|text| {
             let words = || T::ALL.iter().map(|choice| choice.word());
@@ -238,8 +251,8 @@ impl<'a> Entry<'a> {
     }
 
     /// Seconds, which may have a fraction.
-    pub(crate) fn interval(&self, most: u32) -> Result<Duration> {
-        let wanted = format!("a number of seconds from 0.01 to {most}");
+    pub(crate) fn interval(&self, least: f64, most: u32) -> Result<Duration> {
+        let wanted = format!("a number of seconds from {least} to {most}");
         let seconds = match self.value {
             DeValue::Float(float) => float.as_str().parse().ok(),
             DeValue::Integer(integer) => {
@@ -248,8 +261,8 @@ impl<'a> Entry<'a> {
             _ => return Err(self.wrong_type(&wanted)),
         };
         seconds
-            .filter(|seconds| (0.01..=f64::from(most)).contains(seconds))
-            .map(Duration::from_secs_f64)
+            .filter(|seconds| (least..=f64::from(most)).contains(seconds))
+            .map(|seconds| Duration::from_secs_f64(seconds.abs()))
             .ok_or_else(|| self.invalid(format!("must be {wanted}")))
     }
 }

@@ -1,9 +1,9 @@
 //! What each kind of text may hold. A rule returns the requirement that was not met.
 
-const LONGEST_NAME: usize = 1024;
-const LONGEST_TEXT: usize = 64 * 1024;
+const MAX_NAME_BYTES: usize = 1024;
+const MAX_TEXT_BYTES: usize = 64 * 1024;
 /// A job is named `{prefix}-tok_{32 hex digits}`, in at most 180 bytes.
-const LONGEST_PREFIX: usize = 143;
+const MAX_PREFIX_BYTES: usize = 143;
 
 pub(crate) type Rule = fn(&str) -> Result<(), String>;
 
@@ -27,12 +27,12 @@ fn filled(text: &str) -> Result<(), String> {
 
 /// Several lines, possibly none.
 pub(crate) fn prose(text: &str) -> Result<(), String> {
-    plain(text, LONGEST_TEXT, "\n\t")
+    plain(text, MAX_TEXT_BYTES, "\n\t")
 }
 
 /// One short line, possibly empty.
 pub(crate) fn label(text: &str) -> Result<(), String> {
-    plain(text, LONGEST_NAME, "")
+    plain(text, MAX_NAME_BYTES, "")
 }
 
 /// One short line.
@@ -42,7 +42,7 @@ pub(crate) fn name(text: &str) -> Result<(), String> {
 
 /// One line.
 pub(crate) fn line(text: &str) -> Result<(), String> {
-    filled(text).and_then(|()| plain(text, LONGEST_TEXT, ""))
+    filled(text).and_then(|()| plain(text, MAX_TEXT_BYTES, ""))
 }
 
 /// A scheduler's name for something, or a comma-separated list of them.
@@ -69,8 +69,8 @@ pub(crate) fn gpu_type(text: &str) -> Result<(), String> {
 pub(crate) fn job_name_prefix(text: &str) -> Result<(), String> {
     let allowed = |b: u8| b.is_ascii_alphanumeric() || b"_.:@-".contains(&b);
     require(
-        (1..=LONGEST_PREFIX).contains(&text.len()) && text.bytes().all(allowed),
-        &format!("must be 1 to {LONGEST_PREFIX} ASCII letters, digits or `_.:@-`"),
+        (1..=MAX_PREFIX_BYTES).contains(&text.len()) && text.bytes().all(allowed),
+        &format!("must be 1 to {MAX_PREFIX_BYTES} ASCII letters, digits or `_.:@-`"),
     )
 }
 
@@ -83,7 +83,25 @@ pub(crate) fn variable_name(text: &str) -> Result<(), String> {
     )
 }
 
-pub(crate) fn folder(text: &str) -> Result<(), String> {
+/// The name of one of Slurm's MPI plugins.
+pub(crate) fn mpi_type(text: &str) -> Result<(), String> {
+    let allowed = |b: u8| b.is_ascii_alphanumeric() || b == b'_';
+    require(
+        (1..=64).contains(&text.len()) && text.bytes().all(allowed),
+        "must be the name of one of Slurm's MPI plugins, such as \"pmi2\" or \"pmix\"",
+    )
+}
+
+/// Linux allows 15 bytes in the name of a network interface.
+pub(crate) fn interface(text: &str) -> Result<(), String> {
+    word(text)?;
+    require(
+        text.len() <= 15 && !text.contains(['/', ',']),
+        "must be the name of one network interface, such as \"ib0\"",
+    )
+}
+
+pub(crate) fn path(text: &str) -> Result<(), String> {
     line(text)?;
     let other_user = text.starts_with('~') && text != "~" && !text.starts_with("~/");
     require(!other_user, "must not start with `~user`; write the whole path")

@@ -100,7 +100,7 @@ fn syntax_errors_give_line_and_key() {
         let at = error.location().unwrap();
         assert_eq!((error.code(), at.line, at.key.as_deref()), ("config_syntax", 2, Some("name")));
     }
-    assert_eq!(refusal(&format!("a = {}", "[".repeat(100_000))).code(), "config_syntax");
+    assert_eq!(refusal(&format!("a = {}", "[".repeat(50_000))).code(), "config_syntax");
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn only_a_missing_file_is_absent() {
     std::os::unix::fs::symlink("unmounted", path("link")).unwrap();
     assert_eq!([code("."), code("link"), code("link/cluster.toml")], ["config_unreadable"; 3]);
     let error = Config::load(path(".")).unwrap_err();
-    assert!(error.to_string().contains("os error") && std::error::Error::source(&error).is_none());
+    assert!(error.to_string().contains("os error") && std::error::Error::source(&error).is_some());
     std::fs::write(path("latin1"), b"\n# caf\xe9").unwrap();
     assert_eq!(Config::load(path("latin1")).unwrap_err().location().unwrap().line, 2);
     std::fs::write(path("large"), vec![b'#'; (4 << 20) + 1]).unwrap();

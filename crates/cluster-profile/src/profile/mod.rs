@@ -1,53 +1,33 @@
-use crate::choice::{Backend, GpuFlag, MemoryFlag};
-use crate::error::{ConfigError, RequestError};
-use crate::table::{Entry, Schema, Table};
+//! A profile, and what a run may ask of it.
+
+mod read;
+
+use crate::choice::{Backend, CpuFlag, GpuFlag, MemoryFlag};
+use crate::error::RequestError;
 use crate::text;
+use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// Slurm counts CPUs in 16 bits, and reserves the top two values.
-const MOST_CPUS: u64 = 65_533;
-const MOST_MEMORY_MB: u64 = 1 << 32;
-const MOST_GPUS: u64 = 1_000_000;
-const MOST_NODES: u64 = 1_000_000;
-/// Ten years. Slurm's arithmetic overflows on far longer times.
-const LONGEST_WALLTIME_S: u64 = 3650 * 86_400;
-/// The most that `sbatch --signal` takes.
-const LONGEST_WARNING_S: u64 = 65_535;
-
 const DEFAULT_MEMORY_MB: NonZeroU64 = NonZeroU64::new(4096).unwrap();
-const DEFAULT_WALLTIME_S: u64 = 3600;
+const DEFAULT_UNSCHEDULABLE_AFTER: Duration = Duration::from_secs(600);
 const BUILT_IN_MAX_NODES: NonZeroU32 = NonZeroU32::new(256).unwrap();
+/// Slurm's name for "no MPI plugin", which lets a run or a profile undo a default.
+const NO_MPI: &str = "none";
 
-pub(crate) const SCHEMA: Schema = Schema {
-    header: "[profiles.NAME]",
-    keys: &[
-        "description",
-        "backend",
-        "partition",
-        "qos",
-        "account",
-        "constraint",
-        "reservation",
-        "exclusive",
-        "slurm_cluster",
-        "cpus",
-        "memory_mb",
-        "memory_flag",
-        "gpus",
-        "gpu_flag",
-        "gpu_type",
-        "nodes",
-        "max_nodes",
-        "walltime_s",
-        "max_walltime_s",
-        "warn_before_s",
-        "setup",
-        "extra_sbatch",
-    ],
-};
-
-/// A named request for resources, with the scheduler's settings that go with it.
+/// A named set of resources and limits, with the scheduler settings that go with them.
+///
+/// The `with_*` methods adjust a copy for one run, within the profile's limits.
+///
+/// ```
+/// # use cluster_profile::Config;
+/// let config = Config::parse("[profiles.gpu]\ngpus = 1\nmax_gpus = 4", "cluster.toml")?;
+/// let profile = config.profile("gpu")?;
+/// assert_eq!(profile.clone().with_gpus(4)?.gpus(), 4);
+/// assert_eq!(profile.clone().with_gpus(5).unwrap_err().code(), "too_many_gpus");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
     name: String,
@@ -60,10 +40,15 @@ pub struct Profile {
     reservation: Option<String>,
     exclusive: bool,
     slurm_cluster: Option<String>,
+    comment: Option<String>,
     cpus: NonZeroU32,
+    max_cpus: Option<NonZeroU32>,
+    cpu_flag: CpuFlag,
     memory_mb: NonZeroU64,
+    max_memory_mb: Option<NonZeroU64>,
     memory_flag: MemoryFlag,
     gpus: u32,
+    max_gpus: Option<u32>,
     gpu_flag: GpuFlag,
     gpu_type: Option<String>,
     nodes: NonZeroU32,
@@ -71,8 +56,15 @@ pub struct Profile {
     walltime: Option<Duration>,
     max_walltime: Option<Duration>,
     warn_before: Option<Duration>,
+    grace: Option<Duration>,
+    unschedulable_after: Option<Duration>,
     setup: Vec<String>,
     extra_sbatch: Vec<String>,
+    extra_srun: Vec<String>,
+    env: BTreeMap<String, String>,
+    mpi: Option<String>,
+    interface: Option<String>,
+    worker_program: Option<PathBuf>,
 }
 
 impl Profile {
@@ -88,10 +80,15 @@ impl Profile {
             reservation: None,
             exclusive: false,
             slurm_cluster: None,
+            comment: None,
             cpus: NonZeroU32::MIN,
+            max_cpus: None,
+            cpu_flag: CpuFlag::default(),
             memory_mb: DEFAULT_MEMORY_MB,
+            max_memory_mb: None,
             memory_flag: MemoryFlag::default(),
             gpus: 0,
+            max_gpus: None,
             gpu_flag: GpuFlag::default(),
             gpu_type: None,
             nodes: NonZeroU32::MIN,
@@ -99,55 +96,70 @@ impl Profile {
             walltime: None,
             max_walltime: None,
             warn_before: None,
+            grace: None,
+            unschedulable_after: Some(DEFAULT_UNSCHEDULABLE_AFTER),
             setup: Vec::new(),
             extra_sbatch: Vec::new(),
+            extra_srun: Vec::new(),
+            env: BTreeMap::new(),
+            mpi: None,
+            interface: None,
+            worker_program: None,
         }
     }
 
-    pub(crate) fn read(entry: &Entry, cluster_account: Option<&str>) -> Result<Self, ConfigError> {
-        text::name(entry.name).map_err(|problem| entry.invalid(format!("the name {problem}")))?;
-        let table = entry.table()?.close(&SCHEMA, &[&crate::config::SCHEMA])?;
-        let (nodes, max_nodes) =
-            default_and_most(&table, ["nodes", "max_nodes"], NonZeroU32::MIN, |entry| {
-                entry.count("nodes", MOST_NODES)
-            })?;
-        let (walltime_s, max_walltime_s) = default_and_most(
-            &table,
-            ["walltime_s", "max_walltime_s"],
-            DEFAULT_WALLTIME_S,
-            |entry| entry.number("seconds", 1..=LONGEST_WALLTIME_S),
-        )?;
-        let warn_before_s = table.read("warn_before_s", |entry| {
-            entry.number("seconds", 0..=LONGEST_WARNING_S.min(max_walltime_s))
-        })?;
-        Ok(Self {
-            name: entry.name.to_owned(),
-            description: table.text("description", text::prose)?.unwrap_or_default(),
-            backend: table.read("backend", Entry::choice)?.unwrap_or_default(),
-            partition: table.text("partition", text::word)?,
-            qos: table.text("qos", text::word)?,
-            account: table.text("account", text::name)?.or(cluster_account.map(str::to_owned)),
-            constraint: table.text("constraint", text::name)?,
-            reservation: table.text("reservation", text::name)?,
-            exclusive: table.read("exclusive", Entry::boolean)?.unwrap_or_default(),
-            slurm_cluster: table.text("slurm_cluster", text::cluster_name)?,
-            cpus: table.read("cpus", |e| e.count("CPUs", MOST_CPUS))?.unwrap_or(NonZeroU32::MIN),
-            memory_mb: table
-                .read("memory_mb", |e| e.number("MiB", 1..=MOST_MEMORY_MB))?
-                .and_then(NonZeroU64::new)
-                .unwrap_or(DEFAULT_MEMORY_MB),
-            memory_flag: table.read("memory_flag", Entry::choice)?.unwrap_or_default(),
-            gpus: table.read("gpus", |e| e.number("GPUs", 0..=MOST_GPUS))?.unwrap_or_default(),
-            gpu_flag: table.read("gpu_flag", Entry::choice)?.unwrap_or_default(),
-            gpu_type: table.text("gpu_type", text::gpu_type)?,
-            nodes,
-            max_nodes,
-            walltime: Some(Duration::from_secs(walltime_s)),
-            max_walltime: Some(Duration::from_secs(max_walltime_s)),
-            warn_before: warn_before_s.filter(|&seconds| seconds > 0).map(Duration::from_secs),
-            setup: table.read("setup", |e| e.texts(text::prose))?.unwrap_or_default(),
-            extra_sbatch: table.read("extra_sbatch", |e| e.texts(text::line))?.unwrap_or_default(),
-        })
+    /// Returns this profile with another number of CPUs on each node.
+    ///
+    /// # Errors
+    /// [`RequestError::TooManyCpus`] above [`max_cpus`](Self::max_cpus).
+    pub fn with_cpus(self, requested: NonZeroU32) -> Result<Self, RequestError> {
+        match self.max_cpus {
+            Some(max) if requested > max => {
+                Err(RequestError::TooManyCpus { profile: self.name, requested, max })
+            }
+            _ => Ok(Self { cpus: requested, ..self }),
+        }
+    }
+
+    /// Returns this profile with another amount of memory on each node, in MiB.
+    ///
+    /// # Errors
+    /// [`RequestError::TooMuchMemory`] above [`max_memory_mb`](Self::max_memory_mb).
+    pub fn with_memory_mb(self, requested_mb: NonZeroU64) -> Result<Self, RequestError> {
+        match self.max_memory_mb {
+            Some(max_mb) if requested_mb > max_mb => {
+                Err(RequestError::TooMuchMemory { profile: self.name, requested_mb, max_mb })
+            }
+            _ => Ok(Self { memory_mb: requested_mb, ..self }),
+        }
+    }
+
+    /// Returns this profile with another number of GPUs, counted as [`gpus`](Self::gpus) is.
+    ///
+    /// # Errors
+    /// [`RequestError::TooManyGpus`] above [`max_gpus`](Self::max_gpus).
+    pub fn with_gpus(self, requested: u32) -> Result<Self, RequestError> {
+        match self.max_gpus {
+            Some(max) if requested > max => {
+                Err(RequestError::TooManyGpus { profile: self.name, requested, max })
+            }
+            _ => Ok(Self { gpus: requested, ..self }),
+        }
+    }
+
+    /// Returns this profile with another MPI plugin, such as `pmi2`. `none` turns MPI off.
+    ///
+    /// # Errors
+    /// The text cannot be the name of a plugin, or the profile does not use Slurm.
+    pub fn with_mpi(self, plugin: &str) -> Result<Self, RequestError> {
+        if text::mpi_type(plugin).is_err() {
+            return Err(RequestError::InvalidMpi { requested: plugin.to_owned() });
+        }
+        match (plugin, self.backend) {
+            (NO_MPI, _) => Ok(Self { mpi: None, ..self }),
+            (_, Backend::Slurm) => Ok(Self { mpi: Some(plugin.to_owned()), ..self }),
+            (_, Backend::Local) => Err(RequestError::MpiNeedsSlurm { profile: self.name }),
+        }
     }
 
     /// The number of nodes for a run: `requested`, or else the profile's.
@@ -244,10 +256,28 @@ impl Profile {
         self.slurm_cluster.as_deref()
     }
 
+    /// Text for the job's comment, which some sites read.
+    #[must_use]
+    pub fn comment(&self) -> Option<&str> {
+        self.comment.as_deref()
+    }
+
     /// CPUs on each node.
     #[must_use]
     pub fn cpus(&self) -> NonZeroU32 {
         self.cpus
+    }
+
+    /// The most CPUs that a run may ask for. Only the built-in profile has no limit.
+    #[must_use]
+    pub fn max_cpus(&self) -> Option<NonZeroU32> {
+        self.max_cpus
+    }
+
+    /// The sbatch option that requests CPUs.
+    #[must_use]
+    pub fn cpu_flag(&self) -> CpuFlag {
+        self.cpu_flag
     }
 
     /// Memory on each node, in MiB.
@@ -256,13 +286,19 @@ impl Profile {
         self.memory_mb
     }
 
+    /// The most memory that a run may ask for, in MiB. Only the built-in profile has no limit.
+    #[must_use]
+    pub fn max_memory_mb(&self) -> Option<NonZeroU64> {
+        self.max_memory_mb
+    }
+
     /// Memory for each CPU, in MiB, rounded up.
     #[must_use]
     pub fn memory_mb_per_cpu(&self) -> NonZeroU64 {
         self.memory_mb.div_ceil(self.cpus.into())
     }
 
-    /// How to ask for memory.
+    /// The sbatch option that requests memory.
     #[must_use]
     pub fn memory_flag(&self) -> MemoryFlag {
         self.memory_flag
@@ -274,7 +310,13 @@ impl Profile {
         self.gpus
     }
 
-    /// How to ask for GPUs.
+    /// The most GPUs that a run may ask for. Only the built-in profile has no limit.
+    #[must_use]
+    pub fn max_gpus(&self) -> Option<u32> {
+        self.max_gpus
+    }
+
+    /// The sbatch option that requests GPUs.
     #[must_use]
     pub fn gpu_flag(&self) -> GpuFlag {
         self.gpu_flag
@@ -316,6 +358,19 @@ impl Profile {
         self.warn_before
     }
 
+    /// The time between SIGTERM and SIGKILL when a rank is stopped, if the profile sets one.
+    #[must_use]
+    pub fn grace(&self) -> Option<Duration> {
+        self.grace
+    }
+
+    /// How long a job may be pending for a reason that can clear by itself, such as a partition
+    /// without nodes, before the run is given up. `None` means never.
+    #[must_use]
+    pub fn unschedulable_after(&self) -> Option<Duration> {
+        self.unschedulable_after
+    }
+
     /// Shell text to run before the command, in order. An item may span lines.
     #[must_use]
     pub fn setup(&self) -> &[String] {
@@ -327,20 +382,39 @@ impl Profile {
     pub fn extra_sbatch(&self) -> &[String] {
         &self.extra_sbatch
     }
-}
 
-/// A setting and its upper bound, which defaults to the setting.
-fn default_and_most<T: Copy + Ord + std::fmt::Display>(
-    table: &Table,
-    [key, most_key]: [&str; 2],
-    default: T,
-    read: impl Fn(&Entry) -> Result<T, ConfigError>,
-) -> Result<(T, T), ConfigError> {
-    let value = table.read(key, &read)?.unwrap_or(default);
-    let most = table.read(most_key, |entry| match read(entry)? {
-        most if most < value => Err(entry
-            .invalid(format!("must be at least `{key}` ({value}); raise it, or lower `{key}`"))),
-        most => Ok(most),
-    })?;
-    Ok((value, most.unwrap_or(value)))
+    /// Further arguments for the srun step that starts the ranks, as written.
+    #[must_use]
+    pub fn extra_srun(&self) -> &[String] {
+        &self.extra_srun
+    }
+
+    /// Variables for the ranks, including the inherited ones that this profile does not replace.
+    #[must_use]
+    pub fn env(&self) -> &BTreeMap<String, String> {
+        &self.env
+    }
+
+    /// The MPI plugin of Slurm, such as `pmi2`, that joins the ranks into one MPI world. It is
+    /// always `None` for a local profile, and for `mpi = "none"`.
+    #[must_use]
+    pub fn mpi(&self) -> Option<&str> {
+        self.mpi.as_deref()
+    }
+
+    /// The network interface, such as `ib0`, whose address the nodes use to reach each other.
+    #[must_use]
+    pub fn interface(&self) -> Option<&str> {
+        self.interface.as_deref()
+    }
+
+    /// A build of the worker program for these nodes, if they cannot run the caller's own.
+    #[must_use]
+    pub fn worker_program(&self) -> Option<&Path> {
+        self.worker_program.as_deref()
+    }
+
+    pub(crate) fn worker_program_mut(&mut self) -> Option<&mut PathBuf> {
+        self.worker_program.as_mut()
+    }
 }
