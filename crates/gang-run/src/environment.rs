@@ -38,6 +38,15 @@ pub(crate) fn is_inherited(name: &OsStr) -> bool {
     is_one_of(name, &INHERITED)
 }
 
+/// Returns `true` for a variable that describes a rank's place in some job. A caller's value is
+/// about another job, and must not reach our ranks by default.
+pub(crate) fn is_set_by_gang(name: &OsStr) -> bool {
+    let torchrun = ["GROUP_RANK", "GROUP_WORLD_SIZE", "ROLE_NAME", "ROLE_RANK", "ROLE_WORLD_SIZE"];
+    is_one_of(name, &RESERVED)
+        || is_one_of(name, &torchrun)
+        || name.as_bytes().starts_with(b"TORCHELASTIC_")
+}
+
 pub(crate) fn check_not_reserved(env: &Env) -> Result<(), Error> {
     let taken = RESERVED.into_iter().find(|name| env.contains_key(OsStr::new(name)));
     taken.map_or(Ok(()), |name| Err(Error::ReservedName { name }))

@@ -101,6 +101,25 @@ pub enum Error {
         /// The file.
         path: PathBuf,
     },
+    /// The text cannot be the name of a network interface. Code `invalid_interface`.
+    #[error("{name:?} is not the name of a network interface; give a name such as \"ib0\"")]
+    #[non_exhaustive]
+    InvalidInterface {
+        /// The name, as it was given.
+        name: String,
+    },
+    /// The network interface is missing, is down or has no address. Code `no_interface`.
+    #[error(
+        "the network interface {name:?} is missing, is down or has no address; \
+         choose one of {available:?}"
+    )]
+    #[non_exhaustive]
+    NoInterface {
+        /// The interface that was asked for.
+        name: String,
+        /// The interfaces of this host that have an address.
+        available: Vec<String>,
+    },
     /// The system refused a thread or a file. Code `gang_io`.
     #[error("cannot start the gang's controller: {cause}; check this process's limits")]
     #[non_exhaustive]
@@ -127,6 +146,8 @@ impl Error {
             Self::PinMismatch { .. } => "pin_mismatch",
             Self::File { .. } => "file_unusable",
             Self::Damaged { .. } => "file_damaged",
+            Self::InvalidInterface { .. } => "invalid_interface",
+            Self::NoInterface { .. } => "no_interface",
             Self::Io { .. } => "gang_io",
         }
     }

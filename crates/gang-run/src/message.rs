@@ -1,6 +1,6 @@
 //! What a controller and a worker say to each other, in the order of a run.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -70,13 +70,22 @@ pub(crate) enum Report {
 }
 
 /// What a node found before it voted.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Findings {
     /// The number of ranks that it would run; 0 if it has no GPU to count.
     pub(crate) procs: u32,
     pub(crate) faults: Vec<Fault>,
     /// From the first node alone.
     pub(crate) master: Option<SocketAddr>,
+    /// Nodes with the same id share a loopback interface.
+    #[serde(default)]
+    pub(crate) network_id: String,
+    /// From the first node alone: an address of its host that is not a loopback address.
+    #[serde(default)]
+    pub(crate) external: Option<IpAddr>,
+    /// The plan names the interface, so no other address may replace `master`.
+    #[serde(default)]
+    pub(crate) master_is_fixed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

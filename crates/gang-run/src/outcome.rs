@@ -60,7 +60,8 @@ pub enum Outcome {
 #[non_exhaustive]
 pub struct Problem {
     /// A stable identifier: `pin_changed`, `pin_unreadable`, `folder_unusable`, `setup_failed`,
-    /// `secrets_unreadable`, `gpu_count`, `unequal_gpus`, `no_master_port` or `vote_failed`.
+    /// `secrets_unreadable`, `gpu_count`, `unequal_gpus`, `no_interface`, `loopback_master`,
+    /// `no_master_port` or `vote_failed`.
     pub code: String,
     /// What went wrong, and the remedy. It has no control characters.
     pub message: String,

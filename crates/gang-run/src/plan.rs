@@ -9,7 +9,7 @@ use std::path::{self, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::os_text::{Env, OsText, Pairs, check_env, check_word, owned};
-use crate::{Error, Pin, environment};
+use crate::{Error, Pin, environment, interface};
 
 pub(crate) const MAX_PROCS: u32 = 256;
 const MAX_PINS: usize = 4096;
@@ -46,6 +46,7 @@ pub struct Plan {
     env: Env,
     pins: Vec<Pin>,
     setup: Vec<String>,
+    interface: Option<String>,
 }
 
 /// Builds a [`Plan`].
@@ -57,8 +58,16 @@ impl Plan {
     /// A plan to run `command`: a program and its arguments, which no shell reads.
     pub fn builder(command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> PlanBuilder {
         let command = command.into_iter().map(|word| word.as_ref().to_owned()).collect();
-        let (procs_per_node, env, pins, setup) = Default::default();
-        PlanBuilder(Self { command, folder: ".".into(), procs_per_node, env, pins, setup })
+        let (procs_per_node, env, pins, setup, interface) = Default::default();
+        PlanBuilder(Self {
+            command,
+            folder: ".".into(),
+            procs_per_node,
+            env,
+            pins,
+            setup,
+            interface,
+        })
     }
 
     /// The same plan, with those of the caller's variables that describe the user and that it does
@@ -73,6 +82,29 @@ impl Plan {
     ) -> Result<Self, Error> {
         let ordinary = caller.into_iter().filter(|it| environment::is_inherited(it.0.as_ref()));
         self.env = ordinary.map(owned).chain(self.env).collect();
+        self.checked()
+    }
+
+    /// Adds the variables that the plan does not set itself. Names that the gang sets for each
+    /// rank, such as `RANK`, are dropped without an error. If a name is repeated, the last wins.
+    ///
+    /// ```
+    /// let plan = gang_run::Plan::builder(["env"]).envs([("SEED", "1")]).build()?;
+    /// let plan = plan.with_default_envs([("SEED", "2"), ("DATA", "/data"), ("RANK", "7")])?;
+    /// let expected = [("DATA".into(), "/data".into()), ("SEED".into(), "1".into())];
+    /// assert_eq!(*plan.env(), expected.into());
+    /// # Ok::<(), gang_run::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::InvalidName`], [`Error::Nul`] or [`Error::TooLarge`].
+    pub fn with_default_envs(
+        mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Result<Self, Error> {
+        let defaults = variables.into_iter().map(owned);
+        let defaults = defaults.filter(|(name, _)| !environment::is_set_by_gang(name));
+        self.env = defaults.chain(self.env).collect();
         self.checked()
     }
 
@@ -112,9 +144,16 @@ impl Plan {
         &self.setup
     }
 
+    /// The network interface that `MASTER_ADDR` is on, if one was chosen.
+    #[must_use]
+    pub fn interface(&self) -> Option<&str> {
+        self.interface.as_deref()
+    }
+
     /// Checks that a node could pass all of it to a program.
     fn checked(self) -> Result<Self, Error> {
-        let Self { command, folder, procs_per_node, env, pins, setup } = &self;
+        let Self { command, folder, procs_per_node, env, pins, setup, interface } = &self;
+        interface.as_deref().map_or(Ok(()), interface::check_name)?;
         if command.first().is_none_or(|program| program.is_empty()) {
             return Err(Error::EmptyCommand);
         } else if !folder.is_absolute() {
@@ -175,12 +214,21 @@ impl PlanBuilder {
         self
     }
 
+    /// Makes `MASTER_ADDR` the first node's address on this network interface, such as `ib0`. No
+    /// rank starts unless every node has the interface. By default, `MASTER_ADDR` is the address
+    /// from which the first node reaches the controller.
+    pub fn interface(mut self, name: impl Into<String>) -> Self {
+        self.0.interface = Some(name.into());
+        self
+    }
+
     /// Makes the folder absolute, and checks that a node could pass all of the plan to a program. It
     /// looks at no file: the folder need be only on the nodes.
     ///
     /// # Errors
     /// [`Error::EmptyCommand`], [`Error::NoFolder`], [`Error::TooManyProcs`],
-    /// [`Error::InvalidName`], [`Error::ReservedName`], [`Error::Nul`] or [`Error::TooLarge`].
+    /// [`Error::InvalidName`], [`Error::ReservedName`], [`Error::InvalidInterface`],
+    /// [`Error::Nul`] or [`Error::TooLarge`].
     pub fn build(self) -> Result<Plan, Error> {
         let Self(plan) = self;
         let Ok(folder) = path::absolute(&plan.folder) else {
@@ -199,6 +247,7 @@ impl fmt::Debug for Plan {
             .field("procs_per_node", &self.procs_per_node)
             .field("env", &self.env.keys())
             .field("pins", &self.pins)
+            .field("interface", &self.interface)
             .finish_non_exhaustive()
     }
 }
@@ -211,10 +260,12 @@ struct Stored {
     env: Pairs,
     pins: Vec<Pin>,
     setup: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    interface: Option<String>,
 }
 
 impl From<Plan> for Stored {
-    fn from(Plan { command, folder, procs_per_node, env, pins, setup }: Plan) -> Self {
+    fn from(Plan { command, folder, procs_per_node, env, pins, setup, interface }: Plan) -> Self {
         let command = command.into_iter().map(OsText::new).collect();
         Self {
             command,
@@ -223,6 +274,7 @@ impl From<Plan> for Stored {
             env: Pairs::new(&env),
             pins,
             setup,
+            interface,
         }
     }
 }
@@ -231,9 +283,9 @@ impl TryFrom<Stored> for Plan {
     type Error = Error;
 
     fn try_from(stored: Stored) -> Result<Self, Error> {
-        let Stored { command, folder, procs_per_node, env, pins, setup } = stored;
+        let Stored { command, folder, procs_per_node, env, pins, setup, interface } = stored;
         let command = command.into_iter().map(OsText::into_os).collect();
         let (folder, env) = (folder.into_path(), env.into_env());
-        Self { command, folder, procs_per_node, env, pins, setup }.checked()
+        Self { command, folder, procs_per_node, env, pins, setup, interface }.checked()
     }
 }

@@ -1,6 +1,7 @@
 //! The controller's part in the preflight vote: it relays the nodes' all-gathers, and explains a no.
 
-use std::net::SocketAddr;
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
 
 use crate::Problem;
 use crate::channel::Violation;
@@ -14,6 +15,9 @@ pub(super) struct Ballot {
     shares: Vec<Option<Vec<u8>>>,
     votes: Vec<Option<bool>>,
     master: Option<SocketAddr>,
+    /// What replaces a loopback `master` if the nodes are on several hosts.
+    external: Option<IpAddr>,
+    network_ids: BTreeSet<String>,
     problems: Vec<Problem>,
 }
 
@@ -24,16 +28,22 @@ pub(super) struct Agreed {
 }
 
 impl Ballot {
-    pub(super) fn new(nodes: usize) -> Self {
+    /// `outward` is an address at which another host has reached the controller.
+    pub(super) fn new(nodes: usize, outward: Option<IpAddr>) -> Self {
         let (procs, shares, votes) = (vec![None; nodes], vec![None; nodes], vec![None; nodes]);
-        Self { procs, shares, votes, master: None, problems: Vec::new() }
+        let (master, network_ids, problems) = Default::default();
+        Self { procs, shares, votes, master, external: outward, network_ids, problems }
     }
 
     pub(super) fn checked(&mut self, node: u32, findings: Findings) -> Result<(), Violation> {
         fill(&mut self.procs, node, findings.procs)?;
         if node == 0 {
             self.master = findings.master;
+            // A first node on loopback shares the controller's host, whose address is known to work.
+            self.external =
+                self.external.or(findings.external).filter(|_| !findings.master_is_fixed);
         }
+        self.network_ids.insert(findings.network_id);
         for fault in findings.faults {
             self.note(node, Fault::new(&fault.code, fault.message));
         }
@@ -64,6 +74,7 @@ impl Ballot {
     }
 
     fn result(&mut self) -> Result<Agreed, Vec<Problem>> {
+        self.avoid_loopback();
         let counts: Vec<u32> = self.procs.iter().map(|procs| procs.unwrap_or(0)).collect();
         let procs = Some(counts[0]).filter(|first| {
             (1..=MAX_PROCS).contains(first) && counts.iter().all(|count| count == first)
@@ -96,6 +107,19 @@ impl Ballot {
         }
         self.problems.sort_by(|a, b| (&a.nodes, &a.message).cmp(&(&b.nodes, &b.message)));
         Err(std::mem::take(&mut self.problems))
+    }
+
+    fn avoid_loopback(&mut self) {
+        if self.network_ids.len() > 1
+            && let Some(master) = self.master.as_mut().filter(|master| master.ip().is_loopback())
+        {
+            if let Some(external) = self.external {
+                return master.set_ip(external);
+            }
+            let message = "MASTER_ADDR would be a loopback address, which the nodes on other \
+                           hosts cannot reach; choose a network interface that connects the nodes";
+            self.note(0, Fault::new("loopback_master", message));
+        }
     }
 
     fn note(&mut self, node: u32, Fault { code, message }: Fault) {

@@ -21,6 +21,8 @@ pub(super) struct Timing {
     pub(super) grace: Duration,
     pub(super) stop_timeout: Duration,
     pub(super) time_limit: Option<Duration>,
+    /// How long after the time limit the ranks are ended.
+    pub(super) overrun: Duration,
     pub(super) warn_before: Option<Duration>,
 }
 
@@ -31,6 +33,7 @@ impl Default for Timing {
             grace: Duration::from_secs(120),
             stop_timeout: Duration::from_secs(5),
             time_limit: None,
+            overrun: Duration::ZERO,
             warn_before: None,
         }
     }
@@ -75,6 +78,10 @@ pub(super) struct Conductor {
     /// An address of this host that other hosts can reach.
     outward: Option<IpAddr>,
     job_started: Option<Instant>,
+    /// The moment for the warning has come, whether or not any rank was there to get it.
+    warning_passed: bool,
+    /// A `SIGTERM` from outside came at the time limit, so the scheduler was enforcing that limit.
+    terminated_at_limit: bool,
     cause: Option<Cause>,
     /// When the nodes resort to `SIGKILL`.
     kill_at: Option<Instant>,
@@ -97,6 +104,8 @@ impl Conductor {
             phase: Phase::Gathering(Some(prepare)),
             outward: None,
             job_started: None,
+            warning_passed: false,
+            terminated_at_limit: false,
             cause: None,
             kill_at: None,
             impatient: false,
@@ -156,7 +165,7 @@ impl Conductor {
             && self.nodes.iter().all(|node| node.presence != Presence::Awaited)
         {
             self.actions.extend(prepare.take().map(Action::Broadcast));
-            self.phase = Phase::Voting(Ballot::new(self.nodes.len()));
+            self.phase = Phase::Voting(Ballot::new(self.nodes.len(), self.outward));
         }
     }
 
@@ -193,6 +202,7 @@ impl Conductor {
             (Report::Leaving, _) => self.lose(node, now, now),
             (Report::Terminated, _) => {
                 state.terminated = true;
+                self.note_sigterm(now);
                 self.conclude(Outcome::Terminated { nodes: Vec::new() }, now, now);
             }
             _ if self.cause.is_some() => {}
@@ -241,6 +251,15 @@ impl Conductor {
         self.hurry(Outcome::Stopped, now);
     }
 
+    pub(super) fn kill(&mut self, now: Instant) {
+        self.timing.stop_timeout = Duration::ZERO;
+        self.stop(now);
+        // A command that has completed may have left processes, which nobody has been told to end.
+        if self.kill_at.is_none() {
+            self.order_stop(false, now);
+        }
+    }
+
     pub(super) fn workers_gone(&mut self, now: Instant) {
         self.workers_gone = true;
         for node in nodes_where(&self.nodes, |node| node.presence == Presence::Awaited) {
@@ -263,11 +282,7 @@ impl Conductor {
         self.sink = Sink::Flushed;
     }
 
-    fn start(&mut self, Agreed { procs, mut master }: Agreed) {
-        // A first node on loopback shares our host, and the others need an address that leads here.
-        if let Some(outward) = self.outward.filter(|_| master.ip().is_loopback()) {
-            master.set_ip(outward);
-        }
+    fn start(&mut self, Agreed { procs, master }: Agreed) {
         let world_size = self.size() * procs;
         let window = (OUTPUT_BUDGET / (2 * world_size)).clamp(512, 512 << 10);
         self.phase = Phase::Running { procs, unfinished: world_size };

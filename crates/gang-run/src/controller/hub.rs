@@ -27,7 +27,12 @@ pub(super) enum Note {
     Admitted(Admission),
     JobStarted,
     Suspended(bool),
+    TimeLimit {
+        limit: Option<Duration>,
+        overrun: Duration,
+    },
     Stop,
+    Kill,
     WorkersGone,
     Dismiss(Instant),
     /// A pump has made room for more of a rank's output.
@@ -160,6 +165,10 @@ impl Hub {
             Note::JobStarted => self.conductor.job_started(now),
             Note::Suspended(suspended) => self.suspended = suspended,
             Note::Stop => self.conductor.stop(now),
+            Note::Kill => self.conductor.kill(now),
+            Note::TimeLimit { limit, overrun } => {
+                self.conductor.set_time_limit(limit, overrun, now)
+            }
             Note::WorkersGone => self.conductor.workers_gone(now),
             Note::Dismiss(deadline) => self.dismiss(deadline),
             Note::Room { rank, stream, bytes } => {

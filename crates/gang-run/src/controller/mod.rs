@@ -133,6 +133,25 @@ impl Gang {
         self.mailbox.post(Note::Stop);
     }
 
+    /// Like [`stop`](Self::stop), but sends `SIGKILL` at once. It also cuts short the wait of a
+    /// gang that is already ending, whose outcome stays the same.
+    pub fn kill(&self) {
+        self.mailbox.post(Note::Kill);
+    }
+
+    /// Replaces the time limit, which still counts from the job's start. `None` removes it.
+    ///
+    /// The ranks are ended at `limit + overrun`. Give an overrun when the scheduler enforces the
+    /// same limit, so that its `SIGTERM` comes first. A `SIGTERM` from outside that arrives at the
+    /// limit, or up to two seconds before it, gives [`Outcome::TimeLimit`].
+    ///
+    /// The [warning](GangBuilder::warn_before) is timed from `limit`. It is sent at once if its
+    /// moment has passed, and is sent again if the new limit moves that moment into the future.
+    pub fn set_time_limit(&self, limit: Option<Duration>, overrun: Duration) {
+        let limit = limit.map(|limit| limit.min(FOREVER));
+        self.mailbox.post(Note::TimeLimit { limit, overrun: overrun.min(FOREVER) });
+    }
+
     /// Says that the job has ended, so that a worker that is away is not waited for.
     pub fn workers_gone(&self) {
         self.mailbox.post(Note::WorkersGone);

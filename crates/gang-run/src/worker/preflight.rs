@@ -1,7 +1,7 @@
 //! What a node checks before it votes.
 
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,6 +12,7 @@ use super::crew::Crew;
 use super::node::{MasterPort, count_gpus};
 use super::setup::{self, Setting};
 use crate::environment;
+use crate::interface::interface_address;
 use crate::message::Fault;
 use crate::os_text::Env;
 use crate::plan::MAX_PROCS;
@@ -26,6 +27,7 @@ pub(super) struct Checked {
     pub(super) secrets: Env,
     pub(super) procs: u32,
     pub(super) port: Option<MasterPort>,
+    pub(super) master: Option<SocketAddr>,
     pub(super) faults: Vec<Fault>,
 }
 
@@ -61,9 +63,18 @@ pub(super) fn check(
     }
     let secrets = secrets.and_then(|path| wait_for_secrets(path).map_err(|f| faults.push(f)).ok());
     faults.extend(plan.pins().iter().filter_map(check_pin).take(Fault::MAX_COUNT));
+    let master = match plan.interface().map(interface_address) {
+        None => master,
+        Some(Ok(address)) => master.and(Some(address)),
+        Some(Err(error)) => {
+            faults.push(Fault::new("no_interface", error.to_string()));
+            None
+        }
+    };
     let port = master.and_then(|address| choose_port(address).map_err(|f| faults.push(f)).ok());
+    let master = master.zip(port.as_ref()).map(|(ip, port)| SocketAddr::new(ip, port.number));
     faults.truncate(Fault::MAX_COUNT);
-    Checked { setting, secrets: secrets.unwrap_or_default(), procs, port, faults }
+    Checked { setting, secrets: secrets.unwrap_or_default(), procs, port, master, faults }
 }
 
 fn check_folder(folder: &Path) -> Result<(), Fault> {

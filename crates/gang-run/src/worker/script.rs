@@ -10,10 +10,10 @@ use gloo_frame::{AllGather, Consensus, GatherError};
 use super::crew::{Crew, Launch};
 use super::preflight::{self, Checked};
 use super::uplink::Note;
-use crate::Plan;
 use crate::environment::Place;
 use crate::mailbox::Mailbox;
 use crate::message::{Findings, Report};
+use crate::{Plan, interface};
 
 pub(super) struct Script {
     pub(super) epoch: u64,
@@ -35,11 +35,17 @@ pub(super) enum Cue {
 impl Script {
     pub(super) fn run(mut self, plan: &Plan, secrets_file: Option<PathBuf>) {
         let first = (self.node == 0).then_some(self.address);
-        let Checked { setting, secrets, procs, port, faults } =
+        let Checked { setting, secrets, procs, port: _port, master, faults } =
             preflight::check(plan, secrets_file.as_deref(), first, &self.crew);
         let ready = faults.is_empty();
-        let master = port.as_ref().map(|port| SocketAddr::new(self.address, port.number));
-        self.report(Report::Checked(Findings { procs, faults, master }));
+        self.report(Report::Checked(Findings {
+            procs,
+            faults,
+            master,
+            network_id: interface::network_id(),
+            external: first.and_then(|_| interface::external_address()),
+            master_is_fixed: plan.interface().is_some(),
+        }));
 
         let agreed = self.vote(ready, procs).unwrap_or(false);
         self.report(Report::Voted { agreed });

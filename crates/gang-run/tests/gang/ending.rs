@@ -15,6 +15,7 @@ trials![
     the_first_rank_to_fail_stops_the_others_and_gives_its_exact_code,
     what_a_finished_rank_leaves_behind_is_ended,
     stop_ends_every_process,
+    kill_does_not_wait_for_the_stop_timeout,
     stop_before_any_rank_starts_ends_at_once,
     the_warning_comes_before_the_time_limit,
     sigterm_to_a_whole_job_is_terminated_and_the_checkpoint_is_heard,
@@ -83,6 +84,17 @@ fn stop_ends_every_process() {
     let rig = Rig::new(2);
     let gang = stubborn_gang(&rig);
     gang.stop();
+    assert_eq!(outcome_of(&gang), Outcome::Stopped);
+    assert_eq!(survivors(&rig), [0; 0]);
+}
+
+fn kill_does_not_wait_for_the_stop_timeout() {
+    let rig = Rig::new(1);
+    let gang = rig.gang(rig.sh(&format!("{STUBBORN} wait")));
+    let gang = rig.launch(gang.stop_timeout(Duration::from_secs(3600)));
+    rig.wait_for_lines(1);
+    gang.stop();
+    gang.kill();
     assert_eq!(outcome_of(&gang), Outcome::Stopped);
     assert_eq!(survivors(&rig), [0; 0]);
 }

@@ -22,6 +22,7 @@ trials![
     a_failing_setup_line_is_named_and_starts_nothing,
     a_changed_pin_names_the_file_and_the_ranks,
     a_missing_folder_starts_nothing,
+    the_master_address_is_on_the_plans_interface_which_must_exist,
     one_rank_for_each_gpu_needs_as_many_on_every_node,
     a_gang_that_is_not_whole_names_the_missing,
     a_worker_waits_for_a_late_ticket_and_credential,
@@ -209,6 +210,16 @@ fn a_missing_folder_starts_nothing() {
         let problems = problems(&rig, rig.run(plan));
         assert_eq!((&*problems[0].code, problems.len()), ("folder_unusable", 1));
     }
+}
+
+fn the_master_address_is_on_the_plans_interface_which_must_exist() {
+    let rig = Rig::on(std::net::Ipv6Addr::LOCALHOST.into(), 1, crate::rig::PATIENCE);
+    assert_eq!(rig.run(rig.sh("echo $MASTER_ADDR").interface("lo")), Outcome::Completed);
+    assert_eq!(rig.stdout.text(), "127.0.0.1\n");
+
+    let rig = Rig::new(2);
+    let problems = problems(&rig, rig.run(rig.sh("touch started").interface("absent0")));
+    assert_eq!((&*problems[0].code, &*problems[0].nodes), ("no_interface", &[0, 1][..]));
 }
 
 fn one_rank_for_each_gpu_needs_as_many_on_every_node() {

@@ -16,8 +16,36 @@ const UNKILLABLE: Duration = Duration::from_secs(15);
 /// How long an impatient gang waits for a sink that takes nothing, and for one that is slow.
 const BLOCKED_OUTPUT: Duration = Duration::from_secs(2);
 const SLOW_OUTPUT: Duration = Duration::from_secs(10);
+/// The scheduler's clock started a little before ours, so its `SIGTERM` can seem this early.
+const CLOCK_LEAD: Duration = Duration::from_secs(2);
 
 impl Conductor {
+    pub(in crate::controller) fn set_time_limit(
+        &mut self,
+        limit: Option<Duration>,
+        overrun: Duration,
+        now: Instant,
+    ) {
+        (self.timing.time_limit, self.timing.overrun) = (limit, overrun);
+        // A limit that moves so little that the warning is still due does not repeat the warning.
+        self.warning_passed &= self.is_warning_due(now);
+    }
+
+    pub(super) fn note_sigterm(&mut self, now: Instant) {
+        let is_first = self.nodes.iter().filter(|node| node.terminated).count() == 1;
+        if is_first && let Some((limit, left)) = self.timing.time_limit.zip(self.time_left(now)) {
+            self.terminated_at_limit = left <= CLOCK_LEAD.min(limit / 10);
+        }
+    }
+
+    fn time_left(&self, now: Instant) -> Option<Duration> {
+        Some(self.timing.time_limit?.saturating_sub(now - self.job_started?))
+    }
+
+    fn is_warning_due(&self, now: Instant) -> bool {
+        self.time_left(now).zip(self.timing.warn_before).is_some_and(|(left, lead)| left <= lead)
+    }
+
     /// Acts on the clocks, and on all that was reported since the last call.
     pub(in crate::controller) fn advance(&mut self, now: Instant) {
         if !self.ended {
@@ -34,11 +62,12 @@ impl Conductor {
             self.conclude(Outcome::GangTimeout { missing }, now, now);
         }
         let Some(limit) = self.timing.time_limit else { return };
-        if elapsed >= limit {
+        if elapsed >= limit + self.timing.overrun {
             if !self.cause.as_ref().is_some_and(Cause::is_the_commands_own) {
                 self.hurry(Outcome::TimeLimit, now);
             }
-        } else if self.timing.warn_before.take_if(|lead| limit - elapsed <= *lead).is_some()
+        } else if self.is_warning_due(now)
+            && !std::mem::replace(&mut self.warning_passed, true)
             && matches!(self.phase, Phase::Running { .. })
             && self.cause.is_none()
         {
@@ -82,6 +111,9 @@ impl Conductor {
             self.actions.push(Action::CloseOutput);
         }
         let mut outcome = cause.outcome(&self.nodes);
+        if self.terminated_at_limit && matches!(outcome, Outcome::Terminated { .. }) {
+            outcome = Outcome::TimeLimit;
+        }
         if !all_sent || self.sink != Sink::Flushed {
             if !self.impatient {
                 return;

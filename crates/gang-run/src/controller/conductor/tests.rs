@@ -24,7 +24,15 @@ impl Run {
         }
         for node in 0..2 {
             let master = "127.0.0.1:20000".parse().ok();
-            run.report(node, Report::Checked(Findings { procs: 1, faults: Vec::new(), master }));
+            run.report(
+                node,
+                Report::Checked(Findings {
+                    procs: 1,
+                    master,
+                    network_id: node.to_string(),
+                    ..Findings::default()
+                }),
+            );
             run.report(node, Report::Voted { agreed: true });
         }
         run
@@ -65,6 +73,14 @@ impl Run {
             Action::Emit(Event::Ended(outcome)) => Some(outcome.clone()),
             _ => None,
         })
+    }
+
+    fn warnings(&self) -> usize {
+        self.actions.iter().filter(|action| **action == Action::Emit(Event::Warned)).count()
+    }
+
+    fn set_time_limit(&mut self, limit: u32, overrun: u32) {
+        self.conductor.set_time_limit(Some(limit * SECOND), overrun * SECOND, self.now);
     }
 
     fn last_patience(&self) -> Option<Duration> {
@@ -170,4 +186,72 @@ fn a_process_that_cannot_be_killed_does_not_hold_the_gang() {
     run.drain(0);
     assert_eq!(run.after(19), None);
     assert_eq!(run.after(1), Some(Outcome::RankFailed { rank: 0, exit_code: 3, signal: None }));
+}
+
+#[test]
+fn the_warning_follows_a_changed_time_limit() {
+    let mut run = Run::new();
+    run.conductor.timing.warn_before = Some(60 * SECOND);
+    run.after(100);
+    assert_eq!(run.warnings(), 0);
+    for (limit, seconds, warnings) in [(130, 0, 1), (131, 1, 1), (300, 138, 1), (300, 1, 2)] {
+        run.set_time_limit(limit, 0);
+        run.after(seconds);
+        assert_eq!(run.warnings(), warnings, "with a limit of {limit} s");
+    }
+}
+
+#[test]
+fn ranks_are_ended_only_after_the_overrun() {
+    let mut run = Run::new();
+    run.set_time_limit(60, 30);
+    assert_eq!((run.after(89), run.last_patience()), (None, None));
+    run.after(1);
+    (0..2).for_each(|node| run.drain(node));
+    assert_eq!(run.after(0), Some(Outcome::TimeLimit));
+}
+
+#[test]
+fn a_sigterm_at_the_time_limit_is_the_time_limit() {
+    let early = Outcome::Terminated { nodes: vec![0, 1] };
+    for (at, outcome) in [(57, early), (58, Outcome::TimeLimit), (80, Outcome::TimeLimit)] {
+        let mut run = Run::new();
+        run.set_time_limit(60, 30);
+        run.after(at);
+        run.exit(0, Exit::Signal(15));
+        for node in 0..2 {
+            run.report(node, Report::Terminated);
+            run.drain(node);
+            run.after(1);
+        }
+        assert_eq!(run.after(0), Some(outcome));
+    }
+}
+
+#[test]
+fn kill_cuts_any_wait_short_and_keeps_the_cause() {
+    let mut run = Run::new();
+    run.exit(0, Exit::Code(3));
+    run.conductor.kill(run.now);
+    (0..2).for_each(|node| run.drain(node));
+    assert!(matches!(run.after(0), Some(Outcome::RankFailed { exit_code: 3, .. })));
+    assert_eq!(run.last_patience(), Some(Duration::ZERO));
+}
+
+#[test]
+fn nodes_on_several_hosts_never_get_a_loopback_master() {
+    for (master_is_fixed, expected) in [(false, Ok("192.0.2.7")), (true, Err("loopback_master"))] {
+        let mut ballot = Ballot::new(2, None);
+        let (master, external) = ("127.0.0.1:20000".parse().ok(), "192.0.2.7".parse().ok());
+        for node in 0..2 {
+            let (network_id, faults) = (node.to_string(), Vec::new());
+            let findings =
+                Findings { procs: 1, faults, master, network_id, external, master_is_fixed };
+            ballot.checked(node, findings).unwrap();
+        }
+        ballot.voted(0, true).unwrap();
+        let result = ballot.voted(1, true).unwrap().unwrap();
+        let result = result.map(|it| it.master.ip().to_string()).map_err(|it| it[0].code.clone());
+        assert_eq!(result.as_deref().map_err(String::as_str), expected);
+    }
 }
