@@ -98,6 +98,20 @@ pub enum Error {
         /// The folder, or in an import the Python service's secret.
         path: PathBuf,
     },
+    /// Another host that shares the folder held the lock for the whole timeout. Code `fence_busy`.
+    #[error(
+        "a process on the host {host} has locked the fence; resume it if it is suspended. If it \
+         was killed, the next use of the fence on {host} releases the lock. If {host} is down, \
+         remove the directory {}",
+        path.display()
+    )]
+    #[non_exhaustive]
+    LockedByHost {
+        /// The name of that host.
+        host: String,
+        /// The directory that is the lock.
+        path: PathBuf,
+    },
     /// The credential would expire before a time that the fence has already seen pass.
     /// Code `clock_behind`.
     #[error(
@@ -189,7 +203,7 @@ impl Error {
             | Self::SyncFailed { .. }
             | Self::Panicked
             | Self::ImportUnusable { .. } => "fence_unusable",
-            Self::Busy { .. } => "fence_busy",
+            Self::Busy { .. } | Self::LockedByHost { .. } => "fence_busy",
             Self::ClockBehind { .. } => "clock_behind",
             Self::InvalidAllocation => "invalid_allocation",
             Self::InvalidLifetime => "invalid_lifetime",

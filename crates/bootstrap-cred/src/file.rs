@@ -61,9 +61,23 @@ pub(crate) fn stage(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
 }
 
 pub(crate) fn make_private_folder(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| {
+    let create = || DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    // Another host may have just made a folder that this host has cached as missing.
+    let outermost_first = Vec::from_iter(folder.ancestors().skip(1)).into_iter().rev();
+    let result = outermost_first.fold(create(), |result, parent| {
+        result.or_else(|_| {
+            refresh_listing(parent);
+            create()
+        })
+    });
+    result.map_err(|error| {
         if error.kind() == io::ErrorKind::AlreadyExists { Errno::NOTDIR.into() } else { error }
     })
+}
+
+/// Lists `folder`, which makes a network file system drop what it has cached about the names in it.
+pub(crate) fn refresh_listing(folder: &Path) {
+    let _ = folder.read_dir().map(|mut entries| entries.next());
 }
 
 /// Opens a file, 0600 if it is made, without waiting for a pipe's other end.

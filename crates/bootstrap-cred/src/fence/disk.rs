@@ -13,7 +13,10 @@ impl<'a> Disk<'a> {
     pub(super) fn lock(storage: &'a mut dyn Storage, timeout: Duration) -> Result<Self, Error> {
         match lock::acquire(timeout, || storage.try_lock()) {
             Ok(true) => Ok(Self(storage)),
-            Ok(false) => Err(Error::Busy { path: storage.path("") }),
+            Ok(false) => Err(match storage.locking_host() {
+                Some((host, path)) => Error::LockedByHost { host, path },
+                None => Error::Busy { path: storage.path("") },
+            }),
             Err(cause) => Err(failure(storage.path(""), cause)),
         }
     }

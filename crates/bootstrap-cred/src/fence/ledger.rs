@@ -39,7 +39,12 @@ impl Ledger {
         }
         // Whoever renamed this log into place may have died before making that durable.
         disk.sync_names()?;
-        Ok(Self { secret: Arc::new(find_secret(disk, &head)?), log: Log::load(disk, head)? })
+        let secret = Arc::new(find_secret(disk, &head)?);
+        // The log's secret has its final name now, so any draft was left by a crash.
+        if let Ok(Some(_)) = disk.size(NEXT_SECRET) {
+            disk.discard(NEXT_SECRET);
+        }
+        Ok(Self { secret, log: Log::load(disk, head)? })
     }
 
     /// Forgets what is due, and rewrites the log if that or anything else calls for it.
@@ -68,13 +73,29 @@ impl Ledger {
         {
             return Err(error);
         }
-        disk.create(NEXT_SECRET)?;
-        disk.write(NEXT_SECRET, 0, secret.expose()).inspect_err(|_| disk.discard(NEXT_SECRET))?;
-        disk.sync(NEXT_SECRET)?;
-        disk.sync_names()?;
-        let log = Log::write(disk, secret.fingerprint(), state)?;
+        stage_secret(disk, &secret).inspect_err(|_| disk.discard(NEXT_SECRET))?;
+        let log = Log::write(disk, secret.fingerprint(), state).inspect_err(|_| {
+            if !may_be_in_use(disk, &secret) {
+                disk.discard(NEXT_SECRET);
+            }
+        })?;
         disk.rename(NEXT_SECRET, SECRET)?;
         Ok(Self { secret: Arc::new(secret), log })
+    }
+}
+
+fn stage_secret(disk: &mut Disk<'_>, secret: &Secret) -> Result<(), Error> {
+    disk.create(NEXT_SECRET)?;
+    disk.write(NEXT_SECRET, 0, secret.expose())?;
+    disk.sync(NEXT_SECRET)?;
+    disk.sync_names()
+}
+
+/// Returns `false` only if the stored log certainly does not belong to `secret`.
+fn may_be_in_use(disk: &mut Disk<'_>, secret: &Secret) -> bool {
+    match Head::read(disk) {
+        Ok(head) => head.is_some_and(|head| head.header.fingerprint == secret.fingerprint()),
+        Err(error) => !matches!(error, Error::Damaged { .. }),
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags};
 
+use super::host_lock::{self, HostLock};
 use crate::fence::is_secret;
 use crate::file::{self, make_private_folder, open_regular, require_private};
 use crate::{Error, Storage};
@@ -19,6 +20,8 @@ const LOCK: &str = "fence.lock";
 #[derive(Debug)]
 pub struct FolderStorage {
     folder: PathBuf,
+    /// Declared before `locks`, so that it is released while they are still held.
+    host_lock: Option<HostLock>,
     locks: Vec<Lock>,
     /// The file last used. It is closed with the lock, because only opening it again shows
     /// another process's replacement, or on NFS another host's writes.
@@ -52,7 +55,7 @@ impl FolderStorage {
                 let _ = open_folder(parent).and_then(|parent| parent.sync_all());
             }
         }
-        Ok(Self { folder, locks: Vec::new(), current: None })
+        Ok(Self { folder, host_lock: None, locks: Vec::new(), current: None })
     }
 
     fn file(&mut self, name: &str) -> io::Result<&File> {
@@ -102,23 +105,38 @@ fn open_folder(path: &Path) -> io::Result<File> {
 
 impl Storage for FolderStorage {
     fn try_lock(&mut self) -> io::Result<bool> {
-        // Two locks: the folder's outlasts a deleted lock file, and the file's reaches other hosts.
+        // The folder's lock survives the deletion of the lock file. The file's lock works on file
+        // systems that cannot lock a folder.
         let folder = Lock(open_folder(&self.folder)?);
-        // Not every file system can lock a folder.
         if let Err(TryLockError::WouldBlock) = folder.0.try_lock() {
             return Ok(false);
         }
         let file = Lock(self.open_lock()?);
         match file.0.try_lock() {
-            Ok(()) => self.locks.extend([file, folder]),
+            Ok(()) => {}
             Err(TryLockError::WouldBlock) => return Ok(false),
             Err(TryLockError::Error(error)) => return Err(error),
         }
+        if host_lock::is_shared(&self.folder)? {
+            self.host_lock = HostLock::try_acquire(&self.folder, &host_lock::this_host())?;
+            if self.host_lock.is_none() {
+                return Ok(false);
+            }
+        }
+        self.locks.extend([file, folder]);
         Ok(true)
     }
 
+    fn locking_host(&self) -> Option<(String, PathBuf)> {
+        let host =
+            host_lock::holder(&self.folder).filter(|host| *host != host_lock::this_host())?;
+        Some((host, self.path(host_lock::OWNER)))
+    }
+
     fn unlock(&mut self) {
+        // Closing the file first sends its last writes to the server before another host reads.
         self.current = None;
+        self.host_lock = None;
         self.locks.clear();
     }
 

@@ -1,6 +1,7 @@
 //! Where the secret and the fence are kept.
 
 mod folder;
+mod host_lock;
 mod memory;
 
 use std::io;
@@ -20,6 +21,12 @@ pub trait Storage: Send + 'static {
     /// Takes the lock that excludes every other user of these files, or returns `false` at once.
     /// The death of its holder must release it.
     fn try_lock(&mut self) -> io::Result<bool>;
+
+    /// Returns the name of the other host that holds the lock, if that is known, and the directory
+    /// whose removal releases the lock. It is called without the lock, to explain a timeout.
+    fn locking_host(&self) -> Option<(String, PathBuf)> {
+        None
+    }
 
     /// Releases the lock.
     fn unlock(&mut self);

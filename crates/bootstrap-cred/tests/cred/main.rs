@@ -12,5 +12,6 @@ mod model;
 mod once;
 mod processes;
 mod python;
+mod shared;
 mod sim;
 mod support;
