@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
 use bounded_command::{Cancel, Stream};
+use gang_run::Procs;
 use serde::{Deserialize, Serialize};
 
 use crate::{JobId, Reason};
@@ -46,6 +48,23 @@ pub trait Backend: Send + Sync + fmt::Debug {
     /// # Errors
     /// If the scheduler refused or could not be asked.
     fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError>;
+
+    /// Asks for the jobs of many attempts to end, and returns one result for each, in order.
+    ///
+    /// The default calls [`cancel`](Self::cancel) for each attempt. Override it if the scheduler
+    /// can cancel many jobs in one call.
+    fn cancel_all(&self, targets: &[(Attempt<'_>, Vec<JobId>)]) -> Vec<Result<(), BackendError>> {
+        targets.iter().map(|(attempt, jobs)| self.cancel(attempt, jobs)).collect()
+    }
+
+    /// Returns a command with which a running job can learn its present time limit.
+    ///
+    /// The job runs the command now and then, on its first node and in its own environment. The
+    /// command must print the limit as a whole number of seconds, or the word `unlimited`. The
+    /// default is `None`, which means that the scheduler never changes or enforces a limit.
+    fn time_limit_command(&self, _placement: &Placement) -> Option<Vec<String>> {
+        None
+    }
 
     /// Runs a command inside a job, never allocating, and returns its exit code or 128+signal.
     ///
@@ -106,6 +125,8 @@ pub struct Attempt<'a> {
     pub jobs: Vec<JobId>,
     /// Its folder, which the nodes can see.
     pub folder: PathBuf,
+    /// The label that the run was given, which is free text.
+    pub name: Option<&'a str>,
 }
 
 /// One job to be submitted.
@@ -119,6 +140,10 @@ pub struct JobRequest<'a> {
     pub attempt: Attempt<'a>,
     /// How many nodes it needs.
     pub nodes: NonZeroU32,
+    /// How many ranks each node will run.
+    pub procs_per_node: Procs,
+    /// The label that the run was given, which is free text.
+    pub name: Option<&'a str>,
     /// How long it may run.
     pub time_limit: Option<Duration>,
     /// The worker program.
@@ -194,6 +219,9 @@ pub enum JobState {
     Suspended,
     /// It holds nothing.
     Ended(JobEnd),
+    /// The job cannot start for this reason, which may clear by itself. The run gives up once the
+    /// reason has lasted for [`unschedulable_after`](crate::OrderBuilder::unschedulable_after).
+    Blocked(String),
 }
 
 /// How a job ended.
@@ -207,20 +235,57 @@ pub enum JobEnd {
     Exited,
     /// The scheduler ended it.
     Because(Reason),
+    /// The job's program exited with this code, which is not 0.
+    ExitedWith(u8),
+    /// The job's program was killed by a signal, and the scheduler gives no reason.
+    Killed,
+    /// A node could not be prepared for the job, for example because a prolog failed.
+    LaunchFailed,
 }
 
 /// A backend's failure, with its own stable code.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug)]
 pub struct BackendError {
     code: &'static str,
     message: String,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
+
+impl fmt::Display for BackendError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for BackendError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}
+
+/// Two errors are equal if their codes and messages are.
+impl PartialEq for BackendError {
+    fn eq(&self, other: &Self) -> bool {
+        (self.code, &self.message) == (other.code, &other.message)
+    }
+}
+
+impl Eq for BackendError {}
+
+// The source is only ever read, so a panic cannot leave it half changed.
+impl std::panic::UnwindSafe for BackendError {}
+impl std::panic::RefUnwindSafe for BackendError {}
 
 impl BackendError {
     /// The message should end with the remedy, and must hold no secret.
     pub fn new(code: &'static str, message: impl fmt::Display) -> Self {
-        Self { code, message: message.to_string() }
+        Self { code, message: message.to_string(), source: None }
+    }
+
+    /// Sets the error that [`source`](std::error::Error::source) returns.
+    #[must_use]
+    pub fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self { source: Some(Arc::new(source)), ..self }
     }
 
     /// An identifier for programs to match on. Messages may change; codes never do.

@@ -46,6 +46,7 @@ impl Host<'_> {
         let mut gang = Gang::builder(gate, spec.plan.clone())
             .gang_timeout(spec.gang_timeout)
             .grace(spec.grace)
+            .stop_timeout(spec.stop_grace.unwrap_or(crate::order::DEFAULT_STOP_GRACE))
             .time_limit(spec.time_limit)
             .warn_before(spec.warn_before)
             .output(output);

@@ -73,6 +73,11 @@ name!(
     Key, "a key", "1 to 1,024 bytes with no control character",
     |text| (1..=1024).contains(&text.len()) && !text.contains(char::is_control)
 );
+name!(
+    /// A label that helps people to recognise a run. Several runs may have the same one.
+    RunName, "a run's name", "1 to 200 bytes with no control character",
+    |text| (1..=200).contains(&text.len()) && !text.contains(char::is_control)
+);
 
 impl RunId {
     pub(crate) fn from_random(random: u128) -> Self {

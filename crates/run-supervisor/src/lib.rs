@@ -30,7 +30,7 @@ pub use backend::{
 pub use bounded_command::{Cancel, Stream};
 pub use error::Error;
 pub use gang_run;
-pub use id::{JobId, Key, RunId};
+pub use id::{JobId, Key, RunId, RunName};
 pub use job::worker_entry;
 pub use order::{Order, OrderBuilder};
 pub use status::{Event, Phase, Reason, Status, SubmitOutcome, Submitted};

@@ -1,22 +1,25 @@
 //! Everything that a run needs, fixed before anything is written.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
 
+use bounded_command::Cancel;
 use gang_run::{Pin, Plan, Secrets};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::system::own_umask;
-use crate::{Error, Key, Placement, RunId};
+use crate::{Error, Key, Placement, RunId, RunName};
 
 const MAX_NODES: u32 = 4096;
 const MAX_RETRIES: u32 = 1000;
+pub(crate) const DEFAULT_STOP_GRACE: Duration = Duration::from_secs(30);
 
 /// What the gang is to do, and within which times. Both the journal and the job hold a copy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +34,11 @@ pub(crate) struct GangSpec {
     pub(crate) has_secrets: bool,
     /// The caller's. A scheduler would pass on that of whichever process submits a later attempt.
     pub(crate) umask: Option<u32>,
+    /// The time between `SIGTERM` and `SIGKILL`. It is `None` in a run of the first release.
+    #[serde(default)]
+    pub(crate) stop_grace: Option<Duration>,
+    #[serde(default)]
+    pub(crate) max_time_limit: Option<Duration>,
 }
 
 /// The part of an order that the journal keeps.
@@ -44,6 +52,18 @@ pub(crate) struct Terms {
     /// What a repeat of the key must match.
     pub(crate) identity: String,
     pub(crate) after: Option<RunId>,
+    #[serde(default)]
+    pub(crate) name: Option<RunName>,
+    #[serde(default)]
+    pub(crate) withheld_env: Vec<String>,
+    /// `None` waits for ever.
+    #[serde(default = "default_unschedulable_after")]
+    pub(crate) unschedulable_after: Option<Duration>,
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "serde needs the field's type")]
+fn default_unschedulable_after() -> Option<Duration> {
+    Some(Duration::from_secs(600))
 }
 
 /// A checked request for one run.
@@ -53,6 +73,8 @@ pub struct Order {
     pub(crate) secrets: Secrets,
     pub(crate) listen: Option<String>,
     pub(crate) advertise: Option<String>,
+    pub(crate) program: Option<PathBuf>,
+    pub(crate) kill: Cancel,
 }
 
 /// Builds an [`Order`].
@@ -60,6 +82,8 @@ pub struct Order {
 pub struct OrderBuilder {
     order: Order,
     caller: Vec<(OsString, OsString)>,
+    default_env: Vec<(OsString, OsString)>,
+    key_details: BTreeMap<String, String>,
 }
 
 impl Order {
@@ -75,19 +99,50 @@ impl Order {
             ports: 0..=0,
             has_secrets: false,
             umask: own_umask(),
+            stop_grace: Some(DEFAULT_STOP_GRACE),
+            max_time_limit: None,
         };
         let (profile, identity) = (profile.into(), String::new());
-        let terms =
-            Terms { profile, placement, gang, retries: 0, key: None, identity, after: None };
-        let order = Self { terms, secrets: Secrets::default(), listen: None, advertise: None };
-        OrderBuilder { order, caller: Vec::new() }
+        let terms = Terms {
+            profile,
+            placement,
+            gang,
+            retries: 0,
+            key: None,
+            identity,
+            after: None,
+            name: None,
+            withheld_env: Vec::new(),
+            unschedulable_after: default_unschedulable_after(),
+        };
+        let order = Self {
+            terms,
+            secrets: Secrets::default(),
+            listen: None,
+            advertise: None,
+            program: None,
+            kill: Cancel::new(),
+        };
+        OrderBuilder {
+            order,
+            caller: Vec::new(),
+            default_env: Vec::new(),
+            key_details: BTreeMap::new(),
+        }
+    }
+
+    /// Makes an attached run kill its ranks at once, without their grace, when `kill` is cancelled.
+    /// This is what a second Ctrl-C should do.
+    #[must_use]
+    pub fn kill_on(self, kill: &Cancel) -> Self {
+        Self { kill: kill.clone(), ..self }
     }
 
     /// A digest of what was asked for. It leaves out the placement, the setup lines and what is
     /// inherited, so that a repeat from another shell, or after such an edit, is the same.
     ///
     /// The journal keeps it, so no change here may alter it for an order that can be made today.
-    fn identity(&self) -> String {
+    fn identity(&self, details: &BTreeMap<String, String>) -> String {
         let Terms { profile, gang, retries, after, .. } = &self.terms;
         let plan = &gang.plan;
         let text = |text: &OsStr| hex::encode(text.as_encoded_bytes());
@@ -106,7 +161,11 @@ impl Order {
             retries,
             after,
         ]);
-        hex::encode(Sha256::digest(asked.to_string()))
+        let mut asked = asked.to_string();
+        if !details.is_empty() {
+            asked += &json!(Vec::from_iter(details)).to_string();
+        }
+        hex::encode(Sha256::digest(asked))
     }
 }
 
@@ -197,13 +256,73 @@ impl OrderBuilder {
         self
     }
 
+    /// Gives the run a label for people. It is not part of what a [`key`](Self::key) stands for.
+    pub fn name(mut self, name: impl Into<Option<RunName>>) -> Self {
+        self.order.terms.name = name.into();
+        self
+    }
+
+    /// Sets how long the ranks have between `SIGTERM` and `SIGKILL` when the run is cancelled, a
+    /// rank fails or the time limit passes. The default is 30 s.
+    pub fn stop_grace(mut self, grace: Duration) -> Self {
+        self.order.terms.gang.stop_grace = Some(grace);
+        self
+    }
+
+    /// Sets the longest time that the scheduler may be asked for. A job asks for more than its
+    /// [`time_limit`](Self::time_limit) only to make room for a long [grace](Self::stop_grace).
+    pub fn max_time_limit(mut self, limit: impl Into<Option<Duration>>) -> Self {
+        self.order.terms.gang.max_time_limit = limit.into();
+        self
+    }
+
+    /// Adds variables for the ranks, where the plan does not set them itself. The journal keeps
+    /// their values, but they are not part of what a [`key`](Self::key) stands for. Of two with the
+    /// same name, the later one wins.
+    pub fn default_env(
+        mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        let owned = variables.into_iter().map(|it| (it.0.as_ref().into(), it.1.as_ref().into()));
+        self.default_env.extend(owned);
+        self
+    }
+
+    /// Names variables that the caller has and the ranks do not get. If the command fails,
+    /// [`Status::withheld_env`](crate::Status::withheld_env) lists them as a possible cause.
+    pub fn withheld_env(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.order.terms.withheld_env = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Names the worker program for this run alone, in place of the supervisor's. Use it for nodes
+    /// that have another CPU architecture.
+    pub fn worker_program(mut self, program: impl Into<Option<PathBuf>>) -> Self {
+        self.order.program = program.into();
+        self
+    }
+
+    /// Sets how long a job may stay [blocked](crate::JobState::Blocked) before the run fails as
+    /// unschedulable. The default is ten minutes, and `None` waits for ever.
+    pub fn unschedulable_after(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.order.terms.unschedulable_after = timeout.into();
+        self
+    }
+
+    /// Makes one more fact about the request, such as its number of CPUs, part of what a
+    /// [`key`](Self::key) stands for.
+    pub fn key_detail(mut self, name: impl Into<String>, value: impl fmt::Display) -> Self {
+        self.key_details.insert(name.into(), value.to_string());
+        self
+    }
+
     /// Checks the order.
     ///
     /// # Errors
     /// [`Error::InvalidRequest`] if there are too many nodes or retries, or [`Error::Gang`] if an
     /// inherited variable cannot be passed on.
     pub fn build(self) -> Result<Order, Error> {
-        let Self { mut order, caller } = self;
+        let Self { mut order, caller, default_env, key_details } = self;
         if order.terms.gang.nodes.get() > MAX_NODES {
             return Err(Error::invalid(format!(
                 "a run has at most {MAX_NODES} nodes; ask for fewer"
@@ -213,9 +332,14 @@ impl OrderBuilder {
             return Err(Error::invalid(problem));
         }
         if order.terms.key.is_some() {
-            order.terms.identity = order.identity();
+            order.terms.identity = order.identity(&key_details);
         }
-        order.terms.gang.plan = order.terms.gang.plan.inheriting(caller)?;
+        order.terms.gang.plan = order
+            .terms
+            .gang
+            .plan
+            .with_default_envs(BTreeMap::from_iter(default_env))?
+            .inheriting(caller)?;
         Ok(order)
     }
 }

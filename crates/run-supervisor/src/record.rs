@@ -116,6 +116,7 @@ impl Record {
             since: to_system_time(self.epoch.since),
             jobs: self.epoch.jobs.iter().map(|job| job.id.clone()).collect(),
             folder: self.attempt_folder().0,
+            name: self.terms.name.as_ref().map(AsRef::as_ref),
         }
     }
 
@@ -164,6 +165,13 @@ impl Record {
                 _ => verdict.and_then(|verdict| verdict.message.clone()),
             },
             created: to_system_time(self.created),
+            name: self.terms.name.clone(),
+            withheld_env: match verdict {
+                Some(Verdict { reason: None, exit_code: Some(1..), .. }) => {
+                    self.terms.withheld_env.clone()
+                }
+                _ => Vec::new(),
+            },
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, Key, RunId};
+use crate::{JobId, Key, RunId, RunName};
 
 /// Where a run stands. The last four are final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -163,6 +163,11 @@ pub struct Status {
     pub message: Option<String>,
     /// When it was submitted.
     pub created: SystemTime,
+    /// The label that the run was given.
+    pub name: Option<RunName>,
+    /// If the command itself failed, the names given to
+    /// [`OrderBuilder::withheld_env`](crate::OrderBuilder::withheld_env). Otherwise it is empty.
+    pub withheld_env: Vec<String>,
 }
 
 impl Status {

@@ -68,6 +68,7 @@ pub(crate) fn judge(
     }
     let end = epoch.main_job().and_then(|job| match job.end? {
         JobEnd::Because(Reason::UserCancelled) if job.cancelled_by_us => Some(JobEnd::Exited),
+        JobEnd::LaunchFailed => Some(JobEnd::Because(Reason::BootstrapFailed)),
         end => Some(end),
     });
     let own = epoch.report.as_ref().map(reported);
@@ -90,10 +91,8 @@ pub(crate) fn judge(
             "the job exited without running the command; the worker program must call `worker_entry`",
         ),
         (None, Some(JobEnd::Succeeded)) => Verdict::COMPLETED,
-        (None, Some(JobEnd::Exited)) if epoch.winner.is_none() => {
-            Verdict::because(Reason::BootstrapFailed)
-        }
-        (None, Some(JobEnd::Exited)) => Verdict {
+        (None, Some(_)) if epoch.winner.is_none() => Verdict::because(Reason::BootstrapFailed),
+        (None, Some(_)) => Verdict {
             reason: None,
             ..Verdict::saying(
                 Reason::WorkerLost,

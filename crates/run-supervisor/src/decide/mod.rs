@@ -194,7 +194,9 @@ fn watch(record: &mut Record, facts: &Facts<'_>, census: Option<&Census<'_>>) ->
             return close(record, Some(Verdict::saying(Reason::Unschedulable, message)));
         }
         // A claim outranks a lookup, which is older.
-        Some(JobState::Pending(_)) if epoch.winner.is_none() => record.stage = Stage::Pending,
+        Some(JobState::Pending(_) | JobState::Blocked(_)) if epoch.winner.is_none() => {
+            record.stage = Stage::Pending
+        }
         Some(_) => record.stage = Stage::Active,
     }
     let winner = record.epoch.winner.clone();

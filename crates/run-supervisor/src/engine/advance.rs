@@ -275,6 +275,8 @@ pub(crate) fn job_request<'a>(record: &'a Record, parent: Option<&'a Record>) ->
     JobRequest {
         attempt: record.attempt(),
         nodes: record.terms.gang.nodes,
+        procs_per_node: record.terms.gang.plan.procs_per_node(),
+        name: record.terms.name.as_ref().map(AsRef::as_ref),
         time_limit: record.terms.gang.time_limit,
         program: &record.program,
         job_args: job::args(&folder),

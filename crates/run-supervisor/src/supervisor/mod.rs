@@ -35,15 +35,19 @@ impl Supervisor {
         self.describe(order)?;
         let backend = self.engine.backend(&order.terms.placement)?;
         backend.check_installed()?;
-        if self.program.is_none() && !job::has_entry() {
+        if self.program.is_none() && order.program.is_none() && !job::has_entry() {
             return Err(Error::NoWorkerEntry);
         }
         Ok(backend)
     }
 
-    fn stage_program(&self) -> Result<PathBuf, Error> {
+    fn stage_program(&self, order: &Order) -> Result<PathBuf, Error> {
         // This names the running program even after an upgrade has replaced its file.
-        let program = self.program.as_deref().unwrap_or("/proc/self/exe".as_ref());
+        let program = order
+            .program
+            .as_deref()
+            .or(self.program.as_deref())
+            .unwrap_or("/proc/self/exe".as_ref());
         program::stage(program, &self.engine.work_folder)
     }
 
@@ -66,7 +70,7 @@ impl Supervisor {
         }
         let endpoint = Endpoint::of_controller(order, self.backend_for(order)?)?;
         self.engine.authority()?;
-        Ok((endpoint, self.stage_program()?))
+        Ok((endpoint, self.stage_program(order)?))
     }
 
     /// Runs the order attached, and returns once its jobs have been seen to end. Raising `cancel`
@@ -109,7 +113,7 @@ impl Supervisor {
         if let (Some(after), None) = (&order.terms.after, owner.transpose()?.flatten()) {
             self.engine.journal.load(after)?;
         }
-        self.engine.submit(order, &self.stage_program()?, cancel)
+        self.engine.submit(order, &self.stage_program(order)?, cancel)
     }
 
     /// The id of every run in the journal, in alphabetical order. [`Status::created`] gives its age.
