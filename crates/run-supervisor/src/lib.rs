@@ -2,26 +2,17 @@
 
 mod attached;
 mod backend;
-mod decide;
-mod engine;
 mod error;
-mod folder;
-mod host;
 mod id;
-mod job;
-mod journal;
 mod local;
-mod network;
-mod order;
-mod program;
-mod prune;
-mod record;
+mod model;
+mod node;
+mod reconciler;
 #[cfg(test)]
 mod simulation;
 mod status;
+mod store;
 mod supervisor;
-mod system;
-mod verdict;
 
 pub use backend::{
     Attempt, Backend, BackendError, JobEnd, JobRequest, JobState, Placement, Sighting, Step,
@@ -31,8 +22,8 @@ pub use bounded_command::{Cancel, Stream};
 pub use error::Error;
 pub use gang_run;
 pub use id::{JobId, Key, RunId, RunName};
-pub use job::worker_entry;
-pub use order::{Order, OrderBuilder};
+pub use model::order::{Order, OrderBuilder};
+pub use node::job::worker_entry;
 pub use status::{Event, Phase, Reason, Status, SubmitOutcome, Submitted};
 pub use supervisor::{Supervisor, SupervisorBuilder};
 
@@ -41,6 +32,6 @@ pub use supervisor::{Supervisor, SupervisorBuilder};
 pub mod fuzzing {
     /// Reads a journal entry, and writes it again.
     pub fn rewrite_entry(bytes: &[u8]) -> Option<Vec<u8>> {
-        crate::journal::encode(&crate::journal::decode(bytes).ok()?).ok()
+        crate::store::journal::encode(&crate::store::journal::decode(bytes).ok()?).ok()
     }
 }

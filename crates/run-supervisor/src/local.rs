@@ -15,8 +15,8 @@ use bounded_command::Error::{NotFound, Spawn};
 use bounded_command::{Cancel, Ending, Stream};
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::network::host_name;
-use crate::system::{OS, private};
+use crate::node::network::host_name;
+use crate::store::system::{OS, private};
 use crate::{
     Attempt, Backend, BackendError, JobEnd, JobId, JobRequest, JobState, Placement, Sighting, Step,
     Submission,

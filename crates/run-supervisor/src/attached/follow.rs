@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use gang_run::{Gang, Outcome};
 
 use super::{Controller, FILE_INTERVAL, tolerate};
-use crate::engine::Pace;
-use crate::record::Stage;
-use crate::system::Millis;
+use crate::model::record::Lifecycle;
+use crate::reconciler::schedule::PollSchedule;
+use crate::store::system::Millis;
 use crate::{Error, Event};
 
 /// The longest that an interrupt goes unnoticed.
@@ -18,7 +18,7 @@ const TICK: Duration = Duration::from_millis(50);
 
 impl Controller<'_> {
     pub(super) fn follow(&mut self, gang: &Gang, epoch: u64) -> Result<Outcome, Error> {
-        let mut pace = Pace::new(self.engine.poll_interval, self.now());
+        let mut pace = PollSchedule::new(self.engine.poll_interval, self.now());
         let half_life = self.credential_lifetime.as_millis() as Millis / 2;
         let (mut read_at, mut issued_at) = (self.now(), self.now());
         let (mut claimed, mut stopped) = (false, false);
@@ -36,7 +36,7 @@ impl Controller<'_> {
             if stopped {
                 continue;
             }
-            if !self.held.record.is_over() && pace.is_due(now) {
+            if !self.locked.record.is_over() && pace.is_due(now) {
                 self.ask_scheduler(gang);
                 pace.looked(self.now());
             }
@@ -50,7 +50,7 @@ impl Controller<'_> {
         }
     }
 
-    fn hear(&mut self, event: gang_run::Event, gang: &Gang, pace: &mut Pace) {
+    fn hear(&mut self, event: gang_run::Event, gang: &Gang, pace: &mut PollSchedule) {
         use gang_run::Event::{Admitted, Disconnected, Reconnected, Started};
         // Only the scheduler can tell a suspended job from a cut link.
         if matches!(event, Disconnected { .. }) {
@@ -59,12 +59,13 @@ impl Controller<'_> {
             gang.set_suspended(false);
             pace.relax(self.now());
         }
-        let is_waiting = matches!(self.held.record.stage, Stage::Submitting | Stage::Pending);
+        let is_waiting =
+            matches!(self.locked.record.stage, Lifecycle::Submitting | Lifecycle::Pending);
         match event {
             Admitted { .. } if is_waiting => {
-                self.held.record.stage = Stage::Active;
-                if tolerate(self.engine.journal.save(&mut self.held)).is_some() {
-                    self.tell(self.held.record.status());
+                self.locked.record.stage = Lifecycle::Active;
+                if tolerate(self.engine.journal.save(&mut self.locked)).is_some() {
+                    self.tell(self.locked.record.status());
                 }
             }
             Started { world_size, .. } => (self.events)(Event::Started { world_size }),
@@ -80,15 +81,15 @@ impl Controller<'_> {
             Err(error) if self.interrupt.is_cancelled() => return Err(error),
             noticed => tolerate(noticed).unwrap_or_default(),
         }
-        let traces = self.held.record.folder.attempt(epoch).traces(&*self.engine.system);
-        let traces = tolerate(traces).unwrap_or_default();
-        if traces.winner.is_some() {
+        let files = self.locked.record.folder.attempt(epoch).files(&*self.engine.system);
+        let files = tolerate(files).unwrap_or_default();
+        if files.winner.is_some() {
             gang.job_started();
         }
-        if traces.left {
+        if files.left {
             gang.workers_gone();
         }
-        Ok(traces.winner.is_some())
+        Ok(files.winner.is_some())
     }
 
     fn ask_scheduler(&mut self, gang: &Gang) {
@@ -96,16 +97,16 @@ impl Controller<'_> {
         if let Some(suspended) = progress.and_then(|progress| progress.suspended) {
             gang.set_suspended(suspended);
         }
-        if self.held.record.stage == Stage::Active {
+        if self.locked.record.stage == Lifecycle::Active {
             gang.job_started();
         }
     }
 
     fn stop_if_over(&self, gang: &Gang, epoch: u64) -> bool {
-        let record = &self.held.record;
+        let record = &self.locked.record;
         let is_over = record.is_over() || record.epoch.number != epoch;
         if is_over {
-            if !matches!(record.stage, Stage::Releasing { cut_short: Some(_), .. }) {
+            if !matches!(record.stage, Lifecycle::Releasing { cut_short: Some(_), .. }) {
                 gang.workers_gone();
             }
             gang.stop();

@@ -18,7 +18,7 @@ use bootstrap_cred::Authority;
 use self::disk::Disk;
 use self::scheduler::Scheduler;
 use self::users::{Controller, Ledger};
-use crate::system::Millis;
+use crate::store::system::Millis;
 
 /// A safeguard to take out, to show that the simulation notices.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -7,8 +7,8 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::{State, World, scheduler, users};
-use crate::engine::Engine;
-use crate::system::{Lock, Millis, System};
+use crate::reconciler::engine::Engine;
+use crate::store::system::{Lock, Millis, System};
 use crate::{
     Attempt, Backend, BackendError, Cancel, JobId, JobRequest, Placement, Sighting, Step, Stream,
     Submission,

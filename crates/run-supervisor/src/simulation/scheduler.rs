@@ -6,9 +6,9 @@ use gang_run::Outcome;
 
 use super::process::Process;
 use super::{State, World};
-use crate::decide::LOOK_LIFETIME;
-use crate::folder::{AttemptFolder, Report};
-use crate::system::{Millis, System};
+use crate::model::decide::OBSERVATION_LIFETIME;
+use crate::store::system::{Millis, System};
+use crate::store::work_folder::{AttemptFolder, AttemptResult};
 use crate::{
     Attempt, BackendError, JobEnd, JobId, JobRequest, JobState, Reason, RunId, Sighting, Submission,
 };
@@ -83,7 +83,9 @@ pub(super) fn submit(state: &mut State, request: &JobRequest<'_>) -> Submission 
     let jobs = &state.scheduler.jobs;
     let is_free = |id: &&JobId| {
         jobs.iter().filter(|job| job.id == **id).all(|job| {
-            job.has_ended() && job.due + LOOK_LIFETIME + LAG < state.now && job.token != token
+            job.has_ended()
+                && job.due + OBSERVATION_LIFETIME + LAG < state.now
+                && job.token != token
         })
     };
     let reused = jobs
@@ -220,19 +222,20 @@ fn live(world: &Arc<World>, index: usize) -> (Life, Millis) {
 
 fn start(world: &World, node: &dyn System, id: &JobId, folder: &AttemptFolder) -> (Life, Millis) {
     let exits = (Life::Completing(JobEnd::Exited), 2000);
-    let Some(brief) = folder.read_brief(node).ok().filter(|_| folder.claim(node, id).unwrap())
+    let Some(manifest) =
+        folder.read_manifest(node).ok().filter(|_| folder.claim(node, id).unwrap())
     else {
         world.state().note("loser");
         return exits;
     };
-    if !brief.is_due(node).unwrap() {
+    if !manifest.is_due(node).unwrap() {
         world.state().note("too early");
-        folder.write_report(node, &Report::TooEarly).unwrap();
-    } else if brief.detached || world.state().ledger.has_controller(&brief.run) {
-        super::users::command_starts(&mut world.state(), &brief.run, brief.epoch);
+        folder.write_result(node, &AttemptResult::TooEarly).unwrap();
+    } else if manifest.detached || world.state().ledger.has_controller(&manifest.run) {
+        super::users::command_starts(&mut world.state(), &manifest.run, manifest.epoch);
         return (Life::Running, 90_000);
     }
-    folder.mark_left(node).unwrap();
+    folder.mark_exited(node).unwrap();
     exits
 }
 
@@ -242,7 +245,7 @@ fn finish(
     killed: bool,
     folder: &AttemptFolder,
 ) -> (Life, Millis) {
-    let brief = folder.read_brief(node).unwrap();
+    let manifest = folder.read_manifest(node).unwrap();
     let mut state = world.state();
     let failed = |exit_code, signal| Some(super::rank_failed(exit_code, signal));
     let ends = |reason| Life::Completing(JobEnd::Because(reason));
@@ -259,20 +262,20 @@ fn finish(
     } else {
         (Some(Outcome::Completed), Life::Completing(JobEnd::Succeeded))
     };
-    let hosted = brief.detached || state.ledger.has_controller(&brief.run);
+    let hosted = manifest.detached || state.ledger.has_controller(&manifest.run);
     let own_exit = match life {
         Life::Completing(JobEnd::Exited) => Some(7),
         Life::Completing(JobEnd::Succeeded) => Some(0),
         _ => None,
     };
-    state.ledger.command_ends(&brief.run, own_exit.filter(|_| hosted), killed);
+    state.ledger.command_ends(&manifest.run, own_exit.filter(|_| hosted), killed);
     drop(state);
     if let Some(outcome) = outcome {
         if hosted {
-            folder.write_report(node, &Report::Gang(outcome)).unwrap();
+            folder.write_result(node, &AttemptResult::Gang(outcome)).unwrap();
         }
         // Without the claim, another job may have left first.
-        let _ = folder.mark_left(node);
+        let _ = folder.mark_exited(node);
     }
     (if own_exit.is_some() && !hosted { Life::Completing(JobEnd::Exited) } else { life }, 3000)
 }

@@ -8,8 +8,8 @@ use gang_run::Plan;
 
 use super::process::Process;
 use super::{State, World, scheduler};
-use crate::engine::Engine;
-use crate::journal::Held;
+use crate::reconciler::engine::Engine;
+use crate::store::journal::LockedRun;
 use crate::{Error, Order, Phase, Placement, Reason, RunId, Status, SubmitOutcome};
 
 const RETRIES: u32 = 2;
@@ -19,7 +19,7 @@ const PROGRAM: &str = "/worker";
 pub(super) struct Controller {
     process: Arc<Process>,
     engine: Engine,
-    held: Held,
+    locked: LockedRun,
     _alive: Arc<()>,
 }
 
@@ -64,7 +64,7 @@ impl Ledger {
 
 pub(super) fn command_starts(state: &mut State, run: &RunId, epoch: u64) {
     let entry = state.disk.read(&format!("/state/runs/live/{run}")).ok();
-    let after = entry.and_then(|bytes| crate::journal::decode(&bytes).ok()?.terms.after);
+    let after = entry.and_then(|bytes| crate::store::journal::decode(&bytes).ok()?.terms.after);
     let parent_completed = after.is_none_or(|parent| state.ledger.of(&parent).own_exit == Some(0));
     let truth = state.ledger.of(run);
     let promises = [
@@ -215,15 +215,15 @@ fn cancel(world: &Arc<World>, process: &Arc<Process>) -> Result<(), Error> {
 
 fn attach(world: &Arc<World>, process: &Arc<Process>) -> Result<(), Error> {
     let (engine, alive) = (process.engine(), Arc::new(()));
-    let held = engine.enrol_attached(&order(None, None), Path::new(PROGRAM))?;
+    let locked = engine.register_attached(&order(None, None), Path::new(PROGRAM))?;
     let mut state = world.state();
-    let truth = state.ledger.of(&held.record.run);
+    let truth = state.ledger.of(&locked.record.run);
     (truth.attached, truth.controller) = (true, Arc::downgrade(&alive));
     drop(state);
     world.controllers.lock().unwrap().push(Controller {
         process: process.clone(),
         engine,
-        held,
+        locked,
         _alive: alive,
     });
     attend(world)
@@ -234,7 +234,7 @@ fn attend(world: &Arc<World>) -> Result<(), Error> {
     let controllers = std::mem::take(&mut *world.controllers.lock().unwrap());
     for mut controller in controllers {
         let progress =
-            controller.engine.advance_now(&mut controller.held, &controller.process.death);
+            controller.engine.advance_now(&mut controller.locked, &controller.process.death);
         if controller.process.is_dead() {
             world.state().note("dead controller");
             continue;

@@ -4,11 +4,11 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::engine::Engine;
 use crate::error::At;
-use crate::host::CREDENTIAL_LIFETIME;
 use crate::local::Local;
-use crate::system::Os;
+use crate::node::gang_host::CREDENTIAL_LIFETIME;
+use crate::reconciler::engine::Engine;
+use crate::store::system::Os;
 use crate::{Backend, Error, Supervisor};
 
 /// Builds a [`Supervisor`].

@@ -2,8 +2,8 @@
 
 use std::ffi::OsStr;
 
-use crate::engine::job_request;
-use crate::{Error, Order, RunId, Supervisor, program};
+use crate::reconciler::advance::job_request;
+use crate::{Error, Order, RunId, Supervisor, store::program};
 
 impl Supervisor {
     /// Says what would be executed for the order. It writes nothing and asks no scheduler.

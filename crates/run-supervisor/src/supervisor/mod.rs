@@ -2,6 +2,7 @@
 
 mod builder;
 mod describe;
+mod prune;
 mod streams;
 
 use std::path::PathBuf;
@@ -13,9 +14,9 @@ use gang_run::Output;
 
 pub use self::builder::SupervisorBuilder;
 use crate::attached::Controller;
-use crate::engine::Engine;
-use crate::network::Endpoint;
-use crate::{Backend, Error, Event, Order, RunId, Status, Submitted, job, program, prune};
+use crate::node::network::Endpoint;
+use crate::reconciler::engine::Engine;
+use crate::{Backend, Error, Event, Order, RunId, Status, Submitted, node::job, store::program};
 
 /// What a wait gives the scheduler even if its deadline has passed.
 const FIRST_LOOKUP: Duration = Duration::from_secs(1);
@@ -88,10 +89,10 @@ impl Supervisor {
         mut events: impl FnMut(Event),
     ) -> Result<Status, Error> {
         let (endpoint, program) = self.prepare_attached(order)?;
-        let held = self.engine.enrol_attached(order, &program)?;
+        let locked = self.engine.register_attached(order, &program)?;
         Controller {
             engine: &self.engine,
-            held,
+            locked,
             endpoint,
             output,
             credential_lifetime: self.credential_lifetime,

@@ -4,25 +4,26 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::engine::Engine;
-use crate::record::{Record, Stage};
-use crate::system::OS;
-use crate::{Error, RunId, program};
+use crate::model::record::{Lifecycle, RunRecord};
+use crate::reconciler::engine::Engine;
+use crate::store::system::OS;
+use crate::{Error, RunId, store::program};
 
 /// A file this new may belong to a run that is not yet in the journal.
 const MIN_AGE: Duration = Duration::from_secs(3600);
 
 pub(crate) fn prune(engine: &Engine, age: Duration) -> Result<Vec<RunId>, Error> {
     let Engine { journal, system, work_folder, .. } = engine;
-    let live: Vec<Record> =
+    let live: Vec<RunRecord> =
         journal.live_runs()?.iter().filter_map(|run| journal.load(run).ok()).collect();
     // A process may have died between recording a run's end and moving its entry.
     for record in live.iter().filter(|record| record.verdict().is_some()) {
-        journal.shelve(&record.run)?;
+        journal.archive(&record.run)?;
     }
     let mut pruned = Vec::new();
     for run in journal.ended_runs()? {
-        let Ok(record @ Record { stage: Stage::Ended { at, .. }, .. }) = journal.load(&run) else {
+        let Ok(record @ RunRecord { stage: Lifecycle::Ended { at, .. }, .. }) = journal.load(&run)
+        else {
             continue;
         };
         let is_old = Duration::from_millis(system.now().saturating_sub(at)) >= age;

@@ -8,8 +8,8 @@ use gang_run::{Outcome, Secrets};
 use serde::{Deserialize, Serialize};
 
 use crate::error::At;
-use crate::order::GangSpec;
-use crate::system::System;
+use crate::model::order::GangSpec;
+use crate::store::system::System;
 use crate::{Error, JobId, RunId};
 
 const SECRETS: &str = "secrets";
@@ -62,7 +62,7 @@ impl RunFolder {
 
 /// What a job is told. It is read by the worker program that was staged with it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Brief {
+pub(crate) struct JobManifest {
     pub(crate) run: RunId,
     pub(crate) epoch: u64,
     pub(crate) folder: RunFolder,
@@ -76,19 +76,19 @@ pub(crate) struct Brief {
     pub(crate) may_retry: bool,
 }
 
-impl Brief {
+impl JobManifest {
     /// Whether the run that this one waits for has completed. A scheduler cannot be trusted with
     /// that: it starts a dependent job whatever became of a predecessor that it has forgotten.
     pub(crate) fn is_due(&self, system: &dyn System) -> Result<bool, Error> {
         let Some(after) = &self.after else { return Ok(true) };
-        Ok(after.traces(system)?.report == Some(Report::Gang(Outcome::Completed)))
+        Ok(after.files(system)?.report == Some(AttemptResult::Gang(Outcome::Completed)))
     }
 }
 
 /// How an attempt ended, in the words of whoever hosted its gang.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Report {
+pub(crate) enum AttemptResult {
     Gang(Outcome),
     /// The job started although the run that it waits for had not completed.
     TooEarly,
@@ -98,9 +98,9 @@ pub(crate) enum Report {
 
 /// What the jobs have left in an attempt's folder.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Traces {
+pub(crate) struct AttemptFiles {
     pub(crate) winner: Option<JobId>,
-    pub(crate) report: Option<Report>,
+    pub(crate) report: Option<AttemptResult>,
     /// The winner has no process left, and is exiting.
     pub(crate) left: bool,
     /// The release found the claim free, so no job ever ran the command.
@@ -127,11 +127,15 @@ impl AttemptFolder {
         system.durable_folder(&self.0)
     }
 
-    pub(crate) fn write_brief(&self, system: &dyn System, brief: &Brief) -> Result<(), Error> {
-        self.write_json(system, BRIEF, brief)
+    pub(crate) fn write_manifest(
+        &self,
+        system: &dyn System,
+        manifest: &JobManifest,
+    ) -> Result<(), Error> {
+        self.write_json(system, BRIEF, manifest)
     }
 
-    pub(crate) fn read_brief(&self, system: &dyn System) -> Result<Brief, Error> {
+    pub(crate) fn read_manifest(&self, system: &dyn System) -> Result<JobManifest, Error> {
         let path = self.0.join(BRIEF);
         serde_json::from_slice(&system.read(&path).at(&path)?).at(&path)
     }
@@ -151,24 +155,28 @@ impl AttemptFolder {
         }
     }
 
-    pub(crate) fn write_report(&self, system: &dyn System, report: &Report) -> Result<(), Error> {
+    pub(crate) fn write_result(
+        &self,
+        system: &dyn System,
+        report: &AttemptResult,
+    ) -> Result<(), Error> {
         self.write_json(system, RESULT, report)
     }
 
-    pub(crate) fn mark_left(&self, system: &dyn System) -> Result<(), Error> {
+    pub(crate) fn mark_exited(&self, system: &dyn System) -> Result<(), Error> {
         let path = self.0.join(LEFT);
         system.create(&path, b"").at(&path)
     }
 
-    pub(crate) fn traces(&self, system: &dyn System) -> Result<Traces, Error> {
+    pub(crate) fn files(&self, system: &dyn System) -> Result<AttemptFiles, Error> {
         // Listing the folder makes an NFS client drop what it remembers about missing names.
         let names = system.names_in(&self.0)?;
         let has = |name| names.iter().any(|other| other == name);
         let read =
             |name| if has(name) { system.read_if_there(&self.0.join(name)) } else { Ok(None) };
         let claim = read(CLAIM)?;
-        Ok(Traces {
-            // Without the brief, the site may have purged the files of a job that did run.
+        Ok(AttemptFiles {
+            // Without the manifest, the site may have purged the files of a job that did run.
             unclaimed: claim.as_deref() == Some(RELEASED) && has(BRIEF),
             winner: claim.and_then(|bytes| String::from_utf8(bytes).ok()?.try_into().ok()),
             // A damaged result is no result, and the scheduler's word is taken instead.

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use bounded_command::Cancel;
 
-use super::{Engine, Progress};
+use super::{advance::Progress, engine::Engine};
 use crate::error::At;
-use crate::folder::RunFolder;
-use crate::journal::Held;
-use crate::record::{Epoch, Record, Stage};
-use crate::system::Lock;
-use crate::verdict::Verdict;
+use crate::model::record::{AttemptRecord, Lifecycle, RunRecord};
+use crate::model::verdict::RunEnd;
+use crate::store::journal::LockedRun;
+use crate::store::system::Lock;
+use crate::store::work_folder::RunFolder;
 use crate::{Error, Order, Reason, RunId, Submission, SubmitOutcome, Submitted};
 
-enum Enrolled {
-    New(Box<Held>),
+enum Registration {
+    New(Box<LockedRun>),
     Existing(RunId),
 }
 
@@ -27,9 +27,9 @@ impl Engine {
         order: &Order,
         program: &Path,
         attached: bool,
-    ) -> Result<Record, Error> {
+    ) -> Result<RunRecord, Error> {
         let now = self.system.now();
-        Ok(Record {
+        Ok(RunRecord {
             folder: RunFolder(self.work_folder.join("runs").join(run.as_str())),
             run,
             created: now,
@@ -37,8 +37,8 @@ impl Engine {
             terms: order.terms.clone(),
             program: program.to_owned(),
             retries_used: 0,
-            epoch: Epoch::new(0, self.random()?, now),
-            stage: Stage::Submitting,
+            epoch: AttemptRecord::new(0, self.random()?, now),
+            stage: Lifecycle::Submitting,
         })
     }
 
@@ -47,7 +47,11 @@ impl Engine {
     }
 
     /// Records an attached run, and keeps its lock.
-    pub(crate) fn enrol_attached(&self, order: &Order, program: &Path) -> Result<Held, Error> {
+    pub(crate) fn register_attached(
+        &self,
+        order: &Order,
+        program: &Path,
+    ) -> Result<LockedRun, Error> {
         self.journal.create_folders()?;
         loop {
             let run = RunId::from_random(self.random()?);
@@ -64,9 +68,9 @@ impl Engine {
         program: &Path,
         cancel: &Cancel,
     ) -> Result<Submitted, Error> {
-        let mut held = match self.enrol_detached(order, program, cancel)? {
-            Enrolled::New(held) => held,
-            Enrolled::Existing(run) => {
+        let mut locked = match self.register_detached(order, program, cancel)? {
+            Registration::New(locked) => locked,
+            Registration::Existing(run) => {
                 // The run is there whatever this meets, and the next reconciliation meets it again.
                 let _ = self.reconcile(std::slice::from_ref(&run), cancel);
                 // That may have found it half made, and freed the key.
@@ -78,44 +82,44 @@ impl Engine {
                 return Ok(Submitted { run, outcome: SubmitOutcome::Existing, message: None });
             }
         };
-        let (outcome, message) = match self.first_submission(&mut held, cancel) {
+        let (outcome, message) = match self.first_submission(&mut locked, cancel) {
             Ok(answer) => answer,
             Err(rejection @ Error::Backend(_)) => return Err(rejection),
             // The run is recorded, and will go ahead. A caller who was told only of an error would
             // submit a second one.
             Err(error) => (SubmitOutcome::Unknown, Some(error.to_string())),
         };
-        Ok(Submitted { run: held.record.run.clone(), outcome, message })
+        Ok(Submitted { run: locked.record.run.clone(), outcome, message })
     }
 
     fn first_submission(
         &self,
-        held: &mut Held,
+        locked: &mut LockedRun,
         cancel: &Cancel,
     ) -> Result<(SubmitOutcome, Option<String>), Error> {
-        let Progress { submission, status, .. } = self.advance_now(held, cancel)?;
+        let Progress { submission, status, .. } = self.advance_now(locked, cancel)?;
         match &submission {
             Some(Submission::Rejected(error)) => {
                 // Nothing was submitted, so the key may be tried again once the cause is mended.
-                self.journal.free_key(&held.record)?;
+                self.journal.free_key(&locked.record)?;
                 return Err(error.clone().into());
             }
-            Some(Submission::Unknown(_)) => drop(self.advance_now(held, cancel)?),
+            Some(Submission::Unknown(_)) => drop(self.advance_now(locked, cancel)?),
             _ => {}
         }
-        Ok(match (held.record.epoch.jobs.is_empty(), submission) {
+        Ok(match (locked.record.epoch.jobs.is_empty(), submission) {
             (false, _) => (SubmitOutcome::Created, None),
             (true, None) => (SubmitOutcome::Created, status.message),
             (true, Some(_)) => (SubmitOutcome::Unknown, status.message),
         })
     }
 
-    fn enrol_detached(
+    fn register_detached(
         &self,
         order: &Order,
         program: &Path,
         cancel: &Cancel,
-    ) -> Result<Enrolled, Error> {
+    ) -> Result<Registration, Error> {
         self.journal.create_folders()?;
         let key = order.terms.key.as_ref();
         while !cancel.is_cancelled() {
@@ -125,11 +129,11 @@ impl Engine {
                 None => Some(fresh),
             };
             let Some(run) = run else { continue };
-            let existing = |record: Record| match key {
+            let existing = |record: RunRecord| match key {
                 Some(key) if record.terms.identity != order.terms.identity => {
                     Err(Error::KeyConflict { key: key.clone(), run: record.run })
                 }
-                _ => Ok(Enrolled::Existing(record.run)),
+                _ => Ok(Registration::Existing(record.run)),
             };
             match (self.journal.find(&run)?, key) {
                 (Some(record), Some(_)) => return existing(record),
@@ -142,8 +146,9 @@ impl Engine {
                 if still_bound.is_none_or(|owner| owner.as_ref() == Some(&run))
                     && self.journal.find(&run)?.is_none()
                 {
-                    let held = self.record(self.draft(run, order, program, false)?, order, lock)?;
-                    return Ok(Enrolled::New(Box::new(held)));
+                    let locked =
+                        self.record(self.draft(run, order, program, false)?, order, lock)?;
+                    return Ok(Registration::New(Box::new(locked)));
                 }
             }
             self.system.sleep(Duration::from_millis(10), cancel);
@@ -151,28 +156,28 @@ impl Engine {
         Err(Error::Interrupted)
     }
 
-    fn record(&self, record: Record, order: &Order, lock: Lock) -> Result<Held, Error> {
+    fn record(&self, record: RunRecord, order: &Order, lock: Lock) -> Result<LockedRun, Error> {
         // A work folder that cannot be written is refused before there is a run to clean up.
         record.attempt_folder().create(&*self.system)?;
-        let mut held = Held::unsaved(record, lock);
-        self.journal.save(&mut held)?;
-        tracing::info!(run = %held.record.run, profile = held.record.terms.profile, "run recorded");
+        let mut locked = LockedRun::unsaved(record, lock);
+        self.journal.save(&mut locked)?;
+        tracing::info!(run = %locked.record.run, profile = locked.record.terms.profile, "run recorded");
         // Only now, so that secrets never lie where no release would find them.
         if order.terms.gang.has_secrets
-            && let Err(error) = held.record.folder.write_secrets(&*self.system, &order.secrets)
+            && let Err(error) = locked.record.folder.write_secrets(&*self.system, &order.secrets)
         {
-            self.abandon(&mut held, Verdict::saying(Reason::BootstrapFailed, &error));
-            self.journal.free_key(&held.record)?;
+            self.abandon(&mut locked, RunEnd::saying(Reason::BootstrapFailed, &error));
+            self.journal.free_key(&locked.record)?;
             return Err(error);
         }
-        Ok(held)
+        Ok(locked)
     }
 
     /// Begins to release a run that we failed to set up. Reconciliation finishes what this cannot.
-    pub(crate) fn abandon(&self, held: &mut Held, verdict: Verdict) {
-        held.record.begin_release(Some(verdict), self.system.now());
-        if let Err(error) = self.advance_now(held, &Cancel::new()) {
-            tracing::warn!(run = %held.record.run, %error, "cannot record the release");
+    pub(crate) fn abandon(&self, locked: &mut LockedRun, verdict: RunEnd) {
+        locked.record.begin_release(Some(verdict), self.system.now());
+        if let Err(error) = self.advance_now(locked, &Cancel::new()) {
+            tracing::warn!(run = %locked.record.run, %error, "cannot record the release");
         }
     }
 }

@@ -4,28 +4,28 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::folder::{AttemptFolder, Report, RunFolder};
-use crate::order::Terms;
-use crate::system::{Millis, to_system_time};
-use crate::verdict::Verdict;
+use crate::model::order::StoredSpec;
+use crate::model::verdict::RunEnd;
+use crate::store::system::{Millis, to_system_time};
+use crate::store::work_folder::{AttemptFolder, AttemptResult, RunFolder};
 use crate::{Attempt, JobEnd, JobId, Phase, RunId, Status};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct RunRecord {
     pub(crate) run: RunId,
     pub(crate) created: Millis,
     pub(crate) attached: bool,
-    pub(crate) terms: Terms,
+    pub(crate) terms: StoredSpec,
     pub(crate) program: PathBuf,
     pub(crate) folder: RunFolder,
     pub(crate) retries_used: u32,
-    pub(crate) epoch: Epoch,
-    pub(crate) stage: Stage,
+    pub(crate) epoch: AttemptRecord,
+    pub(crate) stage: Lifecycle,
 }
 
 /// The current attempt. An earlier one was wholly released before this one began.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Epoch {
+pub(crate) struct AttemptRecord {
     pub(crate) number: u64,
     pub(crate) token: String,
     pub(crate) since: Millis,
@@ -36,7 +36,7 @@ pub(crate) struct Epoch {
     pub(crate) jobs: Vec<KnownJob>,
     /// The job that claimed the attempt.
     pub(crate) winner: Option<JobId>,
-    pub(crate) report: Option<Report>,
+    pub(crate) report: Option<AttemptResult>,
     /// Since when lookups have found fewer jobs than were asked for.
     pub(crate) missing_since: Option<Millis>,
 }
@@ -53,22 +53,22 @@ pub(crate) struct KnownJob {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Stage {
+pub(crate) enum Lifecycle {
     Submitting,
     Pending,
     Active,
     /// `cut_short` is our reason for ending the attempt, if it did not end by itself.
     Releasing {
         since: Millis,
-        cut_short: Option<Verdict>,
+        cut_short: Option<RunEnd>,
     },
     Ended {
         at: Millis,
-        verdict: Verdict,
+        verdict: RunEnd,
     },
 }
 
-impl Epoch {
+impl AttemptRecord {
     pub(crate) fn new(number: u64, random: u128, now: Millis) -> Self {
         Self {
             number,
@@ -104,7 +104,7 @@ impl Epoch {
     }
 }
 
-impl Record {
+impl RunRecord {
     pub(crate) fn attempt_folder(&self) -> AttemptFolder {
         self.folder.attempt(self.epoch.number)
     }
@@ -120,12 +120,12 @@ impl Record {
         }
     }
 
-    pub(crate) fn verdict(&self) -> Option<&Verdict> {
-        if let Stage::Ended { verdict, .. } = &self.stage { Some(verdict) } else { None }
+    pub(crate) fn verdict(&self) -> Option<&RunEnd> {
+        if let Lifecycle::Ended { verdict, .. } = &self.stage { Some(verdict) } else { None }
     }
 
     pub(crate) fn is_over(&self) -> bool {
-        matches!(self.stage, Stage::Releasing { .. } | Stage::Ended { .. })
+        matches!(self.stage, Lifecycle::Releasing { .. } | Lifecycle::Ended { .. })
     }
 
     pub(crate) fn has_retries_left(&self) -> bool {
@@ -133,9 +133,9 @@ impl Record {
     }
 
     /// Begins the release, unless it has begun.
-    pub(crate) fn begin_release(&mut self, cut_short: Option<Verdict>, now: Millis) {
+    pub(crate) fn begin_release(&mut self, cut_short: Option<RunEnd>, now: Millis) {
         if !self.is_over() {
-            self.stage = Stage::Releasing { since: now, cut_short };
+            self.stage = Lifecycle::Releasing { since: now, cut_short };
         }
     }
 
@@ -146,11 +146,11 @@ impl Record {
             key: self.terms.key.clone(),
             profile: self.terms.profile.clone(),
             phase: match &self.stage {
-                Stage::Submitting => Phase::Submitting,
-                Stage::Pending => Phase::Pending,
-                Stage::Active => Phase::Active,
-                Stage::Releasing { .. } => Phase::Releasing,
-                Stage::Ended { verdict, .. } => verdict.phase(),
+                Lifecycle::Submitting => Phase::Submitting,
+                Lifecycle::Pending => Phase::Pending,
+                Lifecycle::Active => Phase::Active,
+                Lifecycle::Releasing { .. } => Phase::Releasing,
+                Lifecycle::Ended { verdict, .. } => verdict.phase(),
             },
             reason: verdict.and_then(|verdict| verdict.reason),
             epoch: self.epoch.number,
@@ -158,8 +158,8 @@ impl Record {
             stale: false,
             backend_id: self.epoch.main_job().map(|job| job.id.clone()),
             message: match (&self.stage, &self.terms.after) {
-                (Stage::Submitting, _) => self.epoch.unanswered.clone(),
-                (Stage::Pending, Some(after)) if self.epoch.asked == 0 => Some(format!(
+                (Lifecycle::Submitting, _) => self.epoch.unanswered.clone(),
+                (Lifecycle::Pending, Some(after)) if self.epoch.asked == 0 => Some(format!(
                     "waits for {after}, and then for a `status` or `wait` to submit it"
                 )),
                 _ => verdict.and_then(|verdict| verdict.message.clone()),
@@ -167,7 +167,7 @@ impl Record {
             created: to_system_time(self.created),
             name: self.terms.name.clone(),
             withheld_env: match verdict {
-                Some(Verdict { reason: None, exit_code: Some(1..), .. }) => {
+                Some(RunEnd { reason: None, exit_code: Some(1..), .. }) => {
                     self.terms.withheld_env.clone()
                 }
                 _ => Vec::new(),

@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 
 use bounded_command::Cancel;
 
-use super::Engine;
-use crate::decide::Look;
-use crate::record::Record;
+use super::engine::Engine;
+use crate::model::decide::Observation;
+use crate::model::record::RunRecord;
 use crate::{BackendError, Sighting};
 
 impl Engine {
     /// One look for each record, in order, from one call to each backend.
-    pub(crate) fn look(&self, records: &[&Record], cancel: &Cancel) -> Vec<Look> {
+    pub(crate) fn look(&self, records: &[&RunRecord], cancel: &Cancel) -> Vec<Observation> {
         let mut looks = vec![self.empty_look(); records.len()];
         let mut by_backend = BTreeMap::<&str, Vec<usize>>::new();
         for (index, record) in records.iter().enumerate().filter(|(_, it)| it.epoch.asked > 0) {
             by_backend.entry(&record.terms.placement.backend).or_default().push(index);
             // A folder that cannot be read is reported when the run is advanced.
-            let traces = record.attempt_folder().traces(&*self.system);
-            looks[index].winner_had_left = traces.is_ok_and(|traces| traces.left);
+            let files = record.attempt_folder().files(&*self.system);
+            looks[index].winner_had_left = files.is_ok_and(|files| files.left);
         }
         for indexes in by_backend.into_values() {
             let attempts: Vec<_> = indexes.iter().map(|&index| records[index].attempt()).collect();
@@ -38,8 +38,8 @@ impl Engine {
     }
 
     /// What a lookup would find of an attempt that was never submitted.
-    pub(super) fn empty_look(&self) -> Look {
+    pub(super) fn empty_look(&self) -> Observation {
         let sighting = Sighting::Jobs(Vec::new());
-        Look { sighting, began: self.system.now(), winner_had_left: false }
+        Observation { sighting, began: self.system.now(), winner_had_left: false }
     }
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::system::own_umask;
+use crate::store::system::own_umask;
 use crate::{Error, Key, Placement, RunId, RunName};
 
 const MAX_NODES: u32 = 4096;
@@ -43,7 +43,7 @@ pub(crate) struct GangSpec {
 
 /// The part of an order that the journal keeps.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Terms {
+pub(crate) struct StoredSpec {
     pub(crate) profile: String,
     pub(crate) placement: Placement,
     pub(crate) gang: GangSpec,
@@ -69,7 +69,7 @@ fn default_unschedulable_after() -> Option<Duration> {
 /// A checked request for one run.
 #[derive(Debug)]
 pub struct Order {
-    pub(crate) terms: Terms,
+    pub(crate) terms: StoredSpec,
     pub(crate) secrets: Secrets,
     pub(crate) listen: Option<String>,
     pub(crate) advertise: Option<String>,
@@ -103,7 +103,7 @@ impl Order {
             max_time_limit: None,
         };
         let (profile, identity) = (profile.into(), String::new());
-        let terms = Terms {
+        let terms = StoredSpec {
             profile,
             placement,
             gang,
@@ -143,7 +143,7 @@ impl Order {
     ///
     /// The journal keeps it, so no change here may alter it for an order that can be made today.
     fn identity(&self, details: &BTreeMap<String, String>) -> String {
-        let Terms { profile, gang, retries, after, .. } = &self.terms;
+        let StoredSpec { profile, gang, retries, after, .. } = &self.terms;
         let plan = &gang.plan;
         let text = |text: &OsStr| hex::encode(text.as_encoded_bytes());
         let pin = |pin: &Pin| [text(pin.path().as_ref()), pin.sha256().to_owned()];

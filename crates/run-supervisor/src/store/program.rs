@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::Error;
 use crate::error::At;
-use crate::system::OS;
+use crate::store::system::OS;
 
 const NAME: &str = "openai4s-worker";
 

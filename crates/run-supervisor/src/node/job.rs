@@ -1,8 +1,6 @@
 //! The process that a job runs. It claims the attempt, starts a worker on each node, and for a
 //! detached run hosts the gang and writes the result.
 
-mod launch;
-
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
@@ -16,23 +14,23 @@ use bounded_command::Stream;
 use gang_run::{Event, Gang, Outcome, Output};
 use rustix::fs::Mode;
 
-use self::launch::{Launcher, Workers};
-use crate::attached::DISMISSAL;
-use crate::decide::LINGER_FOR_DEAD_NODE;
+use super::launch::{WorkerLauncher, Workers};
+use crate::attached::DISMISS_TIMEOUT;
 use crate::error::At;
-use crate::folder::{AttemptFolder, Brief, Report};
-use crate::host::{CREDENTIAL_LIFETIME, Host};
-use crate::network::Endpoint;
-use crate::system::{OS, private};
-use crate::{Error, JobId, local, verdict};
+use crate::model::decide::DEAD_NODE_TIMEOUT;
+use crate::node::gang_host::{CREDENTIAL_LIFETIME, GangHost};
+use crate::node::network::Endpoint;
+use crate::store::system::{OS, private};
+use crate::store::work_folder::{AttemptFolder, AttemptResult, JobManifest};
+use crate::{Error, JobId, local, model::verdict};
 
 const MARK: &str = "__openai4s-job";
 /// The exit code of a job that ran no command, or cannot say how the command ended.
-const NOT_THE_COMMANDS: u8 = 125;
-/// How long a shared file system may take to show the brief on this node.
+const EXIT_INTERNAL: u8 = 125;
+/// How long a shared file system may take to show the manifest on this node.
 const FILE_LAG: Duration = Duration::from_secs(60);
 /// How long workers that were dismissed get to exit.
-const LAST_CALL: Duration = Duration::from_secs(30);
+const WORKER_EXIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 static ENTERED: AtomicBool = AtomicBool::new(false);
 
@@ -58,7 +56,7 @@ pub fn worker_entry() -> Option<ExitCode> {
     let job = args.next().unwrap_or_default();
     let code = run(&folder, &job.to_string_lossy(), args.collect()).unwrap_or_else(|error| {
         log(&error);
-        NOT_THE_COMMANDS
+        EXIT_INTERNAL
     });
     Some(ExitCode::from(code))
 }
@@ -72,21 +70,21 @@ fn run(folder: &AttemptFolder, job: &str, launcher: Vec<OsString>) -> Result<u8,
     let job: JobId = job.parse()?;
     let launcher = if launcher.is_empty() {
         local::enter_job().at(&folder.0)?;
-        Launcher::Here
+        WorkerLauncher::Here
     } else {
-        Launcher::Through(launcher)
+        WorkerLauncher::Through(launcher)
     };
     let began = Instant::now();
-    let brief = loop {
-        match folder.read_brief(OS) {
+    let manifest = loop {
+        match folder.read_manifest(OS) {
             // The folder holds this job's log, so it is there, unless the run was pruned.
             Err(_) if folder.0.is_dir() && began.elapsed() < FILE_LAG => {
                 thread::sleep(Duration::from_millis(200))
             }
-            brief => break brief?,
+            manifest => break manifest?,
         }
     };
-    if let Some(umask) = brief.gang.umask {
+    if let Some(umask) = manifest.gang.umask {
         rustix::process::umask(Mode::from_bits_truncate(umask));
     }
     let mut workers = Workers::new().at(&folder.0)?;
@@ -94,42 +92,42 @@ fn run(folder: &AttemptFolder, job: &str, launcher: Vec<OsString>) -> Result<u8,
         log(&format_args!(
             "job {job} runs nothing: another job has the attempt, or it was released"
         ));
-        return Ok(NOT_THE_COMMANDS);
+        return Ok(EXIT_INTERNAL);
     }
-    let report = work(folder, &brief, &launcher, &mut workers).unwrap_or_else(|error| {
+    let report = work(folder, &manifest, &launcher, &mut workers).unwrap_or_else(|error| {
         log(&error);
-        Some(record(folder, Report::Broken(error.to_string())))
+        Some(record(folder, AttemptResult::Broken(error.to_string())))
     });
     drop(workers);
     let code = report.as_ref().and_then(verdict::reported).and_then(|verdict| verdict.exit_code);
     // With no daemon, the release may be a long time coming.
-    if code == Some(0) || !(brief.may_retry || report == Some(Report::TooEarly)) {
-        brief.folder.remove_secrets(OS)?;
+    if code == Some(0) || !(manifest.may_retry || report == Some(AttemptResult::TooEarly)) {
+        manifest.folder.remove_secrets(OS)?;
     }
-    folder.mark_left(OS).unwrap_or_else(|error| log(&error));
-    Ok(code.unwrap_or(NOT_THE_COMMANDS))
+    folder.mark_exited(OS).unwrap_or_else(|error| log(&error));
+    Ok(code.unwrap_or(EXIT_INTERNAL))
 }
 
 /// If the disk has no room for the result, the job's exit code still tells the scheduler.
-fn record(folder: &AttemptFolder, report: Report) -> Report {
-    folder.write_report(OS, &report).unwrap_or_else(|error| log(&error));
+fn record(folder: &AttemptFolder, report: AttemptResult) -> AttemptResult {
+    folder.write_result(OS, &report).unwrap_or_else(|error| log(&error));
     report
 }
 
 fn work(
     folder: &AttemptFolder,
-    brief: &Brief,
-    launcher: &Launcher,
+    manifest: &JobManifest,
+    launcher: &WorkerLauncher,
     workers: &mut Workers,
-) -> Result<Option<Report>, Error> {
-    if !brief.is_due(OS)? {
-        return Ok(Some(record(folder, Report::TooEarly)));
+) -> Result<Option<AttemptResult>, Error> {
+    if !manifest.is_due(OS)? {
+        return Ok(Some(record(folder, AttemptResult::TooEarly)));
     }
-    let gang = brief.detached.then(|| host(brief)).transpose()?;
-    workers.start(launcher, brief.gang.nodes.get(), &gang_run::worker_args(folder.ticket()))?;
+    let gang = manifest.detached.then(|| host(manifest)).transpose()?;
+    workers.start(launcher, manifest.gang.nodes.get(), &gang_run::worker_args(folder.ticket()))?;
     let Some(gang) = gang else {
         workers.wait(None);
-        return Ok(folder.traces(OS)?.report);
+        return Ok(folder.files(OS)?.report);
     };
     let outcome = loop {
         if let Some(Event::Ended(outcome)) =
@@ -145,33 +143,36 @@ fn work(
         }
     };
     // If we left at once, the scheduler would record our failure and not the node's.
-    let node_may_be_down = brief.may_retry && matches!(outcome, Outcome::WorkerLost { .. });
-    let patience =
-        if node_may_be_down { Duration::from_millis(LINGER_FOR_DEAD_NODE) } else { LAST_CALL };
-    let report = record(folder, Report::Gang(outcome));
-    gang.dismiss(Instant::now() + DISMISSAL);
+    let node_may_be_down = manifest.may_retry && matches!(outcome, Outcome::WorkerLost { .. });
+    let patience = if node_may_be_down {
+        Duration::from_millis(DEAD_NODE_TIMEOUT)
+    } else {
+        WORKER_EXIT_TIMEOUT
+    };
+    let report = record(folder, AttemptResult::Gang(outcome));
+    gang.dismiss(Instant::now() + DISMISS_TIMEOUT);
     workers.wait(Some(Instant::now() + patience));
     Ok(Some(report))
 }
 
-fn host(brief: &Brief) -> Result<Gang, Error> {
+fn host(manifest: &JobManifest) -> Result<Gang, Error> {
     let open = |stream| {
-        let path = brief.folder.log(stream);
+        let path = manifest.folder.log(stream);
         private().append(true).create(true).open(&path).at(&path)
     };
     let output = Output::new(open(Stream::Stdout)?, open(Stream::Stderr)?);
-    let endpoint = Endpoint::of_first_node(&brief.gang, brief.landmark.as_deref())?;
+    let endpoint = Endpoint::of_first_node(&manifest.gang, manifest.landmark.as_deref())?;
     // The secret dies with this process, so its fence need not outlive it either.
     let authority = Arc::new(Authority::in_memory());
-    let host = Host {
+    let host = GangHost {
         authority,
-        run: &brief.run,
-        epoch: brief.epoch,
-        folder: &brief.folder,
-        spec: &brief.gang,
+        run: &manifest.run,
+        epoch: manifest.epoch,
+        folder: &manifest.folder,
+        spec: &manifest.gang,
         lifetime: CREDENTIAL_LIFETIME,
     };
-    let gang = host.open(&endpoint, &brief.rank_variable, output)?;
+    let gang = host.open(&endpoint, &manifest.rank_variable, output)?;
     gang.job_started();
     Ok(gang)
 }

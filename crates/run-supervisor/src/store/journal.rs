@@ -9,8 +9,8 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 use crate::error::At;
-use crate::record::Record;
-use crate::system::{Lock, System};
+use crate::model::record::RunRecord;
+use crate::store::system::{Lock, System};
 use crate::{Error, Key, RunId};
 
 const MAGIC: &str = "openai4s-run";
@@ -23,12 +23,12 @@ pub(crate) enum Unreadable {
 }
 
 /// A line with the magic, the version and the CRC-32 of the rest; then the record as JSON.
-pub(crate) fn encode(record: &Record) -> serde_json::Result<Vec<u8>> {
+pub(crate) fn encode(record: &RunRecord) -> serde_json::Result<Vec<u8>> {
     let body = serde_json::to_string(record)? + "\n";
     Ok(format!("{MAGIC} {VERSION} {:08x}\n{body}", crc32fast::hash(body.as_bytes())).into_bytes())
 }
 
-pub(crate) fn decode(bytes: &[u8]) -> Result<Record, Unreadable> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<RunRecord, Unreadable> {
     let damaged = |cause: &str| Unreadable::Damaged(cause.to_owned());
     let text = str::from_utf8(bytes).map_err(|_| damaged("it is not text"))?;
     let (header, body) = text.split_once('\n').ok_or_else(|| damaged("it is cut short"))?;
@@ -56,19 +56,19 @@ pub(crate) struct Journal {
 }
 
 /// A run whose lock we hold.
-pub(crate) struct Held {
-    pub(crate) record: Record,
-    saved: Option<Record>,
+pub(crate) struct LockedRun {
+    pub(crate) record: RunRecord,
+    saved: Option<RunRecord>,
     _lock: Lock,
 }
 
-impl Held {
+impl LockedRun {
     /// A run that is not in the journal until it is saved.
-    pub(crate) fn unsaved(record: Record, lock: Lock) -> Self {
+    pub(crate) fn unsaved(record: RunRecord, lock: Lock) -> Self {
         Self { record, saved: None, _lock: lock }
     }
 
-    pub(crate) fn loaded(record: Record, lock: Lock) -> Self {
+    pub(crate) fn loaded(record: RunRecord, lock: Lock) -> Self {
         Self { saved: Some(record.clone()), record, _lock: lock }
     }
 }
@@ -109,7 +109,7 @@ impl Journal {
             .collect())
     }
 
-    pub(crate) fn find(&self, run: &RunId) -> Result<Option<Record>, Error> {
+    pub(crate) fn find(&self, run: &RunId) -> Result<Option<RunRecord>, Error> {
         // In this order, because an entry may move while we look.
         for folder in [&self.live, &self.done] {
             let path = folder.join(run.as_str());
@@ -130,7 +130,7 @@ impl Journal {
         Ok(None)
     }
 
-    pub(crate) fn load(&self, run: &RunId) -> Result<Record, Error> {
+    pub(crate) fn load(&self, run: &RunId) -> Result<RunRecord, Error> {
         self.find(run)?.ok_or_else(|| Error::UnknownRun { run: run.clone() })
     }
 
@@ -140,21 +140,21 @@ impl Journal {
     }
 
     /// Makes the record durable, if it has changed.
-    pub(crate) fn save(&self, held: &mut Held) -> Result<(), Error> {
-        if held.saved.as_ref() == Some(&held.record) {
+    pub(crate) fn save(&self, locked: &mut LockedRun) -> Result<(), Error> {
+        if locked.saved.as_ref() == Some(&locked.record) {
             return Ok(());
         }
-        let Record { run, .. } = &held.record;
+        let RunRecord { run, .. } = &locked.record;
         let path = self.live.join(run.as_str());
-        self.system.replace(&path, &encode(&held.record).at(&path)?)?;
-        let status = held.record.status();
+        self.system.replace(&path, &encode(&locked.record).at(&path)?)?;
+        let status = locked.record.status();
         tracing::debug!(%run, epoch = status.epoch, phase = %status.phase, "recorded");
-        held.saved = Some(held.record.clone());
+        locked.saved = Some(locked.record.clone());
         Ok(())
     }
 
     /// Moves a run that has ended out of the way of the live ones. Safe to repeat.
-    pub(crate) fn shelve(&self, run: &RunId) -> Result<(), Error> {
+    pub(crate) fn archive(&self, run: &RunId) -> Result<(), Error> {
         let (from, to) = (self.live.join(run.as_str()), self.done.join(run.as_str()));
         match self.system.rename(&from, &to) {
             Err(error)
@@ -168,7 +168,7 @@ impl Journal {
     }
 
     /// Removes every trace of a run that has ended. The caller holds its lock.
-    pub(crate) fn forget(&self, record: &Record) -> Result<(), Error> {
+    pub(crate) fn forget(&self, record: &RunRecord) -> Result<(), Error> {
         self.free_key(record)?;
         self.system.remove_if_there(&self.done.join(record.run.as_str()))?;
         self.system.remove_if_there(&self.beside(&record.run, "lock"))
@@ -197,7 +197,7 @@ impl Journal {
     }
 
     /// Lets the run's key be used anew. The caller holds the run's lock.
-    pub(crate) fn free_key(&self, record: &Record) -> Result<(), Error> {
+    pub(crate) fn free_key(&self, record: &RunRecord) -> Result<(), Error> {
         match &record.terms.key {
             Some(key) if self.key_owner(key)?.as_ref() == Some(&record.run) => {
                 self.system.remove_if_there(&self.key_path(key))

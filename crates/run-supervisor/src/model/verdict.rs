@@ -5,18 +5,18 @@ use std::fmt::Display;
 use gang_run::Outcome;
 use serde::{Deserialize, Serialize};
 
-use crate::folder::Report;
-use crate::record::Epoch;
+use crate::model::record::AttemptRecord;
+use crate::store::work_folder::AttemptResult;
 use crate::{JobEnd, Phase, Reason};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Verdict {
+pub(crate) struct RunEnd {
     pub(crate) reason: Option<Reason>,
     pub(crate) exit_code: Option<u8>,
     pub(crate) message: Option<String>,
 }
 
-impl Verdict {
+impl RunEnd {
     const COMPLETED: Self = Self { reason: None, exit_code: Some(0), message: None };
 
     pub(crate) fn because(reason: Reason) -> Self {
@@ -42,10 +42,10 @@ impl Verdict {
 }
 
 /// Whether the report could be the scheduler's doing, so that it cannot stand alone.
-pub(crate) fn needs_scheduler(report: Option<&Report>) -> bool {
+pub(crate) fn needs_scheduler(report: Option<&AttemptResult>) -> bool {
     matches!(
         report,
-        None | Some(Report::Gang(
+        None | Some(AttemptResult::Gang(
             Outcome::RankFailed { signal: Some(_), .. }
                 | Outcome::WorkerLost { .. }
                 | Outcome::Terminated { .. }
@@ -55,13 +55,13 @@ pub(crate) fn needs_scheduler(report: Option<&Report>) -> bool {
 
 /// How the attempt ended, or `None` if it started too early and the run still has its turn.
 pub(crate) fn judge(
-    epoch: &Epoch,
-    cut_short: Option<&Verdict>,
+    epoch: &AttemptRecord,
+    cut_short: Option<&RunEnd>,
     unclaimed: bool,
-) -> Option<Verdict> {
+) -> Option<RunEnd> {
     // A command that completed has completed, whatever was asked in its last moments.
-    if epoch.report == Some(Report::Gang(Outcome::Completed)) {
-        return Some(Verdict::COMPLETED);
+    if epoch.report == Some(AttemptResult::Gang(Outcome::Completed)) {
+        return Some(RunEnd::COMPLETED);
     }
     if let Some(verdict) = cut_short {
         return Some(verdict.clone());
@@ -75,7 +75,7 @@ pub(crate) fn judge(
     Some(match (own, end) {
         // No preemption can cause these, so one that follows them must not start a retry.
         (Some(Some(own)), _) if is_certain(&own) => own,
-        (_, Some(JobEnd::Because(Reason::UserCancelled))) => Verdict::saying(
+        (_, Some(JobEnd::Because(Reason::UserCancelled))) => RunEnd::saying(
             Reason::UserCancelled,
             "the job was cancelled at the scheduler, by a person or because a node could not be \
              prepared for it; if that was not you, ask the site's administrators",
@@ -83,43 +83,45 @@ pub(crate) fn judge(
         // A rank's failure can be the echo of a peer's preemption, whatever its exit code.
         (own, Some(JobEnd::Because(reason))) => {
             let killed = own.flatten().filter(|_| reason == Reason::OutOfMemory);
-            Verdict { exit_code: killed.and_then(|own| own.exit_code), ..Verdict::because(reason) }
+            RunEnd { exit_code: killed.and_then(|own| own.exit_code), ..RunEnd::because(reason) }
         }
         (Some(own), _) => own?,
-        (None, Some(JobEnd::Succeeded)) if unclaimed => Verdict::saying(
+        (None, Some(JobEnd::Succeeded)) if unclaimed => RunEnd::saying(
             Reason::BootstrapFailed,
             "the job exited without running the command; the worker program must call `worker_entry`",
         ),
-        (None, Some(JobEnd::Succeeded)) => Verdict::COMPLETED,
-        (None, Some(_)) if epoch.winner.is_none() => Verdict::because(Reason::BootstrapFailed),
-        (None, Some(_)) => Verdict {
+        (None, Some(JobEnd::Succeeded)) => RunEnd::COMPLETED,
+        (None, Some(_)) if epoch.winner.is_none() => RunEnd::because(Reason::BootstrapFailed),
+        (None, Some(_)) => RunEnd {
             reason: None,
-            ..Verdict::saying(
+            ..RunEnd::saying(
                 Reason::WorkerLost,
                 "the job ended, and left no result; check that the work folder has room",
             )
         },
-        (None, None) => Verdict::because(Reason::WorkerLost),
+        (None, None) => RunEnd::because(Reason::WorkerLost),
     })
 }
 
-fn is_certain(own: &Verdict) -> bool {
+fn is_certain(own: &RunEnd) -> bool {
     use Reason::{OutputClosed, PreflightFailed, TimeLimitExceeded};
     matches!(own.reason, Some(TimeLimitExceeded | OutputClosed | PreflightFailed))
 }
 
 /// The verdict that the report gives by itself.
-pub(crate) fn reported(report: &Report) -> Option<Verdict> {
+pub(crate) fn reported(report: &AttemptResult) -> Option<RunEnd> {
     let outcome = match report {
-        Report::TooEarly => return None,
-        Report::Broken(cause) => return Some(Verdict::saying(Reason::BootstrapFailed, cause)),
-        Report::Gang(outcome) => outcome,
+        AttemptResult::TooEarly => return None,
+        AttemptResult::Broken(cause) => {
+            return Some(RunEnd::saying(Reason::BootstrapFailed, cause));
+        }
+        AttemptResult::Gang(outcome) => outcome,
     };
     let reason = match outcome {
-        Outcome::Completed => return Some(Verdict::COMPLETED),
+        Outcome::Completed => return Some(RunEnd::COMPLETED),
         Outcome::RankFailed { exit_code, .. } => {
             let message = Some(outcome.to_string());
-            return Some(Verdict { reason: None, exit_code: Some(*exit_code), message });
+            return Some(RunEnd { reason: None, exit_code: Some(*exit_code), message });
         }
         Outcome::TimeLimit => Reason::TimeLimitExceeded,
         Outcome::OutputClosed => Reason::OutputClosed,
@@ -127,5 +129,5 @@ pub(crate) fn reported(report: &Report) -> Option<Verdict> {
         Outcome::PreflightFailed { .. } => Reason::PreflightFailed,
         _ => Reason::WorkerLost,
     };
-    Some(Verdict::saying(reason, outcome))
+    Some(RunEnd::saying(reason, outcome))
 }

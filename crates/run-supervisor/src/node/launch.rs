@@ -19,7 +19,7 @@ use crate::local::{self, RANK_VARIABLE};
 const LOCAL_KILL_WAIT: Duration = Duration::from_secs(8);
 
 #[derive(Debug)]
-pub(super) enum Launcher {
+pub(super) enum WorkerLauncher {
     /// The workers are our own children.
     Here,
     /// These words start the workers on their nodes.
@@ -61,18 +61,18 @@ impl Workers {
 
     pub(super) fn start(
         &mut self,
-        launcher: &Launcher,
+        launcher: &WorkerLauncher,
         nodes: u32,
         args: &[OsString],
     ) -> Result<(), Error> {
         let program = env::current_exe().at("/proc/self/exe".as_ref())?;
         match launcher {
-            Launcher::Through(words) => {
+            WorkerLauncher::Through(words) => {
                 let mut command = Command::new(&words[0]);
                 command.args(&words[1..]).arg(&program).args(args);
                 self.children.push(command.spawn().at(words[0].as_ref())?);
             }
-            Launcher::Here => {
+            WorkerLauncher::Here => {
                 self.own_children = true;
                 for node in (0..nodes).take_while(|_| !self.terminated.load(Ordering::Relaxed)) {
                     let mut command = Command::new(&program);

@@ -6,16 +6,16 @@ use std::time::Duration;
 use bounded_command::Cancel;
 
 use super::advance::with_news;
-use super::{Engine, Pace, Progress};
-use crate::decide::Look;
-use crate::folder::Traces;
-use crate::journal::Held;
-use crate::record::Record;
-use crate::system::Millis;
+use super::{advance::Progress, engine::Engine, schedule::PollSchedule};
+use crate::model::decide::Observation;
+use crate::model::record::RunRecord;
+use crate::store::journal::LockedRun;
+use crate::store::system::Millis;
+use crate::store::work_folder::AttemptFiles;
 use crate::{Error, Phase, RunId, Status};
 
 /// How long one reconciliation stays to see the jobs that it cancelled end.
-const STAY: Millis = 10_000;
+const STATUS_TIMEOUT: Millis = 10_000;
 /// The files of the runs that we wait for are read this often, at first and at last.
 const TICKS: (Millis, Millis) = (10, 250);
 
@@ -39,7 +39,7 @@ impl Engine {
                 |found: &Result<Progress, Error>| found.as_ref().is_ok_and(|it| it.cancelled);
             let again: Vec<usize> = (0..runs.len()).filter(|&i| ending(&found[i])).collect();
             if again.is_empty()
-                || self.system.now().abs_diff(began) >= STAY
+                || self.system.now().abs_diff(began) >= STATUS_TIMEOUT
                 || cancel.is_cancelled()
             {
                 return found.into_iter().map(|found| found.map(|it| it.status)).collect();
@@ -59,7 +59,7 @@ impl Engine {
         let loaded: Vec<_> =
             runs.iter().map(|run| self.load_with_ancestors(run, &mut live)).collect();
         // A run is younger than the one that it waits for, which therefore moves first.
-        let mut records: Vec<&Record> = live.values().collect();
+        let mut records: Vec<&RunRecord> = live.values().collect();
         records.sort_by_key(|record| record.created);
         let looks = self.look(&records, cancel);
         let mut advanced: BTreeMap<&RunId, _> = records
@@ -80,7 +80,7 @@ impl Engine {
     fn load_with_ancestors(
         &self,
         run: &RunId,
-        live: &mut BTreeMap<RunId, Record>,
+        live: &mut BTreeMap<RunId, RunRecord>,
     ) -> Result<Status, Error> {
         let record = self.journal.load(run)?;
         let status = record.status();
@@ -95,16 +95,16 @@ impl Engine {
     }
 
     /// The lookup came first and without locks, so that one call serves any number of runs.
-    fn try_advance(&self, seen: &Record, look: Look) -> Result<Progress, Error> {
+    fn try_advance(&self, seen: &RunRecord, look: Observation) -> Result<Progress, Error> {
         let lock = self.journal.try_lock(&seen.run)?;
         let record = self.journal.load(&seen.run)?;
         match lock {
             Some(lock) if record == *seen => {
                 // An attached run's controller holds the lock for as long as it lives.
                 let orphaned = record.attached;
-                return self.advance(&mut Held::loaded(record, lock), look, orphaned);
+                return self.advance(&mut LockedRun::loaded(record, lock), look, orphaned);
             }
-            Some(_lock) if record.verdict().is_some() => self.journal.shelve(&record.run)?,
+            Some(_lock) if record.verdict().is_some() => self.journal.archive(&record.run)?,
             // Another process is moving the run, or has moved it past what we saw.
             _ => {}
         }
@@ -120,7 +120,7 @@ impl Engine {
         mut tick: impl FnMut(&[Status], bool) -> Result<(), Error>,
     ) -> Result<Vec<Status>, Error> {
         let began = self.system.now();
-        let mut pace = Pace::new(self.poll_interval, began);
+        let mut pace = PollSchedule::new(self.poll_interval, began);
         let mut signs = self.signs(runs)?;
         loop {
             let statuses: Vec<Status> =
@@ -159,7 +159,7 @@ impl Engine {
             if record.verdict().is_some() {
                 return Ok(None);
             }
-            let Traces { winner, left, .. } = record.attempt_folder().traces(&*self.system)?;
+            let AttemptFiles { winner, left, .. } = record.attempt_folder().files(&*self.system)?;
             let is_ending = left || self.journal.cancel_requested(run)?;
             Ok(Some(Sign { has_started: winner.is_some(), is_ending }))
         };

@@ -2,10 +2,10 @@
 
 use bounded_command::Cancel;
 
-use super::{Engine, Patience};
-use crate::decide::{LOOK_LIFETIME, Look};
-use crate::record::Record;
-use crate::system::Millis;
+use super::{engine::Engine, schedule::ReleaseTimeout};
+use crate::model::decide::{OBSERVATION_LIFETIME, Observation};
+use crate::model::record::RunRecord;
+use crate::store::system::Millis;
 use crate::{BackendError, Error, JobState, Phase, RunId, Sighting, Status};
 
 /// How long the process that holds a run has to act on a request to cancel it.
@@ -15,9 +15,9 @@ impl Engine {
     /// Asks for the runs to end, and waits until they have been seen to.
     pub(crate) fn cancel(&self, runs: &[RunId], cancel: &Cancel) -> Result<Vec<Status>, Error> {
         // All are read first, so that a mistyped id cancels nothing.
-        let records: Vec<Record> =
+        let records: Vec<RunRecord> =
             runs.iter().map(|run| self.journal.load(run)).collect::<Result<_, _>>()?;
-        let live: Vec<&Record> = records.iter().filter(|it| it.verdict().is_none()).collect();
+        let live: Vec<&RunRecord> = records.iter().filter(|it| it.verdict().is_none()).collect();
         let requested = live.iter().try_for_each(|it| self.journal.request_cancel(&it.run));
         match (requested.and_then(|()| self.see_ended(runs, cancel)), live.first()) {
             (Err(error @ Error::Io { .. }), Some(first)) => {
@@ -36,7 +36,7 @@ impl Engine {
     /// A full or read-only disk must not keep an allocation.
     pub(crate) fn cancel_unrecorded(
         &self,
-        records: &[&Record],
+        records: &[&RunRecord],
         run: &RunId,
         error: &Error,
     ) -> Error {
@@ -45,8 +45,8 @@ impl Engine {
     }
 
     /// Cancels the runs' jobs without their locks, and says how that went.
-    fn tell_to_end(&self, records: &[&Record]) -> String {
-        let tell = |(record, look): (&&Record, Look)| {
+    fn tell_to_end(&self, records: &[&RunRecord]) -> String {
+        let tell = |(record, look): (&&RunRecord, Observation)| {
             let jobs = match look.sighting {
                 Sighting::Jobs(jobs) => jobs,
                 Sighting::NotQueued(_) => Vec::new(),
@@ -55,7 +55,7 @@ impl Engine {
             let live = jobs.into_iter().filter(|(_, state)| !matches!(state, JobState::Ended(_)));
             match &live.map(|(job, _)| job).collect::<Vec<_>>()[..] {
                 [] => Ok(()),
-                _ if self.system.now().abs_diff(look.began) > LOOK_LIFETIME => {
+                _ if self.system.now().abs_diff(look.began) > OBSERVATION_LIFETIME => {
                     Err(BackendError::new("stale", "its id was looked up too long ago to be used"))
                 }
                 live => self.backend(&record.terms.placement)?.cancel(&record.attempt(), live),
@@ -69,7 +69,8 @@ impl Engine {
     }
 
     fn see_ended(&self, runs: &[RunId], cancel: &Cancel) -> Result<Vec<Status>, Error> {
-        let mut patience: Vec<_> = runs.iter().map(|_| Patience::new(self.system.now())).collect();
+        let mut patience: Vec<_> =
+            runs.iter().map(|_| ReleaseTimeout::new(self.system.now())).collect();
         let (began, mut overruled) = (self.system.now(), false);
         self.wait(runs, cancel, |statuses, fresh| {
             // A holder that is stopped must not keep the nodes for as long as we wait for it.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::system::Millis;
+use crate::store::system::Millis;
 use crate::{Phase, Status};
 
 /// A scheduler that gives no answer for this long is not waited for.
@@ -12,13 +12,13 @@ const MAX_RELEASE: Millis = 600_000;
 
 /// Spaces lookups further and further apart, up to the site's interval, until something happens.
 #[derive(Debug)]
-pub(crate) struct Pace {
+pub(crate) struct PollSchedule {
     longest: Millis,
     gap: Millis,
     next: Millis,
 }
 
-impl Pace {
+impl PollSchedule {
     /// The first lookup is due in a second, by when a job that has room has usually started.
     pub(crate) fn new(longest: Duration, now: Millis) -> Self {
         let longest = Millis::try_from(longest.as_millis()).unwrap_or(Millis::MAX);
@@ -57,12 +57,12 @@ impl Pace {
 
 /// Bounds the wait for a release.
 #[derive(Debug)]
-pub(crate) struct Patience {
+pub(crate) struct ReleaseTimeout {
     began: Millis,
     answered: Millis,
 }
 
-impl Patience {
+impl ReleaseTimeout {
     pub(crate) fn new(now: Millis) -> Self {
         Self { began: now, answered: now }
     }

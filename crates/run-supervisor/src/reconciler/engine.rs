@@ -1,23 +1,14 @@
 //! Carries out what `decide` says, through the journal and the backends. It touches the machine
 //! only through `System`, so the simulation runs this very code.
 
-mod advance;
-mod cancel;
-mod enrol;
-mod look;
-mod pace;
-mod reconcile;
-
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bootstrap_cred::{AllocationId, Authority};
 
-pub(crate) use self::advance::{Progress, job_request};
-pub(crate) use self::pace::{Pace, Patience};
-use crate::journal::Journal;
-use crate::system::System;
+use crate::store::journal::Journal;
+use crate::store::system::System;
 use crate::{Backend, BackendError, Error, Placement, RunId};
 
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::ops::RangeInclusive;
 
-use crate::order::GangSpec;
+use crate::model::order::GangSpec;
 use crate::{Backend, Error, Order};
 
 /// Any port will do to look up a route.

@@ -2,21 +2,21 @@
 
 use bounded_command::Cancel;
 
-use super::{Engine, allocation};
-use crate::decide::{Action, Dependency, Facts, Look, decide};
-use crate::folder::Brief;
-use crate::journal::Held;
-use crate::record::{Epoch, Record, Stage};
-use crate::system::Millis;
-use crate::verdict::Verdict;
-use crate::{Error, JobRequest, JobState, Phase, Reason, Sighting, Status, Submission, job};
+use super::engine::{Engine, allocation};
+use crate::model::decide::{Decision, Inputs, Observation, ParentState, decide};
+use crate::model::record::{AttemptRecord, Lifecycle, RunRecord};
+use crate::model::verdict::RunEnd;
+use crate::store::journal::LockedRun;
+use crate::store::system::Millis;
+use crate::store::work_folder::JobManifest;
+use crate::{Error, JobRequest, JobState, Phase, Reason, Sighting, Status, Submission, node::job};
 
 /// How much of a job's own log is quoted when it did not come up.
 const LOG_TAIL: usize = 1500;
 
 /// How long a retry that is refused is asked for again. The same job was accepted before, so the
 /// likely cause is the maintenance that ended it.
-const RETRY_PATIENCE: Millis = 24 * 3600 * 1000;
+const REFUSAL_TIMEOUT: Millis = 24 * 3600 * 1000;
 
 #[derive(Debug)]
 pub(crate) struct Progress {
@@ -37,80 +37,84 @@ impl From<Status> for Progress {
 
 impl Engine {
     /// Looks a run up and advances it, as its owner.
-    pub(crate) fn advance_now(&self, held: &mut Held, cancel: &Cancel) -> Result<Progress, Error> {
-        let look = self.look(&[&held.record], cancel).pop().unwrap_or_else(|| self.empty_look());
-        self.advance(held, look, false)
+    pub(crate) fn advance_now(
+        &self,
+        locked: &mut LockedRun,
+        cancel: &Cancel,
+    ) -> Result<Progress, Error> {
+        let look = self.look(&[&locked.record], cancel).pop().unwrap_or_else(|| self.empty_look());
+        self.advance(locked, look, false)
     }
 
     /// `look` must be no older than the record.
     pub(crate) fn advance(
         &self,
-        held: &mut Held,
-        mut look: Look,
+        locked: &mut LockedRun,
+        mut look: Observation,
         orphaned: bool,
     ) -> Result<Progress, Error> {
         let system = &*self.system;
         let (mut submission, mut cancelled, mut trouble) = (None, false, None);
-        while held.record.verdict().is_none() {
-            let folder = held.record.attempt_folder();
-            if held.record.is_over() {
-                self.journal.save(held)?;
-                self.void_credentials(&held.record, false);
-                if held.record.epoch.winner.is_none() {
+        while locked.record.verdict().is_none() {
+            let folder = locked.record.attempt_folder();
+            if locked.record.is_over() {
+                self.journal.save(locked)?;
+                self.void_credentials(&locked.record, false);
+                if locked.record.epoch.winner.is_none() {
                     folder.close(system)?;
                 }
             }
-            let (dependency, parent) = self.dependency(&held.record)?;
-            let facts = Facts {
-                traces: folder.traces(system)?,
-                cancel_requested: self.journal.cancel_requested(&held.record.run)?,
+            let (dependency, parent) = self.dependency(&locked.record)?;
+            let inputs = Inputs {
+                files: folder.files(system)?,
+                cancel_requested: self.journal.cancel_requested(&locked.record.run)?,
                 now: system.now(),
                 look: &look,
                 orphaned,
                 dependency,
             };
-            let action = decide(&mut held.record, &facts);
+            let action = decide(&mut locked.record, &inputs);
             match action {
-                Action::Close => continue,
-                Action::Wait => {}
-                Action::WaitStale => {
+                Decision::Close => continue,
+                Decision::Wait => {}
+                Decision::WaitStale => {
                     if let Sighting::Unanswered(error) | Sighting::NotQueued(error) = &look.sighting
                     {
                         trouble = Some(error.clone());
                     }
                 }
-                Action::Submit if self.lacks_secrets(&held.record)? => {
+                Decision::Submit if self.lacks_secrets(&locked.record)? => {
                     // Nothing was submitted, so the same key may be tried again.
-                    self.journal.free_key(&held.record)?;
-                    let verdict = Verdict::saying(
+                    self.journal.free_key(&locked.record)?;
+                    let verdict = RunEnd::saying(
                         Reason::BootstrapFailed,
                         "its secrets were never stored; submit it again",
                     );
-                    held.record.begin_release(Some(verdict), system.now());
+                    locked.record.begin_release(Some(verdict), system.now());
                     continue;
                 }
-                Action::Submit => {
-                    let answer = submission.insert(self.ask(held, parent.as_ref())?);
+                Decision::Submit => {
+                    let answer = submission.insert(self.ask(locked, parent.as_ref())?);
                     if let Submission::Unavailable(error) | Submission::Unknown(error) = answer {
                         trouble = Some(error.clone());
-                    } else if held.record.is_over() {
+                    } else if locked.record.is_over() {
                         continue;
                     }
                 }
-                Action::Cancel(jobs) => {
-                    self.journal.save(held)?;
-                    tracing::info!(run = %held.record.run, ?jobs, "cancelling");
-                    let backend = self.backend(&held.record.terms.placement)?;
-                    trouble = backend.cancel(&held.record.attempt(), &jobs).err();
+                Decision::Cancel(jobs) => {
+                    self.journal.save(locked)?;
+                    tracing::info!(run = %locked.record.run, ?jobs, "cancelling");
+                    let backend = self.backend(&locked.record.terms.placement)?;
+                    trouble = backend.cancel(&locked.record.attempt(), &jobs).err();
                     cancelled = trouble.is_none();
                 }
-                Action::Again { retry } => {
-                    let record = &mut held.record;
+                Decision::Again { retry } => {
+                    let record = &mut locked.record;
                     system.remove_if_there(&folder.credentials())?;
                     record.retries_used += u32::from(retry);
                     record.epoch =
-                        Epoch::new(record.epoch.number + 1, self.random()?, system.now());
-                    record.stage = Stage::Submitting;
+                        AttemptRecord::new(record.epoch.number + 1, self.random()?, system.now());
+                    record.stage = Lifecycle::Submitting;
                     tracing::info!(run = %record.run, epoch = record.epoch.number, "starting again");
                     // An attached run's controller must first open a gate for the new epoch.
                     if !record.attached {
@@ -118,14 +122,14 @@ impl Engine {
                         continue;
                     }
                 }
-                Action::End(verdict) => self.end(&mut held.record, verdict)?,
+                Decision::End(verdict) => self.end(&mut locked.record, verdict)?,
             }
             break;
         }
-        self.journal.save(held)?;
-        let mut status = with_news(held.record.status(), &look);
+        self.journal.save(locked)?;
+        let mut status = with_news(locked.record.status(), &look);
         if status.phase.is_terminal() {
-            self.journal.shelve(&status.run)?;
+            self.journal.archive(&status.run)?;
         } else {
             status.stale = trouble.is_some();
             status.message = trouble.map(|error| error.to_string()).or(status.message);
@@ -140,25 +144,25 @@ impl Engine {
     }
 
     /// Whether the process that recorded the run died before it stored the secrets.
-    fn lacks_secrets(&self, record: &Record) -> Result<bool, Error> {
+    fn lacks_secrets(&self, record: &RunRecord) -> Result<bool, Error> {
         let is_new = record.epoch.number == 0 && record.epoch.asked == 0;
         Ok(is_new && record.terms.gang.has_secrets && !record.folder.has_secrets(&*self.system)?)
     }
 
     /// Asks for a job. The journal knows of the request before the scheduler can.
-    fn ask(&self, held: &mut Held, parent: Option<&Record>) -> Result<Submission, Error> {
-        let backend = self.backend(&held.record.terms.placement)?;
-        if held.record.epoch.asked == 0 {
-            self.write_brief(&held.record, parent)?;
+    fn ask(&self, locked: &mut LockedRun, parent: Option<&RunRecord>) -> Result<Submission, Error> {
+        let backend = self.backend(&locked.record.terms.placement)?;
+        if locked.record.epoch.asked == 0 {
+            self.write_manifest(&locked.record, parent)?;
         }
-        held.record.epoch.asked += 1;
-        held.record.epoch.missing_since = None;
-        held.record.stage = Stage::Submitting;
-        self.journal.save(held)?;
+        locked.record.epoch.asked += 1;
+        locked.record.epoch.missing_since = None;
+        locked.record.stage = Lifecycle::Submitting;
+        self.journal.save(locked)?;
 
-        let answer = backend.submit(&job_request(&held.record, parent));
-        let record = &mut held.record;
-        let is_early = self.system.now().saturating_sub(record.epoch.since) < RETRY_PATIENCE;
+        let answer = backend.submit(&job_request(&locked.record, parent));
+        let record = &mut locked.record;
+        let is_early = self.system.now().saturating_sub(record.epoch.since) < REFUSAL_TIMEOUT;
         let follows = record.epoch.number > 0 || record.terms.after.is_some();
         let submission = match answer {
             Submission::NotNow(error) if follows => Submission::Unavailable(error),
@@ -172,14 +176,14 @@ impl Engine {
         match &submission {
             Submission::Created(job) => {
                 record.epoch.job(job);
-                record.stage = Stage::Pending;
+                record.stage = Lifecycle::Pending;
             }
             Submission::Unknown(error) => record.epoch.unanswered = Some(error.to_string()),
             Submission::Unavailable(_) => record.epoch.asked -= 1,
             Submission::Rejected(error) | Submission::NotNow(error) => {
                 record.epoch.asked -= 1;
                 record.begin_release(
-                    Some(Verdict::saying(Reason::Rejected, error)),
+                    Some(RunEnd::saying(Reason::Rejected, error)),
                     self.system.now(),
                 );
             }
@@ -187,11 +191,11 @@ impl Engine {
         Ok(submission)
     }
 
-    fn write_brief(&self, record: &Record, parent: Option<&Record>) -> Result<(), Error> {
+    fn write_manifest(&self, record: &RunRecord, parent: Option<&RunRecord>) -> Result<(), Error> {
         let (folder, placement) = (record.attempt_folder(), &record.terms.placement);
         let backend = self.backend(placement)?;
         let needs_route = !record.attached && record.terms.gang.nodes.get() > 1;
-        let brief = Brief {
+        let manifest = JobManifest {
             run: record.run.clone(),
             epoch: record.epoch.number,
             folder: record.folder.clone(),
@@ -200,37 +204,39 @@ impl Engine {
             // Without one, the first node goes by its own name.
             landmark: if needs_route { backend.landmark(placement).ok() } else { None },
             rank_variable: backend.rank_variable().to_owned(),
-            after: parent.map(Record::attempt_folder),
+            after: parent.map(RunRecord::attempt_folder),
             may_retry: record.has_retries_left(),
         };
         folder.create(&*self.system)?;
-        folder.write_brief(&*self.system, &brief)
+        folder.write_manifest(&*self.system, &manifest)
     }
 
     /// Also gives the run that this one waits for, if that has not ended.
-    fn dependency(&self, record: &Record) -> Result<(Dependency, Option<Record>), Error> {
-        let Some(after) = &record.terms.after else { return Ok((Dependency::Clear, None)) };
+    fn dependency(&self, record: &RunRecord) -> Result<(ParentState, Option<RunRecord>), Error> {
+        let Some(after) = &record.terms.after else { return Ok((ParentState::Clear, None)) };
         let parent = match self.journal.find(after) {
             Ok(Some(parent)) => parent,
-            Ok(None) => return Ok((Dependency::Failed, None)),
+            Ok(None) => return Ok((ParentState::Failed, None)),
             // Its damage must not stop this run from being followed or cancelled.
             Err(Error::Damaged { .. } | Error::TooNew { .. }) => {
-                return Ok((Dependency::Blocking, None));
+                return Ok((ParentState::Blocking, None));
             }
             Err(error) => return Err(error),
         };
         let (ours, theirs) = (&record.terms.placement, &parent.terms.placement);
         let same_queue = (&ours.backend, &ours.site) == (&theirs.backend, &theirs.site);
         let has_job = parent.epoch.main_job().is_some_and(|job| job.end.is_none());
-        Ok(match parent.verdict().map(Verdict::phase) {
-            Some(Phase::Completed) => (Dependency::Clear, None),
-            Some(_) => (Dependency::Failed, None),
-            None if same_queue && has_job && !parent.is_over() => (Dependency::Clear, Some(parent)),
-            None => (Dependency::Blocking, None),
+        Ok(match parent.verdict().map(RunEnd::phase) {
+            Some(Phase::Completed) => (ParentState::Clear, None),
+            Some(_) => (ParentState::Failed, None),
+            None if same_queue && has_job && !parent.is_over() => {
+                (ParentState::Clear, Some(parent))
+            }
+            None => (ParentState::Blocking, None),
         })
     }
 
-    fn end(&self, record: &mut Record, mut verdict: Verdict) -> Result<(), Error> {
+    fn end(&self, record: &mut RunRecord, mut verdict: RunEnd) -> Result<(), Error> {
         let folder = record.attempt_folder();
         self.void_credentials(record, true);
         record.folder.remove_secrets(&*self.system)?;
@@ -246,12 +252,12 @@ impl Engine {
             }
         }
         tracing::info!(run = %record.run, phase = %verdict.phase(), reason = ?verdict.reason, "ended");
-        record.stage = Stage::Ended { at: self.system.now(), verdict };
+        record.stage = Lifecycle::Ended { at: self.system.now(), verdict };
         Ok(())
     }
 
     /// Voids the credentials of this epoch, or of the whole run. A detached run's die with its job.
-    fn void_credentials(&self, record: &Record, for_good: bool) {
+    fn void_credentials(&self, record: &RunRecord, for_good: bool) {
         let void = || -> Result<(), Error> {
             let (authority, allocation) = (self.authority()?, allocation(&record.run)?);
             if for_good {
@@ -270,7 +276,10 @@ impl Engine {
     }
 }
 
-pub(crate) fn job_request<'a>(record: &'a Record, parent: Option<&'a Record>) -> JobRequest<'a> {
+pub(crate) fn job_request<'a>(
+    record: &'a RunRecord,
+    parent: Option<&'a RunRecord>,
+) -> JobRequest<'a> {
     let folder = record.attempt_folder();
     JobRequest {
         attempt: record.attempt(),
@@ -281,12 +290,12 @@ pub(crate) fn job_request<'a>(record: &'a Record, parent: Option<&'a Record>) ->
         program: &record.program,
         job_args: job::args(&folder),
         log: folder.job_log(),
-        after: parent.map(Record::attempt),
+        after: parent.map(RunRecord::attempt),
     }
 }
 
 /// Adds to a live run's status what the journal does not keep: why it waits, or that it is stale.
-pub(super) fn with_news(mut status: Status, look: &Look) -> Status {
+pub(super) fn with_news(mut status: Status, look: &Observation) -> Status {
     match &look.sighting {
         _ if status.phase.is_terminal() => {}
         Sighting::Unanswered(error) => {

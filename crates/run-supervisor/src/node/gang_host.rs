@@ -8,17 +8,17 @@ use bootstrap_cred::{Authority, Claims};
 use gang_run::{Gang, Output};
 use worker_gate::Gate;
 
-use crate::engine::allocation;
-use crate::folder::RunFolder;
-use crate::network::Endpoint;
-use crate::order::GangSpec;
-use crate::system::OS;
+use crate::model::order::GangSpec;
+use crate::node::network::Endpoint;
+use crate::reconciler::engine::allocation;
+use crate::store::system::OS;
+use crate::store::work_folder::RunFolder;
 use crate::{Error, RunId};
 
 pub(crate) const CREDENTIAL_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Debug)]
-pub(crate) struct Host<'a> {
+pub(crate) struct GangHost<'a> {
     pub(crate) authority: Arc<Authority>,
     pub(crate) run: &'a RunId,
     pub(crate) epoch: u64,
@@ -27,7 +27,7 @@ pub(crate) struct Host<'a> {
     pub(crate) lifetime: Duration,
 }
 
-impl Host<'_> {
+impl GangHost<'_> {
     /// Leaves in the attempt's folder all that a worker needs to join the gang.
     pub(crate) fn open(
         &self,
@@ -46,7 +46,7 @@ impl Host<'_> {
         let mut gang = Gang::builder(gate, spec.plan.clone())
             .gang_timeout(spec.gang_timeout)
             .grace(spec.grace)
-            .stop_timeout(spec.stop_grace.unwrap_or(crate::order::DEFAULT_STOP_GRACE))
+            .stop_timeout(spec.stop_grace.unwrap_or(crate::model::order::DEFAULT_STOP_GRACE))
             .time_limit(spec.time_limit)
             .warn_before(spec.warn_before)
             .output(output);

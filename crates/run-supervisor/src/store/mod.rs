@@ -1,0 +1,6 @@
+//! The files of the state folder and the work folder.
+
+pub(crate) mod journal;
+pub(crate) mod program;
+pub(crate) mod system;
+pub(crate) mod work_folder;
