@@ -125,6 +125,8 @@ pub struct Attempt<'a> {
     pub jobs: Vec<JobId>,
     /// Its folder, which the nodes can see.
     pub folder: PathBuf,
+    /// The file that its jobs' own stdout and stderr are appended to.
+    pub log: PathBuf,
     /// The label that the run was given, which is free text.
     pub name: Option<&'a str>,
 }

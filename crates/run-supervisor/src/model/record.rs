@@ -116,6 +116,7 @@ impl RunRecord {
             since: to_system_time(self.epoch.since),
             jobs: self.epoch.jobs.iter().map(|job| job.id.clone()).collect(),
             folder: self.attempt_folder().0,
+            log: self.attempt_folder().job_log(),
             name: self.terms.name.as_ref().map(AsRef::as_ref),
         }
     }
