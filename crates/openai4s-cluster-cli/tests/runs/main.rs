@@ -21,6 +21,7 @@ mod journal;
 mod library;
 mod output;
 mod recovery;
+mod released;
 mod setup;
 mod site;
 mod text;
