@@ -5,7 +5,9 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
-use crate::print;
+use openai4s_cluster::run_supervisor;
+
+use crate::terminal;
 
 /// What a shell reports for a program that wrote to a closed pipe.
 const BROKEN_PIPE: u8 = 141;
@@ -41,9 +43,9 @@ impl Failure {
 
     pub(crate) fn report(&self, json: bool) -> ExitCode {
         if json {
-            print::note(serde_json::json!({ "error": self.code, "message": self.message }));
+            terminal::note(serde_json::json!({ "error": self.code, "message": self.message }));
         } else if (self.code, self.exit) != ("output_closed", Some(BROKEN_PIPE)) {
-            print::note(format_args!("error: {}", self.message));
+            terminal::note(format_args!("error: {}", self.message));
         }
         ExitCode::from(self.exit.unwrap_or(1))
     }
@@ -52,6 +54,21 @@ impl Failure {
 impl Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.message)
+    }
+}
+
+impl From<openai4s_cluster::Error> for Failure {
+    fn from(error: openai4s_cluster::Error) -> Self {
+        Self::new(error.code(), error)
+    }
+}
+
+impl From<run_supervisor::Error> for Failure {
+    fn from(error: run_supervisor::Error) -> Self {
+        match error {
+            run_supervisor::Error::Output { cause, .. } => Self::output(cause),
+            error => Self::new(error.code(), error),
+        }
     }
 }
 
@@ -64,9 +81,9 @@ pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
         return Failure::new("usage", cause.trim_end()).exit(2).report(true);
     }
     // clap quotes what was typed, amid escape sequences of its own.
-    let steers = |arg: OsString| arg.to_string_lossy().contains(print::steers);
+    let steers = |arg: OsString| arg.to_string_lossy().contains(terminal::steers);
     if error.use_stderr() && std::env::args_os().any(steers) {
-        print::note(error);
+        terminal::note(error);
     } else {
         let _ = error.print();
     }

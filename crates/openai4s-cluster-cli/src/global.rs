@@ -37,7 +37,7 @@ impl Global {
 
     /// For commands that only follow runs. The journal has all that they need, so a mistake in the
     /// profiles must not keep anyone from cancelling.
-    pub(crate) fn cluster_despite_config(&self) -> Result<Cluster, Failure> {
+    pub(crate) fn cluster_for_existing_runs(&self) -> Result<Cluster, Failure> {
         self.cluster().or_else(|failure| {
             let cluster = Cluster::builder(self.data_dir()?).config(Config::local()).build()?;
             print::note(format_args!("warning: {failure}"));

@@ -1,5 +1,6 @@
 //! Turns Ctrl-C, SIGTERM and a hang-up into a cancellation, so that clean-up can finish.
 
+use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{io, thread};
@@ -42,9 +43,18 @@ impl Interrupt {
     }
 }
 
+/// Lets `work` clean up after a signal. If it then fails, the exit code is the signal's.
+pub(crate) fn interruptible(
+    work: impl FnOnce(&Cancel) -> Result<ExitCode, Failure>,
+) -> Result<ExitCode, Failure> {
+    let interrupt = Interrupt::catch()?;
+    work(&interrupt.cancel)
+        .map_err(|failure| interrupt.exit_code().into_iter().fold(failure, Failure::exit))
+}
+
 /// Calls `act` on a thread of its own a moment after the reader of our stdout has gone. The moment
 /// lets `run ... | head -1` succeed.
-pub(crate) fn when_unread(act: impl FnOnce() + Send + 'static) {
+pub(crate) fn on_stdout_closed(act: impl FnOnce() + Send + 'static) {
     thread::spawn(move || {
         let stdout = io::stdout();
         let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
@@ -58,7 +68,7 @@ pub(crate) fn when_unread(act: impl FnOnce() + Send + 'static) {
 
 /// A parent that ignores SIGCHLD hands that down, and the kernel then discards our children's exit
 /// codes. Catching it undoes that.
-pub(crate) fn keep_exit_codes() {
+pub(crate) fn reset_sigchld() {
     if is_ignored(SIGCHLD) {
         let _ = signal_hook::flag::register(SIGCHLD, Arc::default());
     }

@@ -1,16 +1,26 @@
 //! The `openai4s-cluster` program: arguments, progress and printing.
 
-mod cred;
-mod det;
+// Output and errors.
+mod terminal;
+
 mod failure;
+
+mod print;
+
+mod progress;
+mod table;
+
+// What every command shares.
 mod global;
 mod interrupt;
+
+// The commands.
+mod cred;
+mod det;
 mod manual;
 mod parse;
-mod print;
 mod runs;
 mod site;
-mod table;
 
 use std::process::ExitCode;
 
@@ -62,7 +72,7 @@ fn main() -> ExitCode {
     if let Some(code) = openai4s_cluster::worker_entry() {
         return code;
     }
-    interrupt::keep_exit_codes();
+    interrupt::reset_sigchld();
     print::choose_colours();
     match Cli::try_parse() {
         Ok(Cli { global, command }) => {

@@ -1,4 +1,4 @@
-//! Results go to stdout and remarks to stderr. Neither panics on a closed pipe.
+//! Prints results on stdout, without a panic if the pipe is closed.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -7,8 +7,9 @@ use anstream::{AutoStream, ColorChoice};
 use serde_json::ser::{Formatter, Serializer};
 
 use crate::failure::Failure;
+pub(crate) use crate::terminal::{harmless, note, steers};
 
-/// Has marks and the spinner follow the same rules as the help, `NO_COLOR` among them.
+/// Makes `doctor` and the spinner follow the same rules as the help, `NO_COLOR` among them.
 pub(crate) fn choose_colours() {
     console::set_colors_enabled(AutoStream::choice(&io::stdout()) != ColorChoice::Never);
     console::set_colors_enabled_stderr(AutoStream::choice(&io::stderr()) != ColorChoice::Never);
@@ -26,10 +27,10 @@ pub(crate) fn json(value: &impl serde::Serialize) -> Result<(), Failure> {
     written.and_then(|()| stdout.write_all(b"\n")).map_err(Failure::output)
 }
 
-/// Writes JSON that cannot steer a terminal. serde_json itself escapes only ASCII's controls.
+/// Writes JSON that cannot control a terminal. serde_json itself escapes only ASCII's controls.
 pub(crate) fn json_to<W: Write>(output: W) -> Serializer<W, impl Formatter> {
-    struct Harmless;
-    impl Formatter for Harmless {
+    struct EscapingFormatter;
+    impl Formatter for EscapingFormatter {
         fn write_string_fragment<W: Write + ?Sized>(
             &mut self,
             to: &mut W,
@@ -42,28 +43,5 @@ pub(crate) fn json_to<W: Write>(output: W) -> Serializer<W, impl Formatter> {
             }
         }
     }
-    Serializer::with_formatter(output, Harmless)
-}
-
-/// Prints a remark on stderr. It may quote outside text, so only its line breaks stay live.
-pub(crate) fn note(text: impl Display) {
-    let lines: Vec<_> = text.to_string().lines().map(harmless).collect();
-    // With stderr gone there is nowhere to complain.
-    let _ = io::stderr().write_all((lines.join("\n") + "\n").as_bytes());
-}
-
-/// Spells out the characters that would steer a terminal, in a form that is also valid in JSON.
-pub(crate) fn harmless(text: &str) -> String {
-    text.chars().fold(String::new(), |mut shown, c| {
-        if steers(c) {
-            shown += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            shown.push(c);
-        }
-        shown
-    })
-}
-
-pub(crate) fn steers(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    Serializer::with_formatter(output, EscapingFormatter)
 }

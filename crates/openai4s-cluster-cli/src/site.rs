@@ -14,7 +14,7 @@ use openai4s_cluster::{Cancel, Cluster, Output, Request};
 use crate::failure::Failure;
 use crate::global::Global;
 use crate::interrupt::Interrupt;
-use crate::runs::Progress;
+use crate::progress::Progress;
 use crate::{print, table};
 
 #[derive(Debug, clap::Subcommand)]
@@ -113,7 +113,7 @@ fn profiles(config: &Config, global: &Global) -> Result<(), Failure> {
         let asks = |amount: &dyn ToString| {
             if it.backend() == Backend::Local { "-".to_owned() } else { amount.to_string() }
         };
-        let time = it.walltime().map_or("-".to_owned(), spell);
+        let time = it.walltime().map_or("-".to_owned(), format_duration);
         [
             name,
             it.nodes().to_string(),
@@ -127,8 +127,8 @@ fn profiles(config: &Config, global: &Global) -> Result<(), Failure> {
     table::print(["PROFILE", "NODES", "CPUS", "MEMORY_MB", "GPUS", "TIME", "DESCRIPTION"], rows)
 }
 
-/// As `--time` takes it.
-fn spell(time: Duration) -> String {
+/// Writes a duration as `--time` takes it.
+fn format_duration(time: Duration) -> String {
     let seconds = time.as_secs();
     let whole = [(86_400, 'd'), (3600, 'h'), (60, 'm')]
         .into_iter()
@@ -199,7 +199,7 @@ fn dial_back(
     let (interrupt, progress) = (Interrupt::catch()?, Progress::default());
     let output = Output::new(io::sink(), io::stderr());
     let ran = cluster.run(request, output, &interrupt.cancel, |event| {
-        progress.of_attached(&event, &interrupt.cancel)
+        progress.show_event(&event, &interrupt.cancel)
     });
     progress.clear();
     let fault = ran.map_or_else(|error| Some(error.to_string()), |status| status.message);

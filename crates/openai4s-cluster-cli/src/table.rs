@@ -7,9 +7,9 @@ use crate::print;
 
 const GAP: usize = 2;
 /// No column is squeezed below this, so ids, phases and reasons stay whole.
-const ROOMY: usize = 20;
+const MIN_WIDTH: usize = 20;
 /// The last column that is shown may be cut down to this, and is otherwise left out.
-const NARROWEST: usize = 10;
+const MIN_LAST_WIDTH: usize = 10;
 
 /// Put the columns that matter most first: a narrow terminal shows only those.
 pub(crate) fn print<const N: usize>(
@@ -32,7 +32,7 @@ fn lay_out<const N: usize>(
     let rows = [header.map(str::to_owned)].into_iter().chain(rows);
     let rows: Vec<[String; N]> = rows.map(|row| row.map(|cell| print::harmless(&cell))).collect();
     let natural = (0..N).map(|i| rows.iter().map(|row| measure_text_width(&row[i])).max());
-    let widths = share(natural.map(Option::unwrap_or_default).collect(), room);
+    let widths = column_widths(natural.map(Option::unwrap_or_default).collect(), room);
     let fit = |text: &str, width| {
         if measure_text_width(text) > width {
             truncate_str(text, width, "…").into_owned()
@@ -51,15 +51,15 @@ fn lay_out<const N: usize>(
     rows.iter().map(line).collect()
 }
 
-/// The widths of the columns that there is room for.
-fn share(mut widths: Vec<usize>, room: Option<usize>) -> Vec<usize> {
+/// Returns the widths of the columns that there is room for.
+fn column_widths(mut widths: Vec<usize>, room: Option<usize>) -> Vec<usize> {
     let Some(room) = room else { return widths };
     let excess = |widths: &[usize]| {
         widths.iter().map(|width| width + GAP).sum::<usize>().saturating_sub(room + GAP)
     };
-    let mut kept: Vec<usize> = widths.iter().map(|width| ROOMY.min(*width)).collect();
+    let mut kept: Vec<usize> = widths.iter().map(|width| MIN_WIDTH.min(*width)).collect();
     while let (over @ 1.., [before @ .., last]) = (excess(&kept), &mut kept[..]) {
-        if before.is_empty() || *last >= NARROWEST + over {
+        if before.is_empty() || *last >= MIN_LAST_WIDTH + over {
             *last -= over;
             return kept;
         }

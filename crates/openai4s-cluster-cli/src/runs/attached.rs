@@ -1,4 +1,4 @@
-//! `run`.
+//! `run`: an attached run, whose output is streamed.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -10,15 +10,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use openai4s_cluster::{Cancel, Cluster, Event, Order, Output, Reason};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::progress::Progress;
+use super::outcome::conclude;
 use super::request::{RequestArgs, dry_run};
-use super::{conclude, interruptible};
 use crate::failure::Failure;
 use crate::global::Global;
-use crate::interrupt::when_unread;
+use crate::interrupt::{interruptible, on_stdout_closed};
+use crate::progress::Progress;
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Run {
+pub(crate) struct RunArgs {
     /// Do not start each line with `[RANK] `
     #[arg(long)]
     no_label: bool,
@@ -26,15 +26,15 @@ pub(crate) struct Run {
     request: RequestArgs,
 }
 
-/// One of our own streams, unbuffered, as the ranks' output reaches it.
-struct Stream {
+/// Writes the ranks' output to our stdout or stderr, without buffering.
+struct RankOutput {
     file: File,
     progress: Progress,
     mid_line: Arc<AtomicBool>,
     closed: Arc<AtomicBool>,
 }
 
-impl Write for Stream {
+impl Write for RankOutput {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.progress.clear();
         let written = loop {
@@ -60,7 +60,7 @@ impl Write for Stream {
     }
 }
 
-pub(super) fn run(args: &Run, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+pub(super) fn run(args: &RunArgs, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
     // Hashing can take long, and leaves nothing to clean up, so signals are caught only after it.
     let order = cluster.order(&args.request.request()?)?;
     if args.request.dry_run {
@@ -70,7 +70,7 @@ pub(super) fn run(args: &Run, cluster: &Cluster, global: &Global) -> Result<Exit
 }
 
 fn stream(
-    args: &Run,
+    args: &RunArgs,
     order: &Order,
     cluster: &Cluster,
     global: &Global,
@@ -78,9 +78,9 @@ fn stream(
 ) -> Result<ExitCode, Failure> {
     let (progress, closed, mid_line) =
         (Progress::default(), Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
-    let stream = |ours: &dyn AsFd, mid_line| -> Result<Stream, Failure> {
+    let stream = |ours: &dyn AsFd, mid_line| -> Result<RankOutput, Failure> {
         let file = ours.as_fd().try_clone_to_owned().map_err(Failure::output)?.into();
-        Ok(Stream { file, progress: progress.clone(), mid_line, closed: closed.clone() })
+        Ok(RankOutput { file, progress: progress.clone(), mid_line, closed: closed.clone() })
     };
     let output = Output::new(
         stream(&io::stdout(), Arc::default())?,
@@ -88,7 +88,7 @@ fn stream(
     );
     // A command that prints nothing more would otherwise keep its nodes.
     let (stop, noticed) = (cancel.clone(), closed.clone());
-    when_unread(move || {
+    on_stdout_closed(move || {
         noticed.store(true, Ordering::Relaxed);
         stop.cancel();
     });
@@ -96,7 +96,7 @@ fn stream(
     let mut ranks = 0;
     let ran = cluster.runs().run(order, output.labels(!args.no_label), cancel, |event| {
         ranks = if let Event::Started { world_size, .. } = event { world_size } else { ranks };
-        progress.of_attached(&event, cancel);
+        progress.show_event(&event, cancel);
     });
     progress.clear();
     let concluded =

@@ -5,18 +5,20 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use openai4s_cluster::{Cancel, Cluster, Event, Key, RunId, Stream, SubmitOutcome, Supervisor};
+use openai4s_cluster::{Cancel, Cluster, Event, Key, Stream, SubmitOutcome, Supervisor};
 
-use super::progress::Progress;
-use super::request::{RequestArgs, dry_run, duration};
-use super::{conclude, report};
+use super::outcome::conclude;
+use super::request::{RequestArgs, dry_run};
+use super::status;
+use super::values::{duration, ids};
 use crate::failure::Failure;
 use crate::global::Global;
-use crate::interrupt::{Interrupt, when_unread};
+use crate::interrupt::{Interrupt, on_stdout_closed};
 use crate::print;
+use crate::progress::Progress;
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Submit {
+pub(crate) struct SubmitArgs {
     /// Make this safe to repeat: the same key gives the same run
     #[arg(long)]
     key: Option<Key>,
@@ -28,14 +30,14 @@ pub(crate) struct Submit {
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Runs {
+pub(crate) struct RunIds {
     /// The ids that `submit` printed
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<String>,
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Logs {
+pub(crate) struct LogsArgs {
     /// Go on printing until the run ends
     #[arg(long, short)]
     follow: bool,
@@ -47,7 +49,7 @@ pub(crate) struct Logs {
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Exec {
+pub(crate) struct ExecArgs {
     /// An active run
     run: String,
     /// The program and its arguments. No shell reads them
@@ -56,18 +58,14 @@ pub(crate) struct Exec {
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Prune {
+pub(crate) struct PruneArgs {
     /// Only runs that ended at least this long ago
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = duration)]
     older_than: Duration,
 }
 
-pub(super) fn ids(words: &[String]) -> Result<Vec<RunId>, Failure> {
-    words.iter().map(|word| Ok(word.parse()?)).collect()
-}
-
 pub(super) fn submit(
-    args: Submit,
+    args: SubmitArgs,
     cluster: &Cluster,
     global: &Global,
 ) -> Result<ExitCode, Failure> {
@@ -101,7 +99,7 @@ pub(super) fn submit(
 }
 
 pub(super) fn wait(
-    args: &Runs,
+    args: &RunIds,
     cluster: &Cluster,
     global: &Global,
     cancel: &Cancel,
@@ -114,15 +112,19 @@ pub(super) fn wait(
     progress.clear();
     let ended = ended?;
     if global.json {
-        ended.iter().try_for_each(|status| report::json(status, false))?;
+        ended.iter().try_for_each(|status| status::print_json(status, false))?;
     }
     ended.iter().try_fold(ExitCode::SUCCESS, |_, status| conclude(status))
 }
 
-pub(super) fn cancel(args: &Runs, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+pub(super) fn cancel(
+    args: &RunIds,
+    cluster: &Cluster,
+    global: &Global,
+) -> Result<ExitCode, Failure> {
     for status in cluster.runs().cancel_all(&ids(&args.runs)?, &Cancel::new())? {
         if global.json {
-            report::json(&status, false)?;
+            status::print_json(&status, false)?;
         } else {
             print::line(format_args!("{} {}", status.run, status.phase))?;
         }
@@ -130,11 +132,11 @@ pub(super) fn cancel(args: &Runs, cluster: &Cluster, global: &Global) -> Result<
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn logs(args: &Logs, cluster: &Cluster) -> Result<ExitCode, Failure> {
+pub(super) fn logs(args: &LogsArgs, cluster: &Cluster) -> Result<ExitCode, Failure> {
     let stream = if args.stderr { Stream::Stderr } else { Stream::Stdout };
     let (run, unread) = (args.run.parse()?, Cancel::new());
     let raise = unread.clone();
-    when_unread(move || raise.cancel());
+    on_stdout_closed(move || raise.cancel());
     let copy = if args.follow { Supervisor::follow_logs } else { Supervisor::logs };
     match copy(cluster.runs(), &run, stream, &unread, io::stdout()) {
         Err(_) if unread.is_cancelled() => Err(Failure::output(io::ErrorKind::BrokenPipe.into())),
@@ -143,7 +145,7 @@ pub(super) fn logs(args: &Logs, cluster: &Cluster) -> Result<ExitCode, Failure> 
 }
 
 pub(super) fn exec(
-    args: &Exec,
+    args: &ExecArgs,
     cluster: &Cluster,
     global: &Global,
     cancel: &Cancel,
@@ -169,7 +171,11 @@ pub(super) fn exec(
     Ok(code.into())
 }
 
-pub(super) fn prune(args: &Prune, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+pub(super) fn prune(
+    args: &PruneArgs,
+    cluster: &Cluster,
+    global: &Global,
+) -> Result<ExitCode, Failure> {
     let pruned = cluster.runs().prune(args.older_than)?;
     if global.json {
         pruned.iter().try_for_each(|run| print::json(&serde_json::json!({ "run": run })))?;

@@ -14,8 +14,9 @@ use crate::print;
 pub(crate) struct Progress(Arc<Mutex<Option<ProgressBar>>>);
 
 impl Progress {
-    /// For a run whose output shares the terminal, so that the line must go when the ranks start.
-    pub(crate) fn of_attached(&self, event: &Event, interrupt: &Cancel) {
+    /// Shows an event of an attached run. Its output shares the terminal, so the spinner is
+    /// removed when the ranks start.
+    pub(crate) fn show_event(&self, event: &Event, interrupt: &Cancel) {
         match event {
             Event::Status(status) if matches!(status.phase, Phase::Submitting | Phase::Pending) => {
                 self.show(status)
@@ -24,18 +25,18 @@ impl Progress {
                 if status.phase == Phase::Releasing
                     && (status.stale || interrupt.is_cancelled()) =>
             {
-                self.remark(&describe(status))
+                self.notify(&describe(status))
             }
             Event::Status(_) | Event::Started { .. } => self.clear(),
             Event::Disconnected { node, .. } => {
-                self.remark(&format!("node {node} lost its connection; waiting for it to return"))
+                self.notify(&format!("node {node} lost its connection; waiting for it to return"))
             }
-            Event::Reconnected { node, .. } => self.remark(&format!("node {node} is back")),
+            Event::Reconnected { node, .. } => self.notify(&format!("node {node} is back")),
             _ => {}
         }
     }
 
-    pub(super) fn show(&self, status: &Status) {
+    pub(crate) fn show(&self, status: &Status) {
         if !io::stderr().is_terminal() {
             return;
         }
@@ -62,7 +63,7 @@ impl Progress {
         slot.take().inspect(|bar| bar.finish_and_clear());
     }
 
-    fn remark(&self, text: &str) {
+    fn notify(&self, text: &str) {
         if io::stderr().is_terminal() {
             self.clear();
             print::note(text);

@@ -4,13 +4,13 @@ use std::process::ExitCode;
 
 use openai4s_cluster::{Cancel, Cluster, JobId, Key, Phase, Reason, RunId, Status};
 
-use super::detached::ids;
+use super::values::ids;
 use crate::failure::Failure;
 use crate::global::Global;
 use crate::{print, table};
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Show {
+pub(crate) struct StatusArgs {
     /// Add the scheduler's job id, and why the run waits or ended
     #[arg(long, short)]
     verbose: bool,
@@ -20,7 +20,7 @@ pub(crate) struct Show {
 }
 
 #[derive(serde::Serialize)]
-struct Line<'a> {
+struct StatusJson<'a> {
     run: &'a RunId,
     key: Option<&'a Key>,
     profile: &'a str,
@@ -30,17 +30,17 @@ struct Line<'a> {
     exit_code: Option<u8>,
     stale: bool,
     #[serde(flatten)]
-    verbose: Option<Verbose<'a>>,
+    verbose: Option<VerboseJson<'a>>,
 }
 
 #[derive(serde::Serialize)]
-struct Verbose<'a> {
+struct VerboseJson<'a> {
     backend_id: Option<&'a JobId>,
     message: Option<&'a str>,
 }
 
-pub(super) fn json(status: &Status, verbose: bool) -> Result<(), Failure> {
-    print::json(&Line {
+pub(super) fn print_json(status: &Status, verbose: bool) -> Result<(), Failure> {
+    print::json(&StatusJson {
         run: &status.run,
         key: status.key.as_ref(),
         profile: &status.profile,
@@ -49,14 +49,18 @@ pub(super) fn json(status: &Status, verbose: bool) -> Result<(), Failure> {
         epoch: status.epoch,
         exit_code: status.exit_code,
         stale: status.stale,
-        verbose: verbose.then_some(Verbose {
+        verbose: verbose.then_some(VerboseJson {
             backend_id: status.backend_id.as_ref(),
             message: status.message.as_deref(),
         }),
     })
 }
 
-pub(super) fn show(args: &Show, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+pub(super) fn show(
+    args: &StatusArgs,
+    cluster: &Cluster,
+    global: &Global,
+) -> Result<ExitCode, Failure> {
     let all = args.runs.is_empty();
     let runs = if all { cluster.runs().list()? } else { ids(&args.runs)? };
     let (mut statuses, mut failures) = (Vec::new(), Vec::new());
@@ -72,7 +76,7 @@ pub(super) fn show(args: &Show, cluster: &Cluster, global: &Global) -> Result<Ex
         statuses.sort_by_key(|status| status.created);
     }
     if global.json {
-        statuses.iter().try_for_each(|status| json(status, args.verbose))?;
+        statuses.iter().try_for_each(|status| print_json(status, args.verbose))?;
     } else if !statuses.is_empty() {
         print_table(&statuses, args.verbose)?;
     } else if failures.is_empty() {

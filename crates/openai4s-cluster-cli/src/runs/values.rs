@@ -1,0 +1,82 @@
+//! Parsers for the values of options.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use openai4s_cluster::slurm_parse::TimeSpan;
+use openai4s_cluster::{Procs, RunId};
+
+use crate::failure::Failure;
+
+pub(super) fn ids(words: &[String]) -> Result<Vec<RunId>, Failure> {
+    words.iter().map(|word| Ok(word.parse()?)).collect()
+}
+
+pub(super) fn count(text: &str) -> Result<NonZeroU32, &'static str> {
+    text.parse().map_err(|_| "give a whole number from 1")
+}
+
+pub(super) fn procs(text: &str) -> Result<Procs, &'static str> {
+    if text == "gpu" {
+        return Ok(Procs::PerGpu);
+    }
+    text.parse().map(Procs::Count).map_err(|_| "give a number from 1, or `gpu`")
+}
+
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
+    const FORMS: &str = "write 90s, 10m, 4h, 2d, 1h30m, or as Slurm does, 1-12:00:00";
+    let is_digit = |c: char| c.is_ascii_digit();
+    if !text.is_empty() && text.chars().all(is_digit) {
+        return Err(format!("a bare number is ambiguous; write {text}s, {text}m or {text}h"));
+    }
+    if text.starts_with(is_digit) && text.contains([':', '-']) {
+        let span = text.parse::<TimeSpan>().ok();
+        return span.and_then(|span| span.duration()).ok_or_else(|| FORMS.to_owned());
+    }
+    let mut units = [('d', 86_400), ('h', 3600), ('m', 60), ('s', 1)].into_iter();
+    let seconds =
+        text.to_ascii_lowercase().split_inclusive(|c| !is_digit(c)).try_fold(0u64, |sum, term| {
+            // Each unit at most once, and the largest first.
+            let (count, size) =
+                units.find_map(|(unit, size)| Some((term.strip_suffix(unit)?, size)))?;
+            sum.checked_add(count.parse::<u64>().ok()?.checked_mul(size)?)
+        });
+    seconds.filter(|_| !text.is_empty()).map(Duration::from_secs).ok_or_else(|| FORMS.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::duration;
+
+    #[test]
+    fn durations_have_one_reading_or_none() {
+        let good = [
+            ("90s", 90),
+            ("10m", 600),
+            ("4h", 14_400),
+            ("2d", 172_800),
+            ("1h30m", 5400),
+            ("45:00", 2700),
+            ("1-06", 108_000),
+            ("1-02:03:04", 93_784),
+        ];
+        for (text, seconds) in good {
+            assert_eq!(duration(text).unwrap().as_secs(), seconds, "{text}");
+        }
+        for text in [
+            "10",
+            "",
+            "m",
+            "1.5h",
+            "-5m",
+            "1h30",
+            "30m1h",
+            "10ms",
+            "99999999999999999999d",
+            "UNLIMITED",
+            "1:2:3:4",
+        ] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

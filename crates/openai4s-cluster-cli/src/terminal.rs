@@ -1,0 +1,29 @@
+//! Escapes text from outside so that it cannot control a terminal, and writes to stderr.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+/// Prints a message on stderr. It may quote outside text, so every control character other than
+/// a line break is escaped.
+pub(crate) fn note(text: impl Display) {
+    let lines: Vec<_> = text.to_string().lines().map(harmless).collect();
+    // With stderr gone there is nowhere to complain.
+    let _ = io::stderr().write_all((lines.join("\n") + "\n").as_bytes());
+}
+
+/// Escapes the characters that would control a terminal, in a form that is also valid in JSON.
+pub(crate) fn harmless(text: &str) -> String {
+    text.chars().fold(String::new(), |mut shown, c| {
+        if steers(c) {
+            shown += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            shown.push(c);
+        }
+        shown
+    })
+}
+
+/// Returns `true` for a control character, or one that changes the direction of text.
+pub(crate) fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
