@@ -1,14 +1,14 @@
 //! Submits a command to two nodes, and prints the job's id: `submit python train.py`.
 #![expect(clippy::print_stdout, reason = "this is a program")]
 
+use std::env;
 use std::error::Error;
 use std::io::Write;
 use std::num::NonZeroU32;
 use std::process::Stdio;
 use std::time::Duration;
-use std::{env, fs};
 
-use slurm_argv::{JobRef, JobSpec, Launcher, Script, ToolEnv};
+use slurm_argv::{JobRef, JobSpec, Launcher, Sbatch, Script, ToolEnv};
 
 fn main() -> Result<(), Box<dyn Error>> {
     env::args_os().nth(1).ok_or("usage: submit COMMAND...")?;
@@ -20,9 +20,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .build()?;
 
     let tools = ToolEnv::new(env::vars_os());
-    let variables = tempfile::NamedTempFile::new()?;
-    fs::write(&variables, job.export_file(&tools))?;
-    let call = job.sbatch(&tools, &variables);
+    let call = Sbatch::new(&job).invocation(&tools);
     println!("{call}");
 
     let mut sbatch = call.command().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;

@@ -5,8 +5,11 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 
-use crate::text::{MAX_TOTAL, MAX_WORD, Text};
+use crate::text::{MAX_TOTAL, MAX_WORD, Text, is_variable_name};
 use crate::{EnvError, EnvPolicy};
+
+/// The caller's variables that Slurm's tools always get.
+const KEPT: [&str; 6] = ["PATH", "SLURM_CONF", "HOME", "USER", "LOGNAME", "KRB5CCNAME"];
 
 /// The variables that a job or step is given. `Debug` shows their names alone.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -95,7 +98,6 @@ pub struct ToolEnv(pub(crate) BTreeMap<OsString, OsString>);
 impl ToolEnv {
     /// Keeps `PATH`, `SLURM_CONF`, `HOME`, `USER`, `LOGNAME` and `KRB5CCNAME` of `caller`.
     pub fn new(caller: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Self {
-        const KEPT: [&str; 6] = ["PATH", "SLURM_CONF", "HOME", "USER", "LOGNAME", "KRB5CCNAME"];
         let kept = caller.into_iter().filter(|(name, _)| KEPT.iter().any(|k| name.as_ref() == *k));
         kept.fold(Self::default(), |env, (name, value)| env.with(name, value))
     }
@@ -114,6 +116,12 @@ impl ToolEnv {
     /// The value of one variable.
     pub fn get(&self, name: impl AsRef<OsStr>) -> Option<&OsStr> {
         self.0.get(name.as_ref()).map(OsString::as_os_str)
+    }
+
+    /// The names of the variables that were added to the usual ones.
+    pub(crate) fn added_names(&self) -> impl Iterator<Item = &str> {
+        let names = self.0.keys().filter_map(|name| name.to_str());
+        names.filter(|name| is_variable_name(name) && !KEPT.contains(name))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 
-use crate::text::{excerpt, is_plain};
+use crate::text::{excerpt, is_variable_name};
 
 /// Why a variable was refused. It names the variable, and never holds its value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -102,7 +102,7 @@ impl EnvPolicy {
     /// If the name is malformed, is an option to Slurm, loads code or suggests a secret.
     pub fn check(&self, name: impl AsRef<OsStr>) -> Result<(), EnvError> {
         let name = name.as_ref().to_string_lossy();
-        if !is_plain(&name, 255, b"_") || name.starts_with(|c: char| c.is_ascii_digit()) {
+        if !is_variable_name(&name) {
             // Whatever follows `=` is a value.
             let name = excerpt(name.split('=').next().unwrap_or_default());
             return Err(EnvError::InvalidName { name });
@@ -155,7 +155,7 @@ fn loads_code(name: &str) -> bool {
         || is_in(NAMES, name)
 }
 
-fn suggests_secret(name: &str) -> bool {
+pub(crate) fn suggests_secret(name: &str) -> bool {
     let is_separator = |c: char| c == '_' || c.is_ascii_digit();
     let words: Vec<&str> = name.split(is_separator).filter(|word| !word.is_empty()).collect();
     // Where a secret is kept is no secret, and is the advised way to pass one.

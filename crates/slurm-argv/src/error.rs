@@ -30,7 +30,7 @@ pub enum SpecError {
     /// An extra option is one that only the specification may give, or that it has given.
     /// Code `reserved_option`.
     #[error(
-        "{given:?} would override sbatch's --{option}, which is not left to extra options; remove it"
+        "{given:?} is not allowed as an extra option, because it would override --{option}; remove it"
     )]
     #[non_exhaustive]
     ReservedOption {

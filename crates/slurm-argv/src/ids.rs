@@ -67,6 +67,22 @@ impl FromStr for ClusterName {
     }
 }
 
+/// The name of one of Slurm's MPI plugins, such as `pmi2`, `pmix` or `none`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct MpiPlugin(String);
+name_impls!(MpiPlugin);
+
+impl FromStr for MpiPlugin {
+    type Err = SpecError;
+
+    fn from_str(name: &str) -> Result<Self, SpecError> {
+        // For `list`, srun prints the plugins and exits with 0.
+        let ok = is_plain(name, 64, b"_.-") && !name.eq_ignore_ascii_case("list");
+        require(ok, "MPI plugin", "name one plugin, such as pmi2 or pmix")?;
+        Ok(Self(name.to_owned()))
+    }
+}
+
 /// A job that can be addressed: `12`, the array task `12_4` or the component `13+1`, followed by
 /// `;cluster` if it is not on the default cluster. It parses from that text, which is also what
 /// sbatch prints, without its newline.

@@ -6,6 +6,7 @@ use std::fmt::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
+use crate::text::is_shell_literal;
 use crate::{ClusterName, ToolEnv};
 
 /// One of Slurm's programs.
@@ -147,7 +148,7 @@ impl fmt::Display for Invocation {
 
 fn show(word: &OsStr, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     match word.to_str().filter(|text| !text.contains(char::is_control)) {
-        Some(text) if crate::text::is_plain(text, usize::MAX, b"_-+=.,:/@%") => f.write_str(text),
+        Some(text) if is_shell_literal(word) => f.write_str(text),
         Some(text) => write!(f, "'{}'", text.replace('\'', r"'\''")),
         None => write!(f, "$'{}'", word.as_bytes().escape_ascii()),
     }

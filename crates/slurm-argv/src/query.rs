@@ -223,12 +223,18 @@ impl AccountingQuery {
 pub struct NodeQuery {
     columns: Columns,
     cluster: Option<ClusterName>,
+    hidden: bool,
 }
 
 impl NodeQuery {
     /// Every such node.
     pub fn new(columns: Columns) -> Self {
-        Self { columns, cluster: None }
+        Self { columns, cluster: None, hidden: false }
+    }
+
+    /// Also lists the partitions that are hidden, or closed to the caller's group.
+    pub fn with_hidden(self) -> Self {
+        Self { hidden: true, ..self }
     }
 
     /// Asks another cluster than the default one.
@@ -240,6 +246,9 @@ impl NodeQuery {
     pub fn sinfo(&self, env: &ToolEnv) -> Invocation {
         let mut call = Invocation::reading(Tool::Sinfo, env, self.cluster.as_ref());
         ["Node", "exact", "noconvert"].into_iter().for_each(|flag| call.flag(flag));
+        if self.hidden {
+            call.flag("all");
+        }
         call.option("Format", self.columns.with_suffixes());
         call
     }

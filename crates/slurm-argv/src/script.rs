@@ -118,15 +118,30 @@ impl Script {
         self.0.bytes()
     }
 
-    /// The text, made to fail if `folder` cannot be entered: Slurm would run it in `/tmp`.
-    pub(crate) fn in_folder(&self, folder: Option<&Text>) -> Vec<u8> {
-        let text = self.as_bytes();
-        let shebang = lines(text).next().unwrap_or_default();
-        let Some(folder) = folder.filter(|_| is_shell(shebang)) else { return text.to_vec() };
-        let mut script = [shebang, b"\ncd -P "].concat();
-        quote(folder.bytes(), &mut script);
-        script.extend(b" || exit 125");
-        script.extend(&text[shebang.len()..]);
+    /// Returns `true` if a POSIX shell runs the script, so that lines can be added to it.
+    pub(crate) fn is_shell(&self) -> bool {
+        names_shell(self.shebang())
+    }
+
+    fn shebang(&self) -> &[u8] {
+        lines(self.as_bytes()).next().unwrap_or_default()
+    }
+
+    /// Returns the text with the lines of `header` after the shebang, and then a line that fails
+    /// if `folder` cannot be entered, since Slurm would run the script in `/tmp`. A script that is
+    /// not for a shell is returned unchanged.
+    pub(crate) fn with_header(&self, header: &[u8], folder: Option<&Text>) -> Vec<u8> {
+        let (text, shebang) = (self.as_bytes(), self.shebang());
+        if !self.is_shell() || header.is_empty() && folder.is_none() {
+            return text.to_vec();
+        }
+        let mut script = [shebang, b"\n", header].concat();
+        if let Some(folder) = folder {
+            script.extend(b"cd -P ");
+            quote(folder.bytes(), &mut script);
+            script.extend(b" || exit 125\n");
+        }
+        script.extend(text.get(shebang.len() + 1..).unwrap_or_default());
         script
     }
 }
@@ -141,7 +156,7 @@ fn is_command(line: &[u8]) -> bool {
     line.iter().find(|byte| byte.is_ascii_graphic()).is_some_and(|byte| *byte != b'#')
 }
 
-fn is_shell(shebang: &[u8]) -> bool {
+fn names_shell(shebang: &[u8]) -> bool {
     let shebang = String::from_utf8_lossy(shebang);
     let words = shebang.trim_start_matches("#!").split_ascii_whitespace();
     let mut names =

@@ -7,6 +7,7 @@ use std::path::Path;
 use crate::counts::Counts;
 use crate::env_names::is_slurm_option;
 use crate::error::{SpecError, require};
+use crate::extra::SrunOptions;
 use crate::launcher::{UNESCAPE, escape};
 use crate::script::check_command;
 use crate::text::{Text, serde_through};
@@ -36,6 +37,8 @@ struct Fields {
     environment: Environment,
     #[cfg_attr(feature = "serde", serde(default))]
     exclusive: bool,
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "SrunOptions::is_empty"))]
+    extra: SrunOptions,
 }
 
 impl StepSpec {
@@ -55,6 +58,7 @@ impl StepSpec {
             chdir: None,
             environment: Environment::new(),
             exclusive: false,
+            extra: SrunOptions::default(),
         })
     }
 
@@ -90,6 +94,7 @@ impl StepSpec {
         if let Some(folder) = &spec.chdir {
             call.option("chdir", &folder.0);
         }
+        call.args.extend(spec.extra.as_slice().iter().map(OsString::from));
         call.env.extend(spec.environment.iter().map(|(name, value)| (name.into(), value.into())));
 
         let mut words: Vec<OsString> =
@@ -147,6 +152,12 @@ impl StepSpecBuilder {
     /// Asks for resources that no other step uses, and fails after 10 s if none are free.
     pub fn exclusive(mut self, exclusive: bool) -> Self {
         self.0.exclusive = exclusive;
+        self
+    }
+
+    /// Sets further options for srun.
+    pub fn extra(mut self, options: SrunOptions) -> Self {
+        self.0.extra = options;
         self
     }
 

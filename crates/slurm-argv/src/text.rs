@@ -46,6 +46,16 @@ pub(crate) fn is_plain(text: &str, max: usize, others: &[u8]) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || others.contains(&byte))
 }
 
+/// Returns `true` if a shell reads `word` as itself, without quotes.
+pub(crate) fn is_shell_literal(word: &OsStr) -> bool {
+    word.to_str().is_some_and(|text| is_plain(text, usize::MAX, b"_-+=.,:/@%"))
+}
+
+/// Returns `true` if a shell can have a variable with this name.
+pub(crate) fn is_variable_name(name: &str) -> bool {
+    is_plain(name, 255, b"_") && !name.starts_with(|c: char| c.is_ascii_digit())
+}
+
 /// Reads digits alone, where `str::parse` would also take a sign.
 pub(crate) fn digits<T: FromStr>(text: &str) -> Option<T> {
     text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?

@@ -5,11 +5,13 @@ mod check;
 mod fields;
 mod render;
 mod resources;
+mod sbatch;
 mod values;
 
 pub use builder::JobSpecBuilder;
 pub(crate) use check::MAX_TIME;
 pub use resources::{GpuFlag, Gpus, Mebibytes, Memory};
+pub use sbatch::Sbatch;
 pub use values::{Array, Dependency, OutputFile};
 
 use self::fields::Fields;

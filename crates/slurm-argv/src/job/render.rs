@@ -8,14 +8,24 @@ use super::{Gpus, JobSpec, Memory};
 use crate::{Invocation, Recipients, Tool, ToolEnv};
 
 /// The job's `PATH` where neither it nor the tools have one.
-const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+pub(super) const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 impl JobSpec {
-    /// The call to sbatch. It prints a [`JobRef`](crate::JobRef) and a newline.
+    /// Returns a call to sbatch that takes the job's environment from a file. Prefer
+    /// [`Sbatch`](crate::Sbatch): Slurm 23.11 refuses this call, and it drops resource limits.
     ///
     /// `export_file` is where sbatch can read [`export_file`](Self::export_file): a path, or the
-    /// number of a descriptor that it inherits. The file may go once sbatch has ended.
+    /// number of a descriptor that it inherits. The file can be removed once sbatch has ended.
     pub fn sbatch(&self, env: &ToolEnv, export_file: impl AsRef<Path>) -> Invocation {
+        self.render(env, |call| {
+            // With this file, ALL is the file's variables. NONE would drop it for a login shell's.
+            call.option("export-file", export_file.as_ref());
+            call.flag("export=ALL");
+        })
+    }
+
+    /// Renders everything but the environment, for which `export` adds the options.
+    pub(super) fn render(&self, env: &ToolEnv, export: impl FnOnce(&mut Invocation)) -> Invocation {
         let mut call = Invocation::new(Tool::Sbatch, env, self.cluster());
         call.flag("parsable");
         call.option("job-name", self.name().as_str());
@@ -23,9 +33,7 @@ impl JobSpec {
         self.resources(&mut call);
         self.schedule(&mut call);
         self.files(&mut call);
-        // With this file, ALL is the file's variables. NONE would drop it, and run a login shell.
-        call.option("export-file", export_file.as_ref());
-        call.flag("export=ALL");
+        export(&mut call);
         call.flag("ignore-pbs");
         // Last, so that a plugin's option that lacks its value cannot swallow one of ours.
         for (name, value) in self.0.extra.split().filter(|(name, _)| *name != "gres") {
@@ -34,7 +42,7 @@ impl JobSpec {
                 None => call.flag(name),
             }
         }
-        call.stdin = self.0.script.in_folder(self.0.chdir.as_ref());
+        call.stdin = self.0.script.with_header(b"", self.0.chdir.as_ref());
         call
     }
 

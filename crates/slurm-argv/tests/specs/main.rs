@@ -4,7 +4,9 @@
 mod calls;
 mod env;
 mod job;
+mod releases;
 mod reports;
+mod sbatch;
 #[cfg(feature = "serde")]
 mod serde;
 mod text_stays_data;
