@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::message::Lane;
+use crate::message::StreamId;
 
 const VERSION: u32 = 1;
 
@@ -30,12 +30,12 @@ const BLOCKS: u8 = 5;
 #[derive(Debug, PartialEq)]
 pub(crate) enum Message<T> {
     Control(T),
-    Output(Lane, Vec<u8>),
+    Output(StreamId, Vec<u8>),
     Blocks(Vec<u8>),
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Violation {
+pub(crate) enum ProtocolError {
     #[error("it speaks protocol {0}, not {VERSION}; use one release for controller and workers")]
     Version(u32),
     #[error("it sent a message that is malformed, too long or out of turn")]
@@ -52,8 +52,8 @@ impl Frame {
         Self::new(CONTROL, &[], &serde_json::to_vec(message).unwrap_or_default())
     }
 
-    pub(crate) fn output(lane: Lane, bytes: &[u8]) -> Self {
-        Self::new(OUTPUT, &lane.0.to_be_bytes(), bytes)
+    pub(crate) fn output(stream_id: StreamId, bytes: &[u8]) -> Self {
+        Self::new(OUTPUT, &stream_id.0.to_be_bytes(), bytes)
     }
 
     pub(crate) fn blocks(bytes: &[u8]) -> Self {
@@ -73,12 +73,12 @@ pub(crate) struct Channel {
     acknowledged: u64,
     received: u64,
     max_frame: usize,
-    connection: Connection,
+    connection: ConnectionState,
 }
 
 /// What starts afresh with each connection.
 #[derive(Default)]
-struct Connection {
+struct ConnectionState {
     opened: bool,
     /// The index in `kept`, and the byte in that frame, to send next.
     cursor: (usize, usize),
@@ -97,7 +97,7 @@ impl Channel {
     }
 
     pub(crate) fn reconnect(&mut self) {
-        self.connection = Connection::default();
+        self.connection = ConnectionState::default();
         self.forget_acknowledged();
     }
 
@@ -141,14 +141,14 @@ impl Channel {
         &mut self,
         bytes: &[u8],
         messages: &mut Vec<Message<T>>,
-    ) -> Result<(), Violation> {
+    ) -> Result<(), ProtocolError> {
         let mut partial = std::mem::take(&mut self.connection.partial);
         partial.extend_from_slice(bytes);
         let mut rest = &partial[..];
         while let Some((length, after)) = rest.split_first_chunk() {
             let length = u32::from_be_bytes(*length) as usize;
             if length > self.max_frame {
-                return Err(Violation::Malformed);
+                return Err(ProtocolError::Malformed);
             }
             let Some((frame, after)) = after.split_at_checked(length) else { break };
             messages.extend(self.take_frame(frame)?);
@@ -161,17 +161,18 @@ impl Channel {
     fn take_frame<T: DeserializeOwned>(
         &mut self,
         frame: &[u8],
-    ) -> Result<Option<Message<T>>, Violation> {
+    ) -> Result<Option<Message<T>>, ProtocolError> {
         let number = |bytes: &[u8], most: u64| {
             let number = bytes.try_into().map(u64::from_be_bytes).ok();
-            number.filter(|&number| number <= most).ok_or(Violation::Malformed)
+            number.filter(|&number| number <= most).ok_or(ProtocolError::Malformed)
         };
         match (frame, self.connection.incoming) {
             ([OPEN, payload @ ..], None) => {
-                let (version, offset) = payload.split_first_chunk().ok_or(Violation::Malformed)?;
+                let (version, offset) =
+                    payload.split_first_chunk().ok_or(ProtocolError::Malformed)?;
                 match u32::from_be_bytes(*version) {
                     VERSION => self.connection.incoming = Some(number(offset, self.received)?),
-                    other => return Err(Violation::Version(other)),
+                    other => return Err(ProtocolError::Version(other)),
                 }
             }
             ([ACK, count @ ..], Some(_)) => {
@@ -184,12 +185,12 @@ impl Channel {
                 self.connection.incoming = Some(offset + 1);
                 self.connection.owe_ack = true;
                 if offset == self.received {
-                    let message = decode(*kind, payload).ok_or(Violation::Malformed)?;
+                    let message = decode(*kind, payload).ok_or(ProtocolError::Malformed)?;
                     self.received += 1;
                     return Ok(Some(message));
                 }
             }
-            _ => return Err(Violation::Malformed),
+            _ => return Err(ProtocolError::Malformed),
         }
         Ok(None)
     }
@@ -212,8 +213,8 @@ fn decode<T: DeserializeOwned>(kind: u8, payload: &[u8]) -> Option<Message<T>> {
     } else if kind == BLOCKS {
         return Some(Message::Blocks(payload.to_vec()));
     }
-    let (lane, bytes) = payload.split_first_chunk()?;
-    Some(Message::Output(Lane(u32::from_be_bytes(*lane)), bytes.to_vec()))
+    let (stream_id, bytes) = payload.split_first_chunk()?;
+    Some(Message::Output(StreamId(u32::from_be_bytes(*stream_id)), bytes.to_vec()))
 }
 
 #[cfg(test)]
@@ -277,7 +278,7 @@ mod tests {
             Channel::new(64).receive::<u32>(&bytes, &mut Vec::new())
         };
         assert_eq!(receive(&[open(1, 0), Frame::control(&5)]), Ok(()));
-        assert_eq!(receive(&[open(2, 0)]), Err(Violation::Version(2)));
+        assert_eq!(receive(&[open(2, 0)]), Err(ProtocolError::Version(2)));
         for frames in [
             &[Frame::control(&5)][..],
             &[open(1, 1)],
@@ -286,7 +287,7 @@ mod tests {
             &[open(1, 0), Frame::blocks(&[0; 64])],
             &[open(1, 0), Frame::control(&"five")],
         ] {
-            assert_eq!(receive(frames), Err(Violation::Malformed));
+            assert_eq!(receive(frames), Err(ProtocolError::Malformed));
         }
     }
 }

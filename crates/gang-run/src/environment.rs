@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use crate::Error;
+use crate::error::Error;
 use crate::os_text::Env;
 
 /// What PyTorch's `env://` start-up reads, and the epoch.
@@ -84,7 +84,7 @@ fn is_one_of(name: &OsStr, names: &[&str]) -> bool {
 
 /// A node's place in its gang.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct RankLayout {
     pub(crate) epoch: u64,
     pub(crate) node: u32,
     pub(crate) nodes: u32,
@@ -92,7 +92,7 @@ pub(crate) struct Place {
     pub(crate) master: SocketAddr,
 }
 
-impl Place {
+impl RankLayout {
     pub(crate) fn variables(self, local_rank: u32) -> impl Iterator<Item = (&'static str, String)> {
         let values: [String; RESERVED.len()] = [
             (self.node * self.procs + local_rank).to_string(),

@@ -39,7 +39,7 @@ pub enum Error {
         name: &'static str,
     },
     /// There are too many ranks on each node. Code `invalid_procs_per_node`.
-    #[error("cannot run {count} ranks on a node; ask for 1 to {max}", max = crate::plan::MAX_PROCS)]
+    #[error("cannot run {count} ranks on a node; ask for 1 to {max}", max = crate::limits::MAX_PROCS)]
     #[non_exhaustive]
     TooManyProcs {
         /// How many were asked for.

@@ -1,20 +1,30 @@
 #![doc = include_str!("../README.md")]
 
-mod channel;
-mod controller;
-mod environment;
+// Limits, errors and helpers.
 mod error;
 mod interface;
+mod json_file;
+mod limits;
 mod mailbox;
-mod message;
 mod os_text;
+
+// The variables of a rank.
+mod environment;
+
+// What a gang runs, how its workers find it, and how it ended.
 mod outcome;
 mod pin;
 mod plan;
 mod secrets;
-mod stored;
 mod ticket;
-mod wire;
+
+// The protocol between the controller and a worker.
+mod channel;
+mod connection;
+mod message;
+
+// The two sides.
+mod controller;
 mod worker;
 
 pub use bounded_command::Stream;
@@ -31,6 +41,3 @@ pub use secrets::Secrets;
 pub use ticket::Ticket;
 pub use worker::{worker_args, worker_entry};
 pub use {bootstrap_cred, worker_gate};
-
-/// Bounds every configured wait, so that adding one to an `Instant` cannot overflow.
-const FOREVER: std::time::Duration = std::time::Duration::from_secs(100 * 365 * 86_400);

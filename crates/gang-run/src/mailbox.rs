@@ -18,8 +18,8 @@ impl<T> Mailbox<T> {
     }
 
     /// Does nothing once the loop has ended.
-    pub(crate) fn post(&self, note: T) {
-        if self.sender.send(note).is_ok() {
+    pub(crate) fn post(&self, message: T) {
+        if self.sender.send(message).is_ok() {
             let _ = self.waker.wake();
         }
     }

@@ -5,20 +5,20 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Plan;
 use crate::os_text::OsText;
+use crate::plan::Plan;
 
 /// The largest frame from a controller: a plan at its limit, with every byte escaped.
-pub(crate) const MAX_ORDER: usize = 16 << 20;
+pub(crate) const MAX_TO_WORKER: usize = 16 << 20;
 /// The largest frame from a worker.
-pub(crate) const MAX_REPORT: usize = 64 << 10;
+pub(crate) const MAX_FROM_WORKER: usize = 64 << 10;
 /// The largest block of a relayed all-gather. The vote's are 40 bytes.
 pub(crate) const MAX_SHARE: usize = 256;
 
 /// From the controller.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Order {
+pub(crate) enum ToWorker {
     /// The gang is whole: check the plan, and vote.
     Prepare {
         plan: Box<Plan>,
@@ -33,14 +33,16 @@ pub(crate) enum Order {
     },
     /// The lane may send this much more.
     Credit {
-        lane: Lane,
+        #[serde(rename = "lane")]
+        stream_id: StreamId,
         bytes: u32,
     },
     Warn,
     /// End every process, by force after `patience`. `relayed` means that another node got
     /// `SIGTERM`, so this one's ranks may be about to get their own.
     Stop {
-        patience: Duration,
+        #[serde(rename = "patience")]
+        timeout: Duration,
         relayed: bool,
     },
     Dismiss,
@@ -49,8 +51,8 @@ pub(crate) enum Order {
 /// From a worker.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Report {
-    Checked(Findings),
+pub(crate) enum FromWorker {
+    Checked(PreflightResult),
 
     Voted {
         agreed: bool,
@@ -71,10 +73,10 @@ pub(crate) enum Report {
 
 /// What a node found before it voted.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Findings {
+pub(crate) struct PreflightResult {
     /// The number of ranks that it would run; 0 if it has no GPU to count.
     pub(crate) procs: u32,
-    pub(crate) faults: Vec<Fault>,
+    pub(crate) faults: Vec<PreflightError>,
     /// From the first node alone.
     pub(crate) master: Option<SocketAddr>,
     /// Nodes with the same id share a loopback interface.
@@ -89,12 +91,12 @@ pub(crate) struct Findings {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Fault {
+pub(crate) struct PreflightError {
     pub(crate) code: String,
     pub(crate) message: String,
 }
 
-impl Fault {
+impl PreflightError {
     /// Few enough, and short enough, for one report.
     pub(crate) const MAX_COUNT: usize = 8;
     const MAX_BYTES: usize = 3000;
@@ -134,9 +136,9 @@ impl Exit {
 /// One rank's stdout or stderr, within its node. Each has its own credit, so one that is blocked
 /// holds up no other, and the controller can always read on to the next heartbeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Lane(pub(crate) u32);
+pub(crate) struct StreamId(pub(crate) u32);
 
-impl Lane {
+impl StreamId {
     /// `stream` is 0 for stdout and 1 for stderr.
     pub(crate) fn new(local_rank: u32, stream: usize) -> Self {
         Self(local_rank * 2 + stream as u32)

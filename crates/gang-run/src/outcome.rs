@@ -148,7 +148,7 @@ impl fmt::Display for Problem {
 }
 
 fn ranks(nodes: &[u32], procs: u32) -> String {
-    let procs = procs.min(crate::plan::MAX_PROCS) as usize;
+    let procs = procs.min(crate::limits::MAX_PROCS) as usize;
     let of_node = |&node: &u32| (0..procs).map(move |local| node as usize * procs + local);
     nodes.iter().flat_map(of_node).collect::<Ranks>().to_string()
 }

@@ -8,7 +8,7 @@ use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::Error;
+use crate::error::Error;
 use crate::os_text::OsText;
 
 /// A file's absolute path and its SHA-256. Each node reads the file again before any rank starts.

@@ -8,10 +8,13 @@ use std::path::{self, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::environment;
+use crate::error::Error;
+use crate::interface;
+use crate::limits::MAX_PROCS;
 use crate::os_text::{Env, OsText, Pairs, check_env, check_word, owned};
-use crate::{Error, Pin, environment, interface};
+use crate::pin::Pin;
 
-pub(crate) const MAX_PROCS: u32 = 256;
 const MAX_PINS: usize = 4096;
 const MAX_SETUP_LINES: usize = 1024;
 /// What Linux lets a program's arguments and environment take, with the usual stack limit.

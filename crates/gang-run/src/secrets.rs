@@ -6,8 +6,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::environment;
+use crate::error::Error;
+use crate::json_file;
 use crate::os_text::{Env, Pairs, check_env, owned};
-use crate::{Error, environment, stored};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -46,7 +48,7 @@ impl Secrets {
     /// # Errors
     /// [`Error::File`].
     pub fn write_to(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        stored::write(path.as_ref(), &Stored { secrets: Pairs::new(&self.0) })
+        json_file::write(path.as_ref(), &Stored { secrets: Pairs::new(&self.0) })
     }
 }
 
@@ -58,7 +60,7 @@ impl fmt::Debug for Secrets {
 
 /// No error quotes the file.
 pub(crate) fn read(path: &Path) -> Result<Env, Error> {
-    let secrets = stored::read::<Stored>(path)?.secrets.into_env();
+    let secrets = json_file::read::<Stored>(path)?.secrets.into_env();
     check_env(&secrets).map_err(|_| Error::Damaged { path: path.into() })?;
     Ok(secrets)
 }

@@ -7,8 +7,10 @@ use bootstrap_cred::AllocationId;
 use serde::{Deserialize, Serialize};
 use worker_gate::Fingerprint;
 
+use crate::error::Error;
+use crate::json_file;
+use crate::limits::FOREVER;
 use crate::os_text::OsText;
-use crate::{Error, FOREVER, stored};
 
 /// Directions that all the workers of one gang share, from [`Gang::ticket`](crate::Gang::ticket). It
 /// holds no secret, but whoever can change its file can give the workers another controller.
@@ -66,11 +68,11 @@ impl Ticket {
             rank_variable: self.rank_variable.clone(),
             grace_ms: self.grace.as_millis() as u64,
         };
-        stored::write(path.as_ref(), &ticket)
+        json_file::write(path.as_ref(), &ticket)
     }
 
     pub(crate) fn read_from(path: &Path) -> Result<Self, Error> {
-        let ticket: Stored = stored::read(path)?;
+        let ticket: Stored = json_file::read(path)?;
         Ok(Self {
             host: ticket.host,
             port: ticket.port,

@@ -6,65 +6,68 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Event;
-use super::conductor::{Action, Conductor, Timing};
-use super::merge::{Merge, Step};
-use crate::channel::{Channel, Frame, Message, Violation};
-use crate::message::{MAX_ORDER, MAX_REPORT, Order, Report};
+use super::event::Event;
+use super::mux::{MuxAction, OutputMux};
+use super::state::{GangAction, GangState, Timeouts};
+use crate::channel::{Channel, Frame, Message, ProtocolError};
+use crate::message::{FromWorker, MAX_FROM_WORKER, MAX_TO_WORKER, ToWorker};
 
 const NODES: u32 = 2;
 
 /// Reads `bytes` as what a controller sends.
 pub fn orders(bytes: &[u8]) {
-    read_and_check::<Order>(bytes, MAX_ORDER);
+    read_and_check::<ToWorker>(bytes, MAX_TO_WORKER);
 }
 
 /// Reads `bytes` as what a worker sends, and plays the messages to a controller, from two nodes in
 /// turn. The gang starts only if both voted for it, ends exactly once, and loses no output.
 pub fn reports(bytes: &[u8]) {
     let mut now = Instant::now();
-    let mut conductor = Conductor::new(NODES, Order::Warn, Timing::default());
-    (0..NODES).for_each(|node| conductor.linked(node, now));
-    let mut merge = Merge::new(NODES, 64, now);
+    let mut state = GangState::new(NODES, ToWorker::Warn, Timeouts::default());
+    (0..NODES).for_each(|node| state.linked(node, now));
+    let mut mux = OutputMux::new(NODES, 64, now);
     let (mut pushed, mut written) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
-    let mut write = |merge: &mut Merge, now| loop {
-        match merge.next(now) {
-            Step::Write { rank, bytes, .. } => written[rank as usize].extend(bytes),
-            Step::BreakLine => {}
+    let mut write = |mux: &mut OutputMux, now| loop {
+        match mux.next(now) {
+            MuxAction::Write { rank, bytes, .. } => written[rank as usize].extend(bytes),
+            MuxAction::BreakLine => {}
             other => break other,
         }
     };
-    let mut ayes = [false; NODES as usize];
+    let mut yes_votes = [false; NODES as usize];
 
-    for (node, message) in (0..NODES).cycle().zip(read_and_check::<Report>(bytes, MAX_REPORT)) {
+    for (node, message) in
+        (0..NODES).cycle().zip(read_and_check::<FromWorker>(bytes, MAX_FROM_WORKER))
+    {
         now += Duration::from_millis(300);
-        ayes[node as usize] |= message == Message::Control(Report::Voted { agreed: true });
+        yes_votes[node as usize] |= message == Message::Control(FromWorker::Voted { agreed: true });
         let taken = match message {
-            Message::Control(report) => conductor.report(node, report, now),
-            Message::Blocks(block) => conductor.share(node, block),
-            Message::Output(lane, bytes) => {
-                merge.push(lane.0, &bytes, now).map(|()| pushed[lane.0 as usize].extend(bytes))
-            }
+            Message::Control(report) => state.report(node, report, now),
+            Message::Blocks(block) => state.share(node, block),
+            Message::Output(stream_id, bytes) => mux
+                .push(stream_id.0, &bytes, now)
+                .map(|()| pushed[stream_id.0 as usize].extend(bytes)),
         };
         if taken.is_err() {
-            conductor.give_up(node, now, now);
+            state.give_up(node, now, now);
         }
-        conductor.advance(now);
-        write(&mut merge, now);
+        state.advance(now);
+        write(&mut mux, now);
     }
-    merge.close();
-    assert_eq!(write(&mut merge, now), Step::Finished);
+    mux.close();
+    assert_eq!(write(&mut mux, now), MuxAction::Finished);
     assert_eq!(written, pushed);
 
-    conductor.stop(now);
-    (1..4).for_each(|minutes| conductor.advance(now + Duration::from_secs(60 * minutes)));
-    let mut actions = conductor.take_actions();
-    actions
-        .retain(|action| matches!(action, Action::Emit(Event::Started { .. } | Event::Ended(_))));
+    state.stop(now);
+    (1..4).for_each(|minutes| state.advance(now + Duration::from_secs(60 * minutes)));
+    let mut actions = state.take_actions();
+    actions.retain(|action| {
+        matches!(action, GangAction::Emit(Event::Started { .. } | Event::Ended(_)))
+    });
     match actions[..] {
-        [Action::Emit(Event::Ended(_))] => {}
-        [Action::Emit(Event::Started { .. }), Action::Emit(Event::Ended(_))] => {
-            assert_eq!(ayes, [true; 2])
+        [GangAction::Emit(Event::Ended(_))] => {}
+        [GangAction::Emit(Event::Started { .. }), GangAction::Emit(Event::Ended(_))] => {
+            assert_eq!(yes_votes, [true; 2])
         }
         _ => unreachable!("{actions:?}"),
     }
@@ -82,7 +85,7 @@ where
     for message in &whole.0 {
         sender.send(match message {
             Message::Control(control) => Frame::control(control),
-            Message::Output(lane, bytes) => Frame::output(*lane, bytes),
+            Message::Output(stream_id, bytes) => Frame::output(*stream_id, bytes),
             Message::Blocks(bytes) => Frame::blocks(bytes),
         });
     }
@@ -96,7 +99,7 @@ fn read<T: DeserializeOwned>(
     bytes: &[u8],
     piece: usize,
     max_frame: usize,
-) -> (Vec<Message<T>>, Result<(), Violation>) {
+) -> (Vec<Message<T>>, Result<(), ProtocolError>) {
     let (mut channel, mut messages) = (Channel::new(max_frame), Vec::new());
     let result = bytes.chunks(piece).try_for_each(|piece| channel.receive(piece, &mut messages));
     (messages, result)

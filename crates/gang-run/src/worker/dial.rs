@@ -8,15 +8,16 @@ use std::{io, thread};
 use bootstrap_cred::{Claims, Credential};
 use worker_gate::{DialError, Dialer, Link};
 
-use super::Complaint;
-use super::uplink::Note;
+use super::error::WorkerError;
+use super::message::DriverMessage;
+use crate::connection::heartbeat;
+use crate::json_file;
 use crate::mailbox::Mailbox;
-use crate::wire::heartbeat;
-use crate::{Ticket, stored};
+use crate::ticket::Ticket;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 
-struct Caller {
+struct Connector {
     dialer: Dialer,
     address: String,
     path: PathBuf,
@@ -27,15 +28,19 @@ struct Caller {
     grace: Duration,
 }
 
-enum Setback {
-    Passing(String),
-    Final(Complaint),
+enum DialFailure {
+    Temporary(String),
+    Permanent(WorkerError),
 }
 
 /// Dials until there is a link, and again for each message on the returned channel.
-pub(super) fn start(ticket: &Ticket, node: u32, uplink: Mailbox<Note>) -> io::Result<Sender<()>> {
+pub(super) fn start(
+    ticket: &Ticket,
+    node: u32,
+    driver: Mailbox<DriverMessage>,
+) -> io::Result<Sender<()>> {
     let claims = Claims::new(ticket.allocation.clone(), ticket.epoch, node);
-    let mut caller = Caller {
+    let mut caller = Connector {
         dialer: Dialer::new(&*ticket.host, ticket.port, ticket.fingerprint),
         address: format!("{:?} port {}", ticket.host, ticket.port),
         path: ticket.credential_folder.join(claims.file_name()),
@@ -49,12 +54,14 @@ pub(super) fn start(ticket: &Ticket, node: u32, uplink: Mailbox<Note>) -> io::Re
         loop {
             match caller.attempt() {
                 Ok(link) => {
-                    uplink.post(Note::Linked(link));
+                    driver.post(DriverMessage::Linked(link));
                     let Ok(()) = requests.recv() else { return };
                     pause = FIRST_PAUSE;
                 }
-                Err(Setback::Passing(why)) => uplink.post(Note::NotLinked(why)),
-                Err(Setback::Final(complaint)) => return uplink.post(Note::Failed(complaint)),
+                Err(DialFailure::Temporary(why)) => driver.post(DriverMessage::NotLinked(why)),
+                Err(DialFailure::Permanent(error)) => {
+                    return driver.post(DriverMessage::Failed(error));
+                }
             }
             // At random, so that a large gang does not come back all at once.
             thread::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0));
@@ -64,24 +71,24 @@ pub(super) fn start(ticket: &Ticket, node: u32, uplink: Mailbox<Note>) -> io::Re
     Ok(redial)
 }
 
-impl Caller {
-    fn attempt(&mut self) -> Result<Link, Setback> {
+impl Connector {
+    fn attempt(&mut self) -> Result<Link, DialFailure> {
         let deadline = Instant::now()
             + (self.grace / 3).clamp(Duration::from_secs(2), Duration::from_secs(30));
         let unreachable = |error: DialError| format!("dialling {}: {error}", self.address);
         if let Some(credential) = &self.spent {
             return self.dialer.dial(credential, deadline).map_err(|error| match error {
-                DialError::Refused => Setback::Final(unreachable(error)),
-                _ => Setback::Passing(unreachable(error)),
+                DialError::Refused => DialFailure::Permanent(unreachable(error)),
+                _ => DialFailure::Temporary(unreachable(error)),
             });
         }
         let credential = Credential::read_from(&self.path).map_err(|error| {
-            stored::look_again(&self.path);
-            Setback::Passing(format!("{error}"))
+            json_file::refresh_folder_cache(&self.path);
+            DialFailure::Temporary(format!("{error}"))
         })?;
         // A refusal is final unless the credential was renewed after we read it.
         if self.refused == Some(credential.to_json()) {
-            return Err(Setback::Final(unreachable(DialError::Refused)));
+            return Err(DialFailure::Permanent(unreachable(DialError::Refused)));
         }
         let dialled = self.dialer.dial(&credential, deadline);
         match dialled {
@@ -89,6 +96,6 @@ impl Caller {
             Err(DialError::Refused) => self.refused = Some(credential.to_json()),
             Err(_) => {}
         }
-        dialled.map_err(|error| Setback::Passing(unreachable(error)))
+        dialled.map_err(|error| DialFailure::Temporary(unreachable(error)))
     }
 }

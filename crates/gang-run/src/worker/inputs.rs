@@ -15,14 +15,17 @@ use rustix::stdio::stdin;
 use signal_hook::consts::{SIGCHLD, SIGCONT, SIGTERM};
 use signal_hook::low_level::pipe;
 
-use super::{Complaint, signals};
-use crate::{Error, Ticket, stored};
+use super::error::WorkerError;
+use super::signals;
+use crate::error::Error;
+use crate::json_file;
+use crate::ticket::Ticket;
 
 /// NFS may remember for a minute that a file was missing.
-const TICKET_LAG: Duration = Duration::from_secs(65);
+const TICKET_TIMEOUT: Duration = Duration::from_secs(65);
 /// How long after a rank's `SIGTERM` our own may take to come.
-const SIGTERM_LAG: Duration = Duration::from_secs(1);
-pub(super) const KEEPER_DIED: &str = "its outer process was killed, so it ended its ranks";
+const SIGTERM_TIMEOUT: Duration = Duration::from_secs(1);
+pub(super) const GUARD_DIED: &str = "its outer process was killed, so it ended its ranks";
 pub(super) const TERMINATED: &str = "it got SIGTERM";
 
 pub(super) struct Inputs {
@@ -33,10 +36,10 @@ pub(super) struct Inputs {
 
 /// What the keeper has said.
 #[derive(PartialEq)]
-pub(super) enum Lifeline {
+pub(super) enum GuardStatus {
     Nothing,
     Terminated,
-    Cut,
+    Dead,
 }
 
 impl Inputs {
@@ -48,7 +51,7 @@ impl Inputs {
         signal_hook::flag::register(SIGTERM, terminated.clone())?;
         pipe::register(SIGTERM, alarm.try_clone()?)?;
         pipe::register(SIGCHLD, alarm)?;
-        signals::settle()?;
+        signals::reset()?;
         signalled.set_nonblocking(true)?;
         rustix::io::ioctl_fionbio(stdin(), true)?;
         for fd in [signalled.as_raw_fd(), stdin().as_raw_fd()] {
@@ -65,28 +68,28 @@ impl Inputs {
     /// A scheduler signals a job's processes one by one, so a rank can save its state and exit 0
     /// before our own `SIGTERM` comes, and would seem to have completed. But all get `SIGCONT`
     /// first. So after that one, this gives a `SIGTERM` a moment to arrive.
-    pub(super) fn await_sigterm_if_due(&self) {
+    pub(super) fn wait_for_expected_sigterm(&self) {
         let began = Instant::now();
         let is_due = self.continued.swap(false, Ordering::SeqCst);
-        while is_due && !self.is_terminated() && began.elapsed() < SIGTERM_LAG {
+        while is_due && !self.is_terminated() && began.elapsed() < SIGTERM_TIMEOUT {
             thread::sleep(Duration::from_millis(5));
         }
     }
 
     /// Takes what woke the poll.
-    pub(super) fn drain(&mut self) -> Lifeline {
+    pub(super) fn drain(&mut self) -> GuardStatus {
         while matches!(self.signalled.read(&mut [0; 256]), Ok(1..)) {}
-        let mut heard = Lifeline::Nothing;
+        let mut last_seen = GuardStatus::Nothing;
         loop {
             match rustix::io::read(stdin(), &mut [0]) {
-                Ok(0) => return Lifeline::Cut,
-                Ok(_) => heard = Lifeline::Terminated,
-                Err(_) => return heard,
+                Ok(0) => return GuardStatus::Dead,
+                Ok(_) => last_seen = GuardStatus::Terminated,
+                Err(_) => return last_seen,
             }
         }
     }
 
-    pub(super) fn wait_for_ticket(&mut self, path: &Path) -> Result<Ticket, Complaint> {
+    pub(super) fn wait_for_ticket(&mut self, path: &Path) -> Result<Ticket, WorkerError> {
         let began = Instant::now();
         loop {
             match Ticket::read_from(path) {
@@ -94,15 +97,15 @@ impl Inputs {
                     if matches!(
                         cause.kind(),
                         ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle
-                    ) && began.elapsed() < TICKET_LAG => {}
+                    ) && began.elapsed() < TICKET_TIMEOUT => {}
                 other => return other.map_err(|error| format!("no ticket: {error}")),
             }
             match self.drain() {
-                Lifeline::Cut => return Err(KEEPER_DIED.into()),
-                Lifeline::Nothing if !self.is_terminated() => {}
+                GuardStatus::Dead => return Err(GUARD_DIED.into()),
+                GuardStatus::Nothing if !self.is_terminated() => {}
                 _ => return Err(format!("{TERMINATED} while it waited for {path:?}")),
             }
-            stored::look_again(path);
+            json_file::refresh_folder_cache(path);
             thread::sleep(
                 (began.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(250)),
             );
@@ -110,7 +113,7 @@ impl Inputs {
     }
 }
 
-pub(super) fn node_rank(ticket: &Ticket) -> Result<u32, Complaint> {
+pub(super) fn node_rank(ticket: &Ticket) -> Result<u32, WorkerError> {
     let name = &ticket.rank_variable;
     std::env::var(name).ok().and_then(|value| value.parse().ok()).ok_or_else(|| {
         format!("the variable {name:?} does not hold this node's rank; start workers through the launcher")

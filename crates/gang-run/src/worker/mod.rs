@@ -3,31 +3,35 @@
 //! A worker is two processes, both subreapers: the keeper, which the launcher starts, and its child,
 //! which does the work. Whichever is killed, the other ends the ranks.
 
-mod crew;
-mod dial;
-mod farewell;
-mod inputs;
-mod keeper;
-mod lanes;
-mod node;
-mod preflight;
-mod script;
-mod setup;
+// Values and helpers.
+mod error;
+mod message;
+mod program;
+mod resources;
 mod signals;
-mod uplink;
+
+// What a worker reads.
+mod dial;
+mod inputs;
+mod pipes;
+
+// Starting and ending the ranks.
+mod preflight;
+mod processes;
+mod setup;
+mod shutdown;
+mod startup;
+
+// The two processes.
+mod driver;
+mod guard;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-const WORKER: &str = "__openai4s-worker";
-/// The roles in which the worker program starts itself again.
-const KEPT: &str = "--kept";
-const DESCRIBE: &str = "--describe";
-
-/// Why a worker exits without having been dismissed, as it says on its stderr.
-type Complaint = String;
+use self::error::print_error;
+use self::program::{DESCRIBE, INNER, WORKER};
 
 /// The arguments, after the program's name, that make a program which calls [`worker_entry`] a
 /// worker for the [`Ticket`](crate::Ticket) at `ticket_path`.
@@ -49,29 +53,14 @@ pub fn worker_entry() -> Option<ExitCode> {
     }
     let result = match &args.collect::<Vec<_>>()[..] {
         [role] if role == DESCRIBE => {
-            setup::describe().map(|()| 0).map_err(|error| error.to_string())
+            setup::print_shell_state().map(|()| 0).map_err(|error| error.to_string())
         }
-        [role, ticket] if role == KEPT => uplink::run(ticket.as_ref()).map(|()| 0),
-        [ticket] => keeper::run(ticket),
+        [role, ticket] if role == INNER => driver::run(ticket.as_ref()).map(|()| 0),
+        [ticket] => guard::run(ticket),
         _ => Err(format!("{WORKER} takes the path of a ticket, and nothing else")),
     };
-    Some(ExitCode::from(result.unwrap_or_else(|complaint| {
-        complain(&complaint);
+    Some(ExitCode::from(result.unwrap_or_else(|error| {
+        print_error(&error);
         1
     })))
-}
-
-fn complain(complaint: &str) {
-    // One write, because the workers of a job share a log.
-    let _ = io::stderr().write_all(format!("openai4s worker: {complaint}\n").as_bytes());
-}
-
-/// A path by which a child can start this program, even if its file has been replaced.
-fn own_program() -> std::path::PathBuf {
-    let by_name = std::env::current_exe().ok().filter(|path| path.exists());
-    by_name.unwrap_or_else(|| format!("/proc/{}/exe", std::process::id()).into())
-}
-
-fn system_refused(error: io::Error) -> Complaint {
-    format!("the system refused a process, a thread or a file: {error}; check the job's limits")
 }

@@ -8,27 +8,31 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::Access;
 
-use super::crew::Crew;
-use super::node::{MasterPort, count_gpus};
-use super::setup::{self, Setting};
+use super::processes::ProcessHandle;
+use super::resources::{MasterPort, count_gpus};
+use super::setup::{self, RankContext};
 use crate::environment;
 use crate::interface::interface_address;
-use crate::message::Fault;
+use crate::json_file;
+use crate::limits::MAX_PROCS;
+use crate::message::PreflightError;
 use crate::os_text::Env;
-use crate::plan::MAX_PROCS;
-use crate::{Pin, Plan, Procs, secrets, stored};
+use crate::pin::Pin;
+use crate::plan::Plan;
+use crate::plan::Procs;
+use crate::secrets;
 
 /// The secrets were written before the job was submitted, so they can lag little behind the ticket.
-const SECRETS_LAG: Duration = Duration::from_secs(5);
+const SECRETS_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a node needs to start its ranks. It is whole only if there is no fault.
 pub(super) struct Checked {
-    pub(super) setting: Setting,
+    pub(super) context: RankContext,
     pub(super) secrets: Env,
     pub(super) procs: u32,
     pub(super) port: Option<MasterPort>,
     pub(super) master: Option<SocketAddr>,
-    pub(super) faults: Vec<Fault>,
+    pub(super) faults: Vec<PreflightError>,
 }
 
 /// `master` is this node's address, if it is the first. The pins come after the setup lines, which
@@ -37,67 +41,67 @@ pub(super) fn check(
     plan: &Plan,
     secrets: Option<&Path>,
     master: Option<IpAddr>,
-    crew: &Crew,
+    processes: &ProcessHandle,
 ) -> Checked {
     let mut faults = Vec::new();
     let env = environment::base(plan.env(), std::env::vars_os().collect(), plan.folder());
-    let mut setting = Setting { env, folder: plan.folder().into(), printed: Vec::new() };
+    let mut context = RankContext { env, folder: plan.folder().into(), printed: Vec::new() };
     if let Err(fault) = check_folder(plan.folder()) {
         faults.push(fault);
     } else if !plan.setup().is_empty() {
-        match setup::run(plan.setup(), &setting, crew) {
-            Ok(after) => setting = after,
+        match setup::run(plan.setup(), &context, processes) {
+            Ok(after) => context = after,
             Err(fault) => faults.push(fault),
         }
     }
     let procs = match plan.procs_per_node() {
         Procs::Count(count) => count.get(),
-        Procs::PerGpu => count_gpus(&setting.env),
+        Procs::PerGpu => count_gpus(&context.env),
     };
     if !(1..=MAX_PROCS).contains(&procs) {
         let message = format!(
             "one rank for each GPU was asked for, but {procs} GPUs are visible; \
              ask for GPUs on every node, or give the number of ranks"
         );
-        faults.push(Fault::new("gpu_count", message));
+        faults.push(PreflightError::new("gpu_count", message));
     }
     let secrets = secrets.and_then(|path| wait_for_secrets(path).map_err(|f| faults.push(f)).ok());
-    faults.extend(plan.pins().iter().filter_map(check_pin).take(Fault::MAX_COUNT));
+    faults.extend(plan.pins().iter().filter_map(check_pin).take(PreflightError::MAX_COUNT));
     let master = match plan.interface().map(interface_address) {
         None => master,
         Some(Ok(address)) => master.and(Some(address)),
         Some(Err(error)) => {
-            faults.push(Fault::new("no_interface", error.to_string()));
+            faults.push(PreflightError::new("no_interface", error.to_string()));
             None
         }
     };
     let port = master.and_then(|address| choose_port(address).map_err(|f| faults.push(f)).ok());
     let master = master.zip(port.as_ref()).map(|(ip, port)| SocketAddr::new(ip, port.number));
-    faults.truncate(Fault::MAX_COUNT);
-    Checked { setting, secrets: secrets.unwrap_or_default(), procs, port, master, faults }
+    faults.truncate(PreflightError::MAX_COUNT);
+    Checked { context, secrets: secrets.unwrap_or_default(), procs, port, master, faults }
 }
 
-fn check_folder(folder: &Path) -> Result<(), Fault> {
+fn check_folder(folder: &Path) -> Result<(), PreflightError> {
     // The dot makes a file that is no folder fail too.
     rustix::fs::access(folder.join("."), Access::EXEC_OK).map_err(|error| {
         let error = io::Error::from(error);
         let message =
             format!("cannot enter {folder:?}: {error}; run in a folder that every node has");
-        Fault::new("folder_unusable", message)
+        PreflightError::new("folder_unusable", message)
     })
 }
 
-fn check_pin(pin: &Pin) -> Option<Fault> {
+fn check_pin(pin: &Pin) -> Option<PreflightError> {
     let path = pin.path();
     match pin.holds() {
         Ok(true) => None,
-        Ok(false) => Some(Fault::new(
+        Ok(false) => Some(PreflightError::new(
             "pin_changed",
             format!(
                 "{path:?} has changed since it was pinned; restore it, or run again to pin it anew"
             ),
         )),
-        Err(error) => Some(Fault::new(
+        Err(error) => Some(PreflightError::new(
             "pin_unreadable",
             format!(
                 "cannot read the pinned {path:?}: {error}; put it where every node can read it"
@@ -106,17 +110,21 @@ fn check_pin(pin: &Pin) -> Option<Fault> {
     }
 }
 
-fn wait_for_secrets(path: &Path) -> Result<Env, Fault> {
-    let deadline = Instant::now() + SECRETS_LAG;
+fn wait_for_secrets(path: &Path) -> Result<Env, PreflightError> {
+    let deadline = Instant::now() + SECRETS_TIMEOUT;
     while !path.exists() && Instant::now() < deadline {
-        stored::look_again(path);
+        json_file::refresh_folder_cache(path);
         thread::sleep(Duration::from_millis(50));
     }
-    secrets::read(path).map_err(|error| Fault::new("secrets_unreadable", error.to_string()))
+    secrets::read(path)
+        .map_err(|error| PreflightError::new("secrets_unreadable", error.to_string()))
 }
 
-fn choose_port(address: IpAddr) -> Result<MasterPort, Fault> {
+fn choose_port(address: IpAddr) -> Result<MasterPort, PreflightError> {
     MasterPort::choose(address).map_err(|error| {
-        Fault::new("no_master_port", format!("found no free port on {address}: {error}; run again"))
+        PreflightError::new(
+            "no_master_port",
+            format!("found no free port on {address}: {error}; run again"),
+        )
     })
 }

@@ -16,10 +16,10 @@ use rustix::fs::{MemfdFlags, Mode, memfd_create};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use serde::{Deserialize, Serialize};
 
-use super::crew::Crew;
-use super::{DESCRIBE, WORKER, own_program};
+use super::processes::ProcessHandle;
+use super::program::{DESCRIBE, WORKER, own_program};
 use crate::environment;
-use crate::message::{Exit, Fault};
+use crate::message::{Exit, PreflightError};
 use crate::os_text::{Env, OsText, Pairs};
 
 /// Its arguments are the folder, the caller's `PATH`, the words that describe, and the lines. Its
@@ -59,7 +59,7 @@ const RESOURCES: [Resource; 10] = [
 ];
 
 /// Where and with what the ranks start.
-pub(super) struct Setting {
+pub(super) struct RankContext {
     pub(super) env: Env,
     pub(super) folder: PathBuf,
     /// What the setup lines printed.
@@ -67,7 +67,7 @@ pub(super) struct Setting {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Description {
+struct ShellState {
     env: Pairs,
     folder: OsText,
     umask: u32,
@@ -75,29 +75,33 @@ struct Description {
 }
 
 /// The last act of the setup shell.
-pub(super) fn describe() -> io::Result<()> {
-    let description = Description {
+pub(super) fn print_shell_state() -> io::Result<()> {
+    let state = ShellState {
         env: Pairs::new(&std::env::vars_os().collect()),
         folder: OsText::new(std::env::current_dir()?),
         umask: umask(Mode::empty()).bits(),
         limits: RESOURCES.map(getrlimit).map(|limit| (limit.current, limit.maximum)),
     };
     let mut stdout = io::stdout();
-    stdout.write_all(&serde_json::to_vec(&description)?)?;
+    stdout.write_all(&serde_json::to_vec(&state)?)?;
     stdout.flush()
 }
 
 /// Runs the lines, and takes on their `umask` and limits, for the ranks to inherit.
-pub(super) fn run(lines: &[String], before: &Setting, crew: &Crew) -> Result<Setting, Fault> {
-    let (exit, record, printed) = run_shell(lines, before, crew).map_err(|error| {
-        Fault::new(
+pub(super) fn run(
+    lines: &[String],
+    before: &RankContext,
+    processes: &ProcessHandle,
+) -> Result<RankContext, PreflightError> {
+    let (exit, record, printed) = run_shell(lines, before, processes).map_err(|error| {
+        PreflightError::new(
             "setup_failed",
             format!("cannot run bash for the setup lines: {error}; check that the node has it"),
         )
     })?;
     let mut record = record.rsplit(|&byte| byte == b'\n');
-    let description = record.next().and_then(|json| serde_json::from_slice(json).ok());
-    let Some(Description { env, folder, umask: mask, limits }) = description else {
+    let state = record.next().and_then(|json| serde_json::from_slice(json).ok());
+    let Some(ShellState { env, folder, umask: mask, limits }) = state else {
         let number = record.next().and_then(|line| str::from_utf8(line).ok()?.parse().ok());
         return Err(failure(lines, number, exit, &printed));
     };
@@ -107,13 +111,13 @@ pub(super) fn run(lines: &[String], before: &Setting, crew: &Crew) -> Result<Set
         let _ = setrlimit(resource, Rlimit { current, maximum });
     }
     let env = environment::after_setup(env.into_env());
-    Ok(Setting { env, folder: folder.into_path(), printed })
+    Ok(RankContext { env, folder: folder.into_path(), printed })
 }
 
 fn run_shell(
     lines: &[String],
-    before: &Setting,
-    crew: &Crew,
+    before: &RankContext,
+    processes: &ProcessHandle,
 ) -> io::Result<(Exit, Vec<u8>, Vec<u8>)> {
     let mut record = File::from(memfd_create("setup", MemfdFlags::CLOEXEC)?);
     let (output, sink) = io::pipe()?;
@@ -130,7 +134,7 @@ fn run_shell(
         .stdin(record.try_clone()?)
         .stdout(sink.try_clone()?)
         .stderr(sink);
-    let (exit, printed) = follow(output, &crew.run(bash))?;
+    let (exit, printed) = follow(output, &processes.run(bash))?;
     let mut recorded = Vec::new();
     record.rewind()?;
     record.take(MAX_DESCRIPTION).read_to_end(&mut recorded)?;
@@ -163,8 +167,8 @@ fn follow(
     Ok((exit, printed))
 }
 
-fn failure(lines: &[String], index: Option<usize>, exit: Exit, printed: &[u8]) -> Fault {
-    let culprit = match index.and_then(|index| Some((index + 1, lines.get(index)?))) {
+fn failure(lines: &[String], index: Option<usize>, exit: Exit, printed: &[u8]) -> PreflightError {
+    let subject = match index.and_then(|index| Some((index + 1, lines.get(index)?))) {
         Some((number, line)) => {
             format!("setup line {number} ({:?})", &line[..line.floor_char_boundary(200)])
         }
@@ -174,10 +178,10 @@ fn failure(lines: &[String], index: Option<usize>, exit: Exit, printed: &[u8]) -
         0 => "ended the shell".to_owned(),
         code => format!("failed with code {code}"),
     };
-    let said =
+    let quoted =
         match String::from_utf8_lossy(&printed[printed.len().saturating_sub(QUOTED)..]).trim() {
             "" => String::new(),
             tail => format!(" after printing {tail:?}"),
         };
-    Fault::new("setup_failed", format!("{culprit} {ending}{said}; correct it"))
+    PreflightError::new("setup_failed", format!("{subject} {ending}{quoted}; correct it"))
 }

@@ -11,7 +11,7 @@ use signal_hook::consts::{FORBIDDEN, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGUSR1, 
 ///
 /// A child inherits an ignored signal but not a handled one. So every signal that the launcher
 /// ignored gets a handler that does nothing, and ranks start with the defaults.
-pub(super) fn settle() -> io::Result<()> {
+pub(super) fn reset() -> io::Result<()> {
     let status = fs::read("/proc/self/status")?;
     let ignored = String::from_utf8_lossy(&status)
         .lines()

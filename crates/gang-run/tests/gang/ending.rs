@@ -25,7 +25,7 @@ trials![
     a_worker_that_never_reaches_a_controller_gives_up,
     a_worker_whose_controller_has_gone_ends_its_ranks,
     dropping_a_running_gang_ends_its_ranks,
-    the_keeper_holds_its_stdin_until_it_exits,
+    the_guard_holds_its_stdin_until_it_exits,
 ];
 
 /// Leaves three children that are hard to find or to end, and says so when they are in place.
@@ -64,9 +64,9 @@ fn terminate_tree(root: u32) {
 }
 
 fn the_first_rank_to_fail_stops_the_others_and_gives_its_exact_code() {
-    for (last_words, exit_code, signal) in [("exit 200", 200, None), ("kill -9 0", 137, Some(9))] {
+    for (ending, exit_code, signal) in [("exit 200", 200, None), ("kill -9 0", 137, Some(9))] {
         let rig = Rig::new(2);
-        let script = format!("[ $RANK = 3 ] || exec sleep 600; echo why >&2; {last_words}");
+        let script = format!("[ $RANK = 3 ] || exec sleep 600; echo why >&2; {ending}");
         let outcome = rig.run(rig.sh(&script).procs_per_node(procs(2)));
         assert_eq!(outcome, failed(3, exit_code, signal));
         assert_eq!(rig.stderr.text(), "[3] why\n");
@@ -137,7 +137,7 @@ fn sigterm_to_a_whole_job_is_terminated_and_the_checkpoint_is_heard() {
         while :; do sleep 600 & wait; done"#;
     let gang = rig.launch(rig.gang(rig.sh(script)).stop_timeout(Duration::ZERO));
     rig.wait_for_lines(2);
-    (0..2).for_each(|index| terminate_tree(rig.keeper(index)));
+    (0..2).for_each(|index| terminate_tree(rig.guard(index)));
     assert_eq!(rig.finish(&gang), terminated(&[0, 1]));
     assert_eq!(rig.stdout.sorted_lines(), ["[0] ready", "[0] saved", "[1] ready", "[1] saved"]);
 }
@@ -147,7 +147,7 @@ fn a_rank_that_exits_0_just_before_its_workers_sigterm_has_not_completed() {
     let script = "trap 'exit 0' TERM; echo $$; while :; do sleep 0.01; done";
     let gang = rig.launch(rig.gang(rig.sh(script)));
     rig.wait_for_lines(1);
-    let (worker, rank) = (children(rig.keeper(0))[0], rig.stdout.text().trim().parse().unwrap());
+    let (worker, rank) = (children(rig.guard(0))[0], rig.stdout.text().trim().parse().unwrap());
     signal(worker, Signal::CONT);
     signal(rank, Signal::TERM);
     wait_until(|| !is_alive(rank));
@@ -161,7 +161,7 @@ fn sigterm_to_one_worker_reaches_every_rank() {
         let rig = Rig::new(2);
         let gang = rig.launch(rig.gang(rig.sh("echo ready; sleep 600; true")));
         rig.wait_for_lines(2);
-        signal(if inner { children(rig.keeper(1))[0] } else { rig.keeper(1) }, Signal::TERM);
+        signal(if inner { children(rig.guard(1))[0] } else { rig.guard(1) }, Signal::TERM);
         assert_eq!(rig.finish(&gang), terminated(&[1]));
     }
 }
@@ -170,10 +170,10 @@ fn a_killed_worker_leaves_no_rank_and_fails_its_gang() {
     for inner in [false, true] {
         let rig = Rig::with_grace(2, Duration::from_secs(3600));
         let gang = stubborn_gang(&rig);
-        signal(if inner { children(rig.keeper(1))[0] } else { rig.keeper(1) }, Signal::KILL);
+        signal(if inner { children(rig.guard(1))[0] } else { rig.guard(1) }, Signal::KILL);
         assert_eq!(rig.exit_code(1), inner.then_some(137));
         // What a launcher does when one of its workers fails.
-        signal(rig.keeper(0), Signal::TERM);
+        signal(rig.guard(0), Signal::TERM);
         assert_eq!(outcome_of(&gang), lost(&[1]));
         wait_until(|| survivors(&rig).is_empty());
     }
@@ -210,7 +210,7 @@ fn dropping_a_running_gang_ends_its_ranks() {
     assert_eq!(survivors(&rig), [0; 0]);
 }
 
-fn the_keeper_holds_its_stdin_until_it_exits() {
+fn the_guard_holds_its_stdin_until_it_exits() {
     let rig = Rig::new(1);
     let gang = rig.start(rig.gang(rig.plan(["true"])));
     let held = fs::File::create(rig.path("lock")).unwrap();

@@ -180,7 +180,7 @@ fn the_controller_stays_under_32_mib_however_much_is_printed() {
     let readers =
         [out, err].map(|mut pipe| thread::spawn(move || io::copy(&mut pipe, &mut io::sink())));
     assert_eq!(
-        gang.next_event(Instant::now() + 10 * crate::rig::PATIENCE),
+        gang.next_event(Instant::now() + 10 * crate::rig::TIMEOUT),
         Some(Event::Ended(Outcome::Completed))
     );
     drop(gang);

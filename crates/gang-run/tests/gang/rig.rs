@@ -17,11 +17,11 @@ use serde_json::{from_value, json};
 use tempfile::TempDir;
 use worker_gate::{Fingerprint, Gate};
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(120);
 pub(crate) const EPOCH: u64 = 7;
 
 pub(crate) fn deadline() -> Instant {
-    Instant::now() + PATIENCE
+    Instant::now() + TIMEOUT
 }
 
 #[track_caller]
@@ -116,7 +116,7 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) fn new(nodes: u32) -> Self {
-        Self::on(Ipv4Addr::LOCALHOST.into(), nodes, PATIENCE)
+        Self::on(Ipv4Addr::LOCALHOST.into(), nodes, TIMEOUT)
     }
 
     pub(crate) fn with_grace(nodes: u32, grace: Duration) -> Self {
@@ -219,7 +219,7 @@ impl Rig {
     }
 
     /// The outer process of the worker that was started in this place.
-    pub(crate) fn keeper(&self, index: usize) -> u32 {
+    pub(crate) fn guard(&self, index: usize) -> u32 {
         self.workers.borrow()[index].id()
     }
 

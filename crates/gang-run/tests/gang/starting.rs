@@ -213,7 +213,7 @@ fn a_missing_folder_starts_nothing() {
 }
 
 fn the_master_address_is_on_the_plans_interface_which_must_exist() {
-    let rig = Rig::on(std::net::Ipv6Addr::LOCALHOST.into(), 1, crate::rig::PATIENCE);
+    let rig = Rig::on(std::net::Ipv6Addr::LOCALHOST.into(), 1, crate::rig::TIMEOUT);
     assert_eq!(rig.run(rig.sh("echo $MASTER_ADDR").interface("lo")), Outcome::Completed);
     assert_eq!(rig.stdout.text(), "127.0.0.1\n");
 

@@ -17,104 +17,111 @@ use bounded_command::Reaper;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 
-use super::complain;
-use super::uplink::Note;
-use crate::FOREVER;
-use crate::environment::Place;
+use super::error::print_error;
+use super::message::DriverMessage;
+use crate::environment::RankLayout;
+use crate::limits::FOREVER;
 use crate::mailbox::Mailbox;
-use crate::message::{Exit, Lane, Report};
+use crate::message::{Exit, FromWorker, StreamId};
 use crate::os_text::Env;
 
 /// What the ranks leave behind has this long to finish by itself, as a `tee` of their output will,
 /// and then this long between `SIGTERM` and `SIGKILL`.
 const LEFTOVERS: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(2));
 /// A process that outlives `SIGKILL` this long is stuck in the kernel, or is another user's.
-const UNKILLABLE: Duration = Duration::from_secs(10);
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(20);
 
 pub(super) struct Launch {
     pub(super) command: Vec<OsString>,
     pub(super) folder: PathBuf,
     pub(super) env: Env,
-    pub(super) place: Place,
+    pub(super) layout: RankLayout,
     /// Goes before the first rank's stderr.
     pub(super) preamble: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Ending {
+pub(super) struct SignalSchedule {
     /// When to send `SIGTERM`. No process gets it from us twice.
-    pub(super) ask_at: Instant,
+    pub(super) term_at: Instant,
     /// Whether to ask every descendant, rather than each as it becomes our own child.
-    pub(super) ask_all: bool,
+    pub(super) term_all: bool,
     pub(super) kill_at: Instant,
 }
 
-enum Job {
+enum ProcessRequest {
     Run(Command, Sender<io::Result<Exit>>),
     Launch(Launch),
     Warn,
-    End(Ending),
+    End(SignalSchedule),
     Reap,
 }
 
 #[derive(Clone)]
-pub(super) struct Crew(Sender<Job>);
+pub(super) struct ProcessHandle(Sender<ProcessRequest>);
 
-impl Crew {
-    pub(super) fn start(reaper: Reaper, uplink: Mailbox<Note>) -> io::Result<Self> {
+impl ProcessHandle {
+    pub(super) fn start(reaper: Reaper, driver: Mailbox<DriverMessage>) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel();
-        let (ranks, helpers, asked) = Default::default();
-        let foreman =
-            Foreman { reaper, uplink, ranks, helpers, asked, launched: false, ending: None };
-        thread::Builder::new().name("crew".into()).spawn(move || foreman.run(&queue))?;
+        let (ranks, helpers, signalled) = Default::default();
+        let manager = ProcessManager {
+            reaper,
+            driver,
+            ranks,
+            helpers,
+            signalled,
+            launched: false,
+            ending: None,
+        };
+        thread::Builder::new().name("crew".into()).spawn(move || manager.run(&queue))?;
         Ok(Self(jobs))
     }
 
     /// Runs a process that is no rank.
     pub(super) fn run(&self, command: Command) -> Receiver<io::Result<Exit>> {
         let (done, exit) = mpsc::channel();
-        self.give(Job::Run(command, done));
+        self.give(ProcessRequest::Run(command, done));
         exit
     }
 
     pub(super) fn launch(&self, launch: Launch) {
-        self.give(Job::Launch(launch));
+        self.give(ProcessRequest::Launch(launch));
     }
 
     pub(super) fn warn(&self) {
-        self.give(Job::Warn);
+        self.give(ProcessRequest::Warn);
     }
 
-    /// Ends every process, and then posts [`Note::Quiet`]. A later call changes the times.
-    pub(super) fn end(&self, ending: Ending) {
-        self.give(Job::End(ending));
+    /// Ends every process, and then posts [`DriverMessage::Quiet`]. A later call changes the times.
+    pub(super) fn end(&self, ending: SignalSchedule) {
+        self.give(ProcessRequest::End(ending));
     }
 
     /// To be called on `SIGCHLD`.
     pub(super) fn reap(&self) {
-        self.give(Job::Reap);
+        self.give(ProcessRequest::Reap);
     }
 
-    fn give(&self, job: Job) {
+    fn give(&self, job: ProcessRequest) {
         // Once no process is left, there is nothing to do.
         let _ = self.0.send(job);
     }
 }
 
-struct Foreman {
+struct ProcessManager {
     reaper: Reaper,
-    uplink: Mailbox<Note>,
+    driver: Mailbox<DriverMessage>,
     /// Local ranks, by process id.
     ranks: HashMap<u32, u32>,
     helpers: HashMap<u32, Sender<io::Result<Exit>>>,
-    asked: HashSet<u32>,
+    signalled: HashSet<u32>,
     launched: bool,
-    ending: Option<Ending>,
+    ending: Option<SignalSchedule>,
 }
 
-impl Foreman {
-    fn run(mut self, jobs: &Receiver<Job>) {
+impl ProcessManager {
+    fn run(mut self, jobs: &Receiver<ProcessRequest>) {
         loop {
             match jobs.recv_timeout(if self.ending.is_some() { TICK } else { FOREVER }) {
                 Ok(job) => self.take(job),
@@ -124,53 +131,53 @@ impl Foreman {
             let any_left = self.reap();
             let now = Instant::now();
             if self.launched && self.ranks.is_empty() {
-                let ask_at = now + LEFTOVERS.0;
-                self.ending.get_or_insert(Ending {
-                    ask_at,
-                    ask_all: true,
-                    kill_at: ask_at + LEFTOVERS.1,
+                let term_at = now + LEFTOVERS.0;
+                self.ending.get_or_insert(SignalSchedule {
+                    term_at,
+                    term_all: true,
+                    kill_at: term_at + LEFTOVERS.1,
                 });
             }
             let Some(ending) = &mut self.ending else { continue };
             if !any_left {
                 break;
-            } else if now >= ending.kill_at + UNKILLABLE {
-                complain(&format!(
+            } else if now >= ending.kill_at + KILL_TIMEOUT {
+                print_error(&format!(
                     "cannot end processes {:?}; tell the site's administrators",
                     self.reaper.descendants()
                 ));
                 break;
             } else if now >= ending.kill_at {
                 self.reaper.descendants().into_iter().for_each(|pid| send(pid, Signal::KILL));
-            } else if now >= ending.ask_at {
+            } else if now >= ending.term_at {
                 // After the first round only orphans are asked: what a handler starts is its cleanup.
-                let all = std::mem::take(&mut ending.ask_all);
+                let all = std::mem::take(&mut ending.term_all);
                 let pids = if all { self.reaper.descendants() } else { self.reaper.children() };
-                for pid in pids.into_iter().filter(|&pid| self.asked.insert(pid)) {
+                for pid in pids.into_iter().filter(|&pid| self.signalled.insert(pid)) {
                     send(pid, Signal::TERM);
                     send(pid, Signal::CONT);
                 }
             }
         }
-        self.uplink.post(Note::Quiet);
+        self.driver.post(DriverMessage::Quiet);
     }
 
-    fn take(&mut self, job: Job) {
+    fn take(&mut self, job: ProcessRequest) {
         match job {
-            Job::Run(..) | Job::Launch(_) if self.ending.is_some() => {}
-            Job::Run(mut command, done) => match command.process_group(0).spawn() {
+            ProcessRequest::Run(..) | ProcessRequest::Launch(_) if self.ending.is_some() => {}
+            ProcessRequest::Run(mut command, done) => match command.process_group(0).spawn() {
                 Ok(child) => drop(self.helpers.insert(child.id(), done)),
                 Err(error) => drop(done.send(Err(error))),
             },
-            Job::Launch(mut launch) => {
+            ProcessRequest::Launch(mut launch) => {
                 self.launched = true;
-                (0..launch.place.procs)
+                (0..launch.layout.procs)
                     .for_each(|local_rank| self.start_rank(&mut launch, local_rank));
             }
             // The ranks alone: it would kill their children, which do not expect it.
-            Job::Warn => self.ranks.keys().for_each(|&pid| send(pid, Signal::USR1)),
-            Job::End(ending) => self.ending = Some(ending),
-            Job::Reap => {}
+            ProcessRequest::Warn => self.ranks.keys().for_each(|&pid| send(pid, Signal::USR1)),
+            ProcessRequest::End(ending) => self.ending = Some(ending),
+            ProcessRequest::Reap => {}
         }
     }
 
@@ -194,14 +201,14 @@ impl Foreman {
             }
         };
         for (stream, (pipe, first)) in pipes.into_iter().zip([Vec::new(), preamble]).enumerate() {
-            self.uplink.post(Note::Lane(
-                Lane::new(local_rank, stream),
+            self.driver.post(DriverMessage::Pipe(
+                StreamId::new(local_rank, stream),
                 first,
                 pipe.map(File::from),
             ));
         }
         if let Some(exit) = failure {
-            self.uplink.post(Note::Report(Report::Exited { local_rank, exit }));
+            self.driver.post(DriverMessage::Report(FromWorker::Exited { local_rank, exit }));
         }
     }
 
@@ -219,7 +226,7 @@ impl Foreman {
                 None => Exit::Code(status.exit_status().unwrap_or(1) as u8),
             };
             if let Some(local_rank) = self.ranks.remove(&pid) {
-                self.uplink.post(Note::Report(Report::Exited { local_rank, exit }));
+                self.driver.post(DriverMessage::Report(FromWorker::Exited { local_rank, exit }));
             } else if let Some(done) = self.helpers.remove(&pid) {
                 let _ = done.send(Ok(exit));
             }
@@ -235,7 +242,7 @@ impl Launch {
                 .current_dir(&self.folder)
                 .env_clear()
                 .envs(&self.env)
-                .envs(self.place.variables(local_rank))
+                .envs(self.layout.variables(local_rank))
                 .stdin(Stdio::null())
                 .stdout(Stdio::piped())
                 .stderr(Stdio::piped())

@@ -9,7 +9,7 @@ use mio::{Interest, Registry, Token};
 use serde::de::DeserializeOwned;
 use worker_gate::Link;
 
-use crate::channel::{Channel, Frame, Message, Violation};
+use crate::channel::{Channel, Frame, Message, ProtocolError};
 
 /// One TLS record.
 const CHUNK: usize = 16 << 10;
@@ -26,20 +26,20 @@ pub(crate) fn max_silence(grace: Duration) -> Duration {
 }
 
 /// A loop that takes this long over one turn was stopped, as all of a suspended job is.
-pub(crate) const STOPPED: Duration = Duration::from_secs(2);
+pub(crate) const SUSPEND_THRESHOLD: Duration = Duration::from_secs(2);
 
-pub(crate) struct Wire {
+pub(crate) struct Connection {
     channel: Channel,
     link: Option<Link>,
     unsent: Vec<u8>,
-    heard: Instant,
+    last_seen: Instant,
     pinged: Instant,
 }
 
-impl Wire {
+impl Connection {
     pub(crate) fn new(max_frame: usize, now: Instant) -> Self {
         let channel = Channel::new(max_frame);
-        Self { channel, link: None, unsent: Vec::new(), heard: now, pinged: now }
+        Self { channel, link: None, unsent: Vec::new(), last_seen: now, pinged: now }
     }
 
     /// Replaces the link. Call [`receive`](Self::receive) next: the handshake may have read ahead.
@@ -54,7 +54,7 @@ impl Wire {
         let interest = Interest::READABLE | Interest::WRITABLE;
         registry.register(&mut SourceFd(&link.as_fd().as_raw_fd()), token, interest)?;
         self.link = Some(link);
-        self.heard = Instant::now();
+        self.last_seen = Instant::now();
         // The peer learns our version even if we then refuse its own.
         self.flush();
         Ok(())
@@ -71,13 +71,13 @@ impl Wire {
     }
 
     /// When the peer last showed that it is there.
-    pub(crate) fn heard(&self) -> Instant {
-        self.heard
+    pub(crate) fn last_seen(&self) -> Instant {
+        self.last_seen
     }
 
     /// Leaves a pause out of the peer's silence.
-    pub(crate) fn excuse(&mut self, pause: Duration, now: Instant) {
-        self.heard = now.min(self.heard + pause);
+    pub(crate) fn discount_pause(&mut self, pause: Duration, now: Instant) {
+        self.last_seen = now.min(self.last_seen + pause);
     }
 
     pub(crate) fn is_delivered(&self) -> bool {
@@ -90,7 +90,7 @@ impl Wire {
     }
 
     pub(crate) fn keep_alive(&mut self, now: Instant, heartbeat: Duration) {
-        if now >= self.heard.max(self.pinged) + heartbeat {
+        if now >= self.last_seen.max(self.pinged) + heartbeat {
             self.pinged = now;
             self.channel.ping();
             self.flush();
@@ -101,7 +101,7 @@ impl Wire {
     pub(crate) fn receive<T: DeserializeOwned>(
         &mut self,
         messages: &mut Vec<Message<T>>,
-    ) -> Result<(), Violation> {
+    ) -> Result<(), ProtocolError> {
         let mut buffer = [0; CHUNK];
         while let Some(link) = &mut self.link {
             match link.read(&mut buffer) {
@@ -109,7 +109,7 @@ impl Wire {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Ok(0) | Err(_) => self.detach(),
                 Ok(read) => {
-                    self.heard = Instant::now();
+                    self.last_seen = Instant::now();
                     self.channel
                         .receive(&buffer[..read], messages)
                         .inspect_err(|_| self.detach())?;

@@ -3,33 +3,33 @@
 
 use std::time::{Duration, Instant};
 
-use super::Complaint;
-use super::crew::Ending;
+use super::error::WorkerError;
 use super::inputs::TERMINATED;
-use crate::FOREVER;
+use super::processes::SignalSchedule;
+use crate::limits::FOREVER;
 
 /// How long a `SIGTERM` that we know of at second hand may take to reach this process too.
-const SAME_SIGNAL: Duration = Duration::from_millis(500);
+const SIGTERM_DELAY: Duration = Duration::from_millis(500);
 /// What the ranks get once nobody is left to wait for their checkpoint.
-const LAST_CHANCE: Duration = Duration::from_millis(500);
+const ABANDONED_STOP_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a terminated worker with no process left tries to reach its controller.
-const LAST_CALL: Duration = Duration::from_secs(1);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long after its `SIGKILL` a worker stays for the last of its output. The keeper sees to any
 /// process that is left.
 const LINGER: Duration = Duration::from_secs(2);
 /// A terminated worker stays longer, since its exit makes the launcher end the others.
 const LINGER_TERMINATED: Duration = Duration::from_secs(20);
 
-pub(super) struct Farewell {
+pub(super) struct Shutdown {
     grace: Duration,
     kill_at: Option<Instant>,
     /// `Some(true)` if this very process got the signal, as all do when a scheduler ends a job.
     terminated: Option<bool>,
     /// Set once the worker is to exit whatever else happens.
-    leaving: Option<Result<(), Complaint>>,
+    leaving: Option<Result<(), WorkerError>>,
 }
 
-impl Farewell {
+impl Shutdown {
     pub(super) fn new(grace: Duration) -> Self {
         Self { grace, kill_at: None, terminated: None, leaving: None }
     }
@@ -47,15 +47,20 @@ impl Farewell {
     }
 
     /// The controller's latest word on the time holds, unless the worker is leaving.
-    pub(super) fn stop(&mut self, patience: Duration, relayed: bool, now: Instant) -> Ending {
-        let wanted = now + patience.min(FOREVER);
+    pub(super) fn stop(
+        &mut self,
+        timeout: Duration,
+        relayed: bool,
+        now: Instant,
+    ) -> SignalSchedule {
+        let wanted = now + timeout.min(FOREVER);
         let kill_at =
             self.kill_at.filter(|_| self.is_leaving()).map_or(wanted, |at| at.min(wanted));
         self.ending(kill_at, relayed, now)
     }
 
     /// Returns a new ending if the signal is news.
-    pub(super) fn terminate(&mut self, first_hand: bool, now: Instant) -> Option<Ending> {
+    pub(super) fn terminate(&mut self, first_hand: bool, now: Instant) -> Option<SignalSchedule> {
         if self.terminated >= Some(first_hand) {
             return None;
         }
@@ -63,14 +68,14 @@ impl Farewell {
         Some(self.ending(self.kill_at.unwrap_or(now + self.grace), true, now))
     }
 
-    pub(super) fn dismiss(&mut self, now: Instant) -> Ending {
+    pub(super) fn dismiss(&mut self, now: Instant) -> SignalSchedule {
         self.leaving.get_or_insert(Ok(()));
-        self.stop(LAST_CHANCE, false, now)
+        self.stop(ABANDONED_STOP_TIMEOUT, false, now)
     }
 
-    pub(super) fn leave(&mut self, complaint: Complaint, now: Instant) -> Ending {
-        self.leaving.get_or_insert(Err(complaint));
-        self.stop(LAST_CHANCE, false, now)
+    pub(super) fn leave(&mut self, error: WorkerError, now: Instant) -> SignalSchedule {
+        self.leaving.get_or_insert(Err(error));
+        self.stop(ABANDONED_STOP_TIMEOUT, false, now)
     }
 
     /// The result to exit with, if it is time. `quiet` means that no process is left, and
@@ -81,7 +86,7 @@ impl Farewell {
         quiet: bool,
         delivered: bool,
         unlinked_since: Option<Instant>,
-    ) -> Option<Result<(), Complaint>> {
+    ) -> Option<Result<(), WorkerError>> {
         let past = |linger| self.kill_at.is_some_and(|kill_at| now >= kill_at + linger);
         match &self.leaving {
             Some(result) => {
@@ -89,21 +94,21 @@ impl Farewell {
                 (quiet && nothing_to_send || past(LINGER)).then(|| result.clone())
             }
             None if self.is_terminated() => {
-                let alone = unlinked_since.is_some_and(|since| now - since >= LAST_CALL);
+                let alone = unlinked_since.is_some_and(|since| now - since >= RECONNECT_TIMEOUT);
                 (quiet && alone || past(LINGER_TERMINATED)).then(|| Err(TERMINATED.into()))
             }
             None => None,
         }
     }
 
-    fn ending(&mut self, kill_at: Instant, from_outside: bool, now: Instant) -> Ending {
+    fn ending(&mut self, kill_at: Instant, from_outside: bool, now: Instant) -> SignalSchedule {
         self.kill_at = Some(kill_at);
         match (from_outside, self.terminated) {
             // Most likely every process had the signal, and a second would cut short whatever a
             // rank's handler has started. In case only we did, the ranks themselves are told.
-            (true, Some(true)) => Ending { ask_at: now, ask_all: false, kill_at },
-            (true, _) => Ending { ask_at: now + SAME_SIGNAL, ask_all: true, kill_at },
-            (false, _) => Ending { ask_at: now, ask_all: true, kill_at },
+            (true, Some(true)) => SignalSchedule { term_at: now, term_all: false, kill_at },
+            (true, _) => SignalSchedule { term_at: now + SIGTERM_DELAY, term_all: true, kill_at },
+            (false, _) => SignalSchedule { term_at: now, term_all: true, kill_at },
         }
     }
 }

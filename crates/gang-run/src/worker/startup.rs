@@ -7,38 +7,39 @@ use std::sync::mpsc::Receiver;
 
 use gloo_frame::{AllGather, Consensus, GatherError};
 
-use super::crew::{Crew, Launch};
+use super::message::DriverMessage;
 use super::preflight::{self, Checked};
-use super::uplink::Note;
-use crate::environment::Place;
+use super::processes::{Launch, ProcessHandle};
+use crate::environment::RankLayout;
+use crate::interface;
 use crate::mailbox::Mailbox;
-use crate::message::{Findings, Report};
-use crate::{Plan, interface};
+use crate::message::{FromWorker, PreflightResult};
+use crate::plan::Plan;
 
-pub(super) struct Script {
+pub(super) struct Startup {
     pub(super) epoch: u64,
     pub(super) node: u32,
     pub(super) nodes: u32,
     /// This node's address on its link to the gate.
     pub(super) address: IpAddr,
-    pub(super) crew: Crew,
-    pub(super) uplink: Mailbox<Note>,
-    pub(super) cues: Receiver<Cue>,
+    pub(super) processes: ProcessHandle,
+    pub(super) driver: Mailbox<DriverMessage>,
+    pub(super) messages: Receiver<StartupMessage>,
 }
 
 /// What the script waits for from the controller.
-pub(super) enum Cue {
+pub(super) enum StartupMessage {
     Gathered(Vec<u8>),
     Start { master: SocketAddr },
 }
 
-impl Script {
+impl Startup {
     pub(super) fn run(mut self, plan: &Plan, secrets_file: Option<PathBuf>) {
         let first = (self.node == 0).then_some(self.address);
-        let Checked { setting, secrets, procs, port: _port, master, faults } =
-            preflight::check(plan, secrets_file.as_deref(), first, &self.crew);
+        let Checked { context, secrets, procs, port: _port, master, faults } =
+            preflight::check(plan, secrets_file.as_deref(), first, &self.processes);
         let ready = faults.is_empty();
-        self.report(Report::Checked(Findings {
+        self.report(FromWorker::Checked(PreflightResult {
             procs,
             faults,
             master,
@@ -48,21 +49,21 @@ impl Script {
         }));
 
         let agreed = self.vote(ready, procs).unwrap_or(false);
-        self.report(Report::Voted { agreed });
+        self.report(FromWorker::Voted { agreed });
         // The controller only relays the vote: a node starts nothing that it did not see agreed.
-        if agreed && let Ok(Cue::Start { master }) = self.cues.recv() {
+        if agreed && let Ok(StartupMessage::Start { master }) = self.messages.recv() {
             let Self { epoch, node, nodes, .. } = self;
-            let mut env = setting.env;
+            let mut env = context.env;
             env.extend(secrets);
-            self.crew.launch(Launch {
+            self.processes.launch(Launch {
                 command: plan.command().to_vec(),
-                folder: setting.folder,
+                folder: context.folder,
                 env,
-                place: Place { epoch, node, nodes, procs, master },
-                preamble: setting.printed,
+                layout: RankLayout { epoch, node, nodes, procs, master },
+                preamble: context.printed,
             });
             // The claim on the port lasts as long as the worker.
-            while self.cues.recv().is_ok() {}
+            while self.messages.recv().is_ok() {}
         }
     }
 
@@ -71,12 +72,12 @@ impl Script {
         Ok(consensus.vote(0, ready)?.is_unanimous() && consensus.agree_on_record(&procs).is_ok())
     }
 
-    fn report(&self, report: Report) {
-        self.uplink.post(Note::Report(report));
+    fn report(&self, report: FromWorker) {
+        self.driver.post(DriverMessage::Report(report));
     }
 }
 
-impl AllGather for Script {
+impl AllGather for Startup {
     fn rank(&self) -> usize {
         self.node as usize
     }
@@ -86,9 +87,9 @@ impl AllGather for Script {
     }
 
     fn all_gather(&mut self, block: &[u8], gathered: &mut [u8]) -> Result<(), GatherError> {
-        self.uplink.post(Note::Share(block.to_vec()));
-        match self.cues.recv() {
-            Ok(Cue::Gathered(blocks)) if blocks.len() == gathered.len() => {
+        self.driver.post(DriverMessage::Share(block.to_vec()));
+        match self.messages.recv() {
+            Ok(StartupMessage::Gathered(blocks)) if blocks.len() == gathered.len() => {
                 gathered.copy_from_slice(&blocks);
                 Ok(())
             }

@@ -11,28 +11,30 @@ use bounded_command::Reaper;
 use signal_hook::consts::{SIGCHLD, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::{Complaint, KEPT, WORKER, complain, own_program, signals, system_refused};
+use super::error::{WorkerError, print_error, system_error};
+use super::program::{INNER, WORKER, own_program};
+use super::signals;
 
 /// The ranks' output has nowhere to go, and the rest of the gang is waiting to hear of the failure.
 const ORPHANS_TIMEOUT: Duration = Duration::from_millis(500);
 
-pub(super) fn run(ticket: &OsStr) -> Result<u8, Complaint> {
+pub(super) fn run(ticket: &OsStr) -> Result<u8, WorkerError> {
     let reaper = Reaper::new().map_err(|error| error.to_string())?;
-    let status = keep(ticket);
+    let status = supervise(ticket);
     reaper.end_all(ORPHANS_TIMEOUT);
-    let status = status.map_err(system_refused)?;
+    let status = status.map_err(system_error)?;
     if let Some(signal) = status.signal() {
-        complain(&format!("killed by signal {signal}; its ranks were ended"));
+        print_error(&format!("killed by signal {signal}; its ranks were ended"));
     }
     Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }
 
 /// The child's stdin is its lifeline: a byte there passes on a `SIGTERM`, and its end is ours.
-fn keep(ticket: &OsStr) -> io::Result<ExitStatus> {
-    let mut arrivals = Signals::new([SIGTERM, SIGCHLD])?;
-    signals::settle()?;
+fn supervise(ticket: &OsStr) -> io::Result<ExitStatus> {
+    let mut signals = Signals::new([SIGTERM, SIGCHLD])?;
+    signals::reset()?;
     let mut child = Command::new(own_program())
-        .args([WORKER.as_ref(), KEPT.as_ref(), ticket])
+        .args([WORKER.as_ref(), INNER.as_ref(), ticket])
         .stdin(Stdio::piped())
         // One SIGKILL to our group must not take both processes.
         .process_group(0)
@@ -42,11 +44,11 @@ fn keep(ticket: &OsStr) -> io::Result<ExitStatus> {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
-        if arrivals.wait().any(|signal| signal == SIGTERM)
+        if signals.wait().any(|signal| signal == SIGTERM)
             && !std::mem::replace(&mut passed_on, true)
-            && let Some(lifeline) = &mut child.stdin
+            && let Some(pipe) = &mut child.stdin
         {
-            let _ = lifeline.write(&[0]);
+            let _ = pipe.write(&[0]);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::error::Error;
 
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 8 << 20;
@@ -45,7 +45,7 @@ pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
 }
 
 /// Makes an NFS client ask the server again, rather than trust its memory that `path` is missing.
-pub(crate) fn look_again(path: &Path) {
+pub(crate) fn refresh_folder_cache(path: &Path) {
     let _ = fs::read_dir(folder_of(path)).map(|mut entries| entries.next());
 }
 

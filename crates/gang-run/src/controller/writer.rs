@@ -6,64 +6,64 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 use std::{io, thread};
 
-use super::Output;
-use super::hub::Note;
-use super::merge::{Merge, Step};
+use super::message::DriverMessage;
+use super::mux::{MuxAction, OutputMux};
+use super::output::Output;
 use super::output::Sink;
-use crate::FOREVER;
-use crate::channel::Violation;
+use crate::channel::ProtocolError;
+use crate::limits::FOREVER;
 use crate::mailbox::Mailbox;
 
 /// Dropping it abandons what is not yet written. The thread ends when its write returns.
-pub(super) struct Pump(Arc<Shared>);
+pub(super) struct OutputWriter(Arc<Shared>);
 
 struct Shared {
-    merge: Mutex<Merge>,
+    mux: Mutex<OutputMux>,
     changed: Condvar,
     moved: AtomicBool,
     abandoned: AtomicBool,
 }
 
-impl Pump {
+impl OutputWriter {
     pub(super) fn start(
         output: &Output,
         stream: usize,
         ranks: u32,
         window: u32,
-        hub: Mailbox<Note>,
+        driver: Mailbox<DriverMessage>,
     ) -> io::Result<Self> {
-        let merge = Mutex::new(Merge::new(ranks, window, Instant::now()));
+        let mux = Mutex::new(OutputMux::new(ranks, window, Instant::now()));
         let (changed, moved, abandoned) = Default::default();
-        let pump = Self(Arc::new(Shared { merge, changed, moved, abandoned }));
-        let (shared, sink) = (pump.0.clone(), output.sinks[stream].clone());
+        let writer = Self(Arc::new(Shared { mux, changed, moved, abandoned }));
+        let (shared, sink) = (writer.0.clone(), output.sinks[stream].clone());
         let labels = output.labels && ranks > 1;
         thread::Builder::new().name("gang-output".into()).spawn(move || {
             let mut sink = Some(&*sink);
             while let Some(step) = shared.next_step() {
-                if let Step::Write { rank, room: bytes @ 1.., .. } = step {
-                    hub.post(Note::Room { rank, stream, bytes });
+                if let MuxAction::Write { rank, room: bytes @ 1.., .. } = step {
+                    driver.post(DriverMessage::Room { rank, stream, bytes });
                 }
                 // After a failure the rest is discarded, so that no rank is left blocked on it.
                 if let Some(Err(error)) = sink.map(|sink| shared.write(sink, &step, labels)) {
                     tracing::debug!(stream, %error, "cannot write the output");
-                    hub.post(Note::SinkFailed);
+                    driver.post(DriverMessage::SinkFailed);
                     sink = None;
                 }
             }
-            hub.post(Note::SinkFlushed);
+            driver.post(DriverMessage::SinkFlushed);
         })?;
-        Ok(pump)
+        Ok(writer)
     }
 
-    pub(super) fn push(&self, rank: u32, bytes: &[u8], now: Instant) -> Result<(), Violation> {
-        self.0.merge().push(rank, bytes, now)?;
+    pub(super) fn push(&self, rank: u32, bytes: &[u8], now: Instant) -> Result<(), ProtocolError> {
+        self.0.mux().push(rank, bytes, now)?;
         self.0.changed.notify_one();
         Ok(())
     }
 
-    /// Asks for [`Note::SinkFlushed`], once what was pushed is written.
+    /// Asks for [`DriverMessage::SinkFlushed`], once what was pushed is written.
     pub(super) fn close(&self) {
-        self.0.merge().close();
+        self.0.mux().close();
         self.0.changed.notify_one();
     }
 
@@ -73,7 +73,7 @@ impl Pump {
     }
 }
 
-impl Drop for Pump {
+impl Drop for OutputWriter {
     fn drop(&mut self) {
         self.0.abandoned.store(true, Ordering::Relaxed);
         self.close();
@@ -81,17 +81,17 @@ impl Drop for Pump {
 }
 
 impl Shared {
-    fn merge(&self) -> MutexGuard<'_, Merge> {
-        self.merge.lock().unwrap_or_else(PoisonError::into_inner)
+    fn mux(&self) -> MutexGuard<'_, OutputMux> {
+        self.mux.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn next_step(&self) -> Option<Step> {
-        let mut merge = self.merge();
+    fn next_step(&self) -> Option<MuxAction> {
+        let mut mux = self.mux();
         while !self.abandoned.load(Ordering::Relaxed) {
-            match merge.next(Instant::now()) {
-                Step::Finished => break,
-                Step::Wait(timeout) => {
-                    merge = self.changed.wait_timeout(merge, timeout.unwrap_or(FOREVER)).ok()?.0;
+            match mux.next(Instant::now()) {
+                MuxAction::Finished => break,
+                MuxAction::Wait(timeout) => {
+                    mux = self.changed.wait_timeout(mux, timeout.unwrap_or(FOREVER)).ok()?.0;
                 }
                 step => return Some(step),
             }
@@ -99,17 +99,17 @@ impl Shared {
         None
     }
 
-    fn write(&self, sink: &Mutex<Sink>, step: &Step, labels: bool) -> io::Result<()> {
+    fn write(&self, sink: &Mutex<Sink>, step: &MuxAction, labels: bool) -> io::Result<()> {
         let progress = |moved| {
             self.moved.fetch_or(moved, Ordering::Relaxed);
             !self.abandoned.load(Ordering::Relaxed)
         };
         let mut sink = sink.lock().unwrap_or_else(PoisonError::into_inner);
         let write = AssertUnwindSafe(|| match step {
-            Step::Write { rank, bytes, .. } if labels => {
+            MuxAction::Write { rank, bytes, .. } if labels => {
                 sink.write_labelled(*rank, bytes, &progress)
             }
-            Step::Write { bytes, .. } => sink.write_plain(bytes, &progress),
+            MuxAction::Write { bytes, .. } => sink.write_plain(bytes, &progress),
             _ => sink.break_line(&progress),
         });
         // The writer is the caller's code, and its panic must not leave the gang waiting for ever.

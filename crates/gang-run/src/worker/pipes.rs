@@ -9,13 +9,13 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
 use crate::channel::Frame;
-use crate::message::Lane;
+use crate::message::StreamId;
 
 /// With its header, one TLS record.
 const CHUNK: usize = (16 << 10) - 64;
 
 #[derive(Default)]
-pub(super) struct Lanes {
+pub(super) struct OutputPipes {
     open: BTreeMap<u32, Source>,
     /// Each lane's first credit.
     pub(super) window: u32,
@@ -32,22 +32,22 @@ struct Source {
     left: Option<usize>,
 }
 
-impl Lanes {
+impl OutputPipes {
     /// Adds a lane that carries `first` and then the pipe. Its number is its poll token.
     pub(super) fn add(
         &mut self,
-        lane: Lane,
+        stream_id: StreamId,
         first: Vec<u8>,
         pipe: Option<File>,
         registry: &Registry,
     ) -> io::Result<()> {
         if let Some(pipe) = &pipe {
             rustix::io::ioctl_fionbio(pipe, true)?;
-            let token = Token(lane.0 as usize);
+            let token = Token(stream_id.0 as usize);
             registry.register(&mut SourceFd(&pipe.as_raw_fd()), token, Interest::READABLE)?;
         }
         let (first, credit) = (Cursor::new(first), self.window as usize);
-        self.open.insert(lane.0, Source { first, pipe, credit, readable: true, left: None });
+        self.open.insert(stream_id.0, Source { first, pipe, credit, readable: true, left: None });
         Ok(())
     }
 
@@ -61,8 +61,8 @@ impl Lanes {
         }
     }
 
-    pub(super) fn credit(&mut self, lane: Lane, bytes: u32) {
-        if let Some(source) = self.open.get_mut(&lane.0) {
+    pub(super) fn credit(&mut self, stream_id: StreamId, bytes: u32) {
+        if let Some(source) = self.open.get_mut(&stream_id.0) {
             source.credit = source.credit.saturating_add(bytes as usize);
         }
     }
@@ -76,20 +76,20 @@ impl Lanes {
     }
 
     /// Passes on all that there is credit for.
-    pub(super) fn pump(&mut self, mut send: impl FnMut(Frame)) {
+    pub(super) fn forward(&mut self, mut send: impl FnMut(Frame)) {
         let mut buffer = [0; CHUNK];
-        self.open.retain(|&lane, source| {
+        self.open.retain(|&stream_id, source| {
             while source.readable && source.credit > 0 {
                 match source.read(&mut buffer[..source.credit.min(CHUNK)]) {
                     Err(error) if error.kind() == ErrorKind::Interrupted => {}
                     Err(error) if error.kind() == ErrorKind::WouldBlock => source.readable = false,
                     Ok(0) | Err(_) => {
-                        send(Frame::output(Lane(lane), &[]));
+                        send(Frame::output(StreamId(stream_id), &[]));
                         return false;
                     }
                     Ok(read) => {
                         source.credit -= read;
-                        send(Frame::output(Lane(lane), &buffer[..read]));
+                        send(Frame::output(StreamId(stream_id), &buffer[..read]));
                     }
                 }
             }

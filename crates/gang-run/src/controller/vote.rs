@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
-use crate::Problem;
-use crate::channel::Violation;
-use crate::message::{Fault, Findings, MAX_SHARE};
-use crate::plan::MAX_PROCS;
+use crate::channel::ProtocolError;
+use crate::limits::MAX_PROCS;
+use crate::message::{MAX_SHARE, PreflightError, PreflightResult};
+use crate::outcome::Problem;
 
 const MAX_PROBLEMS: usize = 32;
 
-pub(super) struct Ballot {
+pub(super) struct PreflightVote {
     procs: Vec<Option<u32>>,
     shares: Vec<Option<Vec<u8>>>,
     votes: Vec<Option<bool>>,
@@ -22,12 +22,12 @@ pub(super) struct Ballot {
 }
 
 /// What the ranks need to know to start.
-pub(super) struct Agreed {
+pub(super) struct VoteResult {
     pub(super) procs: u32,
     pub(super) master: SocketAddr,
 }
 
-impl Ballot {
+impl PreflightVote {
     /// `outward` is an address at which another host has reached the controller.
     pub(super) fn new(nodes: usize, outward: Option<IpAddr>) -> Self {
         let (procs, shares, votes) = (vec![None; nodes], vec![None; nodes], vec![None; nodes]);
@@ -35,17 +35,20 @@ impl Ballot {
         Self { procs, shares, votes, master, external: outward, network_ids, problems }
     }
 
-    pub(super) fn checked(&mut self, node: u32, findings: Findings) -> Result<(), Violation> {
-        fill(&mut self.procs, node, findings.procs)?;
+    pub(super) fn checked(
+        &mut self,
+        node: u32,
+        result: PreflightResult,
+    ) -> Result<(), ProtocolError> {
+        fill(&mut self.procs, node, result.procs)?;
         if node == 0 {
-            self.master = findings.master;
+            self.master = result.master;
             // A first node on loopback shares the controller's host, whose address is known to work.
-            self.external =
-                self.external.or(findings.external).filter(|_| !findings.master_is_fixed);
+            self.external = self.external.or(result.external).filter(|_| !result.master_is_fixed);
         }
-        self.network_ids.insert(findings.network_id);
-        for fault in findings.faults {
-            self.note(node, Fault::new(&fault.code, fault.message));
+        self.network_ids.insert(result.network_id);
+        for fault in result.faults {
+            self.add_problem(node, PreflightError::new(&fault.code, fault.message));
         }
         Ok(())
     }
@@ -55,10 +58,10 @@ impl Ballot {
         &mut self,
         node: u32,
         block: Vec<u8>,
-    ) -> Result<Option<Vec<u8>>, Violation> {
+    ) -> Result<Option<Vec<u8>>, ProtocolError> {
         let first = self.shares.iter().flatten().next();
         if block.len() > MAX_SHARE || first.is_some_and(|first| first.len() != block.len()) {
-            return Err(Violation::Malformed);
+            return Err(ProtocolError::Malformed);
         }
         let whole = fill(&mut self.shares, node, block)?;
         Ok(whole.then(|| self.shares.iter_mut().filter_map(Option::take).flatten().collect()))
@@ -69,11 +72,11 @@ impl Ballot {
         &mut self,
         node: u32,
         agreed: bool,
-    ) -> Result<Option<Result<Agreed, Vec<Problem>>>, Violation> {
+    ) -> Result<Option<Result<VoteResult, Vec<Problem>>>, ProtocolError> {
         Ok(fill(&mut self.votes, node, agreed)?.then(|| self.result()))
     }
 
-    fn result(&mut self) -> Result<Agreed, Vec<Problem>> {
+    fn result(&mut self) -> Result<VoteResult, Vec<Problem>> {
         self.avoid_loopback();
         let counts: Vec<u32> = self.procs.iter().map(|procs| procs.unwrap_or(0)).collect();
         let procs = Some(counts[0]).filter(|first| {
@@ -83,13 +86,15 @@ impl Ballot {
             && self.problems.is_empty()
             && self.votes.iter().all(|&vote| vote == Some(true))
         {
-            return Ok(Agreed { procs, master });
+            return Ok(VoteResult { procs, master });
         }
         if self.problems.is_empty() {
             for (node, count) in (0..).zip(counts) {
                 let fault = match procs {
-                    Some(_) => Fault::new("vote_failed", "the vote could not be taken; run again"),
-                    None => Fault::new(
+                    Some(_) => {
+                        PreflightError::new("vote_failed", "the vote could not be taken; run again")
+                    }
+                    None => PreflightError::new(
                         "unequal_gpus",
                         format!(
                             "the number of GPUs is {count}, unlike on other nodes; \
@@ -97,7 +102,7 @@ impl Ballot {
                         ),
                     ),
                 };
-                self.note(node, fault);
+                self.add_problem(node, fault);
             }
         }
         for problem in &mut self.problems {
@@ -118,11 +123,11 @@ impl Ballot {
             }
             let message = "MASTER_ADDR would be a loopback address, which the nodes on other \
                            hosts cannot reach; choose a network interface that connects the nodes";
-            self.note(0, Fault::new("loopback_master", message));
+            self.add_problem(0, PreflightError::new("loopback_master", message));
         }
     }
 
-    fn note(&mut self, node: u32, Fault { code, message }: Fault) {
+    fn add_problem(&mut self, node: u32, PreflightError { code, message }: PreflightError) {
         if let Some(same) = self.problems.iter_mut().find(|problem| problem.message == message) {
             same.nodes.push(node);
         } else if self.problems.len() < MAX_PROBLEMS {
@@ -132,10 +137,10 @@ impl Ballot {
 }
 
 /// Fills a node's empty slot, and says whether all are full.
-fn fill<T>(slots: &mut [Option<T>], node: u32, value: T) -> Result<bool, Violation> {
+fn fill<T>(slots: &mut [Option<T>], node: u32, value: T) -> Result<bool, ProtocolError> {
     match slots.get_mut(node as usize) {
         Some(slot @ None) => *slot = Some(value),
-        _ => return Err(Violation::Malformed),
+        _ => return Err(ProtocolError::Malformed),
     }
     Ok(slots.iter().all(Option::is_some))
 }

@@ -1,22 +1,22 @@
 //! The life of a gang, as a state machine. It is told the time, and does no I/O.
 
-mod clocks;
+mod timeouts;
 
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use super::Event;
-use super::ballot::{Agreed, Ballot};
-use super::roster::{Cause, Node, Presence, nodes_where};
-use crate::Outcome;
-use crate::channel::Violation;
-use crate::message::{Exit, Order, Report};
+use super::event::Event;
+use super::nodes::{EndCause, LinkState, NodeState, nodes_where};
+use super::vote::{PreflightVote, VoteResult};
+use crate::channel::ProtocolError;
+use crate::message::{Exit, FromWorker, ToWorker};
+use crate::outcome::Outcome;
 
 /// What the controller holds of all ranks' output together, unless there are over 6,144 ranks.
 const OUTPUT_BUDGET: u32 = 6 << 20;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Timing {
+pub(super) struct Timeouts {
     pub(super) gang_timeout: Duration,
     pub(super) grace: Duration,
     pub(super) stop_timeout: Duration,
@@ -26,7 +26,7 @@ pub(super) struct Timing {
     pub(super) warn_before: Option<Duration>,
 }
 
-impl Default for Timing {
+impl Default for Timeouts {
     fn default() -> Self {
         Self {
             gang_timeout: Duration::from_secs(300),
@@ -40,9 +40,9 @@ impl Default for Timing {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Action {
+pub(super) enum GangAction {
     /// To every node, now or when it is next linked.
-    Broadcast(Order),
+    Broadcast(ToWorker),
     /// The blocks of an all-gather, to every node.
     Relay(Vec<u8>),
     Emit(Event),
@@ -50,14 +50,14 @@ pub(super) enum Action {
         procs: u32,
         window: u32,
     },
-    /// No more output will come. Call [`Conductor::output_flushed`] once all of it is written.
+    /// No more output will come. Call [`GangState::output_flushed`] once all of it is written.
     CloseOutput,
 }
 
-enum Phase {
+enum GangPhase {
     /// Holds the order to send once the gang is whole.
-    Gathering(Option<Order>),
-    Voting(Ballot),
+    Gathering(Option<ToWorker>),
+    Voting(PreflightVote),
     Running {
         procs: u32,
         unfinished: u32,
@@ -65,16 +65,16 @@ enum Phase {
 }
 
 #[derive(PartialEq)]
-enum Sink {
+enum OutputState {
     Open,
     Closing,
     Flushed,
 }
 
-pub(super) struct Conductor {
-    timing: Timing,
-    nodes: Vec<Node>,
-    phase: Phase,
+pub(super) struct GangState {
+    timeouts: Timeouts,
+    nodes: Vec<NodeState>,
+    phase: GangPhase,
     /// An address of this host that other hosts can reach.
     outward: Option<IpAddr>,
     job_started: Option<Instant>,
@@ -82,35 +82,35 @@ pub(super) struct Conductor {
     warning_passed: bool,
     /// A `SIGTERM` from outside came at the time limit, so the scheduler was enforcing that limit.
     terminated_at_limit: bool,
-    cause: Option<Cause>,
+    cause: Option<EndCause>,
     /// When the nodes resort to `SIGKILL`.
     kill_at: Option<Instant>,
     /// Someone is waiting for the end, so a blocked sink or a missing worker must not delay it.
-    impatient: bool,
+    urgent: bool,
     workers_gone: bool,
-    sink: Sink,
+    sink: OutputState,
     output_moved: Option<Instant>,
     /// Since when an impatient gang has waited for nothing but its output.
     only_output_left: Option<Instant>,
     ended: bool,
-    actions: Vec<Action>,
+    actions: Vec<GangAction>,
 }
 
-impl Conductor {
-    pub(super) fn new(nodes: u32, prepare: Order, timing: Timing) -> Self {
+impl GangState {
+    pub(super) fn new(nodes: u32, prepare: ToWorker, timeouts: Timeouts) -> Self {
         Self {
-            timing,
-            nodes: vec![Node::default(); nodes as usize],
-            phase: Phase::Gathering(Some(prepare)),
+            timeouts,
+            nodes: vec![NodeState::default(); nodes as usize],
+            phase: GangPhase::Gathering(Some(prepare)),
             outward: None,
             job_started: None,
             warning_passed: false,
             terminated_at_limit: false,
             cause: None,
             kill_at: None,
-            impatient: false,
+            urgent: false,
             workers_gone: false,
-            sink: Sink::Flushed,
+            sink: OutputState::Flushed,
             output_moved: None,
             only_output_left: None,
             ended: false,
@@ -123,17 +123,17 @@ impl Conductor {
     }
 
     pub(super) fn grace(&self) -> Duration {
-        self.timing.grace
+        self.timeouts.grace
     }
 
-    pub(super) fn take_actions(&mut self) -> Vec<Action> {
+    pub(super) fn take_actions(&mut self) -> Vec<GangAction> {
         std::mem::take(&mut self.actions)
     }
 
     /// Whether the node's worker may yet dial again.
     pub(super) fn may_return(&self, node: u32) -> bool {
         let node = &self.nodes[node as usize];
-        node.presence != Presence::Awaited && !node.given_up && !node.lost && !self.workers_gone
+        node.link_state != LinkState::Expected && !node.given_up && !node.lost && !self.workers_gone
     }
 
     pub(super) fn job_started(&mut self, now: Instant) {
@@ -141,31 +141,31 @@ impl Conductor {
     }
 
     /// Leaves a pause out of the job's time, and out of each node's silence.
-    pub(super) fn excuse(&mut self, pause: Duration, now: Instant) {
+    pub(super) fn discount_pause(&mut self, pause: Duration, now: Instant) {
         // Once the gang is ending, nothing may put that off.
         if self.cause.is_none() {
-            let heard = self.nodes.iter_mut().filter_map(|node| node.heard.as_mut());
-            heard.chain(&mut self.job_started).for_each(|time| *time = now.min(*time + pause));
+            let last_seen = self.nodes.iter_mut().filter_map(|node| node.last_seen.as_mut());
+            last_seen.chain(&mut self.job_started).for_each(|time| *time = now.min(*time + pause));
         }
     }
 
     pub(super) fn linked(&mut self, node: u32, now: Instant) {
         self.job_started(now);
-        self.heard(node, now);
-        match std::mem::replace(&mut self.nodes[node as usize].presence, Presence::Linked) {
-            Presence::Awaited => self.emit(Event::Admitted { node }),
-            Presence::Away { .. } => self.emit(Event::Reconnected { node }),
-            Presence::Linked => {
+        self.last_seen(node, now);
+        match std::mem::replace(&mut self.nodes[node as usize].link_state, LinkState::Linked) {
+            LinkState::Expected => self.emit(Event::Admitted { node }),
+            LinkState::Away { .. } => self.emit(Event::Reconnected { node }),
+            LinkState::Linked => {
                 self.emit(Event::Disconnected { node });
                 self.emit(Event::Reconnected { node });
             }
         }
-        if let Phase::Gathering(prepare) = &mut self.phase
+        if let GangPhase::Gathering(prepare) = &mut self.phase
             && self.cause.is_none()
-            && self.nodes.iter().all(|node| node.presence != Presence::Awaited)
+            && self.nodes.iter().all(|node| node.link_state != LinkState::Expected)
         {
-            self.actions.extend(prepare.take().map(Action::Broadcast));
-            self.phase = Phase::Voting(Ballot::new(self.nodes.len(), self.outward));
+            self.actions.extend(prepare.take().map(GangAction::Broadcast));
+            self.phase = GangPhase::Voting(PreflightVote::new(self.nodes.len(), self.outward));
         }
     }
 
@@ -176,15 +176,15 @@ impl Conductor {
         }
     }
 
-    pub(super) fn heard(&mut self, node: u32, at: Instant) {
-        self.nodes[node as usize].heard = Some(at);
+    pub(super) fn last_seen(&mut self, node: u32, at: Instant) {
+        self.nodes[node as usize].last_seen = Some(at);
     }
 
     /// The node has no link. It was last known to be there at `since`.
     pub(super) fn unlinked(&mut self, node: u32, since: Instant, now: Instant) {
-        let presence = &mut self.nodes[node as usize].presence;
-        if *presence == Presence::Linked {
-            *presence = Presence::Away { since, noticed: now };
+        let link_state = &mut self.nodes[node as usize].link_state;
+        if *link_state == LinkState::Linked {
+            *link_state = LinkState::Away { since, noticed: now };
             self.emit(Event::Disconnected { node });
         }
     }
@@ -192,52 +192,52 @@ impl Conductor {
     pub(super) fn report(
         &mut self,
         node: u32,
-        report: Report,
+        report: FromWorker,
         now: Instant,
-    ) -> Result<(), Violation> {
+    ) -> Result<(), ProtocolError> {
         let state = &mut self.nodes[node as usize];
         match (report, &mut self.phase) {
-            (Report::Quiet, _) => state.quiet = true,
-            (Report::Drained, _) => state.drained = true,
-            (Report::Leaving, _) => self.lose(node, now, now),
-            (Report::Terminated, _) => {
+            (FromWorker::Quiet, _) => state.quiet = true,
+            (FromWorker::Drained, _) => state.drained = true,
+            (FromWorker::Leaving, _) => self.lose(node, now, now),
+            (FromWorker::Terminated, _) => {
                 state.terminated = true;
                 self.note_sigterm(now);
-                self.conclude(Outcome::Terminated { nodes: Vec::new() }, now, now);
+                self.end_with(Outcome::Terminated { nodes: Vec::new() }, now, now);
             }
             _ if self.cause.is_some() => {}
-            (Report::Checked(findings), Phase::Voting(ballot)) => ballot.checked(node, findings)?,
+            (FromWorker::Checked(result), GangPhase::Voting(vote)) => vote.checked(node, result)?,
 
-            (Report::Voted { agreed }, Phase::Voting(ballot)) => {
-                match ballot.voted(node, agreed)? {
+            (FromWorker::Voted { agreed }, GangPhase::Voting(vote)) => {
+                match vote.voted(node, agreed)? {
                     Some(Ok(agreed)) => self.start(agreed),
                     Some(Err(problems)) => {
-                        self.conclude(Outcome::PreflightFailed { problems }, now, now)
+                        self.end_with(Outcome::PreflightFailed { problems }, now, now)
                     }
                     None => {}
                 }
             }
-            (Report::Exited { local_rank, exit }, Phase::Running { procs, unfinished })
+            (FromWorker::Exited { local_rank, exit }, GangPhase::Running { procs, unfinished })
                 if local_rank < *procs =>
             {
                 *unfinished -= 1;
                 if exit != Exit::Code(0) {
                     let (rank, exit_code) = (node * *procs + local_rank, exit.code());
                     let failed = Outcome::RankFailed { rank, exit_code, signal: exit.signal() };
-                    self.conclude(failed, now, now);
+                    self.end_with(failed, now, now);
                 } else if *unfinished == 0 {
-                    self.conclude(Outcome::Completed, now, now);
+                    self.end_with(Outcome::Completed, now, now);
                 }
             }
-            _ => return Err(Violation::Malformed),
+            _ => return Err(ProtocolError::Malformed),
         }
         Ok(())
     }
 
     /// Takes a node's block of the vote's all-gather.
-    pub(super) fn share(&mut self, node: u32, block: Vec<u8>) -> Result<(), Violation> {
-        let Phase::Voting(ballot) = &mut self.phase else { return Err(Violation::Malformed) };
-        self.actions.extend(ballot.share(node, block)?.map(Action::Relay));
+    pub(super) fn share(&mut self, node: u32, block: Vec<u8>) -> Result<(), ProtocolError> {
+        let GangPhase::Voting(vote) = &mut self.phase else { return Err(ProtocolError::Malformed) };
+        self.actions.extend(vote.share(node, block)?.map(GangAction::Relay));
         Ok(())
     }
 
@@ -248,21 +248,21 @@ impl Conductor {
     }
 
     pub(super) fn stop(&mut self, now: Instant) {
-        self.hurry(Outcome::Stopped, now);
+        self.end_urgently(Outcome::Stopped, now);
     }
 
     pub(super) fn kill(&mut self, now: Instant) {
-        self.timing.stop_timeout = Duration::ZERO;
+        self.timeouts.stop_timeout = Duration::ZERO;
         self.stop(now);
         // A command that has completed may have left processes, which nobody has been told to end.
         if self.kill_at.is_none() {
-            self.order_stop(false, now);
+            self.broadcast_stop(false, now);
         }
     }
 
     pub(super) fn workers_gone(&mut self, now: Instant) {
         self.workers_gone = true;
-        for node in nodes_where(&self.nodes, |node| node.presence == Presence::Awaited) {
+        for node in nodes_where(&self.nodes, |node| node.link_state == LinkState::Expected) {
             // After a SIGTERM, those that had not yet arrived cannot say that they got one too.
             if self.cause.is_none() || self.nodes.iter().any(|node| node.lost) {
                 self.give_up(node, now, now);
@@ -271,7 +271,7 @@ impl Conductor {
     }
 
     pub(super) fn output_failed(&mut self, now: Instant) {
-        self.hurry(Outcome::OutputClosed, now);
+        self.end_urgently(Outcome::OutputClosed, now);
     }
 
     pub(super) fn output_moved(&mut self, now: Instant) {
@@ -279,16 +279,16 @@ impl Conductor {
     }
 
     pub(super) fn output_flushed(&mut self) {
-        self.sink = Sink::Flushed;
+        self.sink = OutputState::Flushed;
     }
 
-    fn start(&mut self, Agreed { procs, master }: Agreed) {
+    fn start(&mut self, VoteResult { procs, master }: VoteResult) {
         let world_size = self.size() * procs;
         let window = (OUTPUT_BUDGET / (2 * world_size)).clamp(512, 512 << 10);
-        self.phase = Phase::Running { procs, unfinished: world_size };
-        self.sink = Sink::Open;
-        self.actions.push(Action::OpenOutput { procs, window });
-        self.actions.push(Action::Broadcast(Order::Start { master, window }));
+        self.phase = GangPhase::Running { procs, unfinished: world_size };
+        self.sink = OutputState::Open;
+        self.actions.push(GangAction::OpenOutput { procs, window });
+        self.actions.push(GangAction::Broadcast(ToWorker::Start { master, window }));
         self.emit(Event::Started { world_size });
     }
 
@@ -297,46 +297,46 @@ impl Conductor {
         let done = state.drained && self.cause.is_some();
         if !state.terminated && !done {
             state.lost = true;
-            self.conclude(Outcome::WorkerLost { nodes: Vec::new() }, since, now);
+            self.end_with(Outcome::WorkerLost { nodes: Vec::new() }, since, now);
         }
     }
 
-    fn hurry(&mut self, outcome: Outcome, now: Instant) {
-        self.impatient = true;
-        self.conclude(outcome, now, now);
-        if self.kill_at.is_some_and(|kill_at| kill_at > now + self.timing.stop_timeout) {
-            self.order_stop(false, now);
+    fn end_urgently(&mut self, outcome: Outcome, now: Instant) {
+        self.urgent = true;
+        self.end_with(outcome, now, now);
+        if self.kill_at.is_some_and(|kill_at| kill_at > now + self.timeouts.stop_timeout) {
+            self.broadcast_stop(false, now);
         }
     }
 
     /// Takes `outcome`, which came about `at`, as the reason to end, unless there is a better one.
-    fn conclude(&mut self, outcome: Outcome, at: Instant, now: Instant) {
-        let cause = Cause { outcome, at };
+    fn end_with(&mut self, outcome: Outcome, at: Instant, now: Instant) {
+        let cause = EndCause { outcome, at };
         if self.ended || self.cause.as_ref().is_some_and(|earlier| !earlier.yields_to(&cause)) {
             return;
         }
         match cause.outcome {
             Outcome::Completed => {}
-            Outcome::Terminated { .. } => self.order_stop(!self.impatient, now),
-            _ => self.order_stop(false, now),
+            Outcome::Terminated { .. } => self.broadcast_stop(!self.urgent, now),
+            _ => self.broadcast_stop(false, now),
         }
         self.cause = Some(cause);
     }
 
-    fn order_stop(&mut self, relayed: bool, now: Instant) {
-        let patience = match self.phase {
-            Phase::Running { .. } if relayed => self.timing.grace,
-            Phase::Running { .. } => self.timing.stop_timeout,
+    fn broadcast_stop(&mut self, relayed: bool, now: Instant) {
+        let timeout = match self.phase {
+            GangPhase::Running { .. } if relayed => self.timeouts.grace,
+            GangPhase::Running { .. } => self.timeouts.stop_timeout,
             // At most a setup line is running, and it has nothing to save.
-            _ => self.timing.stop_timeout.min(Duration::from_millis(500)),
+            _ => self.timeouts.stop_timeout.min(Duration::from_millis(500)),
         };
-        self.kill_at = Some(now + patience);
-        self.actions.push(Action::Broadcast(Order::Stop { patience, relayed }));
+        self.kill_at = Some(now + timeout);
+        self.actions.push(GangAction::Broadcast(ToWorker::Stop { timeout, relayed }));
     }
 
     fn emit(&mut self, event: Event) {
         if !self.ended {
-            self.actions.push(Action::Emit(event));
+            self.actions.push(GangAction::Emit(event));
         }
     }
 }

@@ -1,91 +1,91 @@
 //! Orders of events that real processes cannot be made to keep.
 
 use super::*;
-use crate::message::Findings;
+use crate::message::PreflightResult;
 
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Two nodes of one rank each, running, with a time limit of an hour.
 struct Run {
-    conductor: Conductor,
+    state: GangState,
     now: Instant,
     sink_blocked: bool,
-    actions: Vec<Action>,
+    actions: Vec<GangAction>,
 }
 
 impl Run {
     fn new() -> Self {
-        let timing = Timing { time_limit: Some(3600 * SECOND), ..Timing::default() };
-        let (conductor, now) = (Conductor::new(2, Order::Warn, timing), Instant::now());
-        let mut run = Self { conductor, now, sink_blocked: false, actions: Vec::new() };
+        let timeouts = Timeouts { time_limit: Some(3600 * SECOND), ..Timeouts::default() };
+        let (state, now) = (GangState::new(2, ToWorker::Warn, timeouts), Instant::now());
+        let mut run = Self { state, now, sink_blocked: false, actions: Vec::new() };
         for (node, address) in [(0, "127.0.0.1"), (1, "192.0.2.1")] {
-            run.conductor.reached_at(address.parse().unwrap());
-            run.conductor.linked(node, now);
+            run.state.reached_at(address.parse().unwrap());
+            run.state.linked(node, now);
         }
         for node in 0..2 {
             let master = "127.0.0.1:20000".parse().ok();
             run.report(
                 node,
-                Report::Checked(Findings {
+                FromWorker::Checked(PreflightResult {
                     procs: 1,
                     master,
                     network_id: node.to_string(),
-                    ..Findings::default()
+                    ..PreflightResult::default()
                 }),
             );
-            run.report(node, Report::Voted { agreed: true });
+            run.report(node, FromWorker::Voted { agreed: true });
         }
         run
     }
 
-    fn report(&mut self, node: u32, report: Report) {
-        self.conductor.report(node, report, self.now).unwrap();
+    fn report(&mut self, node: u32, report: FromWorker) {
+        self.state.report(node, report, self.now).unwrap();
     }
 
     fn exit(&mut self, node: u32, exit: Exit) {
-        self.report(node, Report::Exited { local_rank: 0, exit });
+        self.report(node, FromWorker::Exited { local_rank: 0, exit });
     }
 
     fn drain(&mut self, node: u32) {
-        self.report(node, Report::Quiet);
-        self.report(node, Report::Drained);
+        self.report(node, FromWorker::Quiet);
+        self.report(node, FromWorker::Drained);
     }
 
     fn unlink(&mut self, node: u32) {
-        self.conductor.unlinked(node, self.now, self.now);
+        self.state.unlinked(node, self.now, self.now);
     }
 
     /// Lets time pass while linked nodes keep their heartbeat, and returns the outcome so far.
     fn after(&mut self, seconds: u32) -> Option<Outcome> {
         for step in 0..=seconds + 1 {
             self.now += if (1..=seconds).contains(&step) { SECOND } else { Duration::ZERO };
-            for node in nodes_where(&self.conductor.nodes, |node| node.presence == Presence::Linked)
+            for node in nodes_where(&self.state.nodes, |node| node.link_state == LinkState::Linked)
             {
-                self.conductor.heard(node, self.now);
+                self.state.last_seen(node, self.now);
             }
-            self.conductor.advance(self.now);
-            self.actions.extend(self.conductor.take_actions());
-            if self.actions.contains(&Action::CloseOutput) && !self.sink_blocked {
-                self.conductor.output_flushed();
+            self.state.advance(self.now);
+            self.actions.extend(self.state.take_actions());
+            if self.actions.contains(&GangAction::CloseOutput) && !self.sink_blocked {
+                self.state.output_flushed();
             }
         }
         self.actions.iter().find_map(|action| match action {
-            Action::Emit(Event::Ended(outcome)) => Some(outcome.clone()),
+            GangAction::Emit(Event::Ended(outcome)) => Some(outcome.clone()),
             _ => None,
         })
     }
 
     fn warnings(&self) -> usize {
-        self.actions.iter().filter(|action| **action == Action::Emit(Event::Warned)).count()
+        self.actions.iter().filter(|action| **action == GangAction::Emit(Event::Warned)).count()
     }
 
     fn set_time_limit(&mut self, limit: u32, overrun: u32) {
-        self.conductor.set_time_limit(Some(limit * SECOND), overrun * SECOND, self.now);
+        self.state.set_time_limit(Some(limit * SECOND), overrun * SECOND, self.now);
     }
 
-    fn last_patience(&self) -> Option<Duration> {
+    fn last_stop_timeout(&self) -> Option<Duration> {
         self.actions.iter().rev().find_map(|action| match action {
-            Action::Broadcast(Order::Stop { patience, .. }) => Some(*patience),
+            GangAction::Broadcast(ToWorker::Stop { timeout, .. }) => Some(*timeout),
             _ => None,
         })
     }
@@ -95,22 +95,25 @@ impl Run {
 fn a_first_node_on_loopback_is_given_the_address_that_the_others_reach() {
     let mut run = Run::new();
     run.after(0);
-    let start = Order::Start { master: "192.0.2.1:20000".parse().unwrap(), window: 512 << 10 };
-    assert!(run.actions.contains(&Action::Broadcast(start)));
+    let start = ToWorker::Start { master: "192.0.2.1:20000".parse().unwrap(), window: 512 << 10 };
+    assert!(run.actions.contains(&GangAction::Broadcast(start)));
 }
 
 #[test]
 fn a_rank_that_dies_just_before_its_workers_sigterm_did_not_fail() {
     let failed = Outcome::RankFailed { rank: 1, exit_code: 143, signal: Some(15) };
-    for (gap, outcome, patience) in
+    for (gap, outcome, timeout) in
         [(0, Outcome::Terminated { nodes: vec![0] }, 120), (2, failed, 5)]
     {
         let mut run = Run::new();
         run.exit(1, Exit::Signal(15));
         run.after(gap);
-        run.report(0, Report::Terminated);
+        run.report(0, FromWorker::Terminated);
         (0..2).for_each(|node| run.drain(node));
-        assert_eq!((run.after(0), run.last_patience()), (Some(outcome), Some(patience * SECOND)));
+        assert_eq!(
+            (run.after(0), run.last_stop_timeout()),
+            (Some(outcome), Some(timeout * SECOND))
+        );
     }
 }
 
@@ -130,16 +133,16 @@ fn a_node_that_returns_within_the_grace_ends_nothing() {
     let mut run = Run::new();
     run.unlink(1);
     run.after(119);
-    run.conductor.linked(1, run.now);
-    assert_eq!((run.after(1000), run.last_patience()), (None, None));
+    run.state.linked(1, run.now);
+    assert_eq!((run.after(1000), run.last_stop_timeout()), (None, None));
 }
 
 #[test]
 fn terminated_workers_that_are_then_killed_were_not_lost() {
     let mut run = Run::new();
-    (0..2).for_each(|node| run.report(node, Report::Terminated));
+    (0..2).for_each(|node| run.report(node, FromWorker::Terminated));
     run.after(30);
-    run.report(0, Report::Leaving);
+    run.report(0, FromWorker::Leaving);
     (0..2).for_each(|node| run.unlink(node));
     assert_eq!(run.after(1), Some(Outcome::Terminated { nodes: vec![0, 1] }));
 }
@@ -147,11 +150,11 @@ fn terminated_workers_that_are_then_killed_were_not_lost() {
 #[test]
 fn stop_cuts_a_checkpoint_short_but_keeps_its_cause() {
     let mut run = Run::new();
-    run.report(0, Report::Terminated);
-    run.conductor.stop(run.now);
+    run.report(0, FromWorker::Terminated);
+    run.state.stop(run.now);
     (0..2).for_each(|node| run.drain(node));
     assert_eq!(run.after(0), Some(Outcome::Terminated { nodes: vec![0] }));
-    assert_eq!(run.last_patience(), Some(5 * SECOND));
+    assert_eq!(run.last_stop_timeout(), Some(5 * SECOND));
 }
 
 #[test]
@@ -164,7 +167,7 @@ fn a_finished_command_waits_for_its_reader_until_it_is_stopped() {
         run.unlink(node);
     }
     assert_eq!(run.after(4000), None);
-    run.conductor.stop(run.now);
+    run.state.stop(run.now);
     assert_eq!(run.after(2), Some(Outcome::Stopped));
 }
 
@@ -175,7 +178,7 @@ fn a_command_whose_output_was_lost_did_not_complete() {
     run.drain(0);
     run.after(10);
     run.unlink(1);
-    run.conductor.workers_gone(run.now);
+    run.state.workers_gone(run.now);
     assert_eq!(run.after(0), Some(Outcome::WorkerLost { nodes: vec![1] }));
 }
 
@@ -191,7 +194,7 @@ fn a_process_that_cannot_be_killed_does_not_hold_the_gang() {
 #[test]
 fn the_warning_follows_a_changed_time_limit() {
     let mut run = Run::new();
-    run.conductor.timing.warn_before = Some(60 * SECOND);
+    run.state.timeouts.warn_before = Some(60 * SECOND);
     run.after(100);
     assert_eq!(run.warnings(), 0);
     for (limit, seconds, warnings) in [(130, 0, 1), (131, 1, 1), (300, 138, 1), (300, 1, 2)] {
@@ -205,7 +208,7 @@ fn the_warning_follows_a_changed_time_limit() {
 fn ranks_are_ended_only_after_the_overrun() {
     let mut run = Run::new();
     run.set_time_limit(60, 30);
-    assert_eq!((run.after(89), run.last_patience()), (None, None));
+    assert_eq!((run.after(89), run.last_stop_timeout()), (None, None));
     run.after(1);
     (0..2).for_each(|node| run.drain(node));
     assert_eq!(run.after(0), Some(Outcome::TimeLimit));
@@ -220,7 +223,7 @@ fn a_sigterm_at_the_time_limit_is_the_time_limit() {
         run.after(at);
         run.exit(0, Exit::Signal(15));
         for node in 0..2 {
-            run.report(node, Report::Terminated);
+            run.report(node, FromWorker::Terminated);
             run.drain(node);
             run.after(1);
         }
@@ -232,25 +235,25 @@ fn a_sigterm_at_the_time_limit_is_the_time_limit() {
 fn kill_cuts_any_wait_short_and_keeps_the_cause() {
     let mut run = Run::new();
     run.exit(0, Exit::Code(3));
-    run.conductor.kill(run.now);
+    run.state.kill(run.now);
     (0..2).for_each(|node| run.drain(node));
     assert!(matches!(run.after(0), Some(Outcome::RankFailed { exit_code: 3, .. })));
-    assert_eq!(run.last_patience(), Some(Duration::ZERO));
+    assert_eq!(run.last_stop_timeout(), Some(Duration::ZERO));
 }
 
 #[test]
 fn nodes_on_several_hosts_never_get_a_loopback_master() {
     for (master_is_fixed, expected) in [(false, Ok("192.0.2.7")), (true, Err("loopback_master"))] {
-        let mut ballot = Ballot::new(2, None);
+        let mut vote = PreflightVote::new(2, None);
         let (master, external) = ("127.0.0.1:20000".parse().ok(), "192.0.2.7".parse().ok());
         for node in 0..2 {
             let (network_id, faults) = (node.to_string(), Vec::new());
-            let findings =
-                Findings { procs: 1, faults, master, network_id, external, master_is_fixed };
-            ballot.checked(node, findings).unwrap();
+            let result =
+                PreflightResult { procs: 1, faults, master, network_id, external, master_is_fixed };
+            vote.checked(node, result).unwrap();
         }
-        ballot.voted(0, true).unwrap();
-        let result = ballot.voted(1, true).unwrap().unwrap();
+        vote.voted(0, true).unwrap();
+        let result = vote.voted(1, true).unwrap().unwrap();
         let result = result.map(|it| it.master.ip().to_string()).map_err(|it| it[0].code.clone());
         assert_eq!(result.as_deref().map_err(String::as_str), expected);
     }

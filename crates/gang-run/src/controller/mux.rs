@@ -8,7 +8,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::channel::Violation;
+use crate::channel::ProtocolError;
 
 /// How long a partial line waits for its end before it is shown.
 const HOLD: Duration = Duration::from_millis(50);
@@ -17,11 +17,11 @@ const STALL: Duration = Duration::from_secs(2);
 /// In bytes a second. A progress bar is slower, and a long line is faster.
 const MIN_RATE: f64 = 32.0 * 1024.0;
 /// How much one line may cost the ranks that wait for it.
-const HOG_TIME: Duration = Duration::from_secs(60);
-const HOG_BYTES: usize = 1 << 30;
+const MAX_LINE_TIME: Duration = Duration::from_secs(60);
+const MAX_LINE_BYTES: usize = 1 << 30;
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Step {
+pub(crate) enum MuxAction {
     /// Write the bytes, and then let the rank send `room` more.
     Write {
         rank: u32,
@@ -35,11 +35,11 @@ pub(crate) enum Step {
     Finished,
 }
 
-pub(crate) struct Merge {
+pub(crate) struct OutputMux {
     queues: Vec<Queue>,
     /// The ranks that have bytes, other than the holder of the floor, in turn.
     waiting: VecDeque<u32>,
-    floor: Option<Floor>,
+    open_line: Option<OpenLine>,
     window: usize,
     closed: bool,
 }
@@ -55,33 +55,38 @@ struct Queue {
     ended: bool,
 }
 
-struct Floor {
+struct OpenLine {
     rank: u32,
     lag: Duration,
     idle_since: Option<Instant>,
-    hogged: (Duration, usize),
+    delay_caused: (Duration, usize),
 }
 
-impl Merge {
+impl OutputMux {
     /// Each rank may have `window` bytes waiting.
     pub(crate) fn new(ranks: u32, window: u32, now: Instant) -> Self {
         let queue = Queue { bytes: Vec::new(), oldest: now, newest: now, owed: 0, ended: false };
         let (queues, window) = (vec![queue; ranks as usize], window as usize);
-        Self { queues, waiting: VecDeque::new(), floor: None, window, closed: false }
+        Self { queues, waiting: VecDeque::new(), open_line: None, window, closed: false }
     }
 
     /// Takes a rank's next bytes. None at all means that its stream has ended.
-    pub(crate) fn push(&mut self, rank: u32, bytes: &[u8], now: Instant) -> Result<(), Violation> {
-        let queue = self.queues.get_mut(rank as usize).ok_or(Violation::Malformed)?;
+    pub(crate) fn push(
+        &mut self,
+        rank: u32,
+        bytes: &[u8],
+        now: Instant,
+    ) -> Result<(), ProtocolError> {
+        let queue = self.queues.get_mut(rank as usize).ok_or(ProtocolError::Malformed)?;
         if queue.bytes.len() + queue.owed + bytes.len() > self.window {
-            return Err(Violation::Malformed);
+            return Err(ProtocolError::Malformed);
         } else if bytes.is_empty() || self.closed {
             queue.ended = true;
             return Ok(());
         }
         if queue.bytes.is_empty() {
             queue.oldest = now;
-            if self.floor.as_ref().is_none_or(|floor| floor.rank != rank) {
+            if self.open_line.as_ref().is_none_or(|open_line| open_line.rank != rank) {
                 self.waiting.push_back(rank);
             }
         }
@@ -101,45 +106,48 @@ impl Merge {
         self.queues.iter_mut().for_each(|queue| queue.ended = true);
     }
 
-    pub(crate) fn next(&mut self, now: Instant) -> Step {
-        match self.floor.take() {
-            Some(floor) => self.continue_line(floor, now),
+    pub(crate) fn next(&mut self, now: Instant) -> MuxAction {
+        match self.open_line.take() {
+            Some(open_line) => self.continue_line(open_line, now),
             None => self.next_turn(now),
         }
     }
 
-    fn continue_line(&mut self, mut floor: Floor, now: Instant) -> Step {
-        let (rank, contested) = (floor.rank, !self.waiting.is_empty());
-        let idle = floor.idle_since.take().map_or(Duration::ZERO, |since| now - since);
-        floor.lag = STALL.min(floor.lag + idle);
-        floor.hogged = if contested {
-            (floor.hogged.0 + idle.min(STALL), floor.hogged.1)
+    fn continue_line(&mut self, mut open_line: OpenLine, now: Instant) -> MuxAction {
+        let (rank, contested) = (open_line.rank, !self.waiting.is_empty());
+        let idle = open_line.idle_since.take().map_or(Duration::ZERO, |since| now - since);
+        open_line.lag = STALL.min(open_line.lag + idle);
+        open_line.delay_caused = if contested {
+            (open_line.delay_caused.0 + idle.min(STALL), open_line.delay_caused.1)
         } else {
             Default::default()
         };
         let queue = &self.queues[rank as usize];
 
         if queue.bytes.is_empty() {
-            if queue.ended || (contested && floor.lag >= STALL) {
-                return Step::BreakLine;
+            if queue.ended || (contested && open_line.lag >= STALL) {
+                return MuxAction::BreakLine;
             }
-            let patience = contested.then(|| STALL - floor.lag);
-            self.floor = Some(Floor { idle_since: Some(now), ..floor });
-            return Step::Wait(patience);
+            let timeout = contested.then(|| STALL - open_line.lag);
+            self.open_line = Some(OpenLine { idle_since: Some(now), ..open_line });
+            return MuxAction::Wait(timeout);
         } else if let Some(end) = memchr::memchr(b'\n', &queue.bytes) {
             return self.take(rank, end + 1);
-        } else if floor.hogged.0 >= HOG_TIME || floor.hogged.1 >= HOG_BYTES {
+        } else if open_line.delay_caused.0 >= MAX_LINE_TIME
+            || open_line.delay_caused.1 >= MAX_LINE_BYTES
+        {
             self.waiting.push_back(rank);
-            return Step::BreakLine;
+            return MuxAction::BreakLine;
         }
         let count = queue.bytes.len();
-        floor.lag = floor.lag.saturating_sub(Duration::from_secs_f64(count as f64 / MIN_RATE));
-        floor.hogged.1 += count;
-        self.floor = Some(floor);
+        open_line.lag =
+            open_line.lag.saturating_sub(Duration::from_secs_f64(count as f64 / MIN_RATE));
+        open_line.delay_caused.1 += count;
+        self.open_line = Some(open_line);
         self.take(rank, count)
     }
 
-    fn next_turn(&mut self, now: Instant) -> Step {
+    fn next_turn(&mut self, now: Instant) -> MuxAction {
         for _ in 0..self.waiting.len() {
             let Some(rank) = self.waiting.pop_front() else { break };
             let queue = &self.queues[rank as usize];
@@ -153,20 +161,24 @@ impl Merge {
                 // A line that has dawdled in the queue gets no fresh allowance, or a thousand
                 // prompts would take a thousand stalls to show.
                 let lag = if held_back { Duration::ZERO } else { age.min(STALL) };
-                self.floor =
-                    Some(Floor { rank, lag, idle_since: None, hogged: Default::default() });
+                self.open_line = Some(OpenLine {
+                    rank,
+                    lag,
+                    idle_since: None,
+                    delay_caused: Default::default(),
+                });
                 return self.take(rank, count);
             }
             self.waiting.push_back(rank);
         }
         match self.waiting.is_empty() {
-            true if self.closed => Step::Finished,
-            true => Step::Wait(None),
-            false => Step::Wait(Some(HOLD / 2)),
+            true if self.closed => MuxAction::Finished,
+            true => MuxAction::Wait(None),
+            false => MuxAction::Wait(Some(HOLD / 2)),
         }
     }
 
-    fn take(&mut self, rank: u32, count: usize) -> Step {
+    fn take(&mut self, rank: u32, count: usize) -> MuxAction {
         let queue = &mut self.queues[rank as usize];
         let rest = queue.bytes.split_off(count);
         let bytes = std::mem::replace(&mut queue.bytes, rest);
@@ -177,7 +189,7 @@ impl Merge {
         // Room is given in batches. Under a quarter is withheld, so a queue can always fill by half.
         queue.owed += count;
         let room = if queue.owed >= self.window / 4 { std::mem::take(&mut queue.owed) } else { 0 };
-        Step::Write { rank, bytes, room: room as u32 }
+        MuxAction::Write { rank, bytes, room: room as u32 }
     }
 }
 
@@ -188,13 +200,13 @@ mod tests {
     const MS: Duration = Duration::from_millis(1);
 
     /// What is written until the merge has to wait, with `|` for a broken line.
-    fn drain(merge: &mut Merge, now: Instant) -> String {
+    fn drain(mux: &mut OutputMux, now: Instant) -> String {
         let mut text = String::new();
         loop {
-            match merge.next(now) {
-                Step::Write { bytes, .. } => text += str::from_utf8(&bytes).unwrap(),
-                Step::BreakLine => text += "|",
-                Step::Wait(_) | Step::Finished => return text,
+            match mux.next(now) {
+                MuxAction::Write { bytes, .. } => text += str::from_utf8(&bytes).unwrap(),
+                MuxAction::BreakLine => text += "|",
+                MuxAction::Wait(_) | MuxAction::Finished => return text,
             }
         }
     }
@@ -202,14 +214,14 @@ mod tests {
     /// Rank 0 opens a line, and adds `bytes` to it every 100 ms while rank 1 waits.
     fn time_until_broken(bytes: usize) -> Duration {
         let start = Instant::now();
-        let mut merge = Merge::new(2, 1 << 16, start);
-        merge.push(0, b"a", start).unwrap();
-        assert_eq!(drain(&mut merge, start + HOLD), "a");
-        merge.push(1, b"b\n", start + HOLD).unwrap();
+        let mut mux = OutputMux::new(2, 1 << 16, start);
+        mux.push(0, b"a", start).unwrap();
+        assert_eq!(drain(&mut mux, start + HOLD), "a");
+        mux.push(1, b"b\n", start + HOLD).unwrap();
         let broken = (1..).map(|tick| start + tick * 100 * MS).find(|&now| {
-            let on_waking = drain(&mut merge, now);
-            merge.push(0, &vec![b'a'; bytes], now).unwrap();
-            (on_waking + &drain(&mut merge, now)).contains("|b\n")
+            let on_waking = drain(&mut mux, now);
+            mux.push(0, &vec![b'a'; bytes], now).unwrap();
+            (on_waking + &drain(&mut mux, now)).contains("|b\n")
         });
         broken.unwrap() - start
     }
@@ -217,38 +229,38 @@ mod tests {
     #[test]
     fn a_progress_bar_yields_soon_and_an_endless_line_in_the_end() {
         assert!((STALL..STALL + 300 * MS).contains(&time_until_broken(80)));
-        assert!((HOG_TIME..HOG_TIME + 300 * MS).contains(&time_until_broken(8000)));
+        assert!((MAX_LINE_TIME..MAX_LINE_TIME + 300 * MS).contains(&time_until_broken(8000)));
     }
 
     #[test]
     fn a_stalled_line_is_left_alone_while_nobody_waits() {
         let start = Instant::now();
-        let mut merge = Merge::new(2, 512, start);
-        merge.push(0, b"one\ntw", start).unwrap();
-        assert_eq!(drain(&mut merge, start), "one\n");
-        assert_eq!(drain(&mut merge, start + HOLD), "tw");
-        assert_eq!(drain(&mut merge, start + 100 * STALL), "");
-        merge.push(0, b"o\n", start + 100 * STALL).unwrap();
-        assert_eq!(drain(&mut merge, start + 100 * STALL), "o\n");
+        let mut mux = OutputMux::new(2, 512, start);
+        mux.push(0, b"one\ntw", start).unwrap();
+        assert_eq!(drain(&mut mux, start), "one\n");
+        assert_eq!(drain(&mut mux, start + HOLD), "tw");
+        assert_eq!(drain(&mut mux, start + 100 * STALL), "");
+        mux.push(0, b"o\n", start + 100 * STALL).unwrap();
+        assert_eq!(drain(&mut mux, start + 100 * STALL), "o\n");
     }
 
     #[test]
     fn many_prompts_cost_one_stall_between_them() {
         let start = Instant::now();
-        let mut merge = Merge::new(100, 512, start);
-        (0..100).for_each(|rank| merge.push(rank, b"?", start).unwrap());
-        assert_eq!(drain(&mut merge, start + HOLD), "?");
-        assert_eq!(drain(&mut merge, start + STALL), "|?".repeat(99));
+        let mut mux = OutputMux::new(100, 512, start);
+        (0..100).for_each(|rank| mux.push(rank, b"?", start).unwrap());
+        assert_eq!(drain(&mut mux, start + HOLD), "?");
+        assert_eq!(drain(&mut mux, start + STALL), "|?".repeat(99));
     }
 
     #[test]
     fn a_rank_cannot_send_past_its_window() {
         let now = Instant::now();
-        let mut merge = Merge::new(2, 512, now);
-        merge.push(0, &[0; 512], now).unwrap();
-        assert_eq!(merge.push(0, b"x", now), Err(Violation::Malformed));
-        assert_eq!(merge.push(2, b"x", now), Err(Violation::Malformed));
-        assert!(matches!(merge.next(now), Step::Write { rank: 0, room: 512, .. }));
-        merge.push(0, &[0; 512], now).unwrap();
+        let mut mux = OutputMux::new(2, 512, now);
+        mux.push(0, &[0; 512], now).unwrap();
+        assert_eq!(mux.push(0, b"x", now), Err(ProtocolError::Malformed));
+        assert_eq!(mux.push(2, b"x", now), Err(ProtocolError::Malformed));
+        assert!(matches!(mux.next(now), MuxAction::Write { rank: 0, room: 512, .. }));
+        mux.push(0, &[0; 512], now).unwrap();
     }
 }

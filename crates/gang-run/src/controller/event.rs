@@ -1,0 +1,37 @@
+//! What a gang tells its caller.
+
+use crate::outcome::Outcome;
+
+/// Something that happened to a gang.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A node's worker spent its credential.
+    #[non_exhaustive]
+    Admitted {
+        /// The node's rank.
+        node: u32,
+    },
+    /// The vote passed, and the nodes were told to start their ranks.
+    #[non_exhaustive]
+    Started {
+        /// The number of ranks.
+        world_size: u32,
+    },
+    /// A worker's link ended or fell silent. It has the grace to come back.
+    #[non_exhaustive]
+    Disconnected {
+        /// The node's rank.
+        node: u32,
+    },
+    /// It came back.
+    #[non_exhaustive]
+    Reconnected {
+        /// The node's rank.
+        node: u32,
+    },
+    /// The nodes were told to send `SIGUSR1` to their ranks.
+    Warned,
+    /// The last event. No reachable worker has a process left, and their output has been written.
+    Ended(Outcome),
+}

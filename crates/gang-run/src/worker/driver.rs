@@ -1,0 +1,302 @@
+//! The main thread of a worker's inner process: one poll loop over the link, the ranks' pipes and
+//! signals. All that can block is on other threads, so it always keeps its heartbeat and its grace.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use bounded_command::Reaper;
+use mio::{Events, Poll, Token};
+
+use super::dial;
+use super::error::{WorkerError, system_error};
+use super::inputs::{GUARD_DIED, GuardStatus, Inputs, node_rank};
+use super::message::DriverMessage;
+use super::pipes::OutputPipes;
+use super::processes::ProcessHandle;
+use super::shutdown::Shutdown;
+use super::startup::{Startup, StartupMessage};
+use crate::channel::{Frame, Message, ProtocolError};
+use crate::connection::{Connection, SUSPEND_THRESHOLD, heartbeat, max_silence};
+use crate::mailbox::Mailbox;
+use crate::message::{FromWorker, MAX_TO_WORKER, ToWorker};
+use crate::os_text::OsText;
+use crate::plan::Plan;
+use crate::ticket::Ticket;
+
+/// Lower tokens are lanes.
+const LINK: Token = Token(1 << 30);
+const INPUTS: Token = Token(LINK.0 + 1);
+const MAILBOX: Token = Token(LINK.0 + 2);
+
+#[derive(PartialEq)]
+enum DrainState {
+    Working,
+    Quiet,
+    Drained,
+}
+
+struct Driver {
+    poll: Poll,
+    mailbox: Mailbox<DriverMessage>,
+    inbox: Receiver<DriverMessage>,
+    inputs: Inputs,
+    ticket: Ticket,
+    node: u32,
+    connection: Connection,
+    redial: Sender<()>,
+    /// Since when there has been no link, and why the last attempt failed.
+    dialing: Option<(Instant, String)>,
+    address: IpAddr,
+    processes: ProcessHandle,
+    startup: Option<Sender<StartupMessage>>,
+    pipes: OutputPipes,
+    stage: DrainState,
+    shutdown: Shutdown,
+}
+
+/// Works until the worker is dismissed, or cannot go on.
+pub(super) fn run(ticket_path: &Path) -> Result<(), WorkerError> {
+    // The grace counts from here, however long the ticket takes to show.
+    let connection = Connection::new(MAX_TO_WORKER, Instant::now());
+    let poll = Poll::new().map_err(system_error)?;
+    let mut inputs = Inputs::watch(poll.registry(), INPUTS).map_err(system_error)?;
+    let ticket = inputs.wait_for_ticket(ticket_path)?;
+    let node = node_rank(&ticket)?;
+    let driver = Driver::new(poll, inputs, connection, ticket, node).map_err(system_error)?;
+    driver.run().map_err(|error| format!("node {node}: {error}"))
+}
+
+impl Driver {
+    fn new(
+        poll: Poll,
+        inputs: Inputs,
+        connection: Connection,
+        ticket: Ticket,
+        node: u32,
+    ) -> io::Result<Self> {
+        let (mailbox, inbox) = Mailbox::new(poll.registry(), MAILBOX)?;
+        Ok(Self {
+            redial: dial::start(&ticket, node, mailbox.clone())?,
+            dialing: Some((connection.last_seen(), String::new())),
+            address: Ipv4Addr::LOCALHOST.into(),
+            processes: ProcessHandle::start(
+                Reaper::new().map_err(io::Error::other)?,
+                mailbox.clone(),
+            )?,
+            startup: None,
+            pipes: OutputPipes::default(),
+            stage: DrainState::Working,
+            shutdown: Shutdown::new(ticket.grace),
+            poll,
+            mailbox,
+            inbox,
+            inputs,
+            ticket,
+            node,
+            connection,
+        })
+    }
+
+    fn run(mut self) -> Result<(), WorkerError> {
+        let mut events = Events::with_capacity(1024);
+        let mut last_turn = Instant::now();
+        loop {
+            // A whole fraction of the heartbeat, so that pings keep their pace.
+            let tick = heartbeat(self.ticket.grace) / 2;
+            let left = self.ticket.grace.saturating_sub(self.connection.last_seen().elapsed());
+            let tick =
+                if self.shutdown.has_begun() { Duration::from_millis(25) } else { tick.min(left) };
+            match self.poll.poll(&mut events, Some(tick)) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                polled => polled.map_err(system_error)?,
+            }
+            let now = Instant::now();
+            let turn = now - std::mem::replace(&mut last_turn, now);
+            if turn >= SUSPEND_THRESHOLD {
+                self.connection.discount_pause(turn, now);
+            }
+            for event in &events {
+                match event.token() {
+                    LINK => self.receive(),
+                    INPUTS => self.take_inputs(),
+                    MAILBOX => {}
+                    stream_id => self.pipes.wake(stream_id),
+                }
+            }
+            self.notice_sigterm();
+            while let Ok(message) = self.inbox.try_recv() {
+                self.handle_message(message);
+            }
+            self.pass_on_output();
+            self.check_link(now);
+            self.connection.flush();
+
+            let delivered = self.stage == DrainState::Drained && self.connection.is_delivered();
+            let unlinked_since = self.dialing.as_ref().map(|(since, _)| *since);
+            let quiet = self.stage != DrainState::Working;
+            if let Some(result) = self.shutdown.result(now, quiet, delivered, unlinked_since) {
+                return result;
+            }
+        }
+    }
+
+    fn take_inputs(&mut self) {
+        match self.inputs.drain() {
+            GuardStatus::Nothing => {}
+            GuardStatus::Terminated => self.terminate(false),
+            GuardStatus::Dead => self.leave(GUARD_DIED.into()),
+        }
+        self.notice_sigterm();
+        self.processes.reap();
+    }
+
+    fn notice_sigterm(&mut self) {
+        if self.inputs.is_terminated() {
+            self.terminate(true);
+        }
+    }
+
+    fn handle_message(&mut self, message: DriverMessage) {
+        match message {
+            DriverMessage::Linked(link) => {
+                self.address =
+                    link.local_addr().map_or(self.address, |own| own.ip().to_canonical());
+                self.dialing = None;
+                if let Err(error) = self.connection.attach(link, self.poll.registry(), LINK) {
+                    self.leave(system_error(error));
+                }
+                self.receive();
+            }
+            DriverMessage::NotLinked(why) => {
+                self.dialing.iter_mut().for_each(|(_, last)| last.clone_from(&why))
+            }
+            DriverMessage::Share(block) => self.connection.send(Frame::blocks(&block)),
+            DriverMessage::Failed(error) => self.leave(error),
+            DriverMessage::Report(report) => {
+                if matches!(report, FromWorker::Exited { .. }) {
+                    self.inputs.wait_for_expected_sigterm();
+                }
+                self.notice_sigterm();
+                self.report(&report);
+            }
+            DriverMessage::Pipe(stream_id, first, pipe) => {
+                if let Err(error) = self.pipes.add(stream_id, first, pipe, self.poll.registry()) {
+                    self.leave(system_error(error));
+                }
+            }
+            DriverMessage::Quiet => {
+                self.stage = DrainState::Quiet;
+                self.pipes.finish();
+                self.report(&FromWorker::Quiet);
+            }
+        }
+    }
+
+    fn receive(&mut self) {
+        let mut messages = Vec::new();
+        let received = self.connection.receive(&mut messages);
+        let handled = messages.into_iter().try_for_each(|message| match message {
+            Message::Control(order) => self.handle_control(order),
+            Message::Blocks(blocks) => self.tell_startup(StartupMessage::Gathered(blocks)),
+            Message::Output(..) => Err(ProtocolError::Malformed),
+        });
+        if let Err(error) = handled.and(received) {
+            self.leave(format!("cannot work with the controller: {error}"));
+        }
+    }
+
+    fn handle_control(&mut self, order: ToWorker) -> Result<(), ProtocolError> {
+        match order {
+            ToWorker::Prepare { .. } if self.startup.is_some() => {
+                return Err(ProtocolError::Malformed);
+            }
+            ToWorker::Prepare { plan, nodes, secrets_file } => {
+                if let Err(error) = self.prepare(plan, nodes, secrets_file) {
+                    self.leave(system_error(error));
+                }
+            }
+            ToWorker::Start { master, window } => {
+                self.pipes.window = window;
+                self.tell_startup(StartupMessage::Start { master })?;
+            }
+            ToWorker::Credit { stream_id, bytes } => self.pipes.credit(stream_id, bytes),
+            ToWorker::Warn => self.processes.warn(),
+            ToWorker::Stop { timeout, relayed } => {
+                self.processes.end(self.shutdown.stop(timeout, relayed, Instant::now()));
+            }
+            ToWorker::Dismiss => self.processes.end(self.shutdown.dismiss(Instant::now())),
+        }
+        Ok(())
+    }
+
+    fn tell_startup(&self, tell_startup: StartupMessage) -> Result<(), ProtocolError> {
+        let _ = self.startup.as_ref().ok_or(ProtocolError::Malformed)?.send(tell_startup);
+        Ok(())
+    }
+
+    fn prepare(&mut self, plan: Box<Plan>, nodes: u32, secrets: Option<OsText>) -> io::Result<()> {
+        let (sender, messages) = mpsc::channel();
+        self.startup = Some(sender);
+        let startup = Startup {
+            epoch: self.ticket.epoch,
+            node: self.node,
+            nodes,
+            address: self.address,
+            processes: self.processes.clone(),
+            driver: self.mailbox.clone(),
+            messages,
+        };
+        let run = move || startup.run(&plan, secrets.map(OsText::into_path));
+        thread::Builder::new().name("preflight".into()).spawn(run).map(drop)
+    }
+
+    fn pass_on_output(&mut self) {
+        self.pipes.forward(|frame| self.connection.send(frame));
+        if self.stage == DrainState::Quiet && self.pipes.is_empty() {
+            self.stage = DrainState::Drained;
+            self.report(&FromWorker::Drained);
+        }
+    }
+
+    fn check_link(&mut self, now: Instant) {
+        let (grace, silence) = (self.ticket.grace, now - self.connection.last_seen());
+        self.connection.keep_alive(now, heartbeat(grace));
+        if silence >= max_silence(grace) {
+            self.connection.detach();
+        }
+        if self.connection.link().is_none() && self.dialing.is_none() {
+            self.dialing = Some((now, String::new()));
+            let _ = self.redial.send(());
+        }
+        if silence >= grace && !self.shutdown.is_leaving() {
+            let why =
+                self.dialing.as_ref().map(|(_, why)| why.as_str()).filter(|why| !why.is_empty());
+            let why = why.unwrap_or("it did not answer; check the network between the two hosts");
+            self.leave(format!("no controller for {grace:?}, so the worker gave up: {why}"));
+        }
+    }
+
+    fn terminate(&mut self, first_hand: bool) {
+        if !self.shutdown.is_terminated() {
+            self.report(&FromWorker::Terminated);
+        }
+        if let Some(ending) = self.shutdown.terminate(first_hand, Instant::now()) {
+            self.processes.end(ending);
+        }
+    }
+
+    fn leave(&mut self, error: WorkerError) {
+        if !self.shutdown.is_leaving() {
+            self.report(&FromWorker::Leaving);
+            self.processes.end(self.shutdown.leave(error, Instant::now()));
+        }
+    }
+
+    fn report(&mut self, report: &FromWorker) {
+        self.connection.send(Frame::control(report));
+    }
+}
