@@ -1,50 +1,55 @@
-//! The variables that a rank gets. No I/O.
+//! Which of the caller's, the plan's and the worker's variables reach a rank. No I/O.
 
-use std::ffi::OsStr;
-use std::net::SocketAddr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crate::error::Error;
 use crate::os_text::Env;
+use crate::rank_variables::{JAX_COORDINATOR, RESERVED, SLURM_TASK, TORCHRUN};
 
-/// What PyTorch's `env://` start-up reads, and the epoch.
-const RESERVED: [&str; 8] = [
-    "RANK",
-    "WORLD_SIZE",
-    "LOCAL_RANK",
-    "LOCAL_WORLD_SIZE",
-    "NODE_RANK",
-    "MASTER_ADDR",
-    "MASTER_PORT",
-    "OPENAI4S_EPOCH",
-];
-/// All that a rank gets of the caller's variables without being asked. The locale's are named one
-/// by one, because ssh forwards `LC_*` and people hide other things there.
+/// The caller's variables that a rank gets without being asked. The locale's are named one by one,
+/// because ssh forwards `LC_*` and people pass other things that way.
 #[rustfmt::skip]
-const INHERITED: [&str; 23] = [
+const INHERITED: [&str; 25] = [
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TZ", "VIRTUAL_ENV", "CONDA_PREFIX",
+    "OMP_NUM_THREADS", "PYTHONUNBUFFERED",
     "LANG", "LANGUAGE", "LC_ALL", "LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION",
     "LC_MEASUREMENT", "LC_MESSAGES", "LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER",
     "LC_TELEPHONE", "LC_TIME",
 ];
-/// They describe the user rather than the allocation, so the caller knows better than the node.
-const ORDINARY: [&str; 9] =
+/// These describe the user rather than the allocation, so the plan's value beats the worker's.
+const USER_SETTINGS: [&str; 9] =
     ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "HOSTNAME"];
-/// They describe a shell that the rank is no child of.
-const LEFTOVERS: [&str; 4] = ["_", "SHLVL", "OLDPWD", "PWD"];
+/// For these, the plan's value beats the worker's and also a login profile's.
+pub(crate) const USER_CHOICES: [&str; 4] =
+    ["VIRTUAL_ENV", "CONDA_PREFIX", "OMP_NUM_THREADS", "PYTHONUNBUFFERED"];
+/// These describe a shell that is not the rank's parent.
+const SHELL_STATE: [&str; 3] = ["_", "SHLVL", "OLDPWD"];
+/// These connect one process to one MPI job.
+#[rustfmt::skip]
+const PMI_IDENTITY: [&str; 8] = [
+    "PMI_FD", "PMI_PORT", "PMI_ID", "PMI_JOBID", "PMI_RANK", "PMI_SIZE", "PMIX_NAMESPACE", "PMIX_RANK",
+];
+const SYSTEM_PATH: [&str; 6] =
+    ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
 pub(crate) fn is_inherited(name: &OsStr) -> bool {
     is_one_of(name, &INHERITED)
 }
 
-/// Returns `true` for a variable that describes a rank's place in some job. A caller's value is
+/// Returns `true` for a variable that describes a process's place in a job. A caller's value is
 /// about another job, and must not reach our ranks by default.
 pub(crate) fn is_set_by_gang(name: &OsStr) -> bool {
-    let torchrun = ["GROUP_RANK", "GROUP_WORLD_SIZE", "ROLE_NAME", "ROLE_RANK", "ROLE_WORLD_SIZE"];
-    is_one_of(name, &RESERVED)
-        || is_one_of(name, &torchrun)
-        || name.as_bytes().starts_with(b"TORCHELASTIC_")
+    [&RESERVED[..], &TORCHRUN, &SLURM_TASK, &PMI_IDENTITY, &[JAX_COORDINATOR]]
+        .iter()
+        .any(|names| is_one_of(name, names))
+}
+
+/// Returns `true` for a variable that a PMI server gives to one task. `PMIX_MCA_*` are settings.
+pub(crate) fn is_pmi(name: &OsStr) -> bool {
+    let name = name.as_bytes();
+    name.starts_with(b"PMI_") || name.starts_with(b"PMIX_") && !name.starts_with(b"PMIX_MCA_")
 }
 
 pub(crate) fn check_not_reserved(env: &Env) -> Result<(), Error> {
@@ -52,12 +57,19 @@ pub(crate) fn check_not_reserved(env: &Env) -> Result<(), Error> {
     taken.map_or(Ok(()), |name| Err(Error::ReservedName { name }))
 }
 
-/// The plan's variables under the worker's own, which are the scheduler's.
-pub(crate) fn base(plan: &Env, own: Env, folder: &Path) -> Env {
+/// Merges the plan's variables with the worker's own, which come from the scheduler.
+pub(crate) fn before_setup(plan: &Env, worker: Env, folder: &Path) -> Env {
     let mut env = plan.clone();
-    for (name, value) in without_leftovers(own) {
-        let ordinary = is_one_of(&name, &ORDINARY) || name.as_bytes().starts_with(b"LC_");
-        if !(ordinary && plan.contains_key(&name)) {
+    for (name, value) in worker {
+        let only_for_worker = is_one_of(&name, &SHELL_STATE)
+            || is_one_of(&name, &TORCHRUN)
+            || name == JAX_COORDINATOR
+            || is_pmi(&name)
+            || name.as_bytes().starts_with(b"OPENAI4S_WORKER_");
+        let plan_wins = is_one_of(&name, &USER_SETTINGS)
+            || is_one_of(&name, &USER_CHOICES)
+            || name.as_bytes().starts_with(b"LC_");
+        if !(only_for_worker || plan_wins && plan.contains_key(&name)) {
             env.insert(name, value);
         }
     }
@@ -65,45 +77,22 @@ pub(crate) fn base(plan: &Env, own: Env, folder: &Path) -> Env {
     env
 }
 
-/// What the setup lines left, less what their shell added for itself.
-pub(crate) fn after_setup(left: Env) -> Env {
-    let folder = left.get_key_value(OsStr::new("PWD")).map(|(k, v)| (k.clone(), v.clone()));
-    without_leftovers(left).into_iter().chain(folder).collect()
+/// Removes what the setup shell added for itself.
+pub(crate) fn after_setup(mut env: Env) -> Env {
+    env.retain(|name, _| !is_one_of(name, &SHELL_STATE));
+    env
 }
 
-fn without_leftovers(mut env: Env) -> Env {
-    env.retain(|name, _| {
-        !is_one_of(name, &LEFTOVERS) && !name.as_bytes().starts_with(b"OPENAI4S_WORKER_")
-    });
-    env
+/// Splits a `PATH` before its first system directory. The first part is what the user put in front,
+/// such as a virtual environment.
+pub(crate) fn split_path(path: &OsStr) -> [OsString; 2] {
+    let entries: Vec<_> = path.as_bytes().split(|&byte| byte == b':').collect();
+    let is_system = |entry: &&[u8]| is_one_of(OsStr::from_bytes(entry), &SYSTEM_PATH);
+    let (front, rest) =
+        entries.split_at(entries.iter().position(is_system).unwrap_or(entries.len()));
+    [front, rest].map(|part| OsStr::from_bytes(&part.join(&b':')).to_owned())
 }
 
 fn is_one_of(name: &OsStr, names: &[&str]) -> bool {
     names.iter().any(|other| name == *other)
-}
-
-/// A node's place in its gang.
-#[derive(Clone, Copy)]
-pub(crate) struct RankLayout {
-    pub(crate) epoch: u64,
-    pub(crate) node: u32,
-    pub(crate) nodes: u32,
-    pub(crate) procs: u32,
-    pub(crate) master: SocketAddr,
-}
-
-impl RankLayout {
-    pub(crate) fn variables(self, local_rank: u32) -> impl Iterator<Item = (&'static str, String)> {
-        let values: [String; RESERVED.len()] = [
-            (self.node * self.procs + local_rank).to_string(),
-            (self.nodes * self.procs).to_string(),
-            local_rank.to_string(),
-            self.procs.to_string(),
-            self.node.to_string(),
-            self.master.ip().to_string(),
-            self.master.port().to_string(),
-            self.epoch.to_string(),
-        ];
-        RESERVED.into_iter().zip(values)
-    }
 }

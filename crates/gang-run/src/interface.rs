@@ -52,9 +52,14 @@ pub(crate) fn external_address() -> Option<IpAddr> {
 /// Identifies this process's network namespace among all hosts. Processes with the same id share
 /// a loopback interface.
 pub(crate) fn network_id() -> String {
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let namespace = std::fs::read_link("/proc/self/ns/net").unwrap_or_default();
-    format!("{} {}", boot.trim(), namespace.display())
+    format!("{} {}", boot_id(), namespace.display())
+}
+
+/// Identifies this host, even among hosts that have the same name.
+pub(crate) fn boot_id() -> String {
+    let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
+    id.unwrap_or_default().trim().to_owned()
 }
 
 /// Lists the usable addresses of the interfaces that are up: IPv4 first, and link-local last.

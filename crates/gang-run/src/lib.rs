@@ -10,6 +10,7 @@ mod os_text;
 
 // The variables of a rank.
 mod environment;
+mod rank_variables;
 
 // What a gang runs, how its workers find it, and how it ended.
 mod outcome;

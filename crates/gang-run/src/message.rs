@@ -1,5 +1,6 @@
 //! What a controller and a worker say to each other, in the order of a run.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
@@ -30,6 +31,9 @@ pub(crate) enum ToWorker {
     Start {
         master: SocketAddr,
         window: u32,
+        /// The number of workers on each set of CPUs that has more than one.
+        #[serde(default)]
+        shared_cpus: BTreeMap<String, u32>,
     },
     /// The lane may send this much more.
     Credit {
@@ -79,6 +83,9 @@ pub(crate) struct PreflightResult {
     pub(crate) faults: Vec<PreflightError>,
     /// From the first node alone.
     pub(crate) master: Option<SocketAddr>,
+    /// Nodes with the same id run on the same CPUs.
+    #[serde(default)]
+    pub(crate) cpu_set_id: String,
     /// Nodes with the same id share a loopback interface.
     #[serde(default)]
     pub(crate) network_id: String,

@@ -22,6 +22,9 @@ pub enum Outcome {
         exit_code: u8,
         /// The signal that killed it.
         signal: Option<u8>,
+        /// Whether it died of the warning before the time limit, because it has no handler.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        killed_by_warning: bool,
     },
     /// The time limit passed.
     TimeLimit,
@@ -60,7 +63,8 @@ pub enum Outcome {
 #[non_exhaustive]
 pub struct Problem {
     /// A stable identifier: `pin_changed`, `pin_unreadable`, `folder_unusable`, `setup_failed`,
-    /// `secrets_unreadable`, `gpu_count`, `unequal_gpus`, `no_interface`, `loopback_master`,
+    /// `secrets_unreadable`, `gpu_count`, `mpi_task_count`,
+    /// `unequal_gpus`, `no_interface`, `loopback_master`,
     /// `no_master_port` or `vote_failed`.
     pub code: String,
     /// What went wrong, and the remedy. It has no control characters.
@@ -93,7 +97,12 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Completed => f.write_str("every rank completed"),
-            Self::RankFailed { rank, exit_code, signal: None } => {
+            Self::RankFailed { rank, killed_by_warning: true, .. } => write!(
+                f,
+                "rank {rank} was killed by SIGUSR1, the warning before the time limit, because it \
+                 has no handler for that signal; add a handler, or run without the warning"
+            ),
+            Self::RankFailed { rank, exit_code, signal: None, .. } => {
                 write!(f, "rank {rank} exited with code {exit_code}; see its output")
             }
             Self::RankFailed { rank, signal: Some(signal), .. } => {

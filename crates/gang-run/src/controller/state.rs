@@ -5,6 +5,8 @@ mod timeouts;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
+use signal_hook::consts::SIGUSR1;
+
 use super::event::Event;
 use super::nodes::{EndCause, LinkState, NodeState, nodes_where};
 use super::vote::{PreflightVote, VoteResult};
@@ -31,7 +33,7 @@ impl Default for Timeouts {
         Self {
             gang_timeout: Duration::from_secs(300),
             grace: Duration::from_secs(120),
-            stop_timeout: Duration::from_secs(5),
+            stop_timeout: Duration::from_secs(30),
             time_limit: None,
             overrun: Duration::ZERO,
             warn_before: None,
@@ -80,6 +82,7 @@ pub(super) struct GangState {
     job_started: Option<Instant>,
     /// The moment for the warning has come, whether or not any rank was there to get it.
     warning_passed: bool,
+    warning_sent: bool,
     /// A `SIGTERM` from outside came at the time limit, so the scheduler was enforcing that limit.
     terminated_at_limit: bool,
     cause: Option<EndCause>,
@@ -105,6 +108,7 @@ impl GangState {
             outward: None,
             job_started: None,
             warning_passed: false,
+            warning_sent: false,
             terminated_at_limit: false,
             cause: None,
             kill_at: None,
@@ -223,7 +227,15 @@ impl GangState {
                 *unfinished -= 1;
                 if exit != Exit::Code(0) {
                     let (rank, exit_code) = (node * *procs + local_rank, exit.code());
-                    let failed = Outcome::RankFailed { rank, exit_code, signal: exit.signal() };
+                    // A shell whose command died of the warning exits with the same code.
+                    let killed_by_warning =
+                        self.warning_sent && exit_code == Exit::Signal(SIGUSR1 as u8).code();
+                    let failed = Outcome::RankFailed {
+                        rank,
+                        exit_code,
+                        signal: exit.signal(),
+                        killed_by_warning,
+                    };
                     self.end_with(failed, now, now);
                 } else if *unfinished == 0 {
                     self.end_with(Outcome::Completed, now, now);
@@ -282,13 +294,13 @@ impl GangState {
         self.sink = OutputState::Flushed;
     }
 
-    fn start(&mut self, VoteResult { procs, master }: VoteResult) {
+    fn start(&mut self, VoteResult { procs, master, shared_cpus }: VoteResult) {
         let world_size = self.size() * procs;
         let window = (OUTPUT_BUDGET / (2 * world_size)).clamp(512, 512 << 10);
         self.phase = GangPhase::Running { procs, unfinished: world_size };
         self.sink = OutputState::Open;
         self.actions.push(GangAction::OpenOutput { procs, window });
-        self.actions.push(GangAction::Broadcast(ToWorker::Start { master, window }));
+        self.actions.push(GangAction::Broadcast(ToWorker::Start { master, window, shared_cpus }));
         self.emit(Event::Started { world_size });
     }
 
@@ -325,7 +337,9 @@ impl GangState {
 
     fn broadcast_stop(&mut self, relayed: bool, now: Instant) {
         let timeout = match self.phase {
-            GangPhase::Running { .. } if relayed => self.timeouts.grace,
+            GangPhase::Running { .. } if relayed => {
+                self.timeouts.grace.max(self.timeouts.stop_timeout)
+            }
             GangPhase::Running { .. } => self.timeouts.stop_timeout,
             // At most a setup line is running, and it has nothing to save.
             _ => self.timeouts.stop_timeout.min(Duration::from_millis(500)),

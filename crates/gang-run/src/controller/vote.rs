@@ -1,6 +1,6 @@
 //! The controller's part in the preflight vote: it relays the nodes' all-gathers, and explains a no.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
 use crate::channel::ProtocolError;
@@ -18,6 +18,7 @@ pub(super) struct PreflightVote {
     /// What replaces a loopback `master` if the nodes are on several hosts.
     external: Option<IpAddr>,
     network_ids: BTreeSet<String>,
+    workers_by_cpu_set: BTreeMap<String, u32>,
     problems: Vec<Problem>,
 }
 
@@ -25,14 +26,24 @@ pub(super) struct PreflightVote {
 pub(super) struct VoteResult {
     pub(super) procs: u32,
     pub(super) master: SocketAddr,
+    pub(super) shared_cpus: BTreeMap<String, u32>,
 }
 
 impl PreflightVote {
     /// `outward` is an address at which another host has reached the controller.
     pub(super) fn new(nodes: usize, outward: Option<IpAddr>) -> Self {
         let (procs, shares, votes) = (vec![None; nodes], vec![None; nodes], vec![None; nodes]);
-        let (master, network_ids, problems) = Default::default();
-        Self { procs, shares, votes, master, external: outward, network_ids, problems }
+        let (master, network_ids, workers_by_cpu_set, problems) = Default::default();
+        Self {
+            procs,
+            shares,
+            votes,
+            master,
+            external: outward,
+            network_ids,
+            workers_by_cpu_set,
+            problems,
+        }
     }
 
     pub(super) fn checked(
@@ -47,6 +58,7 @@ impl PreflightVote {
             self.external = self.external.or(result.external).filter(|_| !result.master_is_fixed);
         }
         self.network_ids.insert(result.network_id);
+        *self.workers_by_cpu_set.entry(result.cpu_set_id).or_default() += 1;
         for fault in result.faults {
             self.add_problem(node, PreflightError::new(&fault.code, fault.message));
         }
@@ -86,7 +98,9 @@ impl PreflightVote {
             && self.problems.is_empty()
             && self.votes.iter().all(|&vote| vote == Some(true))
         {
-            return Ok(VoteResult { procs, master });
+            let mut shared_cpus = std::mem::take(&mut self.workers_by_cpu_set);
+            shared_cpus.retain(|_, workers| *workers > 1);
+            return Ok(VoteResult { procs, master, shared_cpus });
         }
         if self.problems.is_empty() {
             for (node, count) in (0..).zip(counts) {

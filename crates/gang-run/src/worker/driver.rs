@@ -13,9 +13,10 @@ use mio::{Events, Poll, Token};
 
 use super::dial;
 use super::error::{WorkerError, system_error};
-use super::inputs::{GUARD_DIED, GuardStatus, Inputs, node_rank};
+use super::inputs::{GUARD_DIED, Inputs, node_rank};
 use super::message::DriverMessage;
 use super::pipes::OutputPipes;
+use super::pmi::{self, PmiTask, Role};
 use super::processes::ProcessHandle;
 use super::shutdown::Shutdown;
 use super::startup::{Startup, StartupMessage};
@@ -46,6 +47,8 @@ struct Driver {
     inputs: Inputs,
     ticket: Ticket,
     node: u32,
+    /// The node's tasks, until the startup thread takes them.
+    tasks: Vec<PmiTask>,
     connection: Connection,
     redial: Sender<()>,
     /// Since when there has been no link, and why the last attempt failed.
@@ -66,7 +69,11 @@ pub(super) fn run(ticket_path: &Path) -> Result<(), WorkerError> {
     let mut inputs = Inputs::watch(poll.registry(), INPUTS).map_err(system_error)?;
     let ticket = inputs.wait_for_ticket(ticket_path)?;
     let node = node_rank(&ticket)?;
-    let driver = Driver::new(poll, inputs, connection, ticket, node).map_err(system_error)?;
+    let Role::Worker { tasks, helpers: _helpers } = pmi::join(&ticket, node, &mut inputs)? else {
+        return Ok(());
+    };
+    let driver =
+        Driver::new(poll, inputs, connection, ticket, node, tasks).map_err(system_error)?;
     driver.run().map_err(|error| format!("node {node}: {error}"))
 }
 
@@ -77,6 +84,7 @@ impl Driver {
         connection: Connection,
         ticket: Ticket,
         node: u32,
+        tasks: Vec<PmiTask>,
     ) -> io::Result<Self> {
         let (mailbox, inbox) = Mailbox::new(poll.registry(), MAILBOX)?;
         Ok(Self {
@@ -97,6 +105,7 @@ impl Driver {
             inputs,
             ticket,
             node,
+            tasks,
             connection,
         })
     }
@@ -145,10 +154,15 @@ impl Driver {
     }
 
     fn take_inputs(&mut self) {
-        match self.inputs.drain() {
-            GuardStatus::Nothing => {}
-            GuardStatus::Terminated => self.terminate(false),
-            GuardStatus::Dead => self.leave(GUARD_DIED.into()),
+        let guard = self.inputs.drain();
+        if guard.all_got_sigterm {
+            self.processes.mark_signalled();
+        }
+        if guard.got_sigterm {
+            self.terminate(false);
+        }
+        if guard.is_dead {
+            self.leave(GUARD_DIED.into());
         }
         self.notice_sigterm();
         self.processes.reap();
@@ -219,9 +233,9 @@ impl Driver {
                     self.leave(system_error(error));
                 }
             }
-            ToWorker::Start { master, window } => {
+            ToWorker::Start { master, window, shared_cpus } => {
                 self.pipes.window = window;
-                self.tell_startup(StartupMessage::Start { master })?;
+                self.tell_startup(StartupMessage::Start { master, shared_cpus })?;
             }
             ToWorker::Credit { stream_id, bytes } => self.pipes.credit(stream_id, bytes),
             ToWorker::Warn => self.processes.warn(),
@@ -233,8 +247,8 @@ impl Driver {
         Ok(())
     }
 
-    fn tell_startup(&self, tell_startup: StartupMessage) -> Result<(), ProtocolError> {
-        let _ = self.startup.as_ref().ok_or(ProtocolError::Malformed)?.send(tell_startup);
+    fn tell_startup(&self, message: StartupMessage) -> Result<(), ProtocolError> {
+        let _ = self.startup.as_ref().ok_or(ProtocolError::Malformed)?.send(message);
         Ok(())
     }
 
@@ -242,6 +256,8 @@ impl Driver {
         let (sender, messages) = mpsc::channel();
         self.startup = Some(sender);
         let startup = Startup {
+            run_id: self.ticket.allocation.to_string(),
+            tasks: std::mem::take(&mut self.tasks),
             epoch: self.ticket.epoch,
             node: self.node,
             nodes,

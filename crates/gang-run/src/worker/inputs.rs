@@ -16,6 +16,7 @@ use signal_hook::consts::{SIGCHLD, SIGCONT, SIGTERM};
 use signal_hook::low_level::pipe;
 
 use super::error::WorkerError;
+use super::program::ALL_GOT_SIGTERM;
 use super::signals;
 use crate::error::Error;
 use crate::json_file;
@@ -34,12 +35,13 @@ pub(super) struct Inputs {
     continued: Arc<AtomicBool>,
 }
 
-/// What the keeper has said.
-#[derive(PartialEq)]
-pub(super) enum GuardStatus {
-    Nothing,
-    Terminated,
-    Dead,
+/// What the guard has reported since it was last asked.
+#[derive(Default)]
+pub(super) struct GuardStatus {
+    pub(super) got_sigterm: bool,
+    /// Every process below the guard got `SIGTERM`, the ranks included.
+    pub(super) all_got_sigterm: bool,
+    pub(super) is_dead: bool,
 }
 
 impl Inputs {
@@ -79,13 +81,27 @@ impl Inputs {
     /// Takes what woke the poll.
     pub(super) fn drain(&mut self) -> GuardStatus {
         while matches!(self.signalled.read(&mut [0; 256]), Ok(1..)) {}
-        let mut last_seen = GuardStatus::Nothing;
-        loop {
-            match rustix::io::read(stdin(), &mut [0]) {
-                Ok(0) => return GuardStatus::Dead,
-                Ok(_) => last_seen = GuardStatus::Terminated,
-                Err(_) => return last_seen,
+        let (mut status, mut notice) = (GuardStatus::default(), [0]);
+        while !status.is_dead {
+            match rustix::io::read(stdin(), &mut notice) {
+                Ok(0) => status.is_dead = true,
+                Ok(_) if notice == [ALL_GOT_SIGTERM] => status.all_got_sigterm = true,
+                Ok(_) => status.got_sigterm = true,
+                Err(_) => break,
             }
+        }
+        status
+    }
+
+    /// Fails if the worker should exit. It is for the waits before the poll loop starts.
+    pub(super) fn check_running(&mut self) -> Result<(), WorkerError> {
+        let guard = self.drain();
+        if guard.is_dead {
+            Err(GUARD_DIED.into())
+        } else if guard.got_sigterm || self.is_terminated() {
+            Err(TERMINATED.into())
+        } else {
+            Ok(())
         }
     }
 
@@ -100,11 +116,8 @@ impl Inputs {
                     ) && began.elapsed() < TICKET_TIMEOUT => {}
                 other => return other.map_err(|error| format!("no ticket: {error}")),
             }
-            match self.drain() {
-                GuardStatus::Dead => return Err(GUARD_DIED.into()),
-                GuardStatus::Nothing if !self.is_terminated() => {}
-                _ => return Err(format!("{TERMINATED} while it waited for {path:?}")),
-            }
+            self.check_running()
+                .map_err(|error| format!("{error} while it waited for {path:?}"))?;
             json_file::refresh_folder_cache(path);
             thread::sleep(
                 (began.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(250)),

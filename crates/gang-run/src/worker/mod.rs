@@ -14,13 +14,17 @@ mod signals;
 mod dial;
 mod inputs;
 mod pipes;
+mod pmi;
+mod pmi_relay;
 
 // Starting and ending the ranks.
+mod launch;
 mod preflight;
 mod processes;
 mod setup;
 mod shutdown;
 mod startup;
+mod warning;
 
 // The two processes.
 mod driver;

@@ -18,8 +18,7 @@ use crate::limits::MAX_PROCS;
 use crate::message::PreflightError;
 use crate::os_text::Env;
 use crate::pin::Pin;
-use crate::plan::Plan;
-use crate::plan::Procs;
+use crate::plan::{Plan, Procs};
 use crate::secrets;
 
 /// The secrets were written before the job was submitted, so they can lag little behind the ticket.
@@ -41,10 +40,11 @@ pub(super) fn check(
     plan: &Plan,
     secrets: Option<&Path>,
     master: Option<IpAddr>,
+    tasks: usize,
     processes: &ProcessHandle,
 ) -> Checked {
     let mut faults = Vec::new();
-    let env = environment::base(plan.env(), std::env::vars_os().collect(), plan.folder());
+    let env = environment::before_setup(plan.env(), std::env::vars_os().collect(), plan.folder());
     let mut context = RankContext { env, folder: plan.folder().into(), printed: Vec::new() };
     if let Err(fault) = check_folder(plan.folder()) {
         faults.push(fault);
@@ -64,6 +64,12 @@ pub(super) fn check(
              ask for GPUs on every node, or give the number of ranks"
         );
         faults.push(PreflightError::new("gpu_count", message));
+    } else if tasks > 1 && tasks != procs as usize {
+        let message = format!(
+            "MPI was set up for {tasks} ranks on the node, but there would be {procs}; \
+             give the number of ranks on each node"
+        );
+        faults.push(PreflightError::new("mpi_task_count", message));
     }
     let secrets = secrets.and_then(|path| wait_for_secrets(path).map_err(|f| faults.push(f)).ok());
     faults.extend(plan.pins().iter().filter_map(check_pin).take(PreflightError::MAX_COUNT));

@@ -2,13 +2,11 @@
 //! no child is reaped before it is known, and none is started after the end has begun.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -18,12 +16,12 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 
 use super::error::print_error;
+use super::launch::Launch;
 use super::message::DriverMessage;
-use crate::environment::RankLayout;
+use super::warning::{self, ProcessInfo};
 use crate::limits::FOREVER;
 use crate::mailbox::Mailbox;
 use crate::message::{Exit, FromWorker, StreamId};
-use crate::os_text::Env;
 
 /// What the ranks leave behind has this long to finish by itself, as a `tee` of their output will,
 /// and then this long between `SIGTERM` and `SIGKILL`.
@@ -32,29 +30,19 @@ const LEFTOVERS: (Duration, Duration) = (Duration::from_millis(250), Duration::f
 const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(20);
 
-pub(super) struct Launch {
-    pub(super) command: Vec<OsString>,
-    pub(super) folder: PathBuf,
-    pub(super) env: Env,
-    pub(super) layout: RankLayout,
-    /// Goes before the first rank's stderr.
-    pub(super) preamble: Vec<u8>,
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct SignalSchedule {
     /// When to send `SIGTERM`. No process gets it from us twice.
     pub(super) term_at: Instant,
-    /// Whether to ask every descendant, rather than each as it becomes our own child.
-    pub(super) term_all: bool,
     pub(super) kill_at: Instant,
 }
 
 enum ProcessRequest {
     Run(Command, Sender<io::Result<Exit>>),
-    Launch(Launch),
+    Launch(Box<Launch>),
     Warn,
     End(SignalSchedule),
+    MarkSignalled,
     Reap,
 }
 
@@ -71,10 +59,11 @@ impl ProcessHandle {
             ranks,
             helpers,
             signalled,
+            all_signalled: false,
             launched: false,
             ending: None,
         };
-        thread::Builder::new().name("crew".into()).spawn(move || manager.run(&queue))?;
+        thread::Builder::new().name("processes".into()).spawn(move || manager.run(&queue))?;
         Ok(Self(jobs))
     }
 
@@ -86,7 +75,7 @@ impl ProcessHandle {
     }
 
     pub(super) fn launch(&self, launch: Launch) {
-        self.give(ProcessRequest::Launch(launch));
+        self.give(ProcessRequest::Launch(Box::new(launch)));
     }
 
     pub(super) fn warn(&self) {
@@ -96,6 +85,11 @@ impl ProcessHandle {
     /// Ends every process, and then posts [`DriverMessage::Quiet`]. A later call changes the times.
     pub(super) fn end(&self, ending: SignalSchedule) {
         self.give(ProcessRequest::End(ending));
+    }
+
+    /// Notes that every process has had `SIGTERM` from outside, so that none gets it again.
+    pub(super) fn mark_signalled(&self) {
+        self.give(ProcessRequest::MarkSignalled);
     }
 
     /// To be called on `SIGCHLD`.
@@ -115,7 +109,10 @@ struct ProcessManager {
     /// Local ranks, by process id.
     ranks: HashMap<u32, u32>,
     helpers: HashMap<u32, Sender<io::Result<Exit>>>,
+    /// The processes that have had `SIGTERM`.
     signalled: HashSet<u32>,
+    /// `SIGTERM` has gone to the whole tree once.
+    all_signalled: bool,
     launched: bool,
     ending: Option<SignalSchedule>,
 }
@@ -132,13 +129,10 @@ impl ProcessManager {
             let now = Instant::now();
             if self.launched && self.ranks.is_empty() {
                 let term_at = now + LEFTOVERS.0;
-                self.ending.get_or_insert(SignalSchedule {
-                    term_at,
-                    term_all: true,
-                    kill_at: term_at + LEFTOVERS.1,
-                });
+                self.ending
+                    .get_or_insert(SignalSchedule { term_at, kill_at: term_at + LEFTOVERS.1 });
             }
-            let Some(ending) = &mut self.ending else { continue };
+            let Some(ending) = self.ending else { continue };
             if !any_left {
                 break;
             } else if now >= ending.kill_at + KILL_TIMEOUT {
@@ -150,8 +144,8 @@ impl ProcessManager {
             } else if now >= ending.kill_at {
                 self.reaper.descendants().into_iter().for_each(|pid| send(pid, Signal::KILL));
             } else if now >= ending.term_at {
-                // After the first round only orphans are asked: what a handler starts is its cleanup.
-                let all = std::mem::take(&mut ending.term_all);
+                // After the first round only orphans get it: what a handler starts is its cleanup.
+                let all = !std::mem::replace(&mut self.all_signalled, true);
                 let pids = if all { self.reaper.descendants() } else { self.reaper.children() };
                 for pid in pids.into_iter().filter(|&pid| self.signalled.insert(pid)) {
                     send(pid, Signal::TERM);
@@ -174,16 +168,31 @@ impl ProcessManager {
                 (0..launch.layout.procs)
                     .for_each(|local_rank| self.start_rank(&mut launch, local_rank));
             }
-            // The ranks alone: it would kill their children, which do not expect it.
-            ProcessRequest::Warn => self.ranks.keys().for_each(|&pid| send(pid, Signal::USR1)),
+            ProcessRequest::Warn => self.warn(),
+            ProcessRequest::MarkSignalled => {
+                self.signalled.extend(self.reaper.descendants());
+                self.all_signalled = true;
+            }
             ProcessRequest::End(ending) => self.ending = Some(ending),
             ProcessRequest::Reap => {}
         }
     }
 
+    fn warn(&self) {
+        let descendants = self.reaper.descendants().into_iter();
+        let processes: Vec<_> = descendants.filter_map(ProcessInfo::read).collect();
+        let recipients = self.ranks.keys().flat_map(|&rank| warning::recipients(rank, &processes));
+        recipients.for_each(|pid| send(pid, Signal::USR1));
+    }
+
     fn start_rank(&mut self, launch: &mut Launch, local_rank: u32) {
         let mut preamble = std::mem::take(&mut launch.preamble);
-        let (pipes, failure) = match launch.spawn(local_rank) {
+        let driver = self.driver.clone();
+        let on_abort = move |code| {
+            let exit = Exit::Code(code);
+            driver.post(DriverMessage::Report(FromWorker::Exited { local_rank, exit }));
+        };
+        let (pipes, failure) = match launch.spawn(local_rank, on_abort) {
             Ok(child) => {
                 self.ranks.insert(child.id(), local_rank);
                 ([child.stdout.map(OwnedFd::from), child.stderr.map(OwnedFd::from)], None)
@@ -231,34 +240,6 @@ impl ProcessManager {
                 let _ = done.send(Ok(exit));
             }
         }
-    }
-}
-
-impl Launch {
-    fn spawn(&self, local_rank: u32) -> io::Result<Child> {
-        let spawn = |mut command: Command, args| {
-            command
-                .args(args)
-                .current_dir(&self.folder)
-                .env_clear()
-                .envs(&self.env)
-                .envs(self.layout.variables(local_rank))
-                .stdin(Stdio::null())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped())
-                // So that a script's `kill 0` reaches neither the worker nor another rank.
-                .process_group(0)
-                .spawn()
-        };
-        spawn(Command::new(&self.command[0]), &self.command[1..]).or_else(|error| {
-            if Errno::from_io_error(&error) != Some(Errno::NOEXEC) {
-                return Err(error);
-            }
-            // A script without `#!`, which every shell and `execvp` would run.
-            let mut shell = Command::new("/bin/sh");
-            shell.arg("--");
-            spawn(shell, &self.command[..])
-        })
     }
 }
 

@@ -1,15 +1,33 @@
-//! What the machine has to offer: GPUs, and a port for the ranks' rendezvous.
+//! What the machine has to offer: CPUs, GPUs, and ports for the ranks' rendezvous.
 
 use std::ffi::OsStr;
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::{fs, io};
+use std::{fs, io, thread};
 
+use crate::interface::boot_id;
 use crate::os_text::Env;
 
 /// Below the range from which Linux gives ports to those who ask for any, and PyTorch's default.
 const MASTER_PORTS: std::ops::Range<u16> = 20_000..29_400;
+
+/// The CPUs that this process may run on.
+pub(super) struct Cpus {
+    pub(super) count: u32,
+    /// Equal for processes that have the same CPUs of the same host.
+    pub(super) set_id: String,
+}
+
+impl Cpus {
+    pub(super) fn read() -> Self {
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"));
+        let set_id = format!("{} {}", boot_id(), allowed.unwrap_or_default().trim());
+        let count = thread::available_parallelism().map_or(1, |count| count.get() as u32);
+        Self { count, set_id }
+    }
+}
 
 pub(super) fn count_gpus(env: &Env) -> u32 {
     let list = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"].map(OsStr::new);
@@ -42,7 +60,8 @@ fn count_installed() -> usize {
     nvidia.count() + amd.count()
 }
 
-/// A TCP port that was free, and that no other worker on this machine will choose while this lives.
+/// An even TCP port and the one after it. Both were free, and no other worker on this machine will
+/// choose them until this is dropped.
 pub(super) struct MasterPort {
     pub(super) number: u16,
     /// The port itself cannot be held, because rank 0 has to bind it.
@@ -54,11 +73,13 @@ impl MasterPort {
         let claim = |number| {
             let name = SocketAddr::from_abstract_name(format!("openai4s-master-port-{number}"))?;
             let claimed = Self { number, _claim: UnixDatagram::bind_addr(&name)? };
-            TcpListener::bind((Ipv4Addr::UNSPECIFIED, number))?;
-            TcpListener::bind((address, number))?;
+            for port in [number, number + 1] {
+                TcpListener::bind((Ipv4Addr::UNSPECIFIED, port))?;
+                TcpListener::bind((address, port))?;
+            }
             Ok(claimed)
         };
-        let attempt = || claim(fastrand::u16(MASTER_PORTS));
+        let attempt = || claim(fastrand::u16(MASTER_PORTS) & !1);
         (0..500).fold(attempt(), |chosen, _| chosen.or_else(|_| attempt()))
     }
 }

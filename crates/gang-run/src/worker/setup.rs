@@ -22,14 +22,20 @@ use crate::environment;
 use crate::message::{Exit, PreflightError};
 use crate::os_text::{Env, OsText, Pairs};
 
-/// Its arguments are the folder, the caller's `PATH`, the words that describe, and the lines. Its
-/// stdin takes each line's number as it starts, and then the description.
+/// Its arguments are the folder, the two parts of the caller's `PATH`, the three words of the
+/// command that prints the shell's state, and the setup lines. It writes to its stdin: each line's
+/// number as the line starts, and then that state.
 const SCRIPT: &str = r#"
 exec 199>&0 </dev/null
 cd -- "$1" || exit
-# A login profile may replace PATH, and with it the caller's virtual environment.
-case ":$PATH:" in *":$2:"*) ;; *) PATH=${2:+$2:}$PATH ;; esac
-__openai4s_describe=("${@:3:3}") __openai4s_lines=("${@:6}")
+# The login profile may have replaced PATH, or put another Python before the caller's.
+case ":$PATH:" in *":$3:"*) ;; *) PATH=$PATH${3:+:$3} ;; esac
+case "$PATH:" in "$2:"*) ;; *) PATH=${2:+$2:}$PATH ;; esac
+for __openai4s_line in "${!__openai4s_keep_@}"; do
+  export "${__openai4s_line#__openai4s_keep_}=${!__openai4s_line}"
+  unset "$__openai4s_line"
+done
+__openai4s_describe=("${@:4:3}") __openai4s_lines=("${@:7}")
 set --
 for __openai4s_line in "${!__openai4s_lines[@]}"; do
   builtin echo "$__openai4s_line" >&199
@@ -122,15 +128,21 @@ fn run_shell(
     let mut record = File::from(memfd_create("setup", MemfdFlags::CLOEXEC)?);
     let (output, sink) = io::pipe()?;
     let usual = ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).exists());
+    let path = before.env.get(OsStr::new("PATH")).map_or(OsStr::new(""), AsRef::as_ref);
+    // The script restores these after the login profile has run.
+    let kept = environment::USER_CHOICES.into_iter().filter_map(|name| {
+        Some((format!("__openai4s_keep_{name}"), before.env.get(OsStr::new(name))?))
+    });
     let mut bash = Command::new(usual.unwrap_or("bash"));
     bash.args(["--login", "-c", SCRIPT, "setup"])
         .arg(&before.folder)
-        .arg(before.env.get(OsStr::new("PATH")).cloned().unwrap_or_default())
+        .args(environment::split_path(path))
         .arg(own_program())
         .args([WORKER, DESCRIBE])
         .args(lines)
         .env_clear()
         .envs(&before.env)
+        .envs(kept)
         .stdin(record.try_clone()?)
         .stdout(sink.try_clone()?)
         .stderr(sink);

@@ -8,8 +8,11 @@ use super::inputs::TERMINATED;
 use super::processes::SignalSchedule;
 use crate::limits::FOREVER;
 
-/// How long a `SIGTERM` that we know of at second hand may take to reach this process too.
-const SIGTERM_DELAY: Duration = Duration::from_millis(500);
+/// After a `SIGTERM` to the guard alone, how long we wait to see whether the ranks get one too.
+const GUARD_SIGTERM_DELAY: Duration = Duration::from_millis(500);
+/// The same wait when the signal reached this process or another node. Then it is likely that a
+/// scheduler is signalling every process of the job.
+const JOB_SIGTERM_DELAY: Duration = Duration::from_secs(1);
 /// What the ranks get once nobody is left to wait for their checkpoint.
 const ABANDONED_STOP_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a terminated worker with no process left tries to reach its controller.
@@ -22,8 +25,9 @@ const LINGER_TERMINATED: Duration = Duration::from_secs(20);
 
 pub(super) struct Shutdown {
     grace: Duration,
+    term_at: Option<Instant>,
     kill_at: Option<Instant>,
-    /// `Some(true)` if this very process got the signal, as all do when a scheduler ends a job.
+    /// `Some(true)` if this process got `SIGTERM`, and `Some(false)` if only the guard did.
     terminated: Option<bool>,
     /// Set once the worker is to exit whatever else happens.
     leaving: Option<Result<(), WorkerError>>,
@@ -31,7 +35,7 @@ pub(super) struct Shutdown {
 
 impl Shutdown {
     pub(super) fn new(grace: Duration) -> Self {
-        Self { grace, kill_at: None, terminated: None, leaving: None }
+        Self { grace, term_at: None, kill_at: None, terminated: None, leaving: None }
     }
 
     pub(super) fn has_begun(&self) -> bool {
@@ -56,16 +60,19 @@ impl Shutdown {
         let wanted = now + timeout.min(FOREVER);
         let kill_at =
             self.kill_at.filter(|_| self.is_leaving()).map_or(wanted, |at| at.min(wanted));
-        self.ending(kill_at, relayed, now)
+        self.schedule(if relayed { JOB_SIGTERM_DELAY } else { Duration::ZERO }, kill_at, now)
     }
 
-    /// Returns a new ending if the signal is news.
+    /// Notes a `SIGTERM` to this process if `first_hand`, or else to the guard. Returns a new
+    /// schedule unless the signal was already known.
     pub(super) fn terminate(&mut self, first_hand: bool, now: Instant) -> Option<SignalSchedule> {
         if self.terminated >= Some(first_hand) {
             return None;
         }
         self.terminated = Some(first_hand);
-        Some(self.ending(self.kill_at.unwrap_or(now + self.grace), true, now))
+        let delay = if first_hand { JOB_SIGTERM_DELAY } else { GUARD_SIGTERM_DELAY };
+        self.term_at.take_if(|term_at| *term_at > now);
+        Some(self.schedule(delay, self.kill_at.unwrap_or(now + self.grace), now))
     }
 
     pub(super) fn dismiss(&mut self, now: Instant) -> SignalSchedule {
@@ -101,14 +108,11 @@ impl Shutdown {
         }
     }
 
-    fn ending(&mut self, kill_at: Instant, from_outside: bool, now: Instant) -> SignalSchedule {
-        self.kill_at = Some(kill_at);
-        match (from_outside, self.terminated) {
-            // Most likely every process had the signal, and a second would cut short whatever a
-            // rank's handler has started. In case only we did, the ranks themselves are told.
-            (true, Some(true)) => SignalSchedule { term_at: now, term_all: false, kill_at },
-            (true, _) => SignalSchedule { term_at: now + SIGTERM_DELAY, term_all: true, kill_at },
-            (false, _) => SignalSchedule { term_at: now, term_all: true, kill_at },
-        }
+    /// A `SIGTERM` that is already being held back stays so, but leaves time before the `SIGKILL`.
+    fn schedule(&mut self, delay: Duration, kill_at: Instant, now: Instant) -> SignalSchedule {
+        let latest = now + kill_at.saturating_duration_since(now) / 2;
+        let term_at = self.term_at.unwrap_or(now + delay).min(latest);
+        (self.term_at, self.kill_at) = (Some(term_at), Some(kill_at));
+        SignalSchedule { term_at, kill_at }
     }
 }

@@ -1,22 +1,28 @@
 //! The thread that takes a node from the plan to its ranks: check, vote, start. It may block on
 //! files for as long as it likes. If the gang ends first, nobody waits for it.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
 
 use gloo_frame::{AllGather, Consensus, GatherError};
 
+use super::launch::Launch;
 use super::message::DriverMessage;
+use super::pmi::PmiTask;
 use super::preflight::{self, Checked};
-use super::processes::{Launch, ProcessHandle};
-use crate::environment::RankLayout;
+use super::processes::ProcessHandle;
+use super::resources::Cpus;
 use crate::interface;
 use crate::mailbox::Mailbox;
 use crate::message::{FromWorker, PreflightResult};
 use crate::plan::Plan;
+use crate::rank_variables::{RankLayout, starts_torchrun};
 
 pub(super) struct Startup {
+    pub(super) run_id: String,
+    pub(super) tasks: Vec<PmiTask>,
     pub(super) epoch: u64,
     pub(super) node: u32,
     pub(super) nodes: u32,
@@ -30,19 +36,26 @@ pub(super) struct Startup {
 /// What the script waits for from the controller.
 pub(super) enum StartupMessage {
     Gathered(Vec<u8>),
-    Start { master: SocketAddr },
+    Start { master: SocketAddr, shared_cpus: BTreeMap<String, u32> },
 }
 
 impl Startup {
     pub(super) fn run(mut self, plan: &Plan, secrets_file: Option<PathBuf>) {
         let first = (self.node == 0).then_some(self.address);
-        let Checked { context, secrets, procs, port: _port, master, faults } =
-            preflight::check(plan, secrets_file.as_deref(), first, &self.processes);
+        let Checked { context, secrets, procs, port: _port, master, faults } = preflight::check(
+            plan,
+            secrets_file.as_deref(),
+            first,
+            self.tasks.len(),
+            &self.processes,
+        );
+        let cpus = Cpus::read();
         let ready = faults.is_empty();
         self.report(FromWorker::Checked(PreflightResult {
             procs,
             faults,
             master,
+            cpu_set_id: cpus.set_id.clone(),
             network_id: interface::network_id(),
             external: first.and_then(|_| interface::external_address()),
             master_is_fixed: plan.interface().is_some(),
@@ -51,15 +64,29 @@ impl Startup {
         let agreed = self.vote(ready, procs).unwrap_or(false);
         self.report(FromWorker::Voted { agreed });
         // The controller only relays the vote: a node starts nothing that it did not see agreed.
-        if agreed && let Ok(StartupMessage::Start { master }) = self.messages.recv() {
-            let Self { epoch, node, nodes, .. } = self;
+        if agreed && let Ok(StartupMessage::Start { master, shared_cpus }) = self.messages.recv() {
+            let layout = RankLayout {
+                run_id: self.run_id,
+                epoch: self.epoch,
+                node: self.node,
+                nodes: self.nodes,
+                procs,
+                master,
+                interface: plan.interface().map(str::to_owned),
+                visible_cpus: cpus.count,
+                workers_on_cpus: shared_cpus.get(&cpus.set_id).copied().unwrap_or(1),
+                starts_torchrun: starts_torchrun(plan.command()),
+            };
+            // Ranks that shared the one task's PMI connection would hang, so none gets it.
+            let tasks = if self.tasks.len() == procs as usize { self.tasks } else { Vec::new() };
             let mut env = context.env;
             env.extend(secrets);
             self.processes.launch(Launch {
                 command: plan.command().to_vec(),
                 folder: context.folder,
                 env,
-                layout: RankLayout { epoch, node, nodes, procs, master },
+                layout,
+                tasks: tasks.into_iter(),
                 preamble: context.printed,
             });
             // The claim on the port lasts as long as the worker.

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 
 use crate::rig::{
     Rig, children, deadline, events_until, failed, is_alive, lost, outcome_of, procs, signal,
-    terminated, wait_until,
+    terminate_tree, terminated, wait_until,
 };
 
 trials![
@@ -50,17 +50,6 @@ fn survivors(rig: &Rig) -> Vec<u32> {
     let pids = fs::read_to_string(rig.path("pids")).unwrap();
     assert_eq!(pids.lines().count(), 4 * rig.nodes as usize);
     pids.lines().map(|pid| pid.parse().unwrap()).filter(|&pid| is_alive(pid)).collect()
-}
-
-/// Sends `SIGTERM` to a tree of processes, children first, as a scheduler may.
-fn terminate_tree(root: u32) {
-    let mut tree = vec![root];
-    for index in 0.. {
-        let Some(&parent) = tree.get(index) else { break };
-        tree.extend(children(parent));
-    }
-    let pids: Vec<String> = tree.iter().rev().map(u32::to_string).collect();
-    std::process::Command::new("sh").args(["-c", "kill $@", "sh"]).args(pids).output().unwrap();
 }
 
 fn the_first_rank_to_fail_stops_the_others_and_gives_its_exact_code() {
@@ -133,8 +122,8 @@ fn the_warning_comes_before_the_time_limit() {
 
 fn sigterm_to_a_whole_job_is_terminated_and_the_checkpoint_is_heard() {
     let rig = Rig::new(2);
-    let script = r#"trap 'trap "" TERM; sleep 1; echo saved; exit 0' TERM; echo ready
-        while :; do sleep 600 & wait; done"#;
+    let script = r#"trap 'trap "" TERM; sleep 1; echo saved; exit 0' TERM
+        sh -c 'echo ready; exec sleep 600' & wait; sleep 5"#;
     let gang = rig.launch(rig.gang(rig.sh(script)).stop_timeout(Duration::ZERO));
     rig.wait_for_lines(2);
     (0..2).for_each(|index| terminate_tree(rig.guard(index)));

@@ -13,10 +13,12 @@ macro_rules! trials {
 }
 
 mod ending;
+mod environment;
 mod formats;
 mod links;
 mod output;
 mod rig;
+mod signals;
 mod starting;
 
 fn trial(path: &str, test: fn()) -> libtest_mimic::Trial {
@@ -33,6 +35,8 @@ fn main() -> ExitCode {
     let trials = [
         formats::trials(),
         starting::trials(),
+        environment::trials(),
+        signals::trials(),
         output::trials(),
         ending::trials(),
         links::trials(),

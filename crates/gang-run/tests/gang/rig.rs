@@ -47,6 +47,17 @@ pub(crate) fn children(pid: u32) -> Vec<u32> {
     lists.split_whitespace().map(|pid| pid.parse().unwrap()).collect()
 }
 
+/// Sends `SIGTERM` to a tree of processes, children first, as a scheduler may.
+pub(crate) fn terminate_tree(root: u32) {
+    let mut tree = vec![root];
+    for index in 0.. {
+        let Some(&parent) = tree.get(index) else { break };
+        tree.extend(children(parent));
+    }
+    let pids: Vec<String> = tree.iter().rev().map(u32::to_string).collect();
+    Command::new("sh").args(["-c", "kill $@", "sh"]).args(pids).output().unwrap();
+}
+
 pub(crate) fn procs(count: u32) -> Procs {
     Procs::Count(count.try_into().unwrap())
 }

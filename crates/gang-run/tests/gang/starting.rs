@@ -85,7 +85,12 @@ fn the_scheduler_beats_the_plan_except_in_ordinary_names() {
     assert_eq!(rig.finish(&gang), Outcome::Completed);
     let mut lines = rig.stdout.sorted_lines();
     lines.retain(|line| {
-        !["LOCAL_", "MASTER_", "NODE_", "WORLD_", "PATH="].iter().any(|p| line.starts_with(p))
+        ![
+            "LOCAL_", "MASTER_", "NODE_", "WORLD_", "PATH=", "GROUP_", "ROLE_", "TORCH", "JAX_",
+            "PYTHON",
+        ]
+        .iter()
+        .any(|p| line.starts_with(p))
     });
     let pwd = format!("PWD={}", rig.folder().display());
     let expected = [

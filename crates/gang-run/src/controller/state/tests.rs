@@ -15,7 +15,11 @@ struct Run {
 
 impl Run {
     fn new() -> Self {
-        let timeouts = Timeouts { time_limit: Some(3600 * SECOND), ..Timeouts::default() };
+        let timeouts = Timeouts {
+            time_limit: Some(3600 * SECOND),
+            stop_timeout: 5 * SECOND,
+            ..Timeouts::default()
+        };
         let (state, now) = (GangState::new(2, ToWorker::Warn, timeouts), Instant::now());
         let mut run = Self { state, now, sink_blocked: false, actions: Vec::new() };
         for (node, address) in [(0, "127.0.0.1"), (1, "192.0.2.1")] {
@@ -95,13 +99,18 @@ impl Run {
 fn a_first_node_on_loopback_is_given_the_address_that_the_others_reach() {
     let mut run = Run::new();
     run.after(0);
-    let start = ToWorker::Start { master: "192.0.2.1:20000".parse().unwrap(), window: 512 << 10 };
+    let start = ToWorker::Start {
+        master: "192.0.2.1:20000".parse().unwrap(),
+        window: 512 << 10,
+        shared_cpus: [(String::new(), 2)].into(),
+    };
     assert!(run.actions.contains(&GangAction::Broadcast(start)));
 }
 
 #[test]
 fn a_rank_that_dies_just_before_its_workers_sigterm_did_not_fail() {
-    let failed = Outcome::RankFailed { rank: 1, exit_code: 143, signal: Some(15) };
+    let failed =
+        Outcome::RankFailed { rank: 1, exit_code: 143, signal: Some(15), killed_by_warning: false };
     for (gap, outcome, timeout) in
         [(0, Outcome::Terminated { nodes: vec![0] }, 120), (2, failed, 5)]
     {
@@ -188,7 +197,10 @@ fn a_process_that_cannot_be_killed_does_not_hold_the_gang() {
     run.exit(0, Exit::Code(3));
     run.drain(0);
     assert_eq!(run.after(19), None);
-    assert_eq!(run.after(1), Some(Outcome::RankFailed { rank: 0, exit_code: 3, signal: None }));
+    assert_eq!(
+        run.after(1),
+        Some(Outcome::RankFailed { rank: 0, exit_code: 3, signal: None, killed_by_warning: false })
+    );
 }
 
 #[test]
@@ -247,9 +259,15 @@ fn nodes_on_several_hosts_never_get_a_loopback_master() {
         let mut vote = PreflightVote::new(2, None);
         let (master, external) = ("127.0.0.1:20000".parse().ok(), "192.0.2.7".parse().ok());
         for node in 0..2 {
-            let (network_id, faults) = (node.to_string(), Vec::new());
-            let result =
-                PreflightResult { procs: 1, faults, master, network_id, external, master_is_fixed };
+            let network_id = node.to_string();
+            let result = PreflightResult {
+                procs: 1,
+                master,
+                network_id,
+                external,
+                master_is_fixed,
+                ..Default::default()
+            };
             vote.checked(node, result).unwrap();
         }
         vote.voted(0, true).unwrap();

@@ -73,6 +73,7 @@ impl GangState {
             && self.cause.is_none()
         {
             self.actions.push(GangAction::Broadcast(ToWorker::Warn));
+            self.warning_sent = true;
             self.emit(Event::Warned);
         }
     }
