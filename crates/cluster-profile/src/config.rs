@@ -15,7 +15,22 @@ use std::time::Duration;
 
 const MAX_INTERVAL_S: u32 = 30 * 86_400;
 
-/// A whole `cluster.toml`: the settings of `[cluster]`, and the profiles.
+#[derive(Clone, Copy)]
+enum Sections {
+    All,
+    ClusterOnly,
+}
+
+/// A validated `cluster.toml`: the settings of `[cluster]`, and the profiles.
+///
+/// ```
+/// # use cluster_profile::Config;
+/// let text = "[profiles.cpu]\ncpus = 8\n[profiles.gpu]\nextends = 'cpu'\ngpus = 1";
+/// let config = Config::parse(text, "cluster.toml")?;
+/// let gpu = config.profile("gpu")?;
+/// assert_eq!((gpu.cpus().get(), gpu.gpus()), (8, 1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     name: String,
@@ -37,8 +52,8 @@ impl Config {
     /// The file's name in a data folder.
     pub const FILE_NAME: &str = "cluster.toml";
 
-    /// The configuration for when there is no file: one profile, `local`, for up to 256 workers on
-    /// this machine, with no time limit.
+    /// Returns the configuration to use when there is no file. It has one profile, `local`, for up
+    /// to 256 workers on this machine, with no limit on time, CPUs, memory or GPUs.
     #[must_use]
     pub fn local() -> Self {
         Self {
@@ -66,7 +81,21 @@ impl Config {
     /// # Errors
     /// The file cannot be read, is a dangling link, or is refused by [`parse`](Self::parse).
     pub fn load(path: impl AsRef<Path>) -> Result<Option<Self>, ConfigError> {
-        let path = path.as_ref();
+        Self::read_file(path.as_ref(), Sections::All)
+    }
+
+    /// Like [`load`](Self::load), but reads only `[cluster]`, and returns no profiles.
+    ///
+    /// Following or cancelling a run needs the site's settings, and should not be prevented by a
+    /// mistake in a profile.
+    ///
+    /// # Errors
+    /// As [`load`](Self::load), except for mistakes in the profiles and in `default_profile`.
+    pub fn load_without_profiles(path: impl AsRef<Path>) -> Result<Option<Self>, ConfigError> {
+        Self::read_file(path.as_ref(), Sections::ClusterOnly)
+    }
+
+    fn read_file(path: &Path, sections: Sections) -> Result<Option<Self>, ConfigError> {
         let unreadable = |cause| ConfigError::Unreadable { file: path.to_owned(), cause };
         let mut bytes = Vec::new();
         match File::open(path) {
@@ -86,7 +115,7 @@ impl Config {
             let at = Location { file: path.to_owned(), line, key: None };
             ConfigError::Syntax { at, problem: "not UTF-8; save the file as UTF-8".to_owned() }
         })?;
-        let mut config = Self::parse(text, path)?;
+        let mut config = Self::read_text(text, path, sections)?;
         let programs = config.profiles.iter_mut().filter_map(Profile::worker_program_mut);
         for written in config.work_dir.iter_mut().chain(programs) {
             *written = absolute(written, path).map_err(unreadable)?;
@@ -100,7 +129,10 @@ impl Config {
     /// # Errors
     /// The text is too large, is not TOML, or does not fit the schema.
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let file = path.as_ref();
+        Self::read_text(text, path.as_ref(), Sections::All)
+    }
+
+    fn read_text(text: &str, file: &Path, sections: Sections) -> Result<Self, ConfigError> {
         if text.len() > MAX_FILE_BYTES {
             return Err(ConfigError::TooLarge { file: file.to_owned() });
         }
@@ -118,13 +150,19 @@ impl Config {
             section("cluster")?.deny_unknown_keys(&schema::CLUSTER, &[&schema::PROFILE])?;
 
         let account = cluster.text("account", text::name)?;
-        let profiles = read_profiles(&section("profiles")?, account.as_deref(), file)?;
-        let default_profile = cluster.read("default_profile", |entry| {
-            entry.parsed(|name| match find(&profiles, name) {
-                Ok(profile) => Ok(profile.name().to_owned()),
-                Err(hint) => Err(format!("names no profile; {hint}")),
-            })
-        })?;
+        let (profiles, default_profile) = match sections {
+            Sections::ClusterOnly => (Vec::new(), None),
+            Sections::All => {
+                let profiles = read_profiles(&section("profiles")?, account.as_deref(), file)?;
+                let default_profile = cluster.read("default_profile", |entry| {
+                    entry.parsed(|name| match find(&profiles, name) {
+                        Ok(profile) => Ok(profile.name().to_owned()),
+                        Err(hint) => Err(format!("names no profile; {hint}")),
+                    })
+                })?;
+                (profiles, default_profile)
+            }
+        };
         let defaults = Self::local();
         let interval = |key, default| {
             Ok(cluster.read(key, |entry| entry.interval(0.01, MAX_INTERVAL_S))?.unwrap_or(default))
@@ -152,7 +190,8 @@ impl Config {
         })
     }
 
-    /// The profile called `name`; without a name, `default_profile`, or else the only one.
+    /// Returns the profile called `name`. Without a name, returns `default_profile`, or else the
+    /// only profile.
     ///
     /// # Errors
     /// There is no such profile, or there is no name and nothing to default to.
@@ -174,7 +213,8 @@ impl Config {
         }
     }
 
-    /// What anyone may be shown. It leaves out the built-in profile, which no site configured.
+    /// Returns the part of the configuration that is safe to show to any user. It leaves out the
+    /// built-in profile, which no site configured.
     #[must_use]
     pub fn public(&self) -> PublicView {
         PublicView::new(&self.name, if self.built_in { &[] } else { &self.profiles })
@@ -192,7 +232,7 @@ impl Config {
         &self.name
     }
 
-    /// How every job's name starts.
+    /// The prefix of each job's name.
     #[must_use]
     pub fn job_name_prefix(&self) -> &str {
         &self.job_name_prefix
@@ -216,7 +256,7 @@ impl Config {
         self.listen.as_ref()
     }
 
-    /// The host that nodes dial: a name, or an IP address without brackets.
+    /// The host that nodes connect to: a name, or an IP address without brackets.
     #[must_use]
     pub fn advertise(&self) -> Option<&str> {
         self.advertise.as_deref()
@@ -228,7 +268,7 @@ impl Config {
         self.poll_interval
     }
 
-    /// How long after a job starts all of its workers may take to connect.
+    /// The time that all workers of a job have to connect, counted from the job's start.
     #[must_use]
     pub fn gang_timeout(&self) -> Duration {
         self.gang_timeout

@@ -207,6 +207,9 @@ pub enum RequestError {
         /// The most that the profile allows.
         max: u32,
     },
+    /// A grace period of more than a day was asked for. Code `grace_too_long`.
+    #[error("the grace period is longer than a day; ask for less")]
+    GraceTooLong,
     /// The MPI type is not a possible name for a Slurm plugin. Code `invalid_mpi`.
     #[error("{requested:?} is not an MPI type; name one of Slurm's plugins, such as pmi2 or pmix")]
     #[non_exhaustive]
@@ -239,6 +242,7 @@ impl RequestError {
             Self::TooManyCpus { .. } => "too_many_cpus",
             Self::TooMuchMemory { .. } => "too_much_memory",
             Self::TooManyGpus { .. } => "too_many_gpus",
+            Self::GraceTooLong => "grace_too_long",
             Self::InvalidMpi { .. } => "invalid_mpi",
             Self::MpiNeedsSlurm { .. } => "mpi_needs_slurm",
         }

@@ -1,6 +1,7 @@
 use crate::profile::Profile;
 
-/// What anyone may be shown of a configuration. It has no place for a scheduler's settings.
+/// The part of a configuration that is safe to show to any user. It has no field for a partition,
+/// a QoS or an account.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
@@ -13,7 +14,7 @@ pub struct PublicView {
     pub profiles: Vec<PublicProfile>,
 }
 
-/// What anyone may be shown of a profile.
+/// The part of a profile that is safe to show to any user.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]

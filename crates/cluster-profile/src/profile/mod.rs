@@ -13,6 +13,7 @@ use std::time::Duration;
 const DEFAULT_MEMORY_MB: NonZeroU64 = NonZeroU64::new(4096).unwrap();
 const DEFAULT_UNSCHEDULABLE_AFTER: Duration = Duration::from_secs(600);
 const BUILT_IN_MAX_NODES: NonZeroU32 = NonZeroU32::new(256).unwrap();
+const MAX_GRACE_S: u32 = 86_400;
 /// Slurm's name for "no MPI plugin", which lets a run or a profile undo a default.
 const NO_MPI: &str = "none";
 
@@ -147,6 +148,17 @@ impl Profile {
         }
     }
 
+    /// Returns this profile with another time between SIGTERM and SIGKILL.
+    ///
+    /// # Errors
+    /// [`RequestError::GraceTooLong`] above one day.
+    pub fn with_grace(self, grace: Duration) -> Result<Self, RequestError> {
+        if grace > Duration::from_secs(MAX_GRACE_S.into()) {
+            return Err(RequestError::GraceTooLong);
+        }
+        Ok(Self { grace: Some(grace), ..self })
+    }
+
     /// Returns this profile with another MPI plugin, such as `pmi2`. `none` turns MPI off.
     ///
     /// # Errors
@@ -162,7 +174,7 @@ impl Profile {
         }
     }
 
-    /// The number of nodes for a run: `requested`, or else the profile's.
+    /// Returns the number of nodes for a run: `requested`, or else the profile's.
     ///
     /// # Errors
     /// [`RequestError::TooManyNodes`] above [`max_nodes`](Self::max_nodes).
@@ -177,8 +189,8 @@ impl Profile {
         Ok(requested)
     }
 
-    /// The time limit for a run: `requested`, or else the profile's. `None` is no limit, which only
-    /// the built-in profile allows.
+    /// Returns the time limit for a run: `requested`, or else the profile's. `None` means no limit,
+    /// which only the built-in profile allows.
     ///
     /// # Errors
     /// The time is zero, or above [`max_walltime`](Self::max_walltime).
@@ -208,7 +220,7 @@ impl Profile {
         &self.description
     }
 
-    /// What runs the workers.
+    /// The backend that runs the workers.
     #[must_use]
     pub fn backend(&self) -> Backend {
         self.backend
@@ -328,7 +340,7 @@ impl Profile {
         self.gpu_type.as_deref()
     }
 
-    /// The number of nodes for a run that asks for no other.
+    /// The number of nodes for a run that does not set one.
     #[must_use]
     pub fn nodes(&self) -> NonZeroU32 {
         self.nodes
@@ -340,7 +352,7 @@ impl Profile {
         self.max_nodes
     }
 
-    /// The time limit for a run that asks for no other. Only the built-in profile has none.
+    /// The time limit for a run that does not set one. Only the built-in profile has none.
     #[must_use]
     pub fn walltime(&self) -> Option<Duration> {
         self.walltime

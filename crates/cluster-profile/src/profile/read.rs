@@ -1,6 +1,6 @@
 //! Builds a [`Profile`] from its own table and those that it extends.
 
-use super::{DEFAULT_MEMORY_MB, DEFAULT_UNSCHEDULABLE_AFTER, NO_MPI, Profile};
+use super::{DEFAULT_MEMORY_MB, DEFAULT_UNSCHEDULABLE_AFTER, MAX_GRACE_S, NO_MPI, Profile};
 use crate::choice::Backend;
 use crate::error::ConfigError;
 use crate::extends::Chain;
@@ -21,7 +21,6 @@ const MAX_NODES: u64 = 1_000_000;
 const MAX_WALLTIME_S: u32 = 3650 * 86_400;
 /// The most that `sbatch --signal` takes.
 const MAX_WARNING_S: u64 = 65_535;
-const MAX_GRACE_S: u32 = 86_400;
 const DEFAULT_WALLTIME_S: u64 = 3600;
 
 type Result<T> = std::result::Result<T, ConfigError>;

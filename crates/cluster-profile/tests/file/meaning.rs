@@ -1,5 +1,5 @@
-use crate::{EVERY_KEY, PYTHON, parse};
-use cluster_profile::{Backend, Config, GpuFlag, MemoryFlag, Profile};
+use crate::{EVERY_KEY, LATER_KEYS, PYTHON, parse};
+use cluster_profile::{Backend, Config, CpuFlag, GpuFlag, MemoryFlag, Profile};
 use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
@@ -48,6 +48,67 @@ fn every_key_is_read() {
 
     let laptop = config.profile("laptop").unwrap();
     assert_eq!((laptop.backend(), laptop.account()), (Backend::Local, Some("lab-account")));
+}
+
+#[test]
+fn every_later_key_is_read_and_inherited() {
+    let config = parse(LATER_KEYS);
+    assert_eq!(config.tool_env(), ["SLURM_CONF_SERVER"]);
+    for p in config.profiles() {
+        assert_eq!(limits(p), (64, 65_536, 4));
+        assert_eq!(
+            (p.cpu_flag(), p.extra_srun()),
+            (CpuFlag::None, &["--cpu-bind=none".into()][..])
+        );
+        assert_eq!([p.comment(), p.mpi(), p.interface()], ["project 7", "pmix", "ib0"].map(Some));
+        assert_eq!(Vec::from_iter(p.env().values()), [" WARN ", "4"]);
+        assert_eq!((p.grace(), p.unschedulable_after()), (seconds(90), None));
+        assert_eq!(p.worker_program(), Some(Path::new("/opt/arm/openai4s-cluster")));
+    }
+}
+
+fn limits(p: &Profile) -> (u32, u64, u32) {
+    (p.max_cpus().unwrap().get(), p.max_memory_mb().unwrap().get(), p.max_gpus().unwrap())
+}
+
+#[test]
+fn limits_default_to_the_profiles_own_values() {
+    let config = parse("[profiles.p]\ncpus = 3\ngpus = 2");
+    let p = config.profile(None).unwrap();
+    assert_eq!(limits(p), (3, 4096, 2));
+    assert_eq!((p.grace(), p.unschedulable_after(), p.mpi()), (None, seconds(600), None));
+}
+
+#[test]
+fn a_run_is_sized_up_to_each_limit_and_a_refusal_names_the_key() {
+    let config = parse(LATER_KEYS);
+    let p = || config.profile("base").unwrap().clone();
+    let count = |count| NonZeroU32::new(count).unwrap();
+    let most = p()
+        .with_cpus(count(64))
+        .and_then(|p| p.with_memory_mb(count(65_536).into())?.with_gpus(4))
+        .unwrap();
+    assert_eq!((most.cpus().get(), most.memory_mb_per_cpu().get(), most.gpus()), (64, 1024, 4));
+    for (refused, key) in [
+        (p().with_cpus(count(65)), "`max_cpus`"),
+        (p().with_memory_mb(count(65_537).into()), "`max_memory_mb`"),
+        (p().with_gpus(5), "`max_gpus`"),
+    ] {
+        assert!(refused.unwrap_err().to_string().contains(key), "{key}");
+    }
+    assert_eq!(p().with_mpi("pmi2").unwrap().mpi(), Some("pmi2"));
+    assert_eq!(p().with_mpi("none").unwrap().mpi(), None);
+    assert_eq!(p().with_mpi("--pty").unwrap_err().code(), "invalid_mpi");
+}
+
+#[test]
+fn the_sites_settings_can_be_read_despite_a_mistake_in_a_profile() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = "[cluster]\ntool_env = 'A'\ndefault_profile = 'p'\n[profiles.p]\ncpus = 0";
+    std::fs::write(&file, text).unwrap();
+    assert_eq!(Config::load(&file).unwrap_err().code(), "config_invalid_value");
+    let config = Config::load_without_profiles(&file).unwrap().unwrap();
+    assert_eq!((config.tool_env(), config.profiles()), (&["A".to_owned()][..], &[][..]));
 }
 
 #[test]
@@ -162,7 +223,9 @@ fn the_manuals_example_loads_and_its_tables_have_every_key() {
     let manual = std::fs::read_to_string(path).unwrap();
     let (example, tables) = manual.split_once("```toml").unwrap().1.split_once("```").unwrap();
     assert_eq!(parse(example).profile(None).unwrap().name(), "train");
-    for (key, _) in EVERY_KEY.lines().filter_map(|line| line.split_once(" = ")) {
+    for (key, _) in
+        EVERY_KEY.lines().chain(LATER_KEYS.lines()).filter_map(|line| line.split_once(" = "))
+    {
         assert!(tables.contains(&format!(" `{key}`")), "{key}");
     }
 }

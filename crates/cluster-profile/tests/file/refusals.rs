@@ -26,6 +26,7 @@ fn bad_values_are_refused_with_file_line_and_key() {
         "gang_timeout_s = nan",
         "controller_grace_s = inf",
         "allow_env = ['A=1']",
+        "tool_env = ['SLURM_*']",
     ];
     let profile = [
         "cpus = 12345678901234567890123",
@@ -48,6 +49,14 @@ fn bad_values_are_refused_with_file_line_and_key() {
         "exclusive = 'yes'",
         "max_walltime_s = 60",
         "warn_before_s = 3601",
+        "max_memory_mb = 100",
+        "cpu_flag = 'cpus'",
+        "grace_s = -1",
+        "mpi = 'pmi2 pmix'",
+        "interface = '10.0.0.0/8'",
+        "env = ['A=1']",
+        "extends = 'q'",
+        "extends = 'p'",
         "setup = [1]",
         r#"extra_sbatch = ["--a\n--b"]"#,
     ];
