@@ -1,8 +1,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-/// Why a request was refused, or could not be carried out. A run that fails is a
-/// [`Status`](crate::Status), not an error.
+/// An error from a request that was refused, or could not be carried out.
+///
+/// A run that starts and then fails is reported as a [`Status`](crate::Status), not as an error.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -10,7 +11,7 @@ pub enum Error {
     #[error(transparent)]
     Config(#[from] cluster_profile::ConfigError),
     /// The configuration file that was named does not exist. Code `config_missing`.
-    #[error("{} does not exist; correct the path, or write the file with `init`", path.display())]
+    #[error("{} does not exist; correct the path, or create the file", path.display())]
     #[non_exhaustive]
     ConfigMissing {
         /// The file.
@@ -22,7 +23,18 @@ pub enum Error {
     /// A variable may not be passed to a job.
     #[error(transparent)]
     Env(#[from] slurm_argv::EnvError),
-    /// A variable was to be taken from the caller, who does not have it. Code `env_unset`.
+    /// The profile's `env` table sets a variable that may not be passed to a job. The code is that
+    /// of the cause.
+    #[error("cannot use the `env` of profile {profile:?} in cluster.toml: {cause}")]
+    #[non_exhaustive]
+    ProfileEnv {
+        /// The profile's name.
+        profile: String,
+        /// Why the variable was refused.
+        #[source]
+        cause: Box<Error>,
+    },
+    /// A variable was to be copied from the caller, but is not set. Code `env_unset`.
     #[error("the variable {} is not set; export it, or leave it out", name.display())]
     #[non_exhaustive]
     EnvUnset {
@@ -38,7 +50,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable identifier for programs to match on. Messages may change; codes never do.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
@@ -46,6 +58,7 @@ impl Error {
             Self::ConfigMissing { .. } => "config_missing",
             Self::Profile(error) => error.code(),
             Self::Env(error) => error.code(),
+            Self::ProfileEnv { cause, .. } => cause.code(),
             Self::EnvUnset { .. } => "env_unset",
             Self::Plan(error) => error.code(),
             Self::Run(error) => error.code(),

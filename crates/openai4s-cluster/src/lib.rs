@@ -1,8 +1,17 @@
 #![doc = include_str!("../README.md")]
 
-mod cluster;
+// What a call can report.
 mod error;
+mod warning;
+
+// Which of the caller's variables a run gets, and which are ignored.
+mod environment;
+mod sbatch_variables;
+
+// The API.
 mod request;
+
+mod cluster;
 
 pub use bounded_command::{Cancel, Stream};
 pub use cluster::{Cluster, ClusterBuilder};
@@ -11,9 +20,10 @@ pub use error::Error;
 pub use gang_run::{Output, Procs};
 pub use request::Request;
 pub use run_supervisor::{
-    Event, JobId, Key, Order, Phase, Reason, RunId, Status, SubmitOutcome, Submitted, Supervisor,
-    worker_entry,
+    Event, JobId, Key, Order, Phase, Reason, RunId, RunName, Status, SubmitOutcome, Submitted,
+    Supervisor, worker_entry,
 };
+pub use warning::{Warning, WithheldReason};
 
 #[cfg(feature = "determined")]
 pub use det_shell;

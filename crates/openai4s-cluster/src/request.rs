@@ -1,46 +1,74 @@
-//! What a caller asks for, before a profile has had its say.
+//! What a caller asks for. The profile supplies the rest.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fmt;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use gang_run::{Pin, Plan, PlanBuilder, Procs, Secrets};
-use run_supervisor::{Key, RunId};
-use slurm_argv::EnvPolicy;
+use cluster_profile::{Profile, RequestError};
+use gang_run::{Pin, Plan, PlanBuilder, Procs};
+use run_supervisor::{Key, RunId, RunName};
 
-use crate::Error;
-use crate::cluster::Variables;
+use crate::environment::EnvRequest;
 
-/// A name without a value takes the caller's. Clones share the values, so no secret is copied.
-type Named = BTreeMap<OsString, Option<Arc<OsStr>>>;
-
-/// A command, and how to run it. It is checked when a [`Cluster`](crate::Cluster) is given it.
+/// A command, and how to run it.
+///
+/// The setters cannot fail. A [`Cluster`](crate::Cluster) checks the request against its profile,
+/// before anything is written or submitted.
+///
+/// ```
+/// use openai4s_cluster::{Cluster, Config, Request};
+/// use std::time::Duration;
+///
+/// let request = Request::new(["python", "train.py"])
+///     .profile("gpu")
+///     .name("baseline".parse()?)
+///     .gpus(4)
+///     .time_limit(Duration::from_secs(1800))
+///     .inherit_env_prefix("NCCL_");
+///
+/// let config = Config::parse("[profiles.gpu]\ngpus = 1\nmax_gpus = 4", "cluster.toml")?;
+/// let data_folder = tempfile::tempdir()?;
+/// let cluster = Cluster::builder(&data_folder).config(config).build()?;
+/// assert!(cluster.order(&request).is_ok());
+/// assert_eq!(cluster.order(&request.gpus(8)).unwrap_err().code(), "too_many_gpus");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Request {
     plan: PlanBuilder,
-    env: Named,
-    secrets: Named,
     pins: Vec<(PathBuf, Option<String>)>,
+    gpus: Option<u32>,
+    mpi: Option<String>,
+    pub(crate) env: EnvRequest,
+    pub(crate) name: Option<RunName>,
     pub(crate) profile: Option<String>,
     pub(crate) nodes: Option<NonZeroU32>,
+    pub(crate) cpus: Option<NonZeroU32>,
+    pub(crate) memory_mb: Option<NonZeroU64>,
     pub(crate) time_limit: Option<Duration>,
+    pub(crate) warn_before: Option<Duration>,
+    grace: Option<Duration>,
     pub(crate) retries: u32,
     pub(crate) key: Option<Key>,
     pub(crate) after: Option<RunId>,
 }
 
 impl Request {
-    /// Runs this program with these arguments, which no shell reads, with the profile's defaults.
+    /// Creates a request for a program and its arguments. No shell interprets them.
     pub fn new(command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         Self {
             plan: Plan::builder(command),
-            env: Named::new(),
-            secrets: Named::new(),
+            env: EnvRequest::default(),
+            name: None,
+            cpus: None,
+            memory_mb: None,
+            gpus: None,
+            mpi: None,
+            warn_before: None,
+            grace: None,
             pins: Vec::new(),
             profile: None,
             nodes: None,
@@ -51,7 +79,13 @@ impl Request {
         }
     }
 
-    /// Names the profile. The default is `default_profile`, or the only one.
+    /// Sets a label for people. It appears in the run's status, and starts the name of its job.
+    pub fn name(mut self, name: RunName) -> Self {
+        self.name = Some(name);
+        self
+    }
+
+    /// Chooses the profile. The default is `default_profile`, or the only one.
     pub fn profile(mut self, name: impl Into<String>) -> Self {
         self.profile = Some(name.into());
         self
@@ -60,6 +94,33 @@ impl Request {
     /// Sets the number of nodes, up to the profile's `max_nodes`.
     pub fn nodes(mut self, count: NonZeroU32) -> Self {
         self.nodes = Some(count);
+        self
+    }
+
+    /// Sets the number of CPUs on each node, up to the profile's `max_cpus`.
+    pub fn cpus(mut self, count: NonZeroU32) -> Self {
+        self.cpus = Some(count);
+        self
+    }
+
+    /// Sets the memory on each node in MiB, up to the profile's `max_memory_mb`.
+    #[doc(alias = "mem")]
+    pub fn memory_mb(mut self, size: NonZeroU64) -> Self {
+        self.memory_mb = Some(size);
+        self
+    }
+
+    /// Sets the number of GPUs, up to the profile's `max_gpus`. The profile's `gpu_flag` decides
+    /// whether they are counted for the whole job or for each node.
+    pub fn gpus(mut self, count: u32) -> Self {
+        self.gpus = Some(count);
+        self
+    }
+
+    /// Joins the ranks into one MPI world, through the Slurm plugin of this name, such as `pmi2` or
+    /// `pmix`. `none` overrides the profile's `mpi`. A local profile refuses any other name.
+    pub fn mpi(mut self, plugin: impl Into<String>) -> Self {
+        self.mpi = Some(plugin.into());
         self
     }
 
@@ -75,50 +136,87 @@ impl Request {
         self
     }
 
+    /// Sends the ranks `SIGUSR1` this long before the time limit. Zero means no warning. The
+    /// default is the profile's `warn_before_s`.
+    pub fn warn_before(mut self, period: Duration) -> Self {
+        self.warn_before = Some(period);
+        self
+    }
+
+    /// Sets the time between `SIGTERM` and `SIGKILL` when the ranks are stopped, up to a day. The
+    /// default is the profile's `grace_s`, or else 30 seconds.
+    pub fn grace(mut self, period: Duration) -> Self {
+        self.grace = Some(period);
+        self
+    }
+
     /// Sets the folder that the ranks run in. The default is the current one.
     pub fn chdir(mut self, folder: impl AsRef<Path>) -> Self {
         self.plan = self.plan.chdir(folder);
         self
     }
 
-    /// Starts the run again, up to this often, after a preemption or a node's failure.
+    /// Allows this many further attempts after a preemption or a node failure. The default is none.
     pub fn retries(mut self, retries: u32) -> Self {
         self.retries = retries;
         self
     }
 
-    /// Sets a variable, which the journal keeps. A name that suggests a secret is refused.
+    /// Sets a variable for the ranks. Its value is stored in the journal, so a name that suggests a
+    /// secret is refused. So is a name that loads code or steers Slurm, unless `allow_env` lists it.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.env.insert(name.as_ref().into(), Some(value.as_ref().into()));
+        self.env.named.insert(name.as_ref().into(), Some(value.as_ref().into()));
         self
     }
 
-    /// As [`env`](Self::env), with the value of the caller's variable of that name.
+    /// Passes one of the caller's variables to the ranks, under the rules of [`env`](Self::env).
+    /// To pass all of them, use [`inherit_all_env`](Self::inherit_all_env).
     pub fn inherit_env(mut self, name: impl AsRef<OsStr>) -> Self {
-        self.env.insert(name.as_ref().into(), None);
+        self.env.named.insert(name.as_ref().into(), None);
         self
     }
 
-    /// Sets a variable for the command alone, through a 0600 file that is deleted at release.
+    /// Passes each of the caller's variables whose name starts with `prefix`.
+    ///
+    /// A match that [`env`](Self::env) would refuse is withheld, and
+    /// [`Cluster::warnings`](crate::Cluster::warnings) names it.
+    pub fn inherit_env_prefix(mut self, prefix: impl AsRef<OsStr>) -> Self {
+        self.env.prefixes.insert(prefix.as_ref().into());
+        self
+    }
+
+    /// Passes the caller's whole environment, including `LD_LIBRARY_PATH` and exported shell
+    /// functions. The profile's `env` and the other variables of this request take priority.
+    ///
+    /// Variables that look like secrets or steer Slurm are withheld. On Slurm, so are those that
+    /// describe the caller's host, such as `DISPLAY` and `TMPDIR`.
+    /// [`Cluster::warnings`](crate::Cluster::warnings) names them. The values that are passed are
+    /// stored in the journal, and never go through Slurm.
+    pub fn inherit_all_env(mut self) -> Self {
+        self.env.inherit_all = true;
+        self
+    }
+
+    /// Sets a secret variable for the command, through a 0600 file that is deleted at release.
     /// Neither the scheduler nor the journal sees its value.
     pub fn secret(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.secrets.insert(name.as_ref().into(), Some(value.as_ref().into()));
+        self.env.secrets.insert(name.as_ref().into(), Some(value.as_ref().into()));
         self
     }
 
-    /// As [`secret`](Self::secret), with the value of the caller's variable of that name.
+    /// Passes one of the caller's variables as a [`secret`](Self::secret).
     pub fn inherit_secret(mut self, name: impl AsRef<OsStr>) -> Self {
-        self.secrets.insert(name.as_ref().into(), None);
+        self.env.secrets.insert(name.as_ref().into(), None);
         self
     }
 
-    /// Starts no rank unless this file is, on every node, as it was when the run was submitted.
+    /// Hashes this file at submission, and starts no rank unless every node finds the same content.
     pub fn pin(mut self, path: impl AsRef<Path>) -> Self {
         self.pins.push((path.as_ref().into(), None));
         self
     }
 
-    /// As [`pin`](Self::pin), and the file must have this SHA-256, in hexadecimal.
+    /// Like [`pin`](Self::pin), but the file must also have this SHA-256, given in hexadecimal.
     pub fn pin_digest(mut self, path: impl AsRef<Path>, sha256: impl Into<String>) -> Self {
         self.pins.push((path.as_ref().into(), Some(sha256.into())));
         self
@@ -126,8 +224,11 @@ impl Request {
 
     /// Makes [`submit`](crate::Cluster::submit) safe to repeat: the same key gives the same run.
     ///
-    /// A repeat that differs in anything but a secret's value is refused, so give the folder with
-    /// [`chdir`](Self::chdir) if the current one varies. An attached run can have no key.
+    /// A repeat that asks for something else is refused, so set the folder with
+    /// [`chdir`](Self::chdir) if the current one varies. A repeat may differ in the values of
+    /// secrets, and in what [`inherit_all_env`](Self::inherit_all_env) and the profile's `env`
+    /// bring. An attached run cannot have a key.
+    #[doc(alias = "idempotency_key")]
     pub fn key(mut self, key: Key) -> Self {
         self.key = Some(key);
         self
@@ -139,33 +240,41 @@ impl Request {
         self
     }
 
-    pub(crate) fn plan(
-        &self,
-        policy: &EnvPolicy,
-        caller: &Variables,
-    ) -> Result<PlanBuilder, Error> {
-        self.env.keys().try_for_each(|name| policy.check(name))?;
-        let plan = self.plan.clone().envs(values(&self.env, caller)?);
+    /// Returns the plan without its variables. This hashes the pinned files.
+    pub(crate) fn plan(&self) -> Result<PlanBuilder, gang_run::Error> {
         let pins = self.pins.iter().map(|(path, digest)| match digest {
             Some(digest) => Pin::expect(path, digest),
             None => Pin::take(path),
         });
-        Ok(plan.pins(pins.collect::<Result<Vec<_>, _>>()?))
+        Ok(self.plan.clone().pins(pins.collect::<Result<Vec<_>, _>>()?))
     }
 
-    pub(crate) fn secrets(&self, policy: &EnvPolicy, caller: &Variables) -> Result<Secrets, Error> {
-        self.secrets.keys().try_for_each(|name| policy.check_secret(name))?;
-        Ok(Secrets::new(values(&self.secrets, caller)?)?)
+    /// Returns `profile` with the sizes, the grace and the MPI type of this request.
+    pub(crate) fn adjust(&self, profile: &Profile) -> Result<Profile, RequestError> {
+        let mut profile = profile.clone();
+        profile = self.cpus.into_iter().try_fold(profile, Profile::with_cpus)?;
+        profile = self.memory_mb.into_iter().try_fold(profile, Profile::with_memory_mb)?;
+        profile = self.gpus.into_iter().try_fold(profile, Profile::with_gpus)?;
+        profile = self.grace.into_iter().try_fold(profile, Profile::with_grace)?;
+        self.mpi.as_deref().into_iter().try_fold(profile, Profile::with_mpi)
     }
-}
 
-fn values(named: &Named, caller: &Variables) -> Result<Variables, Error> {
-    let entry = |(name, given): (&OsString, &Option<Arc<OsStr>>)| {
-        let value = given.as_deref().or_else(|| caller.get(name).map(AsRef::as_ref));
-        let value = value.ok_or_else(|| Error::EnvUnset { name: name.clone() })?;
-        Ok((name.clone(), value.to_owned()))
-    };
-    named.iter().map(entry).collect()
+    /// Returns the options that an idempotency key stands for, beyond those that every order has.
+    ///
+    /// The journal stores a digest of these, so their names and spellings must never change.
+    pub(crate) fn key_details(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let nanos = |period: Duration| period.as_nanos().to_string();
+        let details = [
+            ("cpus", self.cpus.map(|count| count.to_string())),
+            ("memory_mb", self.memory_mb.map(|size| size.to_string())),
+            ("gpus", self.gpus.map(|count| count.to_string())),
+            ("mpi", self.mpi.clone()),
+            ("grace_ns", self.grace.map(nanos)),
+            ("warn_before_ns", self.warn_before.map(nanos)),
+            ("inherit_all_env", self.env.inherit_all.then(|| "true".to_owned())),
+        ];
+        details.into_iter().filter_map(|(name, value)| Some((name, value?)))
+    }
 }
 
 impl fmt::Debug for Request {
@@ -173,7 +282,7 @@ impl fmt::Debug for Request {
         f.debug_struct("Request")
             .field("plan", &self.plan)
             .field("profile", &self.profile)
-            .field("env", &self.env.keys())
+            .field("env", &self.env.named.keys())
             .finish_non_exhaustive()
     }
 }
