@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use openai4s_cluster::run_supervisor;
 
-use crate::terminal;
+use crate::{hints, terminal};
 
 /// What a shell reports for a program that wrote to a closed pipe.
 const BROKEN_PIPE: u8 = 141;
@@ -23,6 +23,11 @@ pub(crate) struct Failure {
 impl Failure {
     pub(crate) fn new(code: &'static str, message: impl Display) -> Self {
         Self { code, message: message.to_string(), exit: None }
+    }
+
+    /// For a library's error: adds the command or option that helps with it.
+    pub(crate) fn with_hint(code: &'static str, message: impl Display) -> Self {
+        Self::new(code, hints::with_hint(code, message, None))
     }
 
     /// Replaces the exit code, which is 1 by default.
@@ -59,15 +64,22 @@ impl Display for Failure {
 
 impl From<openai4s_cluster::Error> for Failure {
     fn from(error: openai4s_cluster::Error) -> Self {
-        Self::new(error.code(), error)
+        match error {
+            openai4s_cluster::Error::Run(error) => error.into(),
+            error => Self::with_hint(error.code(), error),
+        }
     }
 }
 
 impl From<run_supervisor::Error> for Failure {
     fn from(error: run_supervisor::Error) -> Self {
+        use run_supervisor::Error::{KeyConflict, NotReleased, Output};
         match error {
-            run_supervisor::Error::Output { cause, .. } => Self::output(cause),
-            error => Self::new(error.code(), error),
+            Output { cause, .. } => Self::output(cause),
+            KeyConflict { ref run, .. } | NotReleased { ref run, .. } => {
+                Self::new(error.code(), hints::with_hint(error.code(), &error, Some(run)))
+            }
+            error => Self::with_hint(error.code(), error),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The options that every command takes.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use openai4s_cluster::Cluster;
@@ -16,7 +17,7 @@ pub(crate) struct Global {
     data_dir: Option<PathBuf>,
     /// The profiles [default: cluster.toml in the data folder]
     #[arg(long, global = true, value_name = "FILE")]
-    pub(crate) config: Option<PathBuf>,
+    config: Option<PathBuf>,
     /// Print results as JSON Lines, and a failure as one JSON line on stderr
     #[arg(long, global = true)]
     pub(crate) json: bool,
@@ -35,11 +36,26 @@ impl Global {
         Ok(Cluster::state_folder(self.data_dir()?))
     }
 
-    /// For commands that only follow runs. The journal has all that they need, so a mistake in the
-    /// profiles must not keep anyone from cancelling.
+    pub(crate) fn config_file(&self) -> Result<PathBuf, Failure> {
+        self.config.clone().map_or_else(|| Ok(self.data_dir()?.join(Config::FILE_NAME)), Ok)
+    }
+
+    /// Prints a warning on stderr, as a line of JSON if `--json` was given.
+    pub(crate) fn warn(&self, code: &str, message: impl Display) {
+        if self.json {
+            print::note(serde_json::json!({ "warning": code, "message": message.to_string() }));
+        } else {
+            print::note(format_args!("warning: {message}"));
+        }
+    }
+
+    /// Opens the cluster for a command that only follows runs. A mistake in cluster.toml must not
+    /// keep anyone from cancelling, so this uses as much of the file as can be read.
     pub(crate) fn cluster_for_existing_runs(&self) -> Result<Cluster, Failure> {
         self.cluster().or_else(|failure| {
-            let cluster = Cluster::builder(self.data_dir()?).config(Config::local()).build()?;
+            let site = Config::load_without_profiles(self.config_file()?).ok().flatten();
+            let config = site.unwrap_or_else(Config::local);
+            let cluster = Cluster::builder(self.data_dir()?).config(config).build()?;
             print::note(format_args!("warning: {failure}"));
             Ok(cluster)
         })

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use openai4s_cluster::bounded_command::Cancel;
@@ -12,34 +12,64 @@ use signal_hook::iterator::Signals;
 
 use crate::failure::Failure;
 
+/// `timeout` and `sudo` deliver one signal twice, and no person presses a key again this soon.
+const DUPLICATE_SIGNAL_WINDOW: Duration = Duration::from_millis(100);
+
+/// The signals that this process has received, as cancellation tokens.
 #[derive(Debug)]
 pub(crate) struct Interrupt {
+    /// Cancelled by the first signal.
     pub(crate) cancel: Cancel,
+    /// Cancelled by a Ctrl-C or Ctrl-\ that follows the first signal.
+    pub(crate) kill: Cancel,
     signal: Arc<OnceLock<u8>>,
 }
 
 impl Interrupt {
-    /// From now on the first signal raises `cancel`, and later ones do nothing.
+    /// Starts catching signals. From now on, none of them ends this process.
     pub(crate) fn catch() -> Result<Self, Failure> {
+        Self::catch_with(|| {})
+    }
+
+    /// Like [`catch`](Self::catch), and calls `on_ctrl_c` if the first signal is a Ctrl-C.
+    pub(crate) fn catch_with(on_ctrl_c: impl FnOnce() + Send + 'static) -> Result<Self, Failure> {
         // Catching SIGHUP would undo `nohup`.
         let wanted =
             [SIGINT, SIGTERM, SIGQUIT].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP));
         let mut signals = Signals::new(wanted)
             .map_err(|error| Failure::new("signals", format!("cannot catch signals: {error}")))?;
-        let this = Self { cancel: Cancel::new(), signal: Arc::default() };
-        let (cancel, first) = (this.cancel.clone(), this.signal.clone());
+        let this = Self { cancel: Cancel::new(), kill: Cancel::new(), signal: Arc::default() };
+        let (cancel, kill, recorded) =
+            (this.cancel.clone(), this.kill.clone(), this.signal.clone());
         thread::spawn(move || {
-            for signal in &mut signals {
-                first.get_or_init(|| signal as u8);
-                cancel.cancel();
+            let mut signals = signals.forever();
+            let Some(first) = signals.next() else { return };
+            let received = Instant::now();
+            recorded.get_or_init(|| first as u8);
+            cancel.cancel();
+            if first == SIGINT {
+                // Its message can block on a stopped terminal, and the next signal must not wait.
+                thread::spawn(on_ctrl_c);
+            }
+            for signal in signals {
+                if matches!(signal, SIGINT | SIGQUIT)
+                    && received.elapsed() > DUPLICATE_SIGNAL_WINDOW
+                {
+                    kill.cancel();
+                }
             }
         });
         Ok(this)
     }
 
-    /// 128 plus the signal, if one came.
+    /// Returns 128 plus the first signal, if one came.
     pub(crate) fn exit_code(&self) -> Option<u8> {
         self.signal.get().map(|signal| 128 + signal)
+    }
+
+    /// Gives a failure the exit code of the signal, if one came.
+    pub(crate) fn apply_exit_code(&self, failure: Failure) -> Failure {
+        self.exit_code().into_iter().fold(failure, Failure::exit)
     }
 }
 
@@ -48,8 +78,7 @@ pub(crate) fn interruptible(
     work: impl FnOnce(&Cancel) -> Result<ExitCode, Failure>,
 ) -> Result<ExitCode, Failure> {
     let interrupt = Interrupt::catch()?;
-    work(&interrupt.cancel)
-        .map_err(|failure| interrupt.exit_code().into_iter().fold(failure, Failure::exit))
+    work(&interrupt.cancel).map_err(|failure| interrupt.apply_exit_code(failure))
 }
 
 /// Calls `act` on a thread of its own a moment after the reader of our stdout has gone. The moment

@@ -1,6 +1,7 @@
 //! The `openai4s-cluster` program: arguments, progress and printing.
 
 // Output and errors.
+mod hints;
 mod terminal;
 
 mod failure;

@@ -63,7 +63,8 @@ impl Progress {
         slot.take().inspect(|bar| bar.finish_and_clear());
     }
 
-    fn notify(&self, text: &str) {
+    /// Prints a line in place of the spinner, if stderr is a terminal.
+    pub(crate) fn notify(&self, text: &str) {
         if io::stderr().is_terminal() {
             self.clear();
             print::note(text);

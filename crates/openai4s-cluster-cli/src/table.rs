@@ -12,9 +12,9 @@ const MIN_WIDTH: usize = 20;
 const MIN_LAST_WIDTH: usize = 10;
 
 /// Put the columns that matter most first: a narrow terminal shows only those.
-pub(crate) fn print<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+pub(crate) fn print(
+    header: impl IntoIterator<Item = &'static str>,
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
 ) -> Result<(), Failure> {
     let terminal = Term::stdout();
     let room = terminal
@@ -24,14 +24,18 @@ pub(crate) fn print<const N: usize>(
     lay_out(header, rows, room).iter().try_for_each(print::line)
 }
 
-fn lay_out<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+fn lay_out(
+    header: impl IntoIterator<Item = &'static str>,
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
     room: Option<usize>,
 ) -> Vec<String> {
-    let rows = [header.map(str::to_owned)].into_iter().chain(rows);
-    let rows: Vec<[String; N]> = rows.map(|row| row.map(|cell| print::harmless(&cell))).collect();
-    let natural = (0..N).map(|i| rows.iter().map(|row| measure_text_width(&row[i])).max());
+    let header: Vec<_> = header.into_iter().map(str::to_owned).collect();
+    let columns = 0..header.len();
+    let rows =
+        rows.into_iter().map(|row| row.into_iter().map(|cell| print::harmless(&cell)).collect());
+    let rows: Vec<Vec<String>> = [header].into_iter().chain(rows).collect();
+    let natural =
+        columns.map(|i| rows.iter().filter_map(|row| Some(measure_text_width(row.get(i)?))).max());
     let widths = column_widths(natural.map(Option::unwrap_or_default).collect(), room);
     let fit = |text: &str, width| {
         if measure_text_width(text) > width {
@@ -40,7 +44,7 @@ fn lay_out<const N: usize>(
             text.to_owned()
         }
     };
-    let line = |row: &[String; N]| {
+    let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).map(|(cell, &width)| {
             let cell = fit(cell, width);
             let padding = (width + GAP).saturating_sub(measure_text_width(&cell));

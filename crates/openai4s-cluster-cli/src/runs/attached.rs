@@ -11,11 +11,12 @@ use openai4s_cluster::{Cancel, Cluster, Event, Order, Output, Reason};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::outcome::conclude;
-use super::request::{RequestArgs, dry_run};
+use super::request::{RequestArgs, dry_run, order};
 use crate::failure::Failure;
 use crate::global::Global;
-use crate::interrupt::{interruptible, on_stdout_closed};
+use crate::interrupt::{Interrupt, on_stdout_closed};
 use crate::progress::Progress;
+use crate::{hints, print};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct RunArgs {
@@ -62,11 +63,17 @@ impl Write for RankOutput {
 
 pub(super) fn run(args: &RunArgs, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
     // Hashing can take long, and leaves nothing to clean up, so signals are caught only after it.
-    let order = cluster.order(&args.request.request()?)?;
+    let order = order(&args.request.request()?, cluster, global)?;
     if args.request.dry_run {
         return dry_run(cluster, &order, global);
     }
-    interruptible(|cancel| stream(args, &order, cluster, global, cancel))
+    let progress = Progress::default();
+    let terminal = progress.clone();
+    let interrupt = Interrupt::catch_with(move || {
+        terminal.notify("stopping the run; press Ctrl-C again to kill its ranks at once");
+    })?;
+    stream(args, &order.kill_on(&interrupt.kill), cluster, global, &progress, &interrupt.cancel)
+        .map_err(|failure| interrupt.apply_exit_code(failure))
 }
 
 fn stream(
@@ -74,10 +81,10 @@ fn stream(
     order: &Order,
     cluster: &Cluster,
     global: &Global,
+    progress: &Progress,
     cancel: &Cancel,
 ) -> Result<ExitCode, Failure> {
-    let (progress, closed, mid_line) =
-        (Progress::default(), Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
+    let (closed, mid_line) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
     let stream = |ours: &dyn AsFd, mid_line| -> Result<RankOutput, Failure> {
         let file = ours.as_fd().try_clone_to_owned().map_err(Failure::output)?.into();
         Ok(RankOutput { file, progress: progress.clone(), mid_line, closed: closed.clone() })
@@ -99,6 +106,7 @@ fn stream(
         progress.show_event(&event, cancel);
     });
     progress.clear();
+    let mut hint = None;
     let concluded =
         ran.map_err(Failure::from).and_then(|status| match (status.reason, status.exit_code) {
             (Some(Reason::OutputClosed | Reason::UserCancelled), _)
@@ -106,12 +114,18 @@ fn stream(
             {
                 Err(Failure::output(io::ErrorKind::BrokenPipe.into()))
             }
-            // One rank stands for the command itself, whose stderr says all that there is to say.
-            (None, Some(code @ ..128)) if ranks == 1 && !global.json => Ok(code.into()),
+            // With one rank we stand in for the command, which has reported its own failure.
+            (None, Some(code @ ..128)) if ranks == 1 && !global.json => {
+                hint = hints::withheld_env(&status);
+                Ok(code.into())
+            }
             _ => conclude(&status),
         });
-    if concluded.is_err() && mid_line.load(Ordering::Relaxed) {
-        crate::print::note("");
+    if (concluded.is_err() || hint.is_some()) && mid_line.load(Ordering::Relaxed) {
+        print::note("");
+    }
+    if let Some(hint) = hint {
+        print::note(format_args!("note: {hint}"));
     }
     concluded
 }

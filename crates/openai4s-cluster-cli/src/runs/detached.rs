@@ -8,7 +8,7 @@ use std::time::Duration;
 use openai4s_cluster::{Cancel, Cluster, Event, Key, Stream, SubmitOutcome, Supervisor};
 
 use super::outcome::conclude;
-use super::request::{RequestArgs, dry_run};
+use super::request::{RequestArgs, dry_run, order};
 use super::status;
 use super::values::{duration, ids};
 use crate::failure::Failure;
@@ -76,12 +76,14 @@ pub(super) fn submit(
     if let Some(after) = args.after {
         request = request.after(after.parse()?);
     }
-    let order = cluster.order(&request)?;
+    let order = order(&request, cluster, global)?;
     if args.request.dry_run {
         return dry_run(cluster, &order, global);
     }
     // Once sbatch has started, the caller needs the run's id, signal or not.
-    let submitted = cluster.runs().submit(&order, &Interrupt::catch()?.cancel)?;
+    let interrupt = Interrupt::catch()?;
+    let submitted = cluster.runs().submit(&order, &interrupt.cancel);
+    let submitted = submitted.map_err(|error| interrupt.apply_exit_code(error.into()))?;
     let run = &submitted.run;
     let printed = if global.json { print::json(&submitted) } else { print::line(run) };
     printed.map_err(|failure| {
@@ -93,6 +95,8 @@ pub(super) fn submit(
             print::note(format_args!(
                 "no job is confirmed; `wait {run}` finds it, or submits it if there is none"
             ));
+        } else if submitted.message.is_some() {
+            print::note(format_args!("it has no job yet; `wait {run}` submits one when it can"));
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -1,22 +1,25 @@
 //! The options that describe a run.
 
 use std::ffi::{OsStr, OsString};
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::ValueHint;
-use openai4s_cluster::{Cluster, Order, Procs, Request};
+use openai4s_cluster::{Cluster, Order, Procs, Request, RunName};
 
-use super::values::{count, duration, procs};
+use super::values::{count, duration, mebibytes, procs};
 use crate::failure::Failure;
 use crate::global::Global;
-use crate::print;
+use crate::{hints, print};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct RequestArgs {
+    /// A label for people, shown by `status` and at the start of the job's name
+    #[arg(long, value_name = "TEXT", value_hint = ValueHint::Other)]
+    name: Option<RunName>,
     /// A profile of cluster.toml [default: default_profile, or the only one]
     #[arg(long, value_name = "NAME", value_hint = ValueHint::Other)]
     profile: Option<String>,
@@ -26,18 +29,39 @@ pub(super) struct RequestArgs {
     /// How many ranks each node starts; `gpu` is one for each GPU [default: 1]
     #[arg(long, value_name = "N|gpu", value_parser = procs)]
     procs_per_node: Option<Procs>,
+    /// CPUs on each node, up to the profile's max_cpus [default: the profile's]
+    #[arg(long, value_name = "N", value_parser = count)]
+    cpus: Option<NonZeroU32>,
+    /// Memory on each node, such as 500M or 16G, up to max_memory_mb [default: the profile's]
+    #[arg(long, value_name = "SIZE", value_parser = mebibytes, value_hint = ValueHint::Other)]
+    mem: Option<NonZeroU64>,
+    /// GPUs, counted as the profile's gpu_flag says, up to max_gpus [default: the profile's]
+    #[arg(long, value_name = "N")]
+    gpus: Option<u32>,
+    /// Make the ranks one MPI world, with this Slurm plugin: pmi2, pmix, or none
+    #[arg(long, value_name = "TYPE", value_hint = ValueHint::Other)]
+    mpi: Option<String>,
     /// The time limit: 90s, 10m, 4h, 2d, or as Slurm writes it, 1-12:00:00 [default: the profile's]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     time: Option<Duration>,
+    /// Send the ranks SIGUSR1 this long before the time limit [default: the profile's]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    warn_before: Option<Duration>,
+    /// Time between SIGTERM and SIGKILL when the ranks are stopped [default: the profile's, or 30s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    grace: Option<Duration>,
     /// The folder to run in [default: this one]
     #[arg(long, value_name = "DIR")]
     chdir: Option<PathBuf>,
     /// How often to start again after a preemption or a node's failure
     #[arg(long, value_name = "N", default_value_t = 0)]
     retries: u32,
-    /// Set a variable, or pass on one of yours. Not for secrets
+    /// Set a variable, or pass on one of yours, or all that match 'PREFIX*'. Not for secrets
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
+    /// Pass on your whole environment, except variables that look like secrets or steer Slurm
+    #[arg(long)]
+    inherit_env: bool,
     /// Pass one of your variables to the command alone, in a private file
     #[arg(long, value_name = "NAME")]
     secret: Vec<OsString>,
@@ -59,11 +83,24 @@ impl RequestArgs {
         request = self.nodes.into_iter().fold(request, Request::nodes);
         request = self.procs_per_node.into_iter().fold(request, Request::procs_per_node);
         request = self.time.into_iter().fold(request, Request::time_limit);
+        request = self.name.iter().cloned().fold(request, Request::name);
+        request = self.cpus.into_iter().fold(request, Request::cpus);
+        request = self.mem.into_iter().fold(request, Request::memory_mb);
+        request = self.gpus.into_iter().fold(request, Request::gpus);
+        request = self.mpi.iter().fold(request, Request::mpi);
+        request = self.warn_before.into_iter().fold(request, Request::warn_before);
+        request = self.grace.into_iter().fold(request, Request::grace);
+        if self.inherit_env {
+            request = request.inherit_all_env();
+        }
         request = self.chdir.iter().fold(request, Request::chdir);
         for word in &self.env {
             request = match word.as_bytes().iter().position(|byte| *byte == b'=') {
                 Some(at) => request.env(part(word, ..at), part(word, at + 1..)),
-                None => request.inherit_env(word),
+                None => match word.as_bytes().strip_suffix(b"*") {
+                    Some(prefix) => request.inherit_env_prefix(OsStr::from_bytes(prefix)),
+                    None => request.inherit_env(word),
+                },
             };
         }
         if self.secret.iter().any(|name| name.as_bytes().contains(&b'=')) {
@@ -91,6 +128,19 @@ impl RequestArgs {
 
 fn part(word: &OsStr, range: impl std::slice::SliceIndex<[u8], Output = [u8]>) -> &OsStr {
     OsStr::from_bytes(&word.as_bytes()[range])
+}
+
+/// Checks the request, and prints its warnings if it is accepted.
+pub(super) fn order(
+    request: &Request,
+    cluster: &Cluster,
+    global: &Global,
+) -> Result<Order, Failure> {
+    let order = cluster.order(request)?;
+    for warning in cluster.warnings(request)? {
+        global.warn(warning.code(), hints::warning_message(&warning));
+    }
+    Ok(order)
 }
 
 pub(super) fn dry_run(

@@ -1,13 +1,14 @@
 //! `status`, and how a run's status is printed.
 
 use std::process::ExitCode;
+use std::time::UNIX_EPOCH;
 
-use openai4s_cluster::{Cancel, Cluster, JobId, Key, Phase, Reason, RunId, Status};
+use openai4s_cluster::{Cancel, Cluster, JobId, Key, Phase, Reason, RunId, RunName, Status};
 
 use super::values::ids;
 use crate::failure::Failure;
 use crate::global::Global;
-use crate::{print, table};
+use crate::{hints, print, table};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct StatusArgs {
@@ -29,6 +30,9 @@ struct StatusJson<'a> {
     epoch: u64,
     exit_code: Option<u8>,
     stale: bool,
+    name: Option<&'a RunName>,
+    /// Seconds since 1970.
+    created: u64,
     #[serde(flatten)]
     verbose: Option<VerboseJson<'a>>,
 }
@@ -36,7 +40,7 @@ struct StatusJson<'a> {
 #[derive(serde::Serialize)]
 struct VerboseJson<'a> {
     backend_id: Option<&'a JobId>,
-    message: Option<&'a str>,
+    message: Option<String>,
 }
 
 pub(super) fn print_json(status: &Status, verbose: bool) -> Result<(), Failure> {
@@ -49,9 +53,11 @@ pub(super) fn print_json(status: &Status, verbose: bool) -> Result<(), Failure> 
         epoch: status.epoch,
         exit_code: status.exit_code,
         stale: status.stale,
-        verbose: verbose.then_some(VerboseJson {
+        name: status.name.as_ref(),
+        created: status.created.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
+        verbose: verbose.then(|| VerboseJson {
             backend_id: status.backend_id.as_ref(),
-            message: status.message.as_deref(),
+            message: hints::status_message(status),
         }),
     })
 }
@@ -93,31 +99,47 @@ fn print_table(statuses: &[Status], verbose: bool) -> Result<(), Failure> {
     fn or_dash(value: Option<impl ToString>) -> String {
         value.map_or_else(|| "-".to_owned(), |value| value.to_string())
     }
+    let has_names = statuses.iter().any(|status| status.name.is_some());
+    let header = [
+        Some("RUN"),
+        verbose.then_some("JOB"),
+        Some("PHASE"),
+        Some("EXIT"),
+        Some("REASON"),
+        has_names.then_some("NAME"),
+        Some("PROFILE"),
+        Some("EPOCH"),
+        Some("KEY"),
+    ];
     let rows = statuses.iter().map(|status| {
-        let phase = format!("{}{}", status.phase, if status.stale { " (stale)" } else { "" });
         let waits_for =
             status.message.clone().filter(|_| status.phase == Phase::Pending && !status.stale);
-        let reason = or_dash(status.reason.map(|reason| reason.to_string()).or(waits_for));
-        let (exit, key) = (or_dash(status.exit_code), or_dash(status.key.as_ref()));
-        let (run, epoch) = (status.run.to_string(), status.epoch.to_string());
-        [run, phase, exit, reason, status.profile.clone(), epoch, key]
+        let cells = [
+            status.run.to_string(),
+            or_dash(status.backend_id.as_ref()),
+            format!("{}{}", status.phase, if status.stale { " (stale)" } else { "" }),
+            or_dash(status.exit_code),
+            or_dash(status.reason.map(|reason| reason.to_string()).or(waits_for)),
+            or_dash(status.name.as_ref()),
+            status.profile.clone(),
+            status.epoch.to_string(),
+            or_dash(status.key.as_ref()),
+        ];
+        cells
+            .into_iter()
+            .zip(header)
+            .filter_map(|(cell, title)| title.map(|_| cell))
+            .collect::<Vec<_>>()
     });
-    if verbose {
-        let rows =
-            rows.zip(statuses).map(|([run, phase, exit, reason, profile, epoch, key], status)| {
-                [run, or_dash(status.backend_id.as_ref()), phase, exit, reason, profile, epoch, key]
-            });
-        table::print(["RUN", "JOB", "PHASE", "EXIT", "REASON", "PROFILE", "EPOCH", "KEY"], rows)?;
-    } else {
-        table::print(["RUN", "PHASE", "EXIT", "REASON", "PROFILE", "EPOCH", "KEY"], rows)?;
-    }
-    for status in
-        statuses.iter().filter(|status| verbose && status.phase != Phase::Pending && !status.stale)
-    {
-        status
-            .message
-            .iter()
-            .for_each(|message| print::note(format_args!("{}: {message}", status.run)));
+    table::print(header.into_iter().flatten(), rows)?;
+    for status in statuses {
+        if verbose
+            && status.phase != Phase::Pending
+            && !status.stale
+            && let Some(message) = hints::status_message(status)
+        {
+            print::note(format_args!("{}: {message}", status.run));
+        }
     }
     if let Some(message) =
         statuses.iter().find(|status| status.stale).and_then(|status| status.message.as_ref())

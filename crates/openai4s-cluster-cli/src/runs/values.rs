@@ -1,6 +1,6 @@
 //! Parsers for the values of options.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::time::Duration;
 
 use openai4s_cluster::slurm_parse::TimeSpan;
@@ -21,6 +21,29 @@ pub(super) fn procs(text: &str) -> Result<Procs, &'static str> {
         return Ok(Procs::PerGpu);
     }
     text.parse().map(Procs::Count).map_err(|_| "give a number from 1, or `gpu`")
+}
+
+/// Parses a size such as `500M` or `1.5G`, rounded up to whole MiB. As in Slurm, a unit is 1,024 of
+/// the one below it, however it is spelt.
+pub(super) fn mebibytes(text: &str) -> Result<NonZeroU64, String> {
+    const FORMS: &str = "write a size above zero with its unit, such as 500M, 16G or 1.5T";
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits = format!("{whole}{fraction}");
+    if digits.len() > 18 || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(FORMS.to_owned());
+    }
+    let digits: u128 = digits.parse().map_err(|_| FORMS)?;
+    let unit_kib: u128 = match text[number.len()..].to_ascii_uppercase().as_str() {
+        "" => return Err(format!("a bare number is ambiguous; write {text}M or {text}G")),
+        "K" | "KB" | "KIB" => 1,
+        "M" | "MB" | "MIB" => 1 << 10,
+        "G" | "GB" | "GIB" => 1 << 20,
+        "T" | "TB" | "TIB" => 1 << 30,
+        _ => return Err(FORMS.to_owned()),
+    };
+    let size = (digits * unit_kib).div_ceil(1024 * 10u128.pow(fraction.len() as u32));
+    u64::try_from(size).ok().and_then(NonZeroU64::new).ok_or_else(|| FORMS.to_owned())
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
@@ -46,7 +69,31 @@ pub(super) fn duration(text: &str) -> Result<Duration, String> {
 
 #[cfg(test)]
 mod tests {
-    use super::duration;
+    use super::{duration, mebibytes};
+
+    #[test]
+    fn sizes_need_a_unit_and_round_up_to_mebibytes() {
+        let good =
+            [("500M", 500), ("16G", 16_384), ("1.5gb", 1536), ("2TiB", 2 << 20), ("1025K", 2)];
+        for (text, size) in good {
+            assert_eq!(mebibytes(text).unwrap().get(), size, "{text}");
+        }
+        for text in [
+            "500",
+            "",
+            "G",
+            "0G",
+            "-1G",
+            "+1G",
+            "1.2.3G",
+            "1e3M",
+            "1 G",
+            "5X",
+            "999999999999999999T",
+        ] {
+            assert!(mebibytes(text).is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn durations_have_one_reading_or_none() {

@@ -30,7 +30,7 @@ fn a_submitted_run_keeps_its_logs_and_exit_code(site: &Site<'_>) {
     assert_eq!(site.call(&format!("logs {run}")).sorted_lines(), ["[0] out", "[1] out"]);
     assert_eq!(site.call(&format!("logs --stderr {run}")).sorted_lines(), ["[0] err", "[1] err"]);
     let profile = if site.lab.is_some() { "p" } else { "local" };
-    let expected = json!({"run": run, "key": "k", "profile": profile, "phase": "failed", "reason": null, "epoch": 0, "exit_code": 200, "stale": false});
+    let expected = json!({"run": run, "key": "k", "profile": profile, "phase": "failed", "reason": null, "epoch": 0, "exit_code": 200, "stale": false, "name": null, "created": site.status(&run)["created"]});
     assert_eq!(site.call("status --json").json(), [expected]);
     site.assert_nothing_left();
 }

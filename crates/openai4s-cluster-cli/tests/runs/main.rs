@@ -16,9 +16,11 @@ macro_rules! on_both {
 mod bad_input;
 mod detached;
 mod endings;
+mod environment;
 mod faults;
 mod journal;
 mod library;
+mod options;
 mod output;
 mod recovery;
 mod released;

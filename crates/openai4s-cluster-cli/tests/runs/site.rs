@@ -64,8 +64,10 @@ impl<'a> Site<'a> {
         let (prefix, backend) = (self.prefix(), if self.lab.is_some() { "slurm" } else { "local" });
         let head =
             format!("[cluster]\njob_name_prefix = '{prefix}'\npoll_interval_s = 1\n{cluster}");
+        // Some tests' ranks ignore SIGTERM, and would wait out the default grace.
+        let grace = if profile.contains("grace_s") { "" } else { "grace_s = 2" };
         let body = format!(
-            "[profiles.p]\nbackend = '{backend}'\nmemory_mb = 100\nmax_nodes = 4\n{profile}"
+            "[profiles.p]\nbackend = '{backend}'\nmemory_mb = 100\nmax_nodes = 4\n{grace}\n{profile}"
         );
         self.write("data/cluster.toml", format!("{head}\n{body}\n"));
     }

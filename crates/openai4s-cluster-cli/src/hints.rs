@@ -1,0 +1,114 @@
+//! What to type next. The libraries' messages name no command or option, so the program adds
+//! them here, by the code of an error or a warning, or by the reason that a run ended.
+
+use std::fmt::Display;
+
+use openai4s_cluster::{RunId, Status, Warning, WithheldReason};
+
+/// Each row has codes, words that the message must contain, and the hint.
+#[rustfmt::skip]
+const HINTS: &[(&[&str], &str, &str)] = &[
+    (&["config_missing"], "", "`init` writes a first one"),
+    (&["profile_required"], "name one of", "choose one with --profile"),
+    (&["env_secret"], "", "--secret passes a secret"),
+    (&["env_loads_code"], "", "--inherit-env passes it too"),
+    (&["env_invalid_name"], "*", "--env takes a `*` only at the end, as in 'NCCL_*'"),
+    (&["reserved_option"], "requeue", "to run again after a preemption, use --retries"),
+    (&["reserved_option"], "job-name", "to label a run, use --name"),
+    (&["rejected", "permission_denied", "unschedulable"], "", "`doctor` checks the profiles"),
+    (&["bootstrap_failed"], "", "`doctor --dial` tests the nodes"),
+    (&["fence_unusable", "fence_in_use", "clock_behind"], "rotate the secret", "`cred rotate` does that"),
+    (&["unknown_run"], "", "`status` lists the runs of this data folder"),
+    (&["invalid_name"], "a run's id", "`submit` prints it, and `status` lists the runs"),
+    (&["key_conflict"], "", "`status RUN` shows that run"),
+    (&["not_released"], "", "`status RUN` finishes the release later"),
+    (&["no_logs"], "", "`submit` keeps logs"),
+    (&["time_limit_exceeded"], "", "--time sets the limit"),
+    (&["out_of_memory"], "", "--mem sets the memory"),
+    (&["node_failed", "preempted"], "", "--retries starts such a run again"),
+    (&["controller_lost"], "", "`submit` starts a run that needs no such process"),
+];
+
+/// Returns `message` with the hint for `code`, if there is one. `run` is the run that it is about.
+pub(crate) fn with_hint(code: &str, message: impl Display, run: Option<&RunId>) -> String {
+    let message = message.to_string();
+    let row =
+        HINTS.iter().find(|(codes, words, _)| codes.contains(&code) && message.contains(words));
+    match row {
+        Some((.., hint)) if !repeats(&message, hint) => {
+            format!("{message}; {}", hint.replace("RUN", run.map_or("RUN", RunId::as_str)))
+        }
+        _ => message,
+    }
+}
+
+/// Returns `true` if the message already names the hint's command or option, as those that
+/// release 0.1.0 stored do.
+fn repeats(message: &str, hint: &str) -> bool {
+    let mut words = hint.split([' ', ',']);
+    let name = words.find(|word| word.starts_with("--") || word.starts_with('`') && *word != "`*`");
+    name.is_some_and(|name| message.contains(name))
+}
+
+/// Returns the run's message with its hints.
+pub(crate) fn status_message(status: &Status) -> Option<String> {
+    let message = status.message.as_deref()?;
+    let message =
+        with_hint(status.reason.map_or("", |reason| reason.as_str()), message, Some(&status.run));
+    Some(match withheld_env(status) {
+        Some(hint) => format!("{message}; {hint}"),
+        None => message,
+    })
+}
+
+/// Names the search paths that a failed command did not get, and the option that passes them.
+pub(crate) fn withheld_env(status: &Status) -> Option<String> {
+    let (verb, pronoun) = match status.withheld_env.len() {
+        0 => return None,
+        1 => ("was", "it"),
+        _ => ("were", "them"),
+    };
+    let names = status.withheld_env.join(", ");
+    Some(format!(
+        "your {names} {verb} not passed to the command; if the command needs {pronoun}, use --inherit-env"
+    ))
+}
+
+/// Returns the warning's message with its hint.
+pub(crate) fn warning_message(warning: &Warning) -> String {
+    let hint = match warning {
+        Warning::EnvWithheld { reason, .. } => match reason {
+            WithheldReason::Secret => "--secret NAME passes one",
+            WithheldReason::LoadsCode => "--inherit-env passes them",
+            WithheldReason::Host => "--env NAME passes one",
+            _ => return warning.to_string(),
+        },
+        Warning::NoWarningSignal => "--time sets the limit",
+        _ => return warning.to_string(),
+    };
+    format!("{warning}; {hint}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::with_hint;
+
+    #[test]
+    fn a_hint_names_the_run() {
+        let run = "run_1".parse().unwrap();
+        let message = with_hint("not_released", "Slurm is down", Some(&run));
+        assert_eq!(message, "Slurm is down; `status run_1` finishes the release later");
+    }
+
+    #[test]
+    fn a_stored_message_that_has_its_hint_gets_no_second_one() {
+        let stored = "the run reached its time limit; ask for more with --time";
+        assert_eq!(with_hint("time_limit_exceeded", stored, None), stored);
+    }
+
+    #[test]
+    fn a_hint_for_some_messages_of_a_code_is_left_off_the_others() {
+        assert_eq!(with_hint("reserved_option", "--mem is ours", None), "--mem is ours");
+        assert!(with_hint("reserved_option", "--requeue is ours", None).ends_with("--retries"));
+    }
+}
