@@ -98,7 +98,7 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode, Failure> {
     let folder = global.state_dir()?;
     let open = || Authority::open(&folder).map_err(failure);
     let report = |result: Value, text: String| {
-        if global.json { print::json(&result) } else { print::line(print::harmless(&text)) }
+        if global.json { print::json(&result) } else { print::line(print::escape(&text)) }
     };
     match args.command {
         Command::Issue { allocation, epoch, rank, ttl, out } => {
@@ -172,7 +172,7 @@ fn import(authority: &Authority, folder: &Path, global: &Global) -> Result<(), F
     }
     print::line(format_args!(
         "imported the secret (spent credentials: {spent}, allocations: {allocations})\n{}",
-        print::harmless(&next)
+        print::escape(&next)
     ))
 }
 

@@ -103,7 +103,7 @@ fn check(file: &Path, global: &Global) -> Result<(), Failure> {
         }))?;
     } else {
         for path in &checked.pinned {
-            print::line(print::harmless(&format!("ok  {}", path.display())))?;
+            print::line(print::escape(&format!("ok  {}", path.display())))?;
         }
     }
     Ok(())

@@ -12,7 +12,7 @@ use crate::{hints, terminal};
 /// What a shell reports for a program that wrote to a closed pipe.
 const BROKEN_PIPE: u8 = 141;
 
-/// A stable code, a message with its remedy, and the exit code.
+/// An error that ends the program: a stable code, a message, and the exit code.
 #[derive(Debug)]
 pub(crate) struct Failure {
     code: &'static str,
@@ -40,7 +40,7 @@ impl Failure {
         Self { exit: self.exit.or(Some(exit)), ..self }
     }
 
-    /// Our own output could not be written.
+    /// Reports that our own output could not be written.
     pub(crate) fn output(error: io::Error) -> Self {
         let failure = Self::new("output_closed", format!("cannot write the output: {error}"));
         if error.kind() == io::ErrorKind::BrokenPipe { failure.exit(BROKEN_PIPE) } else { failure }
@@ -93,8 +93,8 @@ pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
         return Failure::new("usage", cause.trim_end()).exit(2).report(true);
     }
     // clap quotes what was typed, amid escape sequences of its own.
-    let steers = |arg: OsString| arg.to_string_lossy().contains(terminal::steers);
-    if error.use_stderr() && std::env::args_os().any(steers) {
+    let has_control = |arg: OsString| arg.to_string_lossy().contains(terminal::needs_escape);
+    if error.use_stderr() && std::env::args_os().any(has_control) {
         terminal::note(error);
     } else {
         let _ = error.print();

@@ -31,7 +31,7 @@ impl Global {
             .ok_or_else(|| Failure::new("no_data_dir", "there is no home folder; give --data-dir"))
     }
 
-    /// The folder of the secret, the fence and the journal.
+    /// Returns the folder of the signing secret, the replay fence and the journal.
     pub(crate) fn state_dir(&self) -> Result<PathBuf, Failure> {
         Ok(Cluster::state_folder(self.data_dir()?))
     }

@@ -7,7 +7,7 @@ use anstream::{AutoStream, ColorChoice};
 use serde_json::ser::{Formatter, Serializer};
 
 use crate::failure::Failure;
-pub(crate) use crate::terminal::{harmless, note, steers};
+pub(crate) use crate::terminal::{escape, needs_escape, note};
 
 /// Makes `doctor` and the spinner follow the same rules as the help, `NO_COLOR` among them.
 pub(crate) fn choose_colours() {
@@ -36,8 +36,8 @@ pub(crate) fn json_to<W: Write>(output: W) -> Serializer<W, impl Formatter> {
             to: &mut W,
             text: &str,
         ) -> io::Result<()> {
-            if text.contains(steers) {
-                to.write_all(harmless(text).as_bytes())
+            if text.contains(needs_escape) {
+                to.write_all(escape(text).as_bytes())
             } else {
                 to.write_all(text.as_bytes())
             }

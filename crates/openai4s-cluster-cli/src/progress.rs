@@ -50,7 +50,7 @@ impl Progress {
             bar.enable_steady_tick(Duration::from_millis(120));
             bar
         });
-        let text = print::harmless(&describe(status));
+        let text = print::escape(&describe(status));
         if bar.is_hidden() && bar.message() != text {
             print::note(format_args!("{text} (waited {} s)", bar.elapsed().as_secs()));
         }

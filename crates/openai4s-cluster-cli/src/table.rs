@@ -32,7 +32,7 @@ fn lay_out(
     let header: Vec<_> = header.into_iter().map(str::to_owned).collect();
     let columns = 0..header.len();
     let rows =
-        rows.into_iter().map(|row| row.into_iter().map(|cell| print::harmless(&cell)).collect());
+        rows.into_iter().map(|row| row.into_iter().map(|cell| print::escape(&cell)).collect());
     let rows: Vec<Vec<String>> = [header].into_iter().chain(rows).collect();
     let natural =
         columns.map(|i| rows.iter().filter_map(|row| Some(measure_text_width(row.get(i)?))).max());

@@ -6,15 +6,15 @@ use std::io::{self, Write};
 /// Prints a message on stderr. It may quote outside text, so every control character other than
 /// a line break is escaped.
 pub(crate) fn note(text: impl Display) {
-    let lines: Vec<_> = text.to_string().lines().map(harmless).collect();
+    let lines: Vec<_> = text.to_string().lines().map(escape).collect();
     // With stderr gone there is nowhere to complain.
     let _ = io::stderr().write_all((lines.join("\n") + "\n").as_bytes());
 }
 
 /// Escapes the characters that would control a terminal, in a form that is also valid in JSON.
-pub(crate) fn harmless(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     text.chars().fold(String::new(), |mut shown, c| {
-        if steers(c) {
+        if needs_escape(c) {
             shown += &format!("\\u{:04x}", u32::from(c));
         } else {
             shown.push(c);
@@ -24,6 +24,6 @@ pub(crate) fn harmless(text: &str) -> String {
 }
 
 /// Returns `true` for a control character, or one that changes the direction of text.
-pub(crate) fn steers(c: char) -> bool {
+pub(crate) fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -87,7 +87,10 @@ pub(super) fn submit(
     let run = &submitted.run;
     let printed = if global.json { print::json(&submitted) } else { print::line(run) };
     printed.map_err(|failure| {
-        Failure::new("output_closed", format_args!("{run} was submitted, but we {failure}"))
+        Failure::new(
+            "output_closed",
+            format_args!("{run} was submitted, but its id was not printed: {failure}"),
+        )
     })?;
     if !global.json {
         submitted.message.iter().for_each(|message| print::note(format_args!("{run}: {message}")));

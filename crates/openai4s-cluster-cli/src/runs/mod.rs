@@ -17,7 +17,7 @@ use crate::failure::Failure;
 use crate::global::Global;
 use crate::interrupt::interruptible;
 
-/// The exit code of `run`, `exec` and `wait` when the fault is not the command's.
+/// The exit code of `run`, `exec` and `wait` for a failure that is not the command's own.
 const EXIT_INTERNAL: u8 = 125;
 
 #[derive(Debug, clap::Subcommand)]
@@ -27,7 +27,7 @@ pub(crate) enum Command {
         after_help = "Example:\n  openai4s-cluster run --nodes 4 -- sh -c 'echo \"rank $RANK of $WORLD_SIZE\"'"
     )]
     Run(attached::RunArgs),
-    /// Start a run that needs no process here, and print its id
+    /// Start a run that goes on in the background, and print its id
     #[command(
         after_help = "Example:\n  openai4s-cluster submit --profile gpu --key nightly-42 --retries 3 -- python train.py"
     )]
@@ -43,13 +43,13 @@ pub(crate) enum Command {
     /// Print a submitted run's output
     #[command(after_help = "Example:\n  openai4s-cluster logs --follow run_5d41402abc4b")]
     Logs(detached::LogsArgs),
-    /// End runs, and wait until their nodes are given back
+    /// Cancel runs, and wait until their nodes are released
     #[command(after_help = "Example:\n  openai4s-cluster cancel run_5d41402abc4b")]
     Cancel(detached::RunIds),
     /// Run a command inside an active run, on one of its nodes
     #[command(after_help = "Example:\n  openai4s-cluster exec run_5d41402abc4b -- nvidia-smi")]
     Exec(detached::ExecArgs),
-    /// Forget old runs that have ended, with their logs and keys
+    /// Delete the records, logs and keys of old runs that have ended
     #[command(after_help = "Example:\n  openai4s-cluster prune --older-than 30d")]
     Prune(detached::PruneArgs),
 }

@@ -53,7 +53,7 @@ pub(super) struct RequestArgs {
     /// The folder to run in [default: this one]
     #[arg(long, value_name = "DIR")]
     chdir: Option<PathBuf>,
-    /// How often to start again after a preemption or a node's failure
+    /// How many times to start again after a preemption or a node failure
     #[arg(long, value_name = "N", default_value_t = 0)]
     retries: u32,
     /// Set a variable, or pass on one of yours, or all that match 'PREFIX*'. Not for secrets
@@ -152,7 +152,7 @@ pub(super) fn dry_run(
     if global.json {
         print::json(&serde_json::json!({ "dry_run": text }))?;
     } else {
-        text.lines().map(print::harmless).try_for_each(print::line)?;
+        text.lines().map(print::escape).try_for_each(print::line)?;
     }
     Ok(ExitCode::SUCCESS)
 }

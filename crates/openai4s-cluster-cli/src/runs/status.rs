@@ -73,7 +73,7 @@ pub(super) fn show(
     for found in cluster.runs().status_all(&runs, &Cancel::new()) {
         match found {
             Ok(status) => statuses.push(status),
-            // It was pruned while we looked.
+            // The run was pruned after it was listed.
             Err(error) if all && error.code() == "unknown_run" => {}
             Err(error) => failures.push(Failure::from(error)),
         }

@@ -32,20 +32,19 @@ pub(super) fn run(
     };
     let mut found = 0;
     if config.profiles().iter().all(|it| it.backend() == Backend::Local) {
-        let note =
-            "none uses Slurm, so runs go to this machine; on a login node, `init` writes some";
+        let note = "no profile uses Slurm, so runs go to this machine; on a login node, `init` writes Slurm profiles";
         report(Finding::of("profiles", Ok::<_, &str>(note)))?;
     }
     let mut slurm_answers = true;
     for finding in cluster.slurm().examine(config, &Cancel::new()) {
-        let is_vital = matches!(finding.check.as_str(), "tools" | "controller");
-        slurm_answers &= !is_vital || finding.health != Health::Fault;
+        let is_essential = matches!(finding.check.as_str(), "tools" | "controller");
+        slurm_answers &= !is_essential || finding.health != Health::Fault;
         found = report(finding)?;
     }
     for finding in check_requests(cluster) {
         found = report(finding)?;
     }
-    // Without Slurm, this could only say so again.
+    // If Slurm does not answer, this check would only report that a second time.
     if slurm_answers {
         let on_slurm = config.profiles().iter().find(|it| it.backend() == Backend::Slurm);
         let checked = cluster
@@ -54,8 +53,9 @@ pub(super) fn run(
             .map_err(Failure::from);
         found = report(Finding::of(
             "folders and gate",
-            checked
-                .map(|host| format!("the folders can be written, and workers would dial {host}")),
+            checked.map(|host| {
+                format!("the folders can be written, and workers would connect to {host}")
+            }),
         ))?;
     }
     if dial && found == 0 {
@@ -67,7 +67,7 @@ pub(super) fn run(
         0 => Ok(()),
         count => Err(Failure::new(
             "site_faulty",
-            format_args!("{count} check(s) found a fault; each names its remedy"),
+            format_args!("{count} check(s) found a fault; each one says how to fix it"),
         )),
     }
 }
@@ -111,7 +111,7 @@ fn dial_back(
     let fault = ran.map_or_else(|error| Some(error.to_string()), |status| status.message);
     match (interrupt.exit_code(), fault) {
         (Some(code), Some(message)) => Err(Failure::new("interrupted", message).exit(code)),
-        (_, fault) => Ok(fault.map_or(Ok("a job read the work folder and dialled back"), Err)),
+        (_, fault) => Ok(fault.map_or(Ok("a job read the work folder and connected back"), Err)),
     }
 }
 
@@ -124,10 +124,10 @@ fn show(finding: &Finding, global: &Global) -> Result<(), Failure> {
         Health::Fault => style("FAULT  ").red(),
         _ => style("warning").yellow(),
     };
-    let message: Vec<_> = finding.message.lines().map(print::harmless).collect();
+    let message: Vec<_> = finding.message.lines().map(print::escape).collect();
     print::line(format_args!(
         "{mark} {}: {}",
-        print::harmless(&finding.check),
+        print::escape(&finding.check),
         message.join("\n        ")
     ))
 }

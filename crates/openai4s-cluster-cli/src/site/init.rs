@@ -43,7 +43,7 @@ pub(super) fn run(tool_env: Vec<String>, global: &Global) -> Result<(), Failure>
     if global.json {
         return print::json(&serde_json::json!({ "path": path.to_string_lossy() }));
     }
-    print::line(print::harmless(&format!(
+    print::line(print::escape(&format!(
         "wrote {}; read it over, then run `doctor`",
         path.display()
     )))

@@ -14,7 +14,7 @@ pub(crate) enum Command {
     /// Write a first cluster.toml, from Slurm's partitions where there are any
     #[command(after_help = "Example:\n  openai4s-cluster init && openai4s-cluster doctor")]
     Init {
-        /// A variable that Slurm's tools need here. SLURM_CONF_SERVER and SLURM_JWT are found unasked
+        /// A variable that Slurm's tools need here. SLURM_CONF_SERVER and SLURM_JWT are added if set
         #[arg(long, value_name = "NAME")]
         tool_env: Vec<String>,
     },
@@ -26,7 +26,7 @@ pub(crate) enum Command {
     /// Check the tools, the controller, accounting and each profile
     #[command(after_help = "Example:\n  openai4s-cluster doctor --dial")]
     Doctor {
-        /// Also run a one-minute job that reads the work folder and dials back
+        /// Also run a one-minute job that reads the work folder and connects back to this host
         #[arg(long)]
         dial: bool,
         /// The profile of that job [default: default_profile, or the first]
