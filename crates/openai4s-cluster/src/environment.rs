@@ -106,6 +106,7 @@ impl EnvRequest {
             };
             match reason {
                 Some(reason) => withheld.entry(reason).or_default().push(name.clone()),
+                None if is_set_by_gang(name) => {}
                 None if has_prefix => drop(requested.insert(name.clone(), value.clone())),
                 None => drop(defaults.insert(name.clone(), value.clone())),
             }
@@ -163,6 +164,13 @@ fn can_be_copied(name: &OsStr) -> bool {
     check_settable(name).is_ok()
         && !SHELL_STATE.iter().any(|other| name == *other)
         && !name.as_bytes().starts_with(b"OPENAI4S_WORKER_")
+}
+
+/// Returns `true` for a variable such as `GROUP_RANK`. A request may set it by name, but a caller's
+/// value describes another job.
+fn is_set_by_gang(name: &OsStr) -> bool {
+    let plan = Plan::builder(["true"]).chdir("/").build();
+    plan.and_then(|plan| plan.with_default_envs([(name, "")])).is_ok_and(|it| it.env().is_empty())
 }
 
 /// Returns the reason to withhold a variable that the user did not name.

@@ -56,6 +56,10 @@ pub(crate) fn variables_follow_their_order_of_priority() {
     assert_eq!(run(&cluster, &request).1, "profile profile profile none profile /profile\n");
     let request = request.env("X_A", "named").inherit_env_prefix("X_").inherit_all_env();
     assert_eq!(run(&cluster, &request).1, "named caller profile caller profile /profile\n");
+
+    let inside_torchrun = site.cluster(LOCAL, &[("GROUP_RANK", "5")]);
+    let request = site.script("echo $GROUP_RANK").inherit_env_prefix("GROUP_");
+    assert_eq!(run(&inside_torchrun, &request).1, "0\n");
 }
 
 fn submit(cluster: &Cluster, request: &Request) -> Result<SubmitOutcome, &'static str> {
