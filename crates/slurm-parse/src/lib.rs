@@ -11,7 +11,7 @@ pub use jiff;
 pub use outcome::{Outcome, Part};
 pub use read::{Field, Property, ReadError, Reader, ReaderBuilder, Row};
 pub use sbatch::Submitted;
-pub use stderr::ErrorClass;
+pub use stderr::{ErrorClass, Stderr};
 pub use value::{
     Exit, HostList, HostName, Hosts, JobId, JobState, Memory, MemoryScope, NodeState, Reason,
     State, StateFlag, StepId, TaskSet, TimeSpan, Timestamp, Tres, ValueError, is_nothing,

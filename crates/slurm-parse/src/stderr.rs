@@ -122,6 +122,7 @@ const ANSWERS: &[(ErrorClass, &[&str])] = &[
             "access/permission denied",
             "not permitted to use",
             "access denied",
+            "operation not permitted",
             "invalid user id",
             "not authorized",
         ],
@@ -184,6 +185,7 @@ const ANSWERS: &[(ErrorClass, &[&str])] = &[
             "permission denied",
             "cannot request more",
             "not specified",
+            "required, but not provided",
             "must be",
         ],
     ),
@@ -197,10 +199,93 @@ fn find(table: &[(ErrorClass, &[&str])], text: &str) -> Option<ErrorClass> {
     table.iter().find(|(_, phrases)| says(phrases)).map(|&(class, _)| class)
 }
 
+/// Returns `true` if a site's `cli_filter` or `job_submit` plugin refused the job. The site's own
+/// message comes first, and can contain any of the phrases above without meaning them.
+fn is_plugins_refusal(text: &str) -> bool {
+    let says = |phrase| text.contains(phrase);
+    // A plugin that returns a plain error gets this text. It counts unless a reply was lost.
+    let unspecified = NOT_SUBMITTED.iter().any(|words| {
+        text.lines().filter_map(|line| line.split_once(words)).any(|(_, reason)| {
+            reason.trim_end() == "unspecified error" || reason.starts_with("unknown error")
+        })
+    });
+    let may_have_sent = || {
+        let mut lost = OUTAGES.iter().filter(|it| matches!(it.0, C::TimedOut | C::ConnectionLost));
+        says("munge decode failed") || lost.any(|(_, phrases)| phrases.iter().copied().any(says))
+    };
+    says("cli_filter plugin terminated with error") || unspecified && !may_have_sent()
+}
+
+/// Text that Slurm wrote as a diagnostic: a tool's standard error, a job's log, or a node's reason.
+///
+/// [`ErrorClass`] says what kind of failure a call had. This type answers narrower questions.
+///
+/// ```
+/// use slurm_parse::Stderr;
+///
+/// let text = "sbatch: error: QOSMaxSubmitJobPerUserLimit";
+/// assert!(Stderr::new(text).is_temporary_refusal());
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Stderr<'a>(&'a [u8]);
+
+impl<'a> Stderr<'a> {
+    /// Wraps the text, which need not be UTF-8.
+    pub fn new(text: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self(text.as_ref())
+    }
+
+    fn contains(self, phrase: &str) -> bool {
+        self.0.windows(phrase.len()).any(|window| window == phrase.as_bytes())
+    }
+
+    /// Returns `true` if the text, from an sbatch that failed, proves that no job was created.
+    pub fn proves_no_job(self) -> bool {
+        match ErrorClass::of(Tool::Sbatch, self.0) {
+            // sbatch prints this when it cannot read its options, under whatever name it was run.
+            C::Other => self.contains("Try \"sbatch --help\""),
+            // Authentication can also fail on the reply, but an unsigned request was not sent.
+            C::Authentication => {
+                self.contains("Munge encode failed") && !self.contains("Munge decode failed")
+            }
+            class => !class.may_have_acted(),
+        }
+    }
+
+    /// Returns `true` if sbatch refused a job because the user has too many jobs queued, or the
+    /// partition is closed. The same job may be accepted later.
+    pub fn is_temporary_refusal(self) -> bool {
+        self.contains("SubmitJob") || self.contains("(inactive or drain)")
+    }
+
+    /// Returns `true` if a job's log, or the reason why a node is drained, says that the node's
+    /// `Prolog` failed.
+    pub fn reports_failed_prolog(self) -> bool {
+        const PHRASES: [&str; 4] = [
+            "Error running slurm prolog",
+            "Job prolog failed",
+            "Prolog error",
+            "Prolog failure on node",
+        ];
+        PHRASES.iter().any(|phrase| self.contains(phrase))
+    }
+
+    /// Returns `true` if srun's standard error has the notice that Slurm ended a step of this job:
+    /// `*** STEP 7.1 ON n1 CANCELLED AT`.
+    pub fn reports_cancelled_step(self, job: u32) -> bool {
+        let (text, opening) = (String::from_utf8_lossy(self.0), format!("*** STEP {job}."));
+        let mut notices = text.split(&opening).skip(1).filter_map(|rest| rest.lines().next());
+        notices.any(|notice| notice.contains(" CANCELLED AT "))
+    }
+}
+
 impl ErrorClass {
     /// Classifies what `tool` wrote to its standard error.
     pub fn of(tool: Tool, stderr: impl AsRef<[u8]>) -> Self {
         let text = String::from_utf8_lossy(stderr.as_ref()).to_ascii_lowercase();
+        if tool == Tool::Sbatch && is_plugins_refusal(&text) {
+            return C::Rejected;
+        }
         if let Some(outage) = find(OUTAGES, &text) {
             // The only server that sacct talks to is the database's.
             let broke = matches!(outage, C::ConnectionLost | C::ControllerUnreachable);
@@ -222,8 +307,6 @@ impl ErrorClass {
             NOT_SUBMITTED.iter().find_map(|words| Some(line.split_once(words)?.1))
         });
         let class = match verdict {
-            // A site's filter gives its own reasons, and then this.
-            Some("unspecified error") if lines.len() > 1 => Some(C::Rejected),
             Some(verdict) => find(ANSWERS, verdict),
             // Without a verdict, only sbatch's own checks of the request are sure.
             None => lines.iter().find_map(|line| {

@@ -1,4 +1,4 @@
-use slurm_parse::{ErrorClass as C, Tool};
+use slurm_parse::{ErrorClass as C, Stderr, Tool};
 
 const FAILED: &str = "sbatch: error: Batch job submission failed: ";
 
@@ -19,7 +19,7 @@ fn a_submission_is_rejected_only_on_a_definite_refusal() {
         ("Zero Bytes were transmitted or received", C::ConnectionLost),
         ("Unexpected message received", C::ConnectionLost),
         ("Invalid authentication credential", C::Authentication),
-        ("Unspecified error", C::Other),
+        ("Unspecified error", C::Rejected),
         ("Something new", C::Other),
     ] {
         assert_eq!(C::of(Tool::Sbatch, format!("{FAILED}{verdict}\n")), wanted, "{verdict}");
@@ -79,5 +79,32 @@ fn each_tool_has_its_own_words() {
         (Tool::Srun, "srun: error: n1: task 0: Exited with exit code 3", C::TaskFailed),
     ] {
         assert_eq!(C::of(tool, text), wanted, "{text}");
+    }
+}
+
+#[test]
+fn a_plugins_refusal_is_definite_whatever_the_sites_message_says() {
+    let filter = "sbatch: error: cli_filter plugin terminated with error\n";
+    for message in ["try again later", "authentication failure: renew your ticket", "no"] {
+        for ending in [filter, &format!("{FAILED}Unspecified error\n")] {
+            let text = format!("sbatch: error: {message}\n{ending}");
+            assert_eq!(C::of(Tool::Sbatch, &text), C::Rejected, "{text}");
+            assert!(Stderr::new(&text).proves_no_job(), "{text}");
+        }
+    }
+    let lost = format!("sbatch: error: Socket timed out on send/recv\n{FAILED}Unspecified error\n");
+    assert!(!Stderr::new(&lost).proves_no_job());
+}
+
+#[test]
+fn a_failed_prolog_is_not_confused_with_a_failed_task_prolog() {
+    for (text, expected) in [
+        ("Error running slurm prolog: 1", true),
+        ("srun: error: Task launch for StepId=7.0 failed on node n2: Job prolog failed", true),
+        ("Prolog error", true),
+        ("slurmstepd: error: TaskProlog failed status=1", false),
+        ("Epilog error", false),
+    ] {
+        assert_eq!(Stderr::new(text).reports_failed_prolog(), expected, "{text}");
     }
 }
