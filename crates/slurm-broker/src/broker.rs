@@ -93,28 +93,18 @@ impl Broker {
 
     /// Runs a control call, which must succeed.
     pub(crate) fn run(&self, call: &Invocation, cancel: &Cancel) -> Result<Output, Error> {
-        self.finish(call, self.command(call)?, cancel)
-    }
-
-    /// The tool with its arguments.
-    pub(crate) fn command(&self, call: &Invocation) -> Result<Command, Error> {
-        Ok(Command::new(self.locate(call.tool())?).args(call.args()))
-    }
-
-    /// Runs `command`, which stands for `call`, within the bounds of a control call.
-    pub(crate) fn finish(
-        &self,
-        call: &Invocation,
-        command: Command,
-        cancel: &Cancel,
-    ) -> Result<Output, Error> {
-        let tool = call.tool();
+        let (tool, command) = (call.tool(), self.command(call)?);
         let output = self.output(call, command, cancel).map_err(|error| lost(tool, error))?;
         self.judge(tool, output.ending, &output.stderr.bytes)?;
         if output.stdout.truncated {
             return Err(Error::unreadable(tool, "it is longer than 256 MiB"));
         }
         Ok(output)
+    }
+
+    /// Returns the tool with its arguments.
+    pub(crate) fn command(&self, call: &Invocation) -> Result<Command, Error> {
+        Ok(Command::new(self.locate(call.tool())?).args(call.args()))
     }
 
     pub(crate) fn output(

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slurm_argv::Tool;
-use slurm_parse::ErrorClass;
+use slurm_parse::{ErrorClass, Stderr};
 
 /// Why a call to Slurm gave no answer, or the answer no.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -23,6 +23,7 @@ pub enum Error {
         /// The tool.
         tool: Tool,
         /// What the system said.
+        #[source]
         cause: Arc<io::Error>,
     },
     /// The tool ran, and failed. The code is its class's, or else `slurm_failed`.
@@ -66,6 +67,7 @@ pub enum Error {
     #[non_exhaustive]
     Sink {
         /// What the callback returned.
+        #[source]
         cause: Arc<io::Error>,
     },
 }
@@ -90,6 +92,13 @@ impl Error {
     #[must_use]
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::TimedOut { .. }) || self.class().is_some_and(ErrorClass::is_transient)
+    }
+
+    /// Returns `true` if Slurm refused a job because the user has too many jobs queued, or the
+    /// partition is closed. The same job may be accepted later.
+    #[must_use]
+    pub fn is_temporary_refusal(&self) -> bool {
+        matches!(self, Self::Failed { said, .. } if Stderr::new(said).is_temporary_refusal())
     }
 
     /// What the tool's own words mean, if it failed with any.

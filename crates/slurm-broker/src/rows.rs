@@ -1,5 +1,7 @@
 //! Runs a query whose fields end in a delimiter that is drawn for that one call.
 
+use std::time::{Duration, SystemTime};
+
 use bounded_command::Cancel;
 use slurm_argv::{Columns, Invocation, SpecError, Tool};
 use slurm_parse::{ErrorClass, Reader, Row};
@@ -42,6 +44,11 @@ impl Broker {
         }
         Ok(())
     }
+}
+
+/// Reads a time that was printed as seconds since 1970.
+pub(crate) fn unix_time(field: Option<&str>) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(field?.parse().ok()?))
 }
 
 fn is_no_answer(class: ErrorClass) -> bool {

@@ -1,12 +1,14 @@
 //! What the site has: its release, controllers, nodes, partitions and accounting.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bounded_command::Cancel;
 use slurm_argv::{AccountingQuery, ClusterName, Invocation, NodeQuery, Show, Tool};
 use slurm_parse::{ErrorClass, Row, TimeSpan, Tres};
 
-use crate::{Broker, Error};
+use crate::broker::Broker;
+use crate::error::Error;
+use crate::rows::unix_time;
 
 const COLUMNS: [&str; 10] = [
     "Partition",
@@ -67,6 +69,18 @@ pub struct Partition {
     pub max_nodes: Option<u32>,
     /// Its nodes, which need not be alike.
     pub nodes: Vec<Node>,
+}
+
+/// A node that is drained or down.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UnavailableNode {
+    /// Slurm's name for the node.
+    pub name: String,
+    /// The reason that Slurm or an administrator gave, such as `Prolog error`.
+    pub reason: String,
+    /// When that reason was set, by the controller's clock.
+    pub since: Option<SystemTime>,
 }
 
 impl Broker {
@@ -133,6 +147,35 @@ impl Broker {
         }
         partitions.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(partitions)
+    }
+
+    /// Lists the nodes of `cluster`, or else of the default cluster, that are out of service for a
+    /// stated reason. They are sorted by name.
+    ///
+    /// # Errors
+    /// If the controller does not answer.
+    pub fn unavailable_nodes(
+        &self,
+        cluster: Option<&ClusterName>,
+        cancel: &Cancel,
+    ) -> Result<Vec<UnavailableNode>, Error> {
+        let query = |columns| {
+            Ok(NodeQuery::new(columns).cluster(cluster.cloned()).with_hidden().sinfo(&self.env))
+        };
+        let mut nodes = Vec::new();
+        self.rows((Tool::Sinfo, &["NodeList", "Reason", "TimeStamp"]), query, cancel, |row| {
+            let name = row.get("NodeList").filter(|name| !matches!(*name, "NODELIST" | ""));
+            let reason = row.get("Reason").filter(|reason| !matches!(*reason, "none" | "Unknown"));
+            nodes.extend(name.zip(reason).map(|(name, reason)| UnavailableNode {
+                name: name.to_owned(),
+                reason: reason.to_owned(),
+                since: unix_time(row.get("TimeStamp")),
+            }));
+        })?;
+        // A node has a row for each of its partitions.
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        nodes.dedup();
+        Ok(nodes)
     }
 
     /// Whether the site keeps a record of finished jobs. If not, a job is forgotten a few minutes

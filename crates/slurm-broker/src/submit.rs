@@ -1,13 +1,14 @@
 //! sbatch, and what may be concluded from its reply.
 
-use bounded_command::{Cancel, Command, Ending, Output};
-use slurm_argv::{Invocation, JobRef, JobSpec, Tool};
-use slurm_parse::{ErrorClass, Submitted};
+use std::fs::File;
+use std::io::Read;
 
-use crate::broker::lost;
-use crate::error::one_line;
-use crate::export::ExportFile;
-use crate::{Broker, Error};
+use bounded_command::{Cancel, Ending, Output};
+use slurm_argv::{Invocation, JobRef, JobSpec, Sbatch, Tool};
+use slurm_parse::{Stderr, Submitted};
+
+use crate::broker::{Broker, lost};
+use crate::error::{Error, one_line};
 
 /// What came of a submission. No fourth answer can exist, so match all three.
 #[derive(Clone, Debug)]
@@ -24,14 +25,13 @@ pub enum Submission {
 impl Broker {
     /// Submits a job, once.
     pub fn submit(&self, job: &JobSpec, cancel: &Cancel) -> Submission {
-        let (file, call, command) = match self.prepare(job, false) {
-            Ok(prepared) if !cancel.is_cancelled() => prepared,
+        let call = self.sbatch_invocation(job);
+        let command = match self.command(&call) {
+            Ok(command) if !cancel.is_cancelled() => command,
             Ok(_) => return Submission::Rejected(Error::Cancelled { tool: Tool::Sbatch }),
             Err(error) => return Submission::Rejected(error),
         };
-        let output = self.output(&call, command, cancel);
-        drop(file);
-        match output {
+        match self.output(&call, command, cancel) {
             Ok(output) => self.conclude(job, &output),
             Err(
                 error @ (bounded_command::Error::NotFound { .. }
@@ -47,22 +47,20 @@ impl Broker {
     /// # Errors
     /// If it would not, or could not be asked.
     pub fn test_only(&self, job: &JobSpec, cancel: &Cancel) -> Result<String, Error> {
-        let (_file, call, command) = self.prepare(job, true)?;
-        Ok(one_line(&self.finish(&call, command, cancel)?.stderr.bytes))
+        let call = self.sbatch(job).test_only(true).invocation(&self.env);
+        Ok(one_line(&self.run(&call, cancel)?.stderr.bytes))
     }
 
-    fn prepare(
-        &self,
-        job: &JobSpec,
-        test: bool,
-    ) -> Result<(ExportFile, Invocation, Command), Error> {
-        let sbatch = self.locate(Tool::Sbatch)?;
-        let file = ExportFile::new(&job.export_file(&self.env));
-        let file = file.map_err(|error| Error::io(Tool::Sbatch, error))?;
-        let render = if test { JobSpec::test_only } else { JobSpec::sbatch };
-        let call = render(job, &self.env, file.path());
-        let command = file.command(&sbatch, &call);
-        Ok((file, call, command))
+    /// Returns the call that [`submit`](Self::submit) would make, without running anything.
+    pub fn sbatch_invocation(&self, job: &JobSpec) -> Invocation {
+        self.sbatch(job).invocation(&self.env)
+    }
+
+    fn sbatch<'a>(&self, job: &'a JobSpec) -> Sbatch<'a> {
+        let mut start = [0; 2];
+        let file = self.locate(Tool::Sbatch).ok().and_then(|path| File::open(path).ok());
+        let is_read = file.is_some_and(|mut file| file.read_exact(&mut start).is_ok());
+        Sbatch::new(job).through_script(is_read && start == *b"#!")
     }
 
     fn conclude(&self, job: &JobSpec, output: &Output) -> Submission {
@@ -71,7 +69,7 @@ impl Broker {
             return id.map_or_else(Submission::Unknown, Submission::Created);
         };
         let spoke_fully = matches!(output.ending, Ending::Exited(_)) && !output.stderr.truncated;
-        let refused = error.class().is_some_and(|class| made_no_job(class, &output.stderr.bytes));
+        let refused = Stderr::new(&output.stderr.bytes).proves_no_job();
         if spoke_fully && refused && id.is_err() {
             Submission::Rejected(error)
         } else {
@@ -88,15 +86,4 @@ fn read_id(job: &JobSpec, stdout: &[u8]) -> Result<JobRef, Error> {
         Ok(JobRef::new(reply.number())?.on_cluster(job.cluster().cloned().or(cluster)))
     };
     read().map_err(|problem| Error::unreadable(Tool::Sbatch, problem))
-}
-
-fn made_no_job(class: ErrorClass, stderr: &[u8]) -> bool {
-    let says = |words: &str| memchr::memmem::find(stderr, words.as_bytes()).is_some();
-    // Authentication can also fail on the reply. A request that could not be signed was not sent.
-    let unsent = says("Munge encode failed") && !says("Munge decode failed");
-    // sbatch says this when it cannot read its options, under whatever name it was started.
-    let misspelled = says("Try \"sbatch --help\"");
-    !class.may_have_acted()
-        || class == ErrorClass::Other && misspelled
-        || class == ErrorClass::Authentication && unsent
 }

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use slurm_argv::{ClusterName, JobName, JobRef};
-use slurm_parse::{Exit, Outcome, Reason, State};
+use slurm_parse::{Exit, HostList, Outcome, Reason, State};
 
 use crate::Error;
 
@@ -16,13 +16,14 @@ pub struct Wanted {
     pub(super) cluster: Option<ClusterName>,
     pub(super) known: Vec<JobRef>,
     pub(super) comment: Option<String>,
+    pub(super) directory_name: Option<String>,
 }
 
 impl Wanted {
     /// The jobs with exactly this name. Accounting is searched from a little before `since`, the
     /// time of the first submission.
     pub fn new(name: JobName, since: SystemTime) -> Self {
-        Self { name, since, cluster: None, known: Vec::new(), comment: None }
+        Self { name, since, cluster: None, known: Vec::new(), comment: None, directory_name: None }
     }
 
     /// Looks on `cluster`. The default is that of the known jobs, or else the default cluster.
@@ -40,6 +41,14 @@ impl Wanted {
     /// Also takes a known job in the queue that has this comment, should someone have renamed it.
     pub fn comment(mut self, comment: impl Into<String>) -> Self {
         self.comment = Some(comment.into());
+        self
+    }
+
+    /// Also accepts any job whose working directory has this last component, in the queue or in
+    /// accounting. Use a name that is unique to the submission. It finds a job whose name and
+    /// comment a site's plugin has rewritten, even if its id is not known.
+    pub fn directory_name(mut self, name: impl Into<String>) -> Self {
+        self.directory_name = Some(name.into());
         self
     }
 
@@ -100,6 +109,8 @@ pub struct Job {
     pub(super) reason: String,
     pub(super) comment: Option<String>,
     pub(super) preempted: bool,
+    pub(super) nodes: String,
+    pub(super) end_time: Option<SystemTime>,
     pub(super) in_queue: bool,
     pub(super) running: Vec<JobRef>,
 }
@@ -139,6 +150,18 @@ impl Job {
     #[must_use]
     pub fn has_ended(&self) -> bool {
         self.outcome.is_terminal()
+    }
+
+    /// Returns the nodes that the job was given, or `None` if it never had any.
+    #[must_use]
+    pub fn nodes(&self) -> Option<HostList> {
+        self.nodes.parse().ok().filter(|nodes: &HostList| !nodes.is_empty())
+    }
+
+    /// Returns when the job ended, by the controller's clock, if it has.
+    #[must_use]
+    pub fn end_time(&self) -> Option<SystemTime> {
+        self.end_time.filter(|_| self.has_ended())
     }
 
     /// Whether it was chosen for preemption. A job that exits within a `GraceTime` can end as

@@ -1,6 +1,7 @@
 //! Batched lookups: the queue first, then accounting for what the queue has forgotten.
 
 mod answer;
+mod columns;
 mod search;
 
 use std::collections::{BTreeMap, HashMap};
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 pub use answer::{Found, Job, Status, Wanted};
 use bounded_command::Cancel;
+use columns::{ACCOUNTING, COMMENT, ID, NAME, OWNER, QUEUE, last_three};
 use search::{Search, Sighting};
 use slurm_argv::{
     AccountingQuery, ClusterName, Columns, JobName, JobRef, QueueQuery, SpecError, Tool,
@@ -15,24 +17,6 @@ use slurm_argv::{
 use slurm_parse::{ErrorClass, Row};
 
 use crate::{Broker, Error};
-
-// The owner comes first, so a banner that lacks its newline spoils only the header.
-const QUEUE: [&str; 9] = [
-    "UserID",
-    "Name",
-    "JobArrayID",
-    "JobID",
-    "State",
-    "Reason",
-    "exit_code",
-    "Comment",
-    "PreemptTime",
-];
-const ACCOUNTING: [&str; 7] = ["UID", "JobName", "JobID", "State", "Reason", "ExitCode", "Submit"];
-const OWNER: usize = 0;
-const NAME: usize = 1;
-const ID: usize = 2;
-const COMMENT: usize = 7;
 
 /// Twice the difference between clocks at which munge refuses to authenticate.
 const CLOCK_MARGIN: Duration = Duration::from_secs(600);
@@ -68,20 +52,19 @@ impl Broker {
         wanted: &[&Wanted],
         cancel: &Cancel,
     ) -> Result<Vec<Status>, Error> {
-        let by_name = index(wanted.iter().map(|w| Some(w.name.as_str())));
+        let matcher = Matcher::new(wanted);
         let by_comment = index(wanted.iter().map(|w| w.comment.as_deref()));
         let mut searches: Vec<Search> = wanted.iter().map(|_| Search::default()).collect();
 
-        let names = wanted.iter().map(|w| &w.name).filter(|_| by_comment.is_empty());
+        let names = matcher.name_filter().filter(|_| by_comment.is_empty());
         self.queue(cluster, names, cancel, |row| {
-            let name = row.get_index(NAME).unwrap_or_default();
-            for &at in by_name.get(name).into_iter().flatten() {
+            let matches = matcher.matches(row);
+            for at in matches.clone() {
                 searches[at].add(Tool::Squeue, Sighting::read(Tool::Squeue, row));
             }
             let commented = row.get_index(COMMENT).and_then(|comment| by_comment.get(comment));
-            for &at in
-                commented.into_iter().flatten().filter(|&&at| wanted[at].name.as_str() != name)
-            {
+            let is_new = |at: &&usize| !matches.clone().any(|matched| matched == **at);
+            for &at in commented.into_iter().flatten().filter(is_new) {
                 let is_known =
                     |seen: &Sighting| wanted[at].known.iter().any(|job| seen.tells_of(job));
                 if let Some(seen) = Sighting::read(Tool::Squeue, row).ok().filter(is_known) {
@@ -104,16 +87,15 @@ impl Broker {
         let Some(since) = open.iter().map(|(wanted, _)| wanted.since).min() else { return };
         let window = since.elapsed().unwrap_or_default().saturating_add(CLOCK_MARGIN);
         let wanted: Vec<&Wanted> = open.iter().map(|(wanted, _)| *wanted).collect();
-        let by_name = index(wanted.iter().map(|w| Some(w.name.as_str())));
+        let matcher = Matcher::new(&wanted);
         let mut take = |row: &Row<'_>| {
-            for &at in row.get_index(NAME).and_then(|name| by_name.get(name)).into_iter().flatten()
-            {
+            for at in matcher.matches(row) {
                 open[at].1.add(Tool::Sacct, Sighting::read(Tool::Sacct, row));
             }
         };
         let recent = |columns| {
             let query = AccountingQuery::recent(columns, window).cluster(cluster.cloned());
-            Ok(query.names(wanted.iter().map(|w| &w.name)))
+            Ok(query.names(matcher.name_filter()))
         };
         let Err(error) = self.accounting_rows(recent, cancel, &mut take) else { return };
 
@@ -209,6 +191,35 @@ impl Broker {
                 each(row);
             }
         }
+    }
+}
+
+/// Finds the questions that a row answers, by the job's name or its working directory.
+struct Matcher<'a> {
+    wanted: &'a [&'a Wanted],
+    by_name: HashMap<&'a str, Vec<usize>>,
+    by_directory: HashMap<&'a str, Vec<usize>>,
+}
+
+impl<'a> Matcher<'a> {
+    fn new(wanted: &'a [&'a Wanted]) -> Self {
+        let by_name = index(wanted.iter().map(|w| Some(w.name.as_str())));
+        let by_directory = index(wanted.iter().map(|w| w.directory_name.as_deref()));
+        Self { wanted, by_name, by_directory }
+    }
+
+    /// The names by which Slurm may filter its answer. There are none if a job may have any name.
+    fn name_filter(&self) -> impl Iterator<Item = &JobName> {
+        self.wanted.iter().map(|w| &w.name).filter(|_| self.by_directory.is_empty())
+    }
+
+    fn matches<'r>(&'r self, row: &Row<'r>) -> impl Iterator<Item = usize> + Clone + use<'r, 'a> {
+        let name = row.get_index(NAME).unwrap_or_default();
+        let [.., directory] = last_three(row);
+        let directory = directory.rsplit('/').next().unwrap_or_default();
+        let renamed = self.by_directory.get(directory).into_iter().flatten();
+        let renamed = renamed.filter(move |&&at| self.wanted[at].name.as_str() != name);
+        self.by_name.get(name).into_iter().flatten().chain(renamed).copied()
     }
 }
 

@@ -1,12 +1,15 @@
 //! Gathers the rows that answer one question. No I/O.
 
 use std::collections::HashSet;
+use std::time::SystemTime;
 
 use slurm_argv::{ClusterName, JobRef, Tool};
-use slurm_parse::{ErrorClass, Exit, JobId, JobState, Outcome, Row, State};
+use slurm_parse::{ErrorClass, Exit, JobId, JobState, Outcome, Row, State, is_nothing};
 
-use super::{Found, Job, Status};
-use crate::Error;
+use super::answer::{Found, Job, Status};
+use super::columns::{OWN_NUMBER, PREEMPT_TIME, last_three};
+use crate::error::Error;
+use crate::rows::unix_time;
 
 /// One row of ours, typed.
 pub(super) struct Sighting {
@@ -19,6 +22,8 @@ pub(super) struct Sighting {
     comment: Option<String>,
     submitted: i64,
     preempted: bool,
+    nodes: String,
+    end_time: Option<SystemTime>,
 }
 
 impl Sighting {
@@ -26,19 +31,21 @@ impl Sighting {
         let unreadable = |error| Error::unreadable(tool, error);
         let (id, state) = (row.job_id().map_err(unreadable)?, row.state().map_err(unreadable)?);
         let lacking = || Error::unreadable(tool, "a row has no job id or no state");
+        let queue_field = |index| row.get_index(index).filter(|_| tool == Tool::Squeue);
+        let [nodes, end_time, _] = last_three(row);
         Ok(Self {
             id: id.ok_or_else(lacking)?,
-            own_number: row
-                .get("JobID")
-                .filter(|_| tool == Tool::Squeue)
-                .and_then(|n| n.parse().ok()),
+            own_number: queue_field(OWN_NUMBER).and_then(|number| number.parse().ok()),
             state: state.ok_or_else(lacking)?,
             // The state is worth having even from a release that spells these in a new way.
             exit: row.exit().ok().flatten(),
             submitted: row.submit().ok().flatten().and_then(|time| time.unix()).unwrap_or_default(),
             reason: row.reason().map(|reason| reason.as_str().to_owned()).unwrap_or_default(),
             comment: row.comment().map(str::to_owned),
-            preempted: row.get("PreemptTime").is_some_and(|time| time.parse::<u64>().is_ok()),
+            preempted: queue_field(PREEMPT_TIME)
+                .is_some_and(|time| time.starts_with(char::is_numeric)),
+            nodes: if is_nothing(nodes) { String::new() } else { nodes.to_owned() },
+            end_time: unix_time(Some(end_time)),
         })
     }
 
@@ -148,6 +155,8 @@ fn job(id: JobRef, queued: &[Sighting], recorded: &[Sighting]) -> Option<Job> {
         comment: queued.first().and_then(|row| row.comment.clone()),
         preempted: queued.iter().any(|row| row.preempted)
             || state.base() == Some(&JobState::Preempted),
+        nodes: telling.map(|row| row.nodes.clone()).unwrap_or_default(),
+        end_time: telling.and_then(|row| row.end_time),
         in_queue: !queued.is_empty(),
         id,
         state,

@@ -3,15 +3,16 @@
 use std::time::Duration;
 use std::{fs, thread};
 
-use slurm_argv::{Environment, JobRef, Targets, Tool};
-use slurm_broker::{Broker, Cancel, Error, Status, Submission};
+use slurm_argv::{JobRef, Targets, Tool};
+use slurm_broker::{Cancel, Error, Status, Submission};
 use slurm_lab::eventually;
 
 use crate::support::*;
 
-/// Defines `row`, which prints fields as the tool was asked to, and then any `$LAST`; and `$ME`.
+/// Defines `$ME`, and `row`, which prints its arguments and then the words of `$LAST` as the fields
+/// that the tool was asked for.
 const ROWS: &str = r#"D=$(echo "$*" | grep -o '~[0-9a-f]*' | head -n 1); ME=$(id -u)
-row() { for field; do printf '%s%s' "$field" "$D"; done; echo "${LAST:+$LAST$D}"; }"#;
+row() { for field in "$@" $LAST; do printf '%s%s' "$field" "$D"; done; echo; }"#;
 
 fn reply(code: &str) -> Submission {
     let stubs = Stubs::new().tool("sbatch", code);
@@ -20,8 +21,8 @@ fn reply(code: &str) -> Submission {
 
 fn lookups(squeue: &str, sacct: &str) -> Stubs {
     Stubs::new()
-        .tool("squeue", &format!("{ROWS}\nLAST=N/A\n{squeue}"))
-        .tool("sacct", &format!("{ROWS}\n{sacct}"))
+        .tool("squeue", &format!("{ROWS}\nLAST='N/A n1 N/A /'\n{squeue}"))
+        .tool("sacct", &format!("{ROWS}\nLAST='n1 Unknown /'\n{sacct}"))
 }
 
 #[test]
@@ -89,28 +90,6 @@ fn a_missing_tool_is_named_and_makes_no_job_absent() {
 }
 
 #[test]
-fn sbatch_reads_the_environment_from_a_file_without_a_name() {
-    // As a site's wrapper in another language does, this one closes what it inherited.
-    let code = r#"for arg; do case $arg in --export-file=*) file=${arg#*=};; esac; done
-        (exec 7<&-; cat "$file" >"$HERE/exported"; readlink "$file" >"$HERE/name"); env >"$HERE/env"; echo 1"#;
-    let stubs = Stubs::new().tool("sbatch", code);
-    let folder = stubs.file("");
-    let caller =
-        [("PATH", folder.to_str().unwrap()), ("OPENAI_API_KEY", "sk-1"), ("SBATCH_WAIT", "1")];
-    let mut env = Environment::new();
-    env.set("MODE", "a,b\n").unwrap();
-    submit(&Broker::new(caller), shell("job", "true").environment(env));
-
-    let read = |name| fs::read_to_string(stubs.file(name)).unwrap();
-    assert_eq!(
-        read("exported"),
-        format!("MODE=a,b\n\0PATH={}\0SLURM_JOB_NAME=job\0", folder.display())
-    );
-    assert!(read("name").ends_with("(deleted)\n"), "{}", read("name"));
-    assert!(!read("env").contains("sk-1") && !read("env").contains("SBATCH_"));
-}
-
-#[test]
 fn an_answer_that_is_not_ours_makes_no_job_absent() {
     for squeue in [
         "echo 'JOBID PARTITION NAME'",
@@ -168,6 +147,17 @@ fn a_reused_id_with_another_name_is_not_the_job() {
         lookups("row $ME newer 5 5 RUNNING None 0 ''", "row $ME older 5 COMPLETED None 0:0 1");
     let said = find(&stubs.alone(), wanted("job").known([JobRef::new(5).unwrap()]));
     assert!(matches!(said, Status::Absent), "{said:?}");
+}
+
+#[test]
+fn a_renamed_job_is_found_by_its_directory_and_a_reused_id_is_not() {
+    let stubs = lookups(
+        "LAST='N/A n1 N/A /work/other'; row $ME site 5 5 RUNNING None 0 ''",
+        "LAST='n1 1800000000 /work/tok_1'; row $ME site 5 COMPLETED None 0:0 1",
+    );
+    let asked = wanted("job").directory_name("tok_1").known([JobRef::new(5).unwrap()]);
+    let [job] = jobs(find(&stubs.alone(), asked)).try_into().unwrap();
+    assert!(job.has_ended() && !job.is_in_queue(), "{job:?}");
 }
 
 #[test]

@@ -10,3 +10,4 @@ mod steps;
 mod submit;
 mod support;
 mod users;
+mod wrappers;

@@ -57,3 +57,29 @@ fn scontrol_takes_every_show() {
     }
     cancel(&broker, &id);
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_capacity_is_within_every_limit_of_the_site() {
+    let lab = Lab::without_accounting(
+        "MaxMemPerNode=9000
+        PartitionName=few Nodes=n1 MaxCPUsPerNode=3 MaxMemPerCPU=500
+        PartitionName=high Nodes=n1 MaxMemPerNode=12000",
+    );
+    let broker = broker(&lab);
+    let limits = broker.size_limits(None, &never()).unwrap();
+    let partitions = broker.partitions(None, &never()).unwrap();
+    let capacities = partitions.iter().map(|partition| {
+        let capacity = limits.capacity(partition, &partition.nodes[0]);
+        (partition.name.as_str(), capacity.cpus, capacity.memory_mib)
+    });
+    assert_eq!(
+        capacities.collect::<Vec<_>>(),
+        [("cpu", 8, 9000), ("few", 3, 1500), ("gpu", 8, 9000), ("high", 8, 12_000)]
+    );
+
+    lab.run(&["scontrol", "update", "NodeName=n3", "State=DRAIN", "Reason=bad fan"]);
+    let [node] = broker.unavailable_nodes(None, &never()).unwrap().try_into().unwrap();
+    assert_eq!((node.name.as_str(), node.reason.as_str()), ("n3", "bad fan"));
+    assert!(node.since.is_some());
+}

@@ -118,7 +118,7 @@ fn one_failed_task_ends_the_others_of_a_nested_srun() {
 #[ignore = "needs Slurm"]
 fn a_job_gets_its_own_variables_and_none_of_the_callers() {
     let lab = Lab::shared();
-    let hostile = "OPENAI_API_KEY=leak HOME=/leak SLURM_MEM_PER_CPU=2000 SLURM_JOB_ID=50145 \
+    let hostile = "OPENAI_API_KEY=leak HOME=/home/ada SLURM_MEM_PER_CPU=2000 SLURM_JOB_ID=50145 \
         SBATCH_ARRAY_INX=0-3 SBATCH_PARTITION=leak SLURM_LABELIO=1 SQUEUE_STATES=PD TZ=leak";
     let caller = hostile.split(' ').filter_map(|entry| entry.split_once('='));
     let (path, conf) = (path(), lab.conf());
@@ -140,6 +140,7 @@ fn a_job_gets_its_own_variables_and_none_of_the_callers() {
     }
     let text = String::from_utf8_lossy(&printed);
     assert!(!text.contains("leak") && !text.contains("SLURM_ARRAY"), "{text}");
+    assert!(entries.contains(&b"HOME=/home/ada".as_slice()), "{text}");
     if lab.has_accounting() {
         assert!(!lab.run(&["sacct", "-P", "-o", "SubmitLine"]).contains("V1="));
     }
