@@ -1,31 +1,46 @@
-//! The `Backend` trait, in terms of the broker.
+//! The `Backend` trait, implemented with the broker.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::io;
 use std::net::{ToSocketAddrs, UdpSocket};
+use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::{fs, io};
 
 use cluster_profile::{Config, Profile};
 use run_supervisor::{
-    Attempt, Backend, BackendError, JobId, JobRequest, JobState, Placement, Sighting, Step, Stream,
+    Attempt, Backend, BackendError, JobId, JobRequest, Placement, Sighting, Step, Stream,
     Submission,
 };
 use slurm_broker::slurm_argv::{
-    ClusterName, EnvPolicy, Environment, JobRef, JobSpec, Launcher, Script, StepSpec, Targets,
-    Tool, Word,
+    ClusterName, Dependency, EnvPolicy, Environment, JobRef, JobSpec, JobSpecBuilder, Memory,
+    Script, Targets, Tool, Word, time_limit_command,
 };
-use slurm_broker::{Broker, Cancel, Status, Wanted};
+use slurm_broker::{Broker, Cancel};
 
+use crate::address::{JobAddress, job_id};
 use crate::cut_short::CutShort;
+use crate::error::{failed, failed_with_remedy, invalid};
 use crate::home::cluster_name;
-use crate::settings::{NAME, Settings, invalid};
-use crate::state::state_of;
+use crate::lookup;
+use crate::settings::{NAME, Settings};
 
 /// The tools without which a run could not be started, followed or released.
 pub(crate) const ESSENTIAL: [Tool; 4] = [Tool::Sbatch, Tool::Squeue, Tool::Scancel, Tool::Srun];
 
-/// Slurm, reached through its command-line tools.
+/// A [`Backend`] that runs jobs on Slurm, through its command-line tools.
+///
+/// ```
+/// use slurm_backend::{Slurm, cluster_profile::Config};
+///
+/// let text = "[cluster]\ntool_env = ['SLURM_CONF_SERVER']\n[profiles.small]";
+/// let config = Config::parse(text, "cluster.toml")?;
+/// let needed = config.tool_env().iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+/// let slurm = Slurm::new(std::env::vars_os()).with_tool_env(needed);
+/// let placement = slurm.placement(&config, config.profile(None)?)?;
+/// assert_eq!(placement.backend, "slurm");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Slurm {
     pub(crate) broker: Broker,
@@ -33,17 +48,31 @@ pub struct Slurm {
 }
 
 impl Slurm {
-    /// The tools are found on the `PATH` among `variables`, and see only those that are harmless.
+    /// Creates a backend for a caller with these variables, usually [`std::env::vars_os`].
+    ///
+    /// Slurm's tools are found on that `PATH`. They get only the few variables that they need,
+    /// because they read many others as options.
     pub fn new(
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> Self {
         Self { broker: Broker::new(variables), home: OnceLock::new() }
     }
 
-    /// Where the runs of a Slurm profile go.
+    /// Gives Slurm's tools further variables, such as `SLURM_CONF_SERVER` or `SLURM_JWT`. Jobs do
+    /// not get them.
+    #[must_use]
+    pub fn with_tool_env(
+        self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        let add = |broker: Broker, (name, value)| broker.env(name, value);
+        Self { broker: variables.into_iter().fold(self.broker, add), home: OnceLock::new() }
+    }
+
+    /// Returns the placement that sends a run to Slurm with the settings of `profile`.
     ///
     /// # Errors
-    /// If the profile's `slurm_cluster` is not a cluster's name.
+    /// If the profile's `slurm_cluster`, `mpi` or `extra_srun` is not valid.
     pub fn placement(&self, config: &Config, profile: &Profile) -> Result<Placement, BackendError> {
         Settings::of(config, profile).into_placement(self.home())
     }
@@ -52,89 +81,74 @@ impl Slurm {
         self.home.get_or_init(|| cluster_name(self.broker.tool_env().get("SLURM_CONF"))).as_deref()
     }
 
-    /// Refuses to speak for a run that our tools would look for on the wrong cluster.
-    fn check_site(&self, placement: &Placement) -> Result<(), BackendError> {
-        let by_default = cluster(placement)?.is_none();
+    /// Returns where a run's jobs are. It fails if the tools would look on the wrong cluster, where
+    /// the same numbers are other jobs.
+    fn locate<'a>(&self, placement: &'a Placement) -> Result<JobAddress<'a>, BackendError> {
+        let address = JobAddress::of(placement)?;
         match (&placement.site, self.home()) {
-            (Some(theirs), Some(ours)) if by_default && theirs != ours => {
-                let message =
-                    format!("the run is on the cluster {theirs}, and this is {ours}; ask there");
+            (Some(theirs), Some(ours)) if address.cluster.is_none() && theirs != ours => {
+                let message = format!(
+                    "the run is on the cluster {theirs}, and this is {ours}; use a login node of {theirs}"
+                );
                 Err(BackendError::new("other_cluster", message))
             }
-            _ => Ok(()),
+            _ => Ok(address),
         }
     }
 
-    fn spec(&self, request: &JobRequest<'_>) -> Result<JobSpec, BackendError> {
-        let settings = Settings::read(request.attempt.placement)?;
-        let nodes = request.nodes;
-        let job = [request.program.as_os_str()]
-            .into_iter()
-            .chain(request.job_args.iter().map(AsRef::as_ref));
-        let launcher = Launcher::new(nodes).cpus_per_task(settings.cpus).words(None::<Word>);
-        let script = Script::command(job.map(Word::from).chain([Word::JobId]).chain(launcher))
-            .map_err(invalid)?;
-        let mut job = settings
-            .job(request.attempt.token, script, nodes, request.time_limit)
-            .map_err(invalid)?;
+    /// Returns the job to submit. An exclusive job gets all of its nodes' memory, unless
+    /// `has_small_nodes` finds nodes that the profile's amount of memory is there to rule out.
+    fn spec(
+        request: &JobRequest<'_>,
+        has_small_nodes: impl FnOnce(&Settings, u64) -> bool,
+    ) -> Result<JobSpec, BackendError> {
+        let attempt = &request.attempt;
+        let settings = Settings::read(attempt.placement)?;
+        let address = JobAddress::of(attempt.placement)?;
+        let launcher = settings.launcher(request.nodes, request.procs_per_node)?;
+        let command = [Word::from(request.program)].into_iter();
+        let command = command.chain(request.job_args.iter().map(Word::from)).chain([Word::JobId]);
+        let script = Script::command(command.chain(launcher.words(None::<Word>)));
+        let job = JobSpec::builder(address.job_name(attempt)?, script.map_err(invalid)?);
+        // The profile's comment, if it has one, replaces this.
+        let job = job.comment(attempt.token);
+        let mut job = settings.apply(job, request.nodes, request.time_limit).map_err(invalid)?;
+        if settings.exclusive_memory_mib().is_some_and(|mib| !has_small_nodes(&settings, mib)) {
+            job = job.memory(Memory::WholeNode);
+        }
         if let Some(after) = &request.after {
-            job = settings.after(job, &after.jobs).map_err(invalid)?;
+            // The job checks for itself that they completed: Slurm forgets them, and then runs it.
+            let conditions = address.job_refs(&after.jobs)?.into_iter().map(Dependency::AfterAny);
+            job = conditions.fold(job, JobSpecBuilder::dependency);
         }
-        // A second job of the same attempt must not cut the first one's log.
-        job.stdout(&request.log).append_output(true).build().map_err(invalid)
+        // A second job of the same attempt must not truncate the first one's log.
+        let job = job.chdir(working_directory(attempt)).stdout(&request.log).append_output(true);
+        job.build().map_err(invalid)
+    }
+
+    /// Returns `true` if the job could be given a node with less than `mib` of memory, or if the
+    /// site does not say.
+    fn has_small_nodes(&self, settings: &Settings, mib: u64) -> bool {
+        let cluster = settings.cluster().ok().flatten();
+        let Ok(partitions) = self.broker.partitions(cluster.as_ref(), &Cancel::new()) else {
+            return true;
+        };
+        let eligible = partitions.iter().filter(|partition| settings.may_use(partition));
+        eligible.flat_map(|partition| &partition.nodes).any(|node| node.memory_mib < mib)
     }
 }
 
-pub(crate) fn failed(error: &slurm_broker::Error) -> BackendError {
-    BackendError::new(error.code(), error)
+/// The directory that a job starts in. Its name is the token, by which the job can be found.
+fn working_directory(attempt: &Attempt<'_>) -> PathBuf {
+    attempt.folder.join(attempt.token)
 }
 
-fn cluster(placement: &Placement) -> Result<Option<ClusterName>, BackendError> {
-    Settings::read(placement)?.cluster().map_err(invalid)
-}
-
-fn job_id(job: &JobRef) -> Result<JobId, BackendError> {
-    job.number().to_string().parse().map_err(|error| BackendError::new("invalid_job_id", error))
-}
-
-fn wanted(attempt: &Attempt<'_>) -> Result<Wanted, BackendError> {
-    let settings = Settings::read(attempt.placement)?;
-    Ok(Wanted::new(settings.job_name(attempt.token).map_err(invalid)?, attempt.since)
-        .cluster(settings.cluster().map_err(invalid)?)
-        .known(settings.job_refs(&attempt.jobs).map_err(invalid)?)
-        .comment(attempt.token))
-}
-
-fn sighting(status: &Status, has_choice: bool) -> Result<Sighting, BackendError> {
-    let found = match status {
-        Status::Present(found) => found,
-        Status::Absent => return Ok(Sighting::Jobs(Vec::new())),
-        Status::NotInQueue(error) => return Ok(Sighting::NotQueued(failed(error))),
-        Status::Unknown(error) => return Err(failed(error)),
-    };
-    let states = found.jobs().iter().map(|job| (job, state_of(job, has_choice)));
-    // Accounting lags: a job that it shows as live, and the queue does not have, holds nothing.
-    let settled =
-        states.filter(|(job, state)| job.is_in_queue() || matches!(state, JobState::Ended(_)));
-    let jobs: Vec<_> = settled
-        .map(|(job, state)| Ok((job_id(job.id())?, state)))
-        .collect::<Result<_, BackendError>>()?;
-    let all_ended = jobs.iter().all(|(_, state)| matches!(state, JobState::Ended(_)));
-    if let Some(error) = found.accounting_error().filter(|_| all_ended) {
-        // The job that matters may be the one that only accounting remembers.
-        return Ok(Sighting::NotQueued(failed(error)));
-    }
-    if jobs.is_empty() {
-        let message = "the job is not in the queue, and accounting has not recorded its end; ask again later, or cancel the run";
-        return Ok(Sighting::NotQueued(BackendError::new("accounting_behind", message)));
-    }
-    Ok(Sighting::Jobs(jobs))
-}
-
-/// Whether a refusal is for a full quota of queued jobs, or a partition that is closed.
-fn passes(refusal: &slurm_broker::Error) -> bool {
-    let said = refusal.to_string();
-    ["SubmitJob", "(inactive or drain)"].iter().any(|words| said.contains(words))
+fn create_working_directory(attempt: &Attempt<'_>) -> Result<(), BackendError> {
+    let path = working_directory(attempt);
+    fs::create_dir_all(&path).map_err(|error| {
+        let message = format!("cannot create the job's directory {}: {error}", path.display());
+        BackendError::new("io", message).with_source(error)
+    })
 }
 
 /// Only an address of this machine can be bound. Nothing is sent.
@@ -150,11 +164,11 @@ impl Backend for Slurm {
     }
 
     fn rank_variable(&self) -> &'static str {
-        "SLURM_PROCID"
+        "SLURM_NODEID"
     }
 
     fn describe(&self, request: &JobRequest<'_>) -> Result<String, BackendError> {
-        let sbatch = self.spec(request)?.sbatch(self.broker.tool_env(), "ENV_FILE");
+        let sbatch = self.broker.sbatch_invocation(&Self::spec(request, |_, _| false)?);
         Ok(format!("{sbatch} <<'SCRIPT'\n{}SCRIPT\n", String::from_utf8_lossy(sbatch.stdin())))
     }
 
@@ -165,14 +179,16 @@ impl Backend for Slurm {
     }
 
     fn submit(&self, request: &JobRequest<'_>) -> Submission {
-        if let Err(error) = self.check_site(request.attempt.placement) {
+        let attempt = &request.attempt;
+        let ready = self.locate(attempt.placement).and_then(|_| create_working_directory(attempt));
+        if let Err(error) = ready {
             return Submission::Unavailable(error);
         }
-        let spec = match self.spec(request) {
+        let spec = match Self::spec(request, |settings, mib| self.has_small_nodes(settings, mib)) {
             Ok(spec) => spec,
             Err(error) => return Submission::Rejected(error),
         };
-        // It is never interrupted, because a job may land whatever becomes of sbatch.
+        // sbatch is never interrupted, because the job may be created whatever becomes of sbatch.
         match self.broker.submit(&spec, &Cancel::new()) {
             slurm_broker::Submission::Created(job) => {
                 job_id(&job).map_or_else(Submission::Unknown, Submission::Created)
@@ -184,41 +200,46 @@ impl Backend for Slurm {
             {
                 Submission::Unavailable(failed(&error))
             }
-            slurm_broker::Submission::Rejected(error) if passes(&error) => Submission::NotNow(
-                BackendError::new(error.code(), format_args!("{error}; try again later")),
-            ),
-            slurm_broker::Submission::Rejected(error) => Submission::Rejected(BackendError::new(
-                error.code(),
-                format_args!("{error}; correct the profile or the request, and try `doctor`"),
+            slurm_broker::Submission::Rejected(error) if error.is_temporary_refusal() => {
+                Submission::NotNow(failed_with_remedy(&error, "try again later"))
+            }
+            slurm_broker::Submission::Rejected(error) => Submission::Rejected(failed_with_remedy(
+                &error,
+                "correct the profile or the request",
             )),
         }
     }
 
     fn observe(&self, attempts: &[Attempt<'_>], cancel: &Cancel) -> Vec<Sighting> {
-        let wanted: Vec<_> = attempts
-            .iter()
-            .map(|it| self.check_site(it.placement).and_then(|()| wanted(it)))
-            .collect();
-        let askable: Vec<Wanted> = wanted.iter().flatten().cloned().collect();
-        let mut answers = self.broker.find(&askable, cancel).into_iter();
-        let answer = |(wanted, attempt): (Result<Wanted, BackendError>, &Attempt<'_>)| match wanted
-        {
-            Ok(_) => {
-                let has_choice = Settings::read(attempt.placement).is_ok_and(|it| it.has_choice());
-                let seen = sighting(&answers.next()?, has_choice);
-                Some(seen.unwrap_or_else(Sighting::Unanswered))
-            }
-            Err(error) => Some(Sighting::Unanswered(error)),
-        };
-        wanted.into_iter().zip(attempts).map_while(answer).collect()
+        lookup::observe(&self.broker, attempts, |attempt| self.locate(attempt.placement), cancel)
     }
 
     fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError> {
-        // On another cluster, the same numbers are other jobs.
-        self.check_site(attempt.placement)?;
-        let jobs = Settings::read(attempt.placement)?.job_refs(jobs);
-        let targets = jobs.and_then(Targets::new).map_err(invalid)?;
-        self.broker.cancel(&targets, &Cancel::new()).map_err(|error| failed(&error))
+        let targets = Targets::new(self.locate(attempt.placement)?.job_refs(jobs)?);
+        self.broker.cancel(&targets.map_err(invalid)?, &Cancel::new()).map_err(|it| failed(&it))
+    }
+
+    fn cancel_all(&self, targets: &[(Attempt<'_>, Vec<JobId>)]) -> Vec<Result<(), BackendError>> {
+        let mut jobs_by_cluster = BTreeMap::<Option<ClusterName>, Vec<JobRef>>::new();
+        let add = |(attempt, jobs): &(Attempt<'_>, Vec<JobId>)| {
+            let address = self.locate(attempt.placement)?;
+            let jobs = address.job_refs(jobs)?;
+            jobs_by_cluster.entry(address.cluster.clone()).or_default().extend(jobs);
+            Ok(address.cluster)
+        };
+        let clusters: Vec<Result<_, BackendError>> = targets.iter().map(add).collect();
+        // scancel has one exit code for all its jobs, so a cluster's attempts share the result.
+        let scancel = |(cluster, jobs)| {
+            let error = self.broker.cancel(&Targets::new(jobs).ok()?, &Cancel::new()).err()?;
+            Some((cluster, failed(&error)))
+        };
+        let errors: BTreeMap<_, _> = jobs_by_cluster.into_iter().filter_map(scancel).collect();
+        let result = |cluster: Result<_, _>| errors.get(&cluster?).cloned().map_or(Ok(()), Err);
+        clusters.into_iter().map(result).collect()
+    }
+
+    fn time_limit_command(&self, _placement: &Placement) -> Option<Vec<String>> {
+        Some(time_limit_command().map(str::to_owned).into())
     }
 
     fn exec(
@@ -228,18 +249,15 @@ impl Backend for Slurm {
         sink: &mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
         cancel: &Cancel,
     ) -> Result<u8, BackendError> {
-        self.check_site(attempt.placement)?;
-        // These names were judged when the run was submitted.
-        let mut env = Environment::with_policy(EnvPolicy::allowing(
-            step.env.keys().map(|name| name.to_string_lossy()),
-        ));
+        let job = self.locate(attempt.placement)?.job_ref(step.job)?;
+        // These names were checked when the run was submitted.
+        let names = step.env.keys().map(|name| name.to_string_lossy());
+        let mut env = Environment::with_policy(EnvPolicy::allowing(names));
         for (name, value) in step.env {
-            env.set(name, value).map_err(|error| BackendError::new(error.code(), error))?;
+            env.set(name, value).map_err(|error| invalid(error.into()))?;
         }
-        let settings = Settings::read(attempt.placement)?;
-        let job = settings.job_refs(std::slice::from_ref(step.job)).map_err(invalid)?.remove(0);
         let mut cut_short = CutShort::of_job(job.number());
-        let spec = StepSpec::builder(job, step.command).cpus_per_task(settings.cpus);
+        let spec = Settings::read(attempt.placement)?.step(job, step.command).map_err(invalid)?;
         let spec = spec.chdir(step.folder).environment(env).build().map_err(invalid)?;
         let code = self.broker.step(&spec, cancel, |stream, bytes| {
             if stream == Stream::Stderr {
@@ -257,16 +275,14 @@ impl Backend for Slurm {
     }
 
     fn landmark(&self, placement: &Placement) -> Result<String, BackendError> {
-        let cluster = cluster(placement)?;
-        let controllers = self
-            .broker
-            .controllers(cluster.as_ref(), &Cancel::new())
-            .map_err(|error| failed(&error))?;
-        Ok(controllers.into_iter().next().map(|controller| controller.address).unwrap_or_default())
+        let cluster = JobAddress::of(placement)?.cluster;
+        let controllers = self.broker.controllers(cluster.as_ref(), &Cancel::new());
+        let primary = controllers.map_err(|error| failed(&error))?.into_iter().next();
+        Ok(primary.map(|controller| controller.address).unwrap_or_default())
     }
 
     fn nodes_are_this_host(&self, placement: &Placement) -> Result<bool, BackendError> {
-        let cluster = cluster(placement)?;
+        let cluster = JobAddress::of(placement)?.cluster;
         let partitions = self.broker.partitions(cluster.as_ref(), &Cancel::new());
         let nodes = partitions.map_err(|error| failed(&error))?.into_iter().flat_map(|it| it.nodes);
         let addresses: BTreeSet<String> = nodes.map(|node| node.address).collect();

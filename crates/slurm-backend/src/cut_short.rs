@@ -1,26 +1,26 @@
 //! Notices that Slurm ended a step. Its exit code cannot say so: a command may exit 0 on `SIGTERM`.
 
-/// Room for the line, with a long host name.
+use slurm_broker::slurm_parse::Stderr;
+
+/// Room for the notice, with a long host name.
 const KEPT: usize = 512;
 
-/// Looks in a step's stderr for `*** STEP 7.1 ON n1 CANCELLED AT`.
+/// Watches a step's stderr, piece by piece, for Slurm's notice that it cancelled the step.
 #[derive(Debug)]
 pub(crate) struct CutShort {
-    opening: String,
+    job: u32,
     tail: Vec<u8>,
     seen: bool,
 }
 
 impl CutShort {
     pub(crate) fn of_job(job: u32) -> Self {
-        Self { opening: format!("*** STEP {job}."), tail: Vec::new(), seen: false }
+        Self { job, tail: Vec::new(), seen: false }
     }
 
     pub(crate) fn read(&mut self, piece: &[u8]) {
         self.tail.extend_from_slice(piece);
-        let text = String::from_utf8_lossy(&self.tail);
-        let mut lines = text.split(&self.opening).skip(1).filter_map(|rest| rest.lines().next());
-        self.seen |= lines.any(|line| line.contains(" CANCELLED AT "));
+        self.seen |= Stderr::new(&self.tail).reports_cancelled_step(self.job);
         self.tail.drain(..self.tail.len().saturating_sub(KEPT));
     }
 

@@ -5,13 +5,14 @@ use std::fmt::Display;
 use cluster_profile::{Backend, Config, Profile};
 use run_supervisor::BackendError;
 use serde::Serialize;
-use slurm_broker::slurm_argv::{Script, Tool};
+use slurm_broker::slurm_argv::{JobSpec, Script, Tool};
 use slurm_broker::slurm_parse::ErrorClass;
 use slurm_broker::{Cancel, Partition};
 
-use crate::Slurm;
-use crate::backend::{ESSENTIAL, failed};
-use crate::settings::{Settings, invalid};
+use crate::address::job_name;
+use crate::backend::{ESSENTIAL, Slurm};
+use crate::error::{failed, invalid};
+use crate::settings::Settings;
 
 /// How one check came out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -124,10 +125,11 @@ impl Slurm {
         profile: &Profile,
         cancel: &Cancel,
     ) -> Result<(), BackendError> {
+        let settings = Settings::of(config, profile);
+        settings.check()?;
         let job = |script| {
-            Settings::of(config, profile)
-                .job("doctor", script, profile.nodes(), profile.walltime())?
-                .build()
+            let job = JobSpec::builder(job_name(None, config.job_name_prefix(), "doctor")?, script);
+            settings.apply(job.chdir("/"), profile.nodes(), profile.walltime())?.build()
         };
         let job = Script::command(["true"]).and_then(job).map_err(invalid)?;
         self.broker.test_only(&job, cancel).map(drop).map_err(|error| failed(&error))

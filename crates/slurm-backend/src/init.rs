@@ -3,11 +3,11 @@
 use cluster_profile::Config;
 use run_supervisor::BackendError;
 use slurm_broker::slurm_argv::Tool;
-use slurm_broker::{Cancel, Partition};
+use slurm_broker::{Cancel, Partition, SizeLimits};
 
-use crate::Slurm;
-use crate::backend::failed;
+use crate::backend::Slurm;
 use crate::doctor::{are_hidden, most_nodes};
+use crate::error::{failed, failed_with_remedy};
 
 const HOUR: u64 = 3600;
 /// What `--time` may ask for in a partition that has no limit.
@@ -47,20 +47,20 @@ impl Slurm {
         let mut partitions = match self.broker.locate(Tool::Sinfo) {
             Ok(_) => self.broker.partitions(None, cancel).map_err(|error| {
                 let remedy = "the site hides its partitions, so write cluster.toml by hand";
-                if are_hidden(&error) {
-                    BackendError::new(error.code(), format_args!("{error}; {remedy}"))
-                } else {
-                    failed(&error)
-                }
+                if are_hidden(&error) { failed_with_remedy(&error, remedy) } else { failed(&error) }
             })?,
             Err(_) => Vec::new(),
         };
         partitions.retain(|partition| partition.is_up);
         partitions.sort_by_key(|partition| !partition.is_default);
-        let mut tables: Vec<_> = partitions
-            .iter()
-            .map(|partition| (partition, table(partition), self.refusal(partition, cancel)))
-            .collect();
+        // Where the site hides its limits, the nodes' sizes are all that is known.
+        let limits = self.broker.size_limits(None, cancel).unwrap_or_default();
+        let tables = partitions.iter().map(|partition| {
+            let table = table(partition, &limits);
+            let refusal = self.refusal(&table, cancel);
+            (partition, table, refusal)
+        });
+        let mut tables: Vec<_> = tables.collect();
         // When all are refused, the cause is one that they share, such as a missing account.
         let all_refused = tables.iter().all(|(.., refusal)| refusal.is_some());
         for (_, table, refusal) in &mut tables {
@@ -82,9 +82,9 @@ impl Slurm {
         Ok(text + LOCAL)
     }
 
-    fn refusal(&self, partition: &Partition, cancel: &Cancel) -> Option<String> {
+    fn refusal(&self, table: &str, cancel: &Cancel) -> Option<String> {
         self.broker.locate(Tool::Sbatch).ok()?;
-        let config = Config::parse(&table(partition), Config::FILE_NAME).ok()?;
+        let config = Config::parse(table, Config::FILE_NAME).ok()?;
         self.try_profile(&config, config.profile(None).ok()?, cancel)
             .err()
             .map(|error| error.to_string())
@@ -99,26 +99,35 @@ fn profile_name(partition: &Partition) -> String {
     if partition.name == "local" { "local-partition".to_owned() } else { partition.name.clone() }
 }
 
-/// A small job, which fits on every node of the partition.
-fn table(partition: &Partition) -> String {
+/// Returns a profile whose defaults fit on every node of the partition, and whose limits are those
+/// of its largest nodes.
+fn table(partition: &Partition, limits: &SizeLimits) -> String {
     let nodes = &partition.nodes;
-    let cpus = nodes.iter().map(|node| node.cpus).min().unwrap_or(1).max(1);
-    let memory = nodes.iter().map(|node| node.memory_mib).min().unwrap_or(1).max(1);
-    let gpus = nodes.iter().map(|node| node.gpus).min().unwrap_or(0);
+    let capacities = nodes.iter().map(|node| limits.capacity(partition, node));
+    let max_cpus = capacities.clone().map(|it| it.cpus).fold(1, u32::max);
+    let max_memory = capacities.clone().map(|it| it.memory_mib).fold(1, u64::max);
+    let memory_per_cpu = capacities.map(|it| it.memory_mib / u64::from(it.cpus.max(1))).min();
+    let gpus = nodes.iter().map(|node| node.gpus);
+    let (min_gpus, max_gpus) = (gpus.clone().min().unwrap_or(0), gpus.max().unwrap_or(0));
     let limit = partition.time_limit.map_or(WEEK, |limit| limit.as_secs().max(60));
     let name = profile_name(partition);
     let bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     let mut lines = vec![
         format!("[profiles.{}]", if bare { name } else { quoted(&name) }),
         format!("partition = {}", quoted(&partition.name)),
-        format!(
-            "# On each node. Every node here has at least {cpus} CPUs, {memory} MiB and {gpus} GPUs."
-        ),
+        "# What a run gets on each node, and the most that --cpus, --mem and --gpus may ask for."
+            .to_owned(),
         "cpus = 1".to_owned(),
-        format!("memory_mb = {}", (memory / u64::from(cpus)).clamp(1, 4096)),
+        format!("max_cpus = {max_cpus}"),
+        format!("memory_mb = {}", memory_per_cpu.unwrap_or(1).clamp(1, 4096)),
+        format!("max_memory_mb = {max_memory}"),
     ];
-    if gpus > 0 {
-        lines.extend(["gpus = 1".to_owned(), "gpu_flag = \"gres\"".to_owned()]);
+    if max_gpus > 0 {
+        lines.extend([
+            format!("gpus = {}", min_gpus.min(1)),
+            format!("max_gpus = {max_gpus}"),
+            "gpu_flag = \"gres\"".to_owned(),
+        ]);
     }
     lines.extend([
         "# The most that --nodes and --time may ask for, and the time of a run that does not say."

@@ -1,10 +1,14 @@
 #![doc = include_str!("../README.md")]
 
+mod address;
 mod backend;
 mod cut_short;
 mod doctor;
+mod error;
 mod home;
 mod init;
+mod launch_failure;
+mod lookup;
 mod settings;
 mod state;
 

@@ -1,19 +1,25 @@
 //! From a profile to a job's specification, by way of the form that the journal keeps.
 
+use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use cluster_profile::{Config, MemoryFlag, Profile};
-use run_supervisor::{BackendError, JobId, Placement};
+use cluster_profile::{Config, CpuFlag, MemoryFlag, Profile};
+use run_supervisor::gang_run::Procs;
+use run_supervisor::{BackendError, Placement};
 use serde::{Deserialize, Serialize};
+use slurm_broker::Partition;
 use slurm_broker::slurm_argv::{
-    ClusterName, Dependency, ExtraOptions, GpuFlag, Gpus, JobName, JobRef, JobSpec, JobSpecBuilder,
-    Mebibytes, Memory, Script, SpecError,
+    ClusterName, ExtraOptions, GpuFlag, Gpus, JobRef, JobSpecBuilder, Launcher, Mebibytes, Memory,
+    SpecError, SrunOptions, StepSpec, StepSpecBuilder,
 };
+
+use crate::error::{invalid, invalid_placement};
 
 pub(crate) const NAME: &str = "slurm";
 
 /// What a profile asks of Slurm. It is stored in users' journals, so fields may only be added.
+/// A new field is left out at its default, because the digest behind a key covers this form.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Settings {
     prefix: String,
@@ -24,11 +30,19 @@ pub(crate) struct Settings {
     constraint: Option<String>,
     reservation: Option<String>,
     exclusive: bool,
-    pub(crate) cpus: NonZeroU32,
+    cpus: NonZeroU32,
     memory: Option<MemoryAsk>,
     gpus: Option<GpuAsk>,
     gpu_type: Option<String>,
     extra: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    omit_cpu_counts: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    comment: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    mpi: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    extra_srun: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -44,14 +58,6 @@ enum GpuAsk {
     PerJob(NonZeroU32),
     PerNode(NonZeroU32),
     Gres(NonZeroU32),
-}
-
-pub(crate) fn invalid(error: SpecError) -> BackendError {
-    BackendError::new(error.code(), error)
-}
-
-fn unreadable(error: serde_json::Error) -> BackendError {
-    BackendError::new("invalid_placement", format!("the placement is not one of Slurm's: {error}"))
 }
 
 impl Settings {
@@ -79,70 +85,119 @@ impl Settings {
             }),
             gpu_type: own(profile.gpu_type()),
             extra: profile.extra_sbatch().to_vec(),
+            omit_cpu_counts: profile.cpu_flag() == CpuFlag::None,
+            comment: own(profile.comment()),
+            mpi: own(profile.mpi()),
+            extra_srun: profile.extra_srun().to_vec(),
         }
     }
 
     /// `home` is the cluster that a job goes to if the profile names none.
     pub(crate) fn into_placement(self, home: Option<&str>) -> Result<Placement, BackendError> {
-        self.cluster().map_err(invalid)?;
-        let mut placement = Placement::new(NAME, serde_json::to_value(&self).map_err(unreadable)?);
+        self.check()?;
+        let mut placement =
+            Placement::new(NAME, serde_json::to_value(&self).map_err(invalid_placement)?);
         placement.site = self.cluster.or(home.map(str::to_owned));
         Ok(placement)
     }
 
+    /// Checks the settings that sbatch is not asked about.
+    pub(crate) fn check(&self) -> Result<(), BackendError> {
+        self.cluster().map_err(invalid)?;
+        self.launcher(NonZeroU32::MIN, Procs::default()).map(drop)
+    }
+
     pub(crate) fn read(placement: &Placement) -> Result<Self, BackendError> {
-        Self::deserialize(&placement.settings).map_err(unreadable)
+        Self::deserialize(&placement.settings).map_err(invalid_placement)
     }
 
     pub(crate) fn cluster(&self) -> Result<Option<ClusterName>, SpecError> {
         self.cluster.as_deref().map(str::parse).transpose()
     }
 
-    /// These jobs, on the cluster that the settings name.
-    pub(crate) fn job_refs(&self, jobs: &[JobId]) -> Result<Vec<JobRef>, SpecError> {
-        let cluster = self.cluster()?;
-        let to_ref = |id: &JobId| Ok(id.as_str().parse::<JobRef>()?.on_cluster(cluster.clone()));
-        jobs.iter().map(to_ref).collect()
+    /// Returns `true` if a job with these settings can be sent to `partition`.
+    pub(crate) fn may_use(&self, partition: &Partition) -> bool {
+        match &self.partition {
+            Some(names) => names.split(',').any(|name| name == partition.name),
+            // An extra option or a site's plugin may choose any other.
+            None => true,
+        }
     }
 
-    /// Makes `job` wait for jobs of its own cluster. Whether they completed is for the job to
-    /// check: Slurm forgets, and then runs the job.
-    pub(crate) fn after(
+    /// Returns the memory that each node must have, if the job is exclusive and asks by node.
+    pub(crate) fn exclusive_memory_mib(&self) -> Option<u64> {
+        match self.memory {
+            Some(MemoryAsk::PerNode(mib)) if self.exclusive => Some(mib),
+            _ => None,
+        }
+    }
+
+    /// Returns the job's CPUs on each node, unless the nodes or the site decide that.
+    fn known_cpus(&self) -> Option<NonZeroU32> {
+        (!self.exclusive && !self.omit_cpu_counts).then_some(self.cpus)
+    }
+
+    /// Returns the srun that starts the workers: one task on each node, or with MPI one task for
+    /// each rank, because Slurm's MPI plugins give each task one connection.
+    pub(crate) fn launcher(
+        &self,
+        nodes: NonZeroU32,
+        procs: Procs,
+    ) -> Result<Launcher, BackendError> {
+        let launcher = Launcher::new(nodes);
+        let launcher = match (&self.mpi, self.known_cpus()) {
+            (Some(_), _) => launcher.sharing_each_node(self.ranks_per_node(nodes, procs)?),
+            (None, Some(cpus)) => launcher.cpus_per_task(cpus),
+            (None, None) => launcher.sharing_each_node(NonZeroU32::MIN),
+        };
+        let plugin = self.mpi.as_deref().unwrap_or("none").parse().map_err(invalid)?;
+        let extra = SrunOptions::parse(&self.extra_srun).map_err(invalid)?;
+        Ok(launcher.mpi(plugin).overlap().extra(extra))
+    }
+
+    fn ranks_per_node(&self, nodes: NonZeroU32, procs: Procs) -> Result<NonZeroU32, BackendError> {
+        let count = match (procs, self.gpus) {
+            (Procs::Count(count), _) => Some(count),
+            (_, Some(GpuAsk::PerNode(count) | GpuAsk::Gres(count))) => Some(count),
+            (_, Some(GpuAsk::PerJob(total))) if total.get() % nodes == 0 => {
+                NonZeroU32::new(total.get() / nodes)
+            }
+            _ => None,
+        };
+        count.ok_or_else(|| {
+            let message = "an MPI run with one rank for each GPU needs the same number of GPUs on \
+                every node; request GPUs per node, or give the number of ranks";
+            BackendError::new("inconsistent_spec", message)
+        })
+    }
+
+    /// Returns a step that runs `command` with all that `job` has on one of its nodes.
+    pub(crate) fn step(
+        &self,
+        job: JobRef,
+        command: &[OsString],
+    ) -> Result<StepSpecBuilder, SpecError> {
+        let step = StepSpec::builder(job, command).extra(SrunOptions::parse(&self.extra_srun)?);
+        Ok(self.known_cpus().into_iter().fold(step, StepSpecBuilder::cpus_per_task))
+    }
+
+    /// Adds these settings to `job`.
+    pub(crate) fn apply(
         &self,
         job: JobSpecBuilder,
-        others: &[JobId],
-    ) -> Result<JobSpecBuilder, SpecError> {
-        let conditions = self.job_refs(others)?.into_iter().map(Dependency::AfterAny);
-        Ok(conditions.fold(job, JobSpecBuilder::dependency))
-    }
-
-    /// Whether the job may go to any of several partitions.
-    pub(crate) fn has_choice(&self) -> bool {
-        self.partition.as_ref().is_some_and(|names| names.contains(','))
-    }
-
-    pub(crate) fn job_name(&self, token: &str) -> Result<JobName, SpecError> {
-        format!("{}-{token}", self.prefix).parse()
-    }
-
-    /// The token goes in the comment too, which finds a job that somebody has renamed.
-    pub(crate) fn job(
-        &self,
-        token: &str,
-        script: Script,
         nodes: NonZeroU32,
         time: Option<Duration>,
     ) -> Result<JobSpecBuilder, SpecError> {
-        let mut job = JobSpec::builder(self.job_name(token)?, script)
-            .comment(token)
+        let mut job = job
             .cluster(self.cluster()?)
             .time_limit(time)
             .nodes(nodes)
-            .tasks_per_node(NonZeroU32::MIN)
-            .cpus_per_task(self.cpus)
             .exclusive(self.exclusive)
-            .chdir("/")
             .extra(ExtraOptions::parse(&self.extra)?);
+        if !self.omit_cpu_counts {
+            job = job.tasks_per_node(NonZeroU32::MIN).cpus_per_task(self.cpus);
+        }
+        job = self.comment.iter().fold(job, JobSpecBuilder::comment);
         job = self.partition.iter().fold(job, JobSpecBuilder::partition);
         job = self.qos.iter().fold(job, JobSpecBuilder::qos);
         job = self.account.iter().fold(job, JobSpecBuilder::account);
@@ -168,7 +223,7 @@ impl Settings {
 
 #[cfg(test)]
 mod tests {
-    use slurm_broker::slurm_argv::ToolEnv;
+    use slurm_broker::slurm_argv::Script;
 
     use super::*;
 
@@ -188,14 +243,24 @@ mod tests {
         assert_eq!((placement.settings, placement.site.as_deref()), (stored, Some("north")));
     }
 
+    fn srun(keys: &str, nodes: u32, procs: Procs) -> Result<String, BackendError> {
+        let launcher = settings(keys).launcher(nodes.try_into().unwrap(), procs)?;
+        let script = Script::command(launcher.words(["worker"])).unwrap();
+        Ok(String::from_utf8_lossy(script.as_bytes()).replace('\'', ""))
+    }
+
     #[test]
-    fn a_job_on_a_named_cluster_can_wait_for_another_there() {
-        let settings = settings("slurm_cluster = 'north'");
-        let job = settings.job("t", Script::command(["true"]).unwrap(), NonZeroU32::MIN, None);
-        let job = settings.after(job.unwrap(), &["7".parse().unwrap()]).unwrap();
-        let sbatch = job.build().unwrap().sbatch(&ToolEnv::default(), "/env");
-        for word in ["--clusters=north", "--dependency=afterany:7"] {
-            assert!(sbatch.args().contains(&word.into()), "{word} in {sbatch}");
+    fn only_an_mpi_run_has_a_task_for_each_rank() {
+        let three = Procs::Count(3.try_into().unwrap());
+        for (keys, procs, options) in [
+            ("", three, "--ntasks=2 --mpi=none"),
+            ("mpi = 'pmi2'", three, "--ntasks=6 --ntasks-per-node=3 --overcommit --mpi=pmi2"),
+            ("mpi = 'pmix'\ngpus = 4\ngpu_flag = 'gres'", Procs::PerGpu, "--ntasks=8"),
+        ] {
+            let line = srun(keys, 2, procs).unwrap();
+            let has = |option| line.split(' ').any(|word| word == option);
+            assert!(options.split(' ').all(has), "{options} in {line}");
         }
+        assert_eq!(srun("mpi = 'pmi2'", 2, Procs::PerGpu).unwrap_err().code(), "inconsistent_spec");
     }
 }

@@ -4,15 +4,33 @@ use run_supervisor::{JobEnd, JobState, Reason};
 use slurm_broker::Job;
 use slurm_broker::slurm_parse::{self, JobState as Base, State, StateFlag as Flag};
 
-/// `has_choice` says that the job may go to any of several partitions.
-pub(crate) fn state_of(job: &Job, has_choice: bool) -> JobState {
+/// Reasons for which a job cannot start now, and which can clear without a change to the job. A
+/// partition can scale up from no nodes, drained nodes come back, and the controller can be slow
+/// to learn of an account.
+const MAY_CLEAR: [&str; 5] =
+    ["BadConstraints", "InvalidAccount", "InvalidQOS", "PartitionConfig", "PartitionNodeLimit"];
+
+pub(crate) fn state_of(job: &Job, has_several_partitions: bool) -> JobState {
     match job_state(job.state(), job.reason()) {
         JobState::Ended(JobEnd::Exited) if job.was_preempted() => {
             JobState::Ended(JobEnd::Because(Reason::Preempted))
         }
+        JobState::Ended(JobEnd::Exited) => JobState::Ended(failure(job)),
         // The reason is that of the last partition that Slurm tried, and another may do.
-        JobState::Unschedulable(why) if has_choice => JobState::Pending(Some(why)),
+        JobState::Unschedulable(why) | JobState::Blocked(why) if has_several_partitions => {
+            JobState::Pending(Some(why))
+        }
         state => state,
+    }
+}
+
+fn failure(job: &Job) -> JobEnd {
+    let Some(exit) = job.exit() else { return JobEnd::Exited };
+    match u8::try_from(exit.code()) {
+        _ if exit.signal() != 0 => JobEnd::Killed,
+        // Accounting drops the top bit of a code, so only the queue's code is certain.
+        Ok(code @ 1..) if job.is_in_queue() => JobEnd::ExitedWith(code),
+        _ => JobEnd::Exited,
     }
 }
 
@@ -31,7 +49,7 @@ fn job_state(state: &State, reason: Option<slurm_parse::Reason<'_>>) -> JobState
             | Flag::ResvDelHold
             | Flag::SpecialExit => return waits(),
             Flag::Revoked => return because(Reason::AdminCancelled),
-            Flag::LaunchFailed => return because(Reason::BootstrapFailed),
+            Flag::LaunchFailed => return JobState::Ended(JobEnd::LaunchFailed),
             Flag::Stopped => return JobState::Suspended,
             Flag::UpdateDb => {}
             _ => return JobState::Running,
@@ -39,6 +57,9 @@ fn job_state(state: &State, reason: Option<slurm_parse::Reason<'_>>) -> JobState
     }
     match state.base() {
         Some(Base::Pending) => match reason.filter(|reason| reason.needs_change()) {
+            Some(reason) if reason.code().is_some_and(|code| MAY_CLEAR.contains(&code)) => {
+                JobState::Blocked(reason.to_string())
+            }
             Some(reason) => JobState::Unschedulable(reason.to_string()),
             None => waits(),
         },
@@ -48,7 +69,7 @@ fn job_state(state: &State, reason: Option<slurm_parse::Reason<'_>>) -> JobState
         Some(Base::Cancelled) => because(Reason::UserCancelled),
         Some(Base::Timeout | Base::Deadline) => because(Reason::TimeLimitExceeded),
         Some(Base::OutOfMemory) => because(Reason::OutOfMemory),
-        Some(Base::BootFail) => because(Reason::BootstrapFailed),
+        Some(Base::BootFail) => JobState::Ended(JobEnd::LaunchFailed),
         Some(Base::NodeFail) => because(Reason::NodeFailed),
         Some(Base::Preempted) => because(Reason::Preempted),
         _ => JobState::Running,
@@ -82,7 +103,7 @@ mod tests {
             ("REVOKED", because(Reason::AdminCancelled)),
             ("TIMEOUT DEADLINE", because(Reason::TimeLimitExceeded)),
             ("OUT_OF_MEMORY", because(Reason::OutOfMemory)),
-            ("BOOT_FAIL LAUNCH_FAILED", because(Reason::BootstrapFailed)),
+            ("BOOT_FAIL LAUNCH_FAILED", JobState::Ended(JobEnd::LaunchFailed)),
             ("NODE_FAIL", because(Reason::NodeFailed)),
             ("PREEMPTED", because(Reason::Preempted)),
         ];
@@ -93,7 +114,10 @@ mod tests {
 
     #[test]
     fn only_a_reason_that_waiting_cannot_mend_is_unschedulable() {
-        let hopeless = "PartitionConfig PartitionNodeLimit PartitionTimeLimit QOSMaxWallDurationPerJobLimit BadConstraints InvalidQOS InvalidAccount";
+        for reason in ["PartitionConfig", "PartitionNodeLimit", "InvalidAccount", "InvalidQOS"] {
+            assert_eq!(read("PENDING", reason), JobState::Blocked(reason.into()));
+        }
+        let hopeless = "PartitionTimeLimit QOSMaxWallDurationPerJobLimit AccountNotAllowed";
         for reason in hopeless.split(' ') {
             assert_eq!(read("PENDING", reason), JobState::Unschedulable(reason.into()));
         }

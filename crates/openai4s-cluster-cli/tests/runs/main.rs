@@ -13,6 +13,7 @@ macro_rules! on_both {
     };
 }
 
+mod allocation;
 mod bad_input;
 mod detached;
 mod endings;
@@ -26,4 +27,5 @@ mod recovery;
 mod released;
 mod setup;
 mod site;
+mod site_rules;
 mod text;
