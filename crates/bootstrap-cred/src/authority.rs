@@ -6,11 +6,18 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use crate::fence::{Fence, GroupCommit};
-use crate::{
-    AllocationId, Claims, Clock, Credential, Error, FolderStorage, Imported, MAX_LIFETIME,
-    MemoryStorage, Storage,
-};
+use crate::claims::{AllocationId, Claims};
+use crate::clock::Clock;
+use crate::credential::Credential;
+use crate::error::Error;
+use crate::fence::group_commit::GroupCommit;
+use crate::fence::import::Imported;
+use crate::fence::transaction::{self, Fence};
+use crate::limits::MAX_LIFETIME;
+use crate::secret::Secret;
+use crate::storage::folder::FolderStorage;
+use crate::storage::interface::Storage;
+use crate::storage::memory::MemoryStorage;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -78,8 +85,8 @@ impl Authority {
     /// [`Error::InvalidLifetime`] if `ttl` is zero or above [`MAX_LIFETIME`].
     pub fn issue(&self, claims: &Claims, ttl: Duration) -> Result<Credential, Error> {
         check_lifetime(ttl)?;
-        let order = claims.clone();
-        self.group.run(move |batch| batch.grant(&order, ttl))?.sign(claims)
+        let request = claims.clone();
+        self.group.run(move |batch| batch.grant(&request, ttl))?.sign(claims)
     }
 
     /// Issues a credential for each of the claims, in order, with one lock and at most one sync.
@@ -94,10 +101,10 @@ impl Authority {
     ) -> Result<Vec<Credential>, Error> {
         check_lifetime(ttl)?;
         let claims = Vec::from_iter(claims.into_iter().map(|each| each.borrow().clone()));
-        let orders = claims.clone();
+        let requests = claims.clone();
         let grants: Vec<_> = self
             .group
-            .run(move |batch| orders.iter().map(|order| batch.grant(order, ttl)).collect())?;
+            .run(move |batch| requests.iter().map(|request| batch.grant(request, ttl)).collect())?;
         grants.into_iter().zip(&claims).map(|(grant, claims)| grant.sign(claims)).collect()
     }
 
@@ -107,8 +114,8 @@ impl Authority {
     /// The first that applies of [`Error::Forged`], [`Error::Expired`], [`Error::Revoked`],
     /// [`Error::StaleEpoch`] and [`Error::Replayed`].
     pub fn consume(&self, credential: &Credential) -> Result<Claims, Error> {
-        let presented = self.group.present(credential);
-        self.group.run(move |batch| batch.consume(&presented))
+        let prepared = self.group.prepare(credential);
+        self.group.run(move |batch| batch.consume(&prepared))
     }
 
     /// Consumes the credentials in order with one sync, and gives each its own verdict.
@@ -116,11 +123,11 @@ impl Authority {
         &self,
         credentials: impl IntoIterator<Item = &'a Credential>,
     ) -> Vec<Result<Claims, Error>> {
-        let presented: Vec<_> =
-            credentials.into_iter().map(|each| self.group.present(each)).collect();
-        let count = presented.len();
+        let prepared: Vec<_> =
+            credentials.into_iter().map(|each| self.group.prepare(each)).collect();
+        let count = prepared.len();
         self.group
-            .run(move |batch| Ok(presented.iter().map(|each| batch.consume(each)).collect()))
+            .run(move |batch| Ok(prepared.iter().map(|each| batch.consume(each)).collect()))
             .unwrap_or_else(|error| vec![Err(error); count])
     }
 
@@ -129,8 +136,8 @@ impl Authority {
     /// # Errors
     /// As for [`consume`](Self::consume).
     pub fn verify(&self, credential: &Credential) -> Result<(), Error> {
-        let presented = self.group.present(credential);
-        self.group.run(move |batch| batch.verify(&presented))
+        let prepared = self.group.prepare(credential);
+        self.group.run(move |batch| batch.verify(&prepared))
     }
 
     /// Declares the epoch in force, and so refuses all earlier ones. Safe to repeat.
@@ -166,6 +173,20 @@ impl Authority {
     /// [`Error::AlreadyImported`] or [`Error::ImportUnusable`]. Neither side is changed then.
     pub fn import_python(&self, folder: impl AsRef<Path>) -> Result<Imported, Error> {
         self.group.fence()?.import(folder.as_ref())
+    }
+}
+
+impl MemoryStorage {
+    /// Storage that holds this secret and an empty fence.
+    ///
+    /// Each fence on one secret admits a credential once, so never pass a secret that is in use.
+    ///
+    /// # Errors
+    /// [`Error::Random`] if the system gives no random bytes.
+    pub fn with_secret(secret: Secret) -> Result<Self, Error> {
+        let storage = Self::new();
+        transaction::initialize(storage.clone(), secret)?;
+        Ok(storage)
     }
 }
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use crate::Error;
+use crate::error::Error;
+use crate::limits::MAX_ALLOCATION_LEN;
 
 /// The longest file name on common file systems.
 const MAX_FILE_NAME: usize = 255;
@@ -17,8 +18,6 @@ const MAX_FILE_NAME: usize = 255;
 pub struct AllocationId(Arc<str>);
 
 impl AllocationId {
-    pub(crate) const MAX_LEN: usize = 1024;
-
     /// The id as it was given.
     pub fn as_str(&self) -> &str {
         &self.0
@@ -28,7 +27,7 @@ impl AllocationId {
 impl FromStr for AllocationId {
     type Err = Error;
     fn from_str(id: &str) -> Result<Self, Error> {
-        if !(1..=Self::MAX_LEN).contains(&id.len()) {
+        if !(1..=MAX_ALLOCATION_LEN).contains(&id.len()) {
             return Err(Error::InvalidAllocation);
         }
         Ok(Self(id.into()))

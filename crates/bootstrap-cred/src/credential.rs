@@ -9,8 +9,10 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
+use crate::claims::Claims;
+use crate::error::Error;
 use crate::python_json::{self, Float, Text};
-use crate::{Claims, Error, Secret, secret};
+use crate::secret::{self, Secret};
 
 /// The most bytes in a nonce or a signature. Real ones have 32 and 64.
 const MAX_TOKEN_LEN: usize = 256;

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{AllocationId, MAX_LIFETIME};
+use crate::limits::{MAX_ALLOCATION_LEN, MAX_LIFETIME};
 
 /// A remedy in words that serve callers of `Authority::rotate` and users of the program alike.
 const ROTATE: &str = "rotate the secret (`cred rotate`), which voids every credential";
@@ -124,7 +124,7 @@ pub enum Error {
         seconds: u64,
     },
     /// The allocation id is empty or too long. Code `invalid_allocation`.
-    #[error("the allocation id is empty or too long; give 1 to {} bytes", AllocationId::MAX_LEN)]
+    #[error("the allocation id is empty or too long; give 1 to {} bytes", MAX_ALLOCATION_LEN)]
     InvalidAllocation,
     /// The lifetime is zero, or above [`MAX_LIFETIME`]. Code `invalid_lifetime`.
     #[error(

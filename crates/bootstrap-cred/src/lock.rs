@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-const FIRST_PAUSE: Duration = Duration::from_micros(50);
-const LONGEST_PAUSE: Duration = Duration::from_millis(4);
+const MIN_BACKOFF: Duration = Duration::from_micros(50);
+const MAX_BACKOFF: Duration = Duration::from_millis(4);
 
 /// Says whether `try_lock` succeeded within `timeout`. It polls, because a blocking lock would
 /// wait for ever on a process that was suspended.
@@ -12,13 +12,13 @@ pub(crate) fn acquire(
     timeout: Duration,
     mut try_lock: impl FnMut() -> io::Result<bool>,
 ) -> io::Result<bool> {
-    let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
+    let (start, mut backoff) = (Instant::now(), MIN_BACKOFF);
     while !try_lock()? {
         if start.elapsed() >= timeout {
             return Ok(false);
         }
-        thread::sleep(pause);
-        pause = LONGEST_PAUSE.min(pause * 2);
+        thread::sleep(backoff);
+        backoff = MAX_BACKOFF.min(backoff * 2);
     }
     Ok(true)
 }

@@ -8,10 +8,10 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use zeroize::Zeroizing;
 
-use crate::Error;
+use crate::error::Error;
 
 /// Tells secrets apart without revealing them.
-pub(crate) type Fingerprint = [u8; 16];
+pub(crate) type SecretId = [u8; 16];
 
 /// A signing key. It is wiped when dropped, and `Debug` shows none of it.
 ///
@@ -37,7 +37,7 @@ impl Secret {
         Ok(Self { bytes: Zeroizing::new(bytes.to_vec()), keyed })
     }
 
-    pub(crate) fn mint() -> Result<Self, Error> {
+    pub(crate) fn generate() -> Result<Self, Error> {
         Self::new(&*random::<32>()?)
     }
 
@@ -49,7 +49,7 @@ impl Secret {
         Zeroizing::new(self.keyed.clone().chain_update(message).finalize().into_bytes().into())
     }
 
-    pub(crate) fn fingerprint(&self) -> Fingerprint {
+    pub(crate) fn fingerprint(&self) -> SecretId {
         // A credential's message starts with `{`, so this is the signature of none.
         let tag = self.sign(b"bootstrap-cred fingerprint");
         std::array::from_fn(|i| tag[i])

@@ -13,8 +13,8 @@
 //! are written in turn, so that a torn write spoils only one. They lie inside the head, so that no
 //! run of damage takes a mark and an entry but spares the head's check.
 
-use super::state::{Hour, Key, Ranks, Record, Standing};
-use crate::secret::Fingerprint;
+use super::state::{AllocationStatus, Hour, Key, LogRecord, RankBitmap};
+use crate::secret::SecretId;
 
 const MAGIC: [u8; 8] = *b"O4SFENCE";
 const VERSION: u32 = 1;
@@ -33,7 +33,7 @@ const REVOKED: u32 = 2;
 pub(super) struct Header {
     /// Random, and new in each rewritten log.
     pub(super) generation: [u8; 16],
-    pub(super) fingerprint: Fingerprint,
+    pub(super) fingerprint: SecretId,
     pub(super) floor: f64,
 }
 
@@ -42,15 +42,15 @@ pub(super) struct Header {
 pub(super) struct Marks {
     pub(super) synced: u64,
     /// The record of entry `synced - 1`.
-    pub(super) last: Option<Record>,
+    pub(super) last: Option<LogRecord>,
     /// The mark that is behind or spoilt, and so is written next.
     pub(super) spare: usize,
 }
 
 pub(super) enum Entry {
-    Whole(Record),
+    Whole(LogRecord),
     /// One copy of the two is readable.
-    Half(Record),
+    Half(LogRecord),
     Unreadable,
 }
 
@@ -109,19 +109,19 @@ impl Header {
         (check == self.check_at(synced, &[])).then_some(Marks { synced, last, spare: 1 - which })
     }
 
-    pub(super) fn encode_entry(&self, index: u64, record: &Record, out: &mut Vec<u8>) {
+    pub(super) fn encode_entry(&self, index: u64, record: &LogRecord, out: &mut Vec<u8>) {
         self.encode_record(index, record, out);
         out.extend_from_within(out.len() - RECORD_LEN..);
     }
 
-    fn encode_record(&self, index: u64, record: &Record, out: &mut Vec<u8>) {
-        let Record { key: Key(key), standing, spent } = record;
-        let kind = if standing.revoked { REVOKED } else { OPEN };
+    fn encode_record(&self, index: u64, record: &LogRecord, out: &mut Vec<u8>) {
+        let LogRecord { key: Key(key), status, spent } = record;
+        let kind = if status.revoked { REVOKED } else { OPEN };
         let start = out.len();
-        for word in [key[0], key[1], standing.epoch] {
+        for word in [key[0], key[1], status.epoch] {
             out.extend_from_slice(&word.to_le_bytes());
         }
-        for word in [standing.horizon.0, spent.group, spent.bits, kind] {
+        for word in [status.horizon.0, spent.group, spent.bits, kind] {
             out.extend_from_slice(&word.to_le_bytes());
         }
         let check = self.check_at(index, &out[start..]);
@@ -138,19 +138,19 @@ impl Header {
         }
     }
 
-    fn decode_record(&self, index: u64, bytes: &[u8]) -> Option<Record> {
+    fn decode_record(&self, index: u64, bytes: &[u8]) -> Option<LogRecord> {
         let mut fields = Fields(bytes);
         let key = Key([fields.u64(), fields.u64()]);
         let (epoch, horizon) = (fields.u64(), Hour(fields.u32()));
-        let spent = Ranks { group: fields.u32(), bits: fields.u32() };
+        let spent = RankBitmap { group: fields.u32(), bits: fields.u32() };
         let revoked = match fields.u32() {
             OPEN => false,
             REVOKED => true,
             _ => return None,
         };
-        (fields.u32() == self.check_at(index, &bytes[..RECORD_LEN - 4])).then_some(Record {
+        (fields.u32() == self.check_at(index, &bytes[..RECORD_LEN - 4])).then_some(LogRecord {
             key,
-            standing: Standing { epoch, horizon, revoked },
+            status: AllocationStatus { epoch, horizon, revoked },
             spent,
         })
     }

@@ -1,18 +1,16 @@
 //! Reading, appending to and rewriting the log.
 
-use super::disk::Disk;
 use super::format::{ENTRY_LEN, Entry, HEAD_LEN, Header, Marks, entry_offset};
-use super::state::{Record, State};
-use crate::Error;
-use crate::secret::{self, Fingerprint};
-
-pub(crate) const LOG: &str = "fence.log";
-const NEXT_LOG: &str = "fence.log.new";
+use super::locked_storage::LockedStorage;
+use super::state::{FenceState, LogRecord};
+use crate::error::Error;
+use crate::file_names::{LOG, NEXT_LOG};
+use crate::secret::{self, SecretId};
 
 /// Entries read or written in one call, which bounds the memory that a long log needs.
 const CHUNK: u64 = 2048;
 /// Outdated entries that are always tolerated, so that a small log is seldom rewritten.
-const SLACK: u64 = 2048;
+const MAX_OUTDATED_ENTRIES: u64 = 2048;
 const PAGE: u64 = 4096;
 const MAX_ROOM: u64 = 256 * 1024;
 
@@ -25,7 +23,7 @@ pub(super) struct Head {
 }
 
 impl Head {
-    pub(super) fn read(disk: &mut Disk<'_>) -> Result<Option<Self>, Error> {
+    pub(super) fn read(disk: &mut LockedStorage<'_>) -> Result<Option<Self>, Error> {
         let Some(size) = disk.size(LOG)? else { return Ok(None) };
         if size < HEAD_LEN as u64 {
             return Err(disk.damaged(LOG, "is empty or cut short"));
@@ -46,20 +44,21 @@ pub(super) struct Log {
     head: Head,
     entries: u64,
     /// The file shows a crash or harmless damage, and must be rewritten before it is relied on.
-    scarred: bool,
-    pub(super) state: State,
+    needs_repair: bool,
+    pub(super) state: FenceState,
 }
 
 impl Log {
-    pub(super) fn load(disk: &mut Disk<'_>, head: Head) -> Result<Self, Error> {
-        let mut log = Self { head, entries: 0, scarred: false, state: State::default() };
+    pub(super) fn load(disk: &mut LockedStorage<'_>, head: Head) -> Result<Self, Error> {
+        let mut log = Self { head, entries: 0, needs_repair: false, state: FenceState::default() };
         log.state.raise_floor(head.header.floor);
         log.catch_up(disk, head)?;
         // Pieces of a torn write may lie beyond a gap, where a later append would join up to them.
         let end = entry_offset(log.entries).min(head.size);
         let mut room = vec![0; (head.size - end).min(MAX_ROOM + PAGE) as usize];
         disk.read(LOG, end, &mut room)?;
-        log.scarred |= head.size - end > room.len() as u64 || room.iter().any(|&byte| byte != 0);
+        log.needs_repair |=
+            head.size - end > room.len() as u64 || room.iter().any(|&byte| byte != 0);
         Ok(log)
     }
 
@@ -68,7 +67,11 @@ impl Log {
     }
 
     /// Reads what other processes have appended.
-    pub(super) fn catch_up(&mut self, disk: &mut Disk<'_>, head: Head) -> Result<(), Error> {
+    pub(super) fn catch_up(
+        &mut self,
+        disk: &mut LockedStorage<'_>,
+        head: Head,
+    ) -> Result<(), Error> {
         self.head = head;
         let mut buffer = Vec::new();
         'read: while self.entries < head.capacity() {
@@ -79,7 +82,7 @@ impl Log {
             disk.read(LOG, entry_offset(self.entries), &mut buffer)?;
             for bytes in buffer.as_chunks().0 {
                 let entry = head.header.decode_entry(self.entries, bytes);
-                self.scarred |= !matches!(entry, Entry::Whole(_)) && *bytes != [0; ENTRY_LEN];
+                self.needs_repair |= !matches!(entry, Entry::Whole(_)) && *bytes != [0; ENTRY_LEN];
                 let (Entry::Whole(record) | Entry::Half(record)) = entry else { break 'read };
                 self.state.apply(record);
                 self.entries += 1;
@@ -88,23 +91,27 @@ impl Log {
         if let Some(last) = head.marks.last.filter(|_| self.entries + 1 == head.marks.synced) {
             self.state.apply(last);
             self.entries += 1;
-            self.scarred = true;
+            self.needs_repair = true;
         }
         if self.entries < head.marks.synced {
             let (lost, synced) = (self.entries + 1, head.marks.synced);
             return Err(disk.damaged(LOG, format!("has lost record {lost} of {synced}")));
         }
         // Entries past the mark may never have been synced, or their sync may have failed.
-        self.scarred |= self.entries > head.marks.synced || self.entries > head.capacity();
+        self.needs_repair |= self.entries > head.marks.synced || self.entries > head.capacity();
         Ok(())
     }
 
     pub(super) fn needs_rewriting(&self) -> bool {
-        self.scarred || self.entries > 2 * self.state.weight() + SLACK
+        self.needs_repair || self.entries > 2 * self.state.record_count() + MAX_OUTDATED_ENTRIES
     }
 
     /// Makes records durable that are already in the state.
-    pub(super) fn append(&mut self, disk: &mut Disk<'_>, records: &[Record]) -> Result<(), Error> {
+    pub(super) fn append(
+        &mut self,
+        disk: &mut LockedStorage<'_>,
+        records: &[LogRecord],
+    ) -> Result<(), Error> {
         let Head { header, marks, size } = self.head;
         let entries = self.entries + records.len() as u64;
         let (start, end) = (entry_offset(self.entries), entry_offset(entries));
@@ -135,18 +142,18 @@ impl Log {
 
     /// Replaces the log, atomically and durably, with the shortest one that holds `state`.
     pub(super) fn write(
-        disk: &mut Disk<'_>,
-        fingerprint: Fingerprint,
-        state: State,
+        disk: &mut LockedStorage<'_>,
+        fingerprint: SecretId,
+        state: FenceState,
     ) -> Result<Self, Error> {
         let header = Header { generation: *secret::random()?, fingerprint, floor: state.floor() };
         let head = stage(disk, header, &state).inspect_err(|_| disk.discard(NEXT_LOG))?;
         disk.rename(NEXT_LOG, LOG)?;
-        Ok(Self { head, entries: head.marks.synced, scarred: false, state })
+        Ok(Self { head, entries: head.marks.synced, needs_repair: false, state })
     }
 }
 
-fn stage(disk: &mut Disk<'_>, header: Header, state: &State) -> Result<Head, Error> {
+fn stage(disk: &mut LockedStorage<'_>, header: Header, state: &FenceState) -> Result<Head, Error> {
     disk.create(NEXT_LOG)?;
     let (mut bytes, mut written, mut entries) = (vec![0; HEAD_LEN], 0, 0);
     let mut last = None;

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::state::{Hour, Key, Ranks, Record, Standing, State};
-use crate::credential::Payload;
-use crate::{AllocationId, Claims, Credential, Error, MAX_LIFETIME, Secret};
+use super::state::{AllocationStatus, FenceState, Hour, Key, LogRecord, RankBitmap};
+use crate::claims::{AllocationId, Claims};
+use crate::credential::{Credential, Payload};
+use crate::error::Error;
+use crate::limits::MAX_LIFETIME;
+use crate::secret::Secret;
 
 /// A credential, hashed by its own caller so that the leader of a commit need not.
-pub(crate) struct Presented {
+pub(crate) struct PreparedCredential {
     credential: Credential,
     allocation: Key,
     nonce: Key,
@@ -16,7 +19,7 @@ pub(crate) struct Presented {
     signer: Option<Arc<Secret>>,
 }
 
-impl Presented {
+impl PreparedCredential {
     pub(crate) fn new(credential: &Credential, likely_signer: Option<Arc<Secret>>) -> Self {
         Self {
             credential: credential.duplicate(),
@@ -48,9 +51,9 @@ impl Grant {
 /// The decisions that share one sync. None may be acknowledged before `records` are durable.
 pub(crate) struct Batch<'a> {
     pub(super) secret: &'a Arc<Secret>,
-    pub(super) state: &'a mut State,
+    pub(super) state: &'a mut FenceState,
     pub(super) now: f64,
-    pub(super) records: Vec<Record>,
+    pub(super) records: Vec<LogRecord>,
 }
 
 impl Batch<'_> {
@@ -62,38 +65,38 @@ impl Batch<'_> {
         }
         let key = Key::allocation(claims.allocation().as_str());
         self.check_epoch(key, claims.epoch())?;
-        self.record(key, open_until(claims.epoch(), expires_at), Ranks::default());
+        self.record(key, open_until(claims.epoch(), expires_at), RankBitmap::default());
         Ok(Grant { secret: self.secret.clone(), expires_at })
     }
 
-    pub(crate) fn verify(&self, presented: &Presented) -> Result<(), Error> {
-        if !presented.is_signed_by(self.secret) {
+    pub(crate) fn verify(&self, prepared: &PreparedCredential) -> Result<(), Error> {
+        if !prepared.is_signed_by(self.secret) {
             return Err(Error::Forged);
         }
-        let Payload { claims, expires_at, .. } = presented.credential.payload();
+        let Payload { claims, expires_at, .. } = prepared.credential.payload();
         if *expires_at <= self.now.max(self.state.floor()) {
             return Err(Error::Expired);
         }
-        let is_current = self.check_epoch(presented.allocation, claims.epoch())?;
-        let rank_is_spent = is_current && self.state.is_spent(presented.allocation, claims.rank());
-        if rank_is_spent || self.state.is_imported(presented.nonce) {
+        let is_current = self.check_epoch(prepared.allocation, claims.epoch())?;
+        let rank_is_spent = is_current && self.state.is_spent(prepared.allocation, claims.rank());
+        if rank_is_spent || self.state.is_imported(prepared.nonce) {
             return Err(Error::Replayed);
         }
         Ok(())
     }
 
-    pub(crate) fn consume(&mut self, presented: &Presented) -> Result<Claims, Error> {
-        self.verify(presented)?;
-        let Payload { claims, expires_at, .. } = presented.credential.payload();
-        let standing = open_until(claims.epoch(), *expires_at);
-        self.record(presented.allocation, standing, Ranks::only(claims.rank()));
+    pub(crate) fn consume(&mut self, prepared: &PreparedCredential) -> Result<Claims, Error> {
+        self.verify(prepared)?;
+        let Payload { claims, expires_at, .. } = prepared.credential.payload();
+        let status = open_until(claims.epoch(), *expires_at);
+        self.record(prepared.allocation, status, RankBitmap::only(claims.rank()));
         Ok(claims.clone())
     }
 
     pub(crate) fn fence(&mut self, allocation: &AllocationId, epoch: u64) -> Result<(), Error> {
         let key = Key::allocation(allocation.as_str());
         match self.check_epoch(key, epoch) {
-            Ok(_) => self.record(key, open_until(epoch, self.last_expiry()), Ranks::default()),
+            Ok(_) => self.record(key, open_until(epoch, self.last_expiry()), RankBitmap::default()),
             Err(Error::Revoked) => {}
             Err(stale) => return Err(stale),
         }
@@ -102,20 +105,20 @@ impl Batch<'_> {
 
     pub(crate) fn revoke(&mut self, allocation: &AllocationId) {
         let key = Key::allocation(allocation.as_str());
-        if !self.state.standing(key).is_some_and(|standing| standing.revoked) {
-            let standing = Standing { revoked: true, ..open_until(0, self.last_expiry()) };
-            self.record(key, standing, Ranks::default());
+        if !self.state.status(key).is_some_and(|status| status.revoked) {
+            let status = AllocationStatus { revoked: true, ..open_until(0, self.last_expiry()) };
+            self.record(key, status, RankBitmap::default());
         }
     }
 
     /// Refuses a revoked allocation or a stale epoch, and says whether the epoch is the known one.
     fn check_epoch(&self, key: Key, given: u64) -> Result<bool, Error> {
-        match self.state.standing(key) {
-            Some(Standing { revoked: true, .. }) => Err(Error::Revoked),
-            Some(Standing { epoch: current, .. }) if given < current => {
+        match self.state.status(key) {
+            Some(AllocationStatus { revoked: true, .. }) => Err(Error::Revoked),
+            Some(AllocationStatus { epoch: current, .. }) if given < current => {
                 Err(Error::StaleEpoch { given, current })
             }
-            standing => Ok(standing.is_some_and(|standing| standing.epoch == given)),
+            status => Ok(status.is_some_and(|status| status.epoch == given)),
         }
     }
 
@@ -124,14 +127,14 @@ impl Batch<'_> {
         self.now.max(self.state.floor()) + MAX_LIFETIME.as_secs_f64()
     }
 
-    fn record(&mut self, key: Key, standing: Standing, spent: Ranks) {
-        let record = Record { key, standing, spent };
+    fn record(&mut self, key: Key, status: AllocationStatus, spent: RankBitmap) {
+        let record = LogRecord { key, status, spent };
         if self.state.apply(record) {
             self.records.push(record);
         }
     }
 }
 
-fn open_until(epoch: u64, expiry: f64) -> Standing {
-    Standing { epoch, horizon: Hour::at_or_after(expiry), revoked: false }
+fn open_until(epoch: u64, expiry: f64) -> AllocationStatus {
+    AllocationStatus { epoch, horizon: Hour::at_or_after(expiry), revoked: false }
 }

@@ -65,7 +65,7 @@ impl Hour {
 
 /// Where an allocation stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Standing {
+pub(crate) struct AllocationStatus {
     pub(crate) epoch: u64,
     /// No credential of the allocation outlives this.
     pub(crate) horizon: Hour,
@@ -74,12 +74,12 @@ pub(crate) struct Standing {
 
 /// Spent ranks: bit `n` stands for rank `32 * group + n`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Ranks {
+pub(crate) struct RankBitmap {
     pub(super) group: u32,
     pub(super) bits: u32,
 }
 
-impl Ranks {
+impl RankBitmap {
     pub(super) fn only(rank: u32) -> Self {
         Self { group: rank / u32::BITS, bits: 1 << (rank % u32::BITS) }
     }
@@ -87,22 +87,22 @@ impl Ranks {
 
 /// The allocation has got at least this far, and these ranks are spent at this epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Record {
+pub(crate) struct LogRecord {
     pub(crate) key: Key,
-    pub(crate) standing: Standing,
-    pub(crate) spent: Ranks,
+    pub(crate) status: AllocationStatus,
+    pub(crate) spent: RankBitmap,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Allocation {
-    standing: Standing,
+    status: AllocationStatus,
     /// The spent ranks of group 0. Most gangs have no other, and so cost one lookup and not two.
     first_group: u32,
 }
 
 /// B-trees, because a hash table stalls and doubles its memory as it grows.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct State {
+pub(crate) struct FenceState {
     allocations: BTreeMap<Key, Allocation>,
     /// The later groups, and only of the current epoch: older ones are refused as a whole.
     spent: BTreeMap<(Key, u32), u32>,
@@ -112,13 +112,13 @@ pub(crate) struct State {
     floor: f64,
 }
 
-impl State {
-    pub(super) fn standing(&self, key: Key) -> Option<Standing> {
-        self.allocations.get(&key).map(|entry| entry.standing)
+impl FenceState {
+    pub(super) fn status(&self, key: Key) -> Option<AllocationStatus> {
+        self.allocations.get(&key).map(|entry| entry.status)
     }
 
     pub(super) fn is_spent(&self, key: Key, rank: u32) -> bool {
-        let Ranks { group, bits } = Ranks::only(rank);
+        let RankBitmap { group, bits } = RankBitmap::only(rank);
         let spent = match group {
             0 => self.allocations.get(&key).map(|entry| entry.first_group),
             _ => self.spent.get(&(key, group)).copied(),
@@ -142,28 +142,28 @@ impl State {
     }
 
     /// The number of [`records`](Self::records).
-    pub(super) fn weight(&self) -> u64 {
+    pub(super) fn record_count(&self) -> u64 {
         (self.allocations.len() + self.spent.len()) as u64
     }
 
     /// Takes the record in, and says whether it held anything new.
-    pub(super) fn apply(&mut self, Record { key, standing, spent }: Record) -> bool {
+    pub(super) fn apply(&mut self, LogRecord { key, status, spent }: LogRecord) -> bool {
         let known = self.allocations.len();
-        let entry = self.allocations.entry(key).or_insert(Allocation { standing, first_group: 0 });
-        let before = entry.standing;
-        let after = Standing {
-            epoch: before.epoch.max(standing.epoch),
-            horizon: before.horizon.max(standing.horizon),
-            revoked: before.revoked || standing.revoked,
+        let entry = self.allocations.entry(key).or_insert(Allocation { status, first_group: 0 });
+        let before = entry.status;
+        let after = AllocationStatus {
+            epoch: before.epoch.max(status.epoch),
+            horizon: before.horizon.max(status.horizon),
+            revoked: before.revoked || status.revoked,
         };
-        entry.standing = after;
+        entry.status = after;
         self.earliest = Some(self.earliest.map_or(after.horizon, |hour| hour.min(after.horizon)));
         if (after.epoch, after.revoked) != (before.epoch, before.revoked) {
             entry.first_group = 0;
             self.spent.extract_if(key.groups(), |_, _| true).for_each(drop);
         }
         let mut changed = after != before;
-        if spent.bits != 0 && standing.epoch == after.epoch && !after.revoked {
+        if spent.bits != 0 && status.epoch == after.epoch && !after.revoked {
             let bits = match spent.group {
                 0 => &mut entry.first_group,
                 group => self.spent.entry((key, group)).or_default(),
@@ -181,24 +181,26 @@ impl State {
         }
         let known = self.allocations.len();
         let due =
-            self.allocations.extract_if(.., |_, entry| entry.standing.horizon.is_forgotten_at(now));
-        for (key, Allocation { standing, .. }) in due {
+            self.allocations.extract_if(.., |_, entry| entry.status.horizon.is_forgotten_at(now));
+        for (key, Allocation { status, .. }) in due {
             self.spent.extract_if(key.groups(), |_, _| true).for_each(drop);
             // Not `now`, or a clock that once leapt years ahead would shut the door for years.
-            self.floor = self.floor.max(standing.horizon.seconds());
+            self.floor = self.floor.max(status.horizon.seconds());
         }
-        self.earliest = self.allocations.values().map(|entry| entry.standing.horizon).min();
+        self.earliest = self.allocations.values().map(|entry| entry.status.horizon).min();
         self.allocations.len() != known
     }
 
     /// Records that rebuild this state, the floor aside.
-    pub(super) fn records(&self) -> impl Iterator<Item = Record> {
-        self.allocations.iter().flat_map(|(&key, &Allocation { standing, first_group })| {
-            let later =
-                self.spent.range(key.groups()).map(|(&(_, group), &bits)| Ranks { group, bits });
-            std::iter::once(Ranks { group: 0, bits: first_group })
+    pub(super) fn records(&self) -> impl Iterator<Item = LogRecord> {
+        self.allocations.iter().flat_map(|(&key, &Allocation { status, first_group })| {
+            let later = self
+                .spent
+                .range(key.groups())
+                .map(|(&(_, group), &bits)| RankBitmap { group, bits });
+            std::iter::once(RankBitmap { group: 0, bits: first_group })
                 .chain(later)
-                .map(move |spent| Record { key, standing, spent })
+                .map(move |spent| LogRecord { key, status, spent })
         })
     }
 }

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use rustix::fs::{Mode, OFlags};
 
 use super::host_lock::{self, HostLock};
-use crate::fence::is_secret;
-use crate::file::{self, make_private_folder, open_regular, require_private};
-use crate::{Error, Storage};
+use crate::error::Error;
+use crate::file_names::is_secret;
+use crate::private_file::{self, make_private_folder, open_regular, require_private};
+use crate::storage::interface::Storage;
 
 const LOCK: &str = "fence.lock";
 
@@ -68,7 +69,7 @@ impl FolderStorage {
 
     fn open(&self, name: &str) -> io::Result<File> {
         if !is_secret(name) {
-            return file::open(&self.path(name), OFlags::RDWR | OFlags::NOFOLLOW);
+            return private_file::open(&self.path(name), OFlags::RDWR | OFlags::NOFOLLOW);
         }
         let (file, metadata) = open_regular(&self.path(name), OFlags::RDONLY | OFlags::NOFOLLOW)?;
         require_private(&metadata)?;
@@ -145,7 +146,7 @@ impl Storage for FolderStorage {
         // the sync then has the inode to write as well.
         match self.file(name).and_then(|mut file| file.seek(SeekFrom::End(0))) {
             Ok(size) => Ok(Some(size)),
-            Err(error) if error.kind() == ErrorKind::NotSeekable => Err(file::irregular()),
+            Err(error) if error.kind() == ErrorKind::NotSeekable => Err(private_file::irregular()),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
-use crate::file;
+use crate::private_file;
 
 pub(super) const OWNER: &str = "fence.owner";
 /// Tells a host that exports the folder from its own disk that other hosts use the folder too.
@@ -49,7 +49,7 @@ impl HostLock {
             };
         }
         // The previous owner may have created or replaced files since this host last looked.
-        file::refresh_listing(folder);
+        private_file::refresh_listing(folder);
         Ok(Some(Self { owner_file: owner.join(host) }))
     }
 }
@@ -67,12 +67,12 @@ fn release(owner_file: &Path) {
 }
 
 fn touch(path: &Path) -> io::Result<()> {
-    file::open(path, OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW).map(drop)
+    private_file::open(path, OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW).map(drop)
 }
 
 /// Returns the name of the host that holds the lock.
 pub(super) fn holder(folder: &Path) -> Option<String> {
-    file::refresh_listing(folder);
+    private_file::refresh_listing(folder);
     let entry = fs::read_dir(folder.join(OWNER)).ok()?.next()?.ok()?;
     Some(entry.file_name().to_string_lossy().into_owned())
 }

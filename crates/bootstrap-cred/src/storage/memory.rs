@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use zeroize::Zeroizing;
 
-use crate::{Error, Secret, Storage, fence};
+use crate::storage::interface::Storage;
 
 /// Files in memory, for tests. Clones share them, as processes share a folder, so a new
 /// [`Authority`](crate::Authority) on a clone is a restart.
@@ -23,18 +23,6 @@ impl MemoryStorage {
     /// Empty storage, in which an authority mints a secret.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// Storage that holds this secret and an empty fence.
-    ///
-    /// Each fence on one secret admits a credential once, so never pass a secret that is in use.
-    ///
-    /// # Errors
-    /// [`Error::Random`] if the system gives no random bytes.
-    pub fn with_secret(secret: Secret) -> Result<Self, Error> {
-        let storage = Self::new();
-        fence::seed(storage.clone(), secret)?;
-        Ok(storage)
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {

@@ -3,55 +3,12 @@
 use std::fs::{DirBuilder, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use tempfile::NamedTempFile;
 use zeroize::Zeroizing;
-
-use crate::{Credential, Error};
-
-impl Credential {
-    /// Writes the file [`Claims::file_name`](crate::Claims::file_name) in `folder`, and returns
-    /// its path.
-    ///
-    /// The file is 0600 from its first byte, and replaces atomically whatever has its name, a link
-    /// included. A missing folder is made 0700; an existing one keeps its mode. Nothing is synced,
-    /// so thousands are written quickly: a file lost in a power cut can be issued again.
-    ///
-    /// # Errors
-    /// [`Error::File`] if the folder cannot be made or written to.
-    pub fn write_to(&self, folder: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        let folder = folder.as_ref();
-        let path = folder.join(self.claims().file_name());
-        let json = Zeroizing::new(self.to_json());
-        let staged = stage(folder, json.as_bytes())
-            .or_else(|_| make_private_folder(folder).and_then(|()| stage(folder, json.as_bytes())))
-            .map_err(|cause| file_error(folder, cause))?;
-        // Closing first sends the bytes to a network file system before the name appears.
-        staged.into_temp_path().persist(&path).map_err(|failed| file_error(&path, failed.error))?;
-        Ok(path)
-    }
-
-    /// Reads and parses a credential file.
-    ///
-    /// # Errors
-    /// [`Error::File`] if it cannot be read, or is a link or anything else but a regular file;
-    /// [`Error::Malformed`] as for [`parse`](Self::parse).
-    pub fn read_from(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
-        let json = open_regular(path, OFlags::RDONLY | OFlags::NOFOLLOW)
-            .and_then(|(file, _)| read_wiped(file, Self::MAX_LEN))
-            .map_err(|cause| file_error(path, cause))?;
-        Self::parse(&json)
-    }
-}
-
-fn file_error(path: &Path, cause: io::Error) -> Error {
-    Error::File { path: path.to_owned(), cause: Arc::new(cause) }
-}
 
 /// A new 0600 file in `folder` that holds `bytes`, and is deleted unless it is given a name.
 pub(crate) fn stage(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {

@@ -12,9 +12,14 @@ use rustix::fs::OFlags;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use crate::fence::{Hour, Key, LOG, Ranks, Record, Standing};
-use crate::secret::Fingerprint;
-use crate::{Error, MAX_LIFETIME, Secret, file, lock, python_json};
+use super::state::{AllocationStatus, Hour, Key, LogRecord, RankBitmap};
+use crate::error::Error;
+use crate::file_names::LOG;
+use crate::limits::MAX_LIFETIME;
+use crate::lock;
+use crate::private_file;
+use crate::python_json;
+use crate::secret::{Secret, SecretId};
 
 const SECRET: &str = "worker-bootstrap-secret";
 const STATE: &str = "worker-bootstrap-state.json";
@@ -139,7 +144,7 @@ impl PythonService {
     }
 
     /// Refuses a secret that has gone to any fence but this one.
-    pub(crate) fn check_free_for(&self, fence: Fingerprint) -> Result<(), Error> {
+    pub(crate) fn check_free_for(&self, fence: SecretId) -> Result<(), Error> {
         match &self.state.moved {
             Some(moved) if moved.fence != hex::encode(fence) => {
                 Err(Error::AlreadyImported { path: self.folder.join(STATE) })
@@ -149,12 +154,12 @@ impl PythonService {
     }
 
     /// Durably leaves the state file complete, but in a form that Python refuses.
-    pub(crate) fn retire(&mut self, fence: Fingerprint) -> Result<Imported, Error> {
+    pub(crate) fn mark_imported(&mut self, fence: SecretId) -> Result<Imported, Error> {
         let state_file = self.folder.join(STATE);
         (self.state.moved)
             .get_or_insert_with(|| Moved { fence: hex::encode(fence), note: NOTE.to_owned() });
         let replace = || -> io::Result<()> {
-            let staged = file::stage(&self.folder, &serde_json::to_vec(&self.state)?)?;
+            let staged = private_file::stage(&self.folder, &serde_json::to_vec(&self.state)?)?;
             staged.as_file().sync_all()?;
             staged.persist(&state_file)?;
             File::open(&self.folder)?.sync_all()
@@ -169,11 +174,11 @@ impl PythonService {
         })
     }
 
-    pub(crate) fn records(&self, now: f64) -> impl Iterator<Item = Record> {
-        let record = |key, epoch, expiry, revoked| Record {
+    pub(crate) fn records(&self, now: f64) -> impl Iterator<Item = LogRecord> {
+        let record = |key, epoch, expiry, revoked| LogRecord {
             key,
-            standing: Standing { epoch, horizon: Hour::at_or_after(expiry), revoked },
-            spent: Ranks::default(),
+            status: AllocationStatus { epoch, horizon: Hour::at_or_after(expiry), revoked },
+            spent: RankBitmap::default(),
         };
         // Python caps no lifetime, and keeps no expiry for an epoch. If its burns show a longer
         // lifetime than ours, its stale credentials may have that too.
@@ -188,9 +193,9 @@ impl PythonService {
 }
 
 fn read_secret(path: &Path) -> io::Result<Secret> {
-    let (file, metadata) = file::open_regular(path, OFlags::RDONLY)?;
-    file::require_private(&metadata)?;
-    Secret::new(&file::read_wiped(file, *Secret::LEN.end())?).map_err(|_| {
+    let (file, metadata) = private_file::open_regular(path, OFlags::RDONLY)?;
+    private_file::require_private(&metadata)?;
+    Secret::new(&private_file::read_wiped(file, *Secret::LEN.end())?).map_err(|_| {
         io::Error::other(format!("it has {} bytes where a secret has 32 to 1024", metadata.len()))
     })
 }
@@ -198,7 +203,7 @@ fn read_secret(path: &Path) -> io::Result<Secret> {
 fn lock_secret(path: &Path, timeout: Duration) -> Result<File, Error> {
     let failed = |cause| unusable(path, cause);
     // NFS locks only a file that is open for writing.
-    let open = |access| file::open_regular(path, access);
+    let open = |access| private_file::open_regular(path, access);
     let (file, _) = open(OFlags::RDWR).or_else(|_| open(OFlags::RDONLY)).map_err(failed)?;
     let try_lock = || match file.try_lock() {
         Ok(()) => Ok(true),
@@ -214,7 +219,7 @@ fn read_state(path: &Path) -> io::Result<Option<PythonState>> {
     if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
         return Ok(None);
     }
-    let (file, metadata) = file::open_regular(path, OFlags::RDONLY)?;
+    let (file, metadata) = private_file::open_regular(path, OFlags::RDONLY)?;
     if metadata.len() > MAX_STATE_LEN {
         return Err(io::Error::other("it is longer than 256 MiB"));
     }

@@ -7,35 +7,33 @@ use std::sync::Arc;
 
 use zeroize::Zeroizing;
 
-use super::disk::Disk;
-use super::log::{Head, LOG, Log};
-use super::state::State;
-use crate::{Error, Secret};
+use super::locked_storage::LockedStorage;
+use super::log::{Head, Log};
+use super::state::FenceState;
+use crate::error::Error;
+use crate::file_names::{LOG, NEXT_SECRET, SECRET};
+use crate::secret::Secret;
 
-const SECRET: &str = "worker-bootstrap-secret";
-const NEXT_SECRET: &str = "worker-bootstrap-secret.new";
-
-pub(crate) fn is_secret(name: &str) -> bool {
-    name == SECRET || name == NEXT_SECRET
-}
-
-pub(super) struct Ledger {
+pub(super) struct FenceFiles {
     pub(super) secret: Arc<Secret>,
     pub(super) log: Log,
 }
 
-impl Ledger {
+impl FenceFiles {
     /// Brings `known` up to date with the storage, or reads it afresh.
-    pub(super) fn refresh(disk: &mut Disk<'_>, known: Option<Self>) -> Result<Self, Error> {
+    pub(super) fn refresh(
+        disk: &mut LockedStorage<'_>,
+        known: Option<Self>,
+    ) -> Result<Self, Error> {
         let Some(head) = Head::read(disk)? else {
             if disk.size(SECRET)?.is_some() {
                 return Err(disk.damaged(LOG, "is missing though its secret is there"));
             }
-            return Self::install(disk, Secret::mint()?, State::default());
+            return Self::install(disk, Secret::generate()?, FenceState::default());
         };
-        if let Some(mut ledger) = known.filter(|ledger| *ledger.log.header() == head.header) {
-            ledger.log.catch_up(disk, head)?;
-            return Ok(ledger);
+        if let Some(mut files) = known.filter(|files| *files.log.header() == head.header) {
+            files.log.catch_up(disk, head)?;
+            return Ok(files);
         }
         // Whoever renamed this log into place may have died before making that durable.
         disk.sync_names()?;
@@ -48,23 +46,27 @@ impl Ledger {
     }
 
     /// Forgets what is due, and rewrites the log if that or anything else calls for it.
-    pub(super) fn tidy(mut self, disk: &mut Disk<'_>, now: f64) -> Result<Self, Error> {
+    pub(super) fn compact_if_needed(
+        mut self,
+        disk: &mut LockedStorage<'_>,
+        now: f64,
+    ) -> Result<Self, Error> {
         if self.log.state.forget(now) || self.log.needs_rewriting() {
             return self.rewrite(disk);
         }
         Ok(self)
     }
 
-    pub(super) fn rewrite(self, disk: &mut Disk<'_>) -> Result<Self, Error> {
+    pub(super) fn rewrite(self, disk: &mut LockedStorage<'_>) -> Result<Self, Error> {
         let Self { secret, log } = self;
         Ok(Self { log: Log::write(disk, secret.fingerprint(), log.state)?, secret })
     }
 
     /// Replaces both files, whatever state they are in.
     pub(super) fn install(
-        disk: &mut Disk<'_>,
+        disk: &mut LockedStorage<'_>,
         secret: Secret,
-        state: State,
+        state: FenceState,
     ) -> Result<Self, Error> {
         // An unfinished replacement keeps its only secret under the name that this one needs.
         if let Ok(Some(head)) = Head::read(disk)
@@ -84,7 +86,7 @@ impl Ledger {
     }
 }
 
-fn stage_secret(disk: &mut Disk<'_>, secret: &Secret) -> Result<(), Error> {
+fn stage_secret(disk: &mut LockedStorage<'_>, secret: &Secret) -> Result<(), Error> {
     disk.create(NEXT_SECRET)?;
     disk.write(NEXT_SECRET, 0, secret.expose())?;
     disk.sync(NEXT_SECRET)?;
@@ -92,7 +94,7 @@ fn stage_secret(disk: &mut Disk<'_>, secret: &Secret) -> Result<(), Error> {
 }
 
 /// Returns `false` only if the stored log certainly does not belong to `secret`.
-fn may_be_in_use(disk: &mut Disk<'_>, secret: &Secret) -> bool {
+fn may_be_in_use(disk: &mut LockedStorage<'_>, secret: &Secret) -> bool {
     match Head::read(disk) {
         Ok(head) => head.is_some_and(|head| head.header.fingerprint == secret.fingerprint()),
         Err(error) => !matches!(error, Error::Damaged { .. }),
@@ -100,7 +102,7 @@ fn may_be_in_use(disk: &mut Disk<'_>, secret: &Secret) -> bool {
 }
 
 /// Reads the log's secret, and finishes a replacement that was cut short.
-fn find_secret(disk: &mut Disk<'_>, head: &Head) -> Result<Secret, Error> {
+fn find_secret(disk: &mut LockedStorage<'_>, head: &Head) -> Result<Secret, Error> {
     read_secret(disk, SECRET, head).or_else(|error| {
         let secret = read_secret(disk, NEXT_SECRET, head).map_err(|_| error)?;
         disk.rename(NEXT_SECRET, SECRET)?;
@@ -108,7 +110,7 @@ fn find_secret(disk: &mut Disk<'_>, head: &Head) -> Result<Secret, Error> {
     })
 }
 
-fn read_secret(disk: &mut Disk<'_>, name: &str, head: &Head) -> Result<Secret, Error> {
+fn read_secret(disk: &mut LockedStorage<'_>, name: &str, head: &Head) -> Result<Secret, Error> {
     let size = disk.size(name)?.ok_or_else(|| disk.damaged(name, "is missing"))?;
     let Some(len) = usize::try_from(size).ok().filter(|len| Secret::LEN.contains(len)) else {
         return Err(disk.damaged(name, format!("has {size} bytes where a secret has 32 to 1024")));

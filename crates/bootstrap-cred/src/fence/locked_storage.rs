@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Error, Storage, lock};
+use crate::error::Error;
+use crate::lock;
+use crate::storage::interface::Storage;
 
-pub(super) struct Disk<'a>(&'a mut dyn Storage);
+pub(super) struct LockedStorage<'a>(&'a mut dyn Storage);
 
-impl<'a> Disk<'a> {
+impl<'a> LockedStorage<'a> {
     pub(super) fn lock(storage: &'a mut dyn Storage, timeout: Duration) -> Result<Self, Error> {
         match lock::acquire(timeout, || storage.try_lock()) {
             Ok(true) => Ok(Self(storage)),
@@ -69,7 +71,7 @@ impl<'a> Disk<'a> {
     }
 }
 
-impl Drop for Disk<'_> {
+impl Drop for LockedStorage<'_> {
     fn drop(&mut self) {
         self.0.unlock();
     }
