@@ -8,8 +8,10 @@ use std::process::{self, Stdio};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use crate::watch::{self, Bounds};
-use crate::{Cancel, Captured, Ending, Error, Output, Stream};
+use crate::cancel::Cancel;
+use crate::error::Error;
+use crate::output::{Captured, Ending, Output, Stream};
+use crate::watch::{self, StopConditions};
 
 /// A program, its arguments, its whole environment, and its bounds.
 #[derive(Clone)]
@@ -143,12 +145,12 @@ impl Command {
             return Ok(Ending::Cancelled);
         }
         let child = self.spawn()?;
-        let bounds = Bounds {
+        let conditions = StopConditions {
             deadline: self.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             grace: self.grace,
             cancel: self.cancel.as_ref(),
         };
-        watch::to_the_end(child, &self.stdin, &bounds, &mut sink)
+        watch::run_to_completion(child, &self.stdin, &conditions, &mut sink)
     }
 
     fn spawn(&self) -> Result<process::Child, Error> {

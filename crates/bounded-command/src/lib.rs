@@ -1,12 +1,17 @@
 #![doc = include_str!("../README.md")]
 
+// Plain types.
 mod cancel;
-mod command;
 mod error;
 mod output;
+
+// Supervision of running processes.
 #[cfg(target_os = "linux")]
 mod reaper;
 mod watch;
+
+// The builder that users start from.
+mod command;
 
 pub use cancel::Cancel;
 pub use command::Command;

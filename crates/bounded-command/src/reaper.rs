@@ -8,10 +8,10 @@ use std::{fs, thread};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
 
-use crate::Error;
+use crate::error::Error;
 
 /// The longest that an exit goes unnoticed.
-const TICK: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 /// Proof that this process adopts its orphaned descendants, so that `setsid` or a double fork
 /// cannot hide one from it.
@@ -36,18 +36,18 @@ impl Reaper {
     /// The ids of this process's children, adopted ones included.
     #[must_use]
     pub fn children(&self) -> Vec<u32> {
-        Family::read().children_of(std::process::id())
+        ProcessTree::read().children_of(std::process::id())
     }
 
     /// The ids of this process's descendants, parents first. One that forks meanwhile may be missed.
     #[must_use]
     pub fn descendants(&self) -> Vec<u32> {
-        let family = Family::read();
-        let mut found = family.children_of(std::process::id());
+        let tree = ProcessTree::read();
+        let mut found = tree.children_of(std::process::id());
         let mut seen: HashSet<u32> = found.iter().copied().collect();
         let mut next = 0;
         while let Some(&parent) = found.get(next) {
-            found.extend(family.children_of(parent).into_iter().filter(|&pid| seen.insert(pid)));
+            found.extend(tree.children_of(parent).into_iter().filter(|&pid| seen.insert(pid)));
             next += 1;
         }
         found
@@ -57,21 +57,22 @@ impl Reaper {
     /// been reaped, which is at once if there is none. Their exit codes are discarded.
     pub fn end_all(&self, grace: Duration) {
         let began = Instant::now();
-        let mut asked = HashSet::new();
-        let mut nap = Duration::from_micros(200);
+        let mut terminated = HashSet::new();
+        let mut backoff = Duration::from_micros(200);
         while reap() {
             if began.elapsed() >= grace {
                 self.descendants().into_iter().for_each(|pid| send(pid, Signal::KILL));
             } else {
                 // Later on only orphans are asked: what a handler starts is part of its cleanup.
-                let targets = if asked.is_empty() { self.descendants() } else { self.children() };
-                for pid in targets.into_iter().filter(|&pid| asked.insert(pid)) {
+                let targets =
+                    if terminated.is_empty() { self.descendants() } else { self.children() };
+                for pid in targets.into_iter().filter(|&pid| terminated.insert(pid)) {
                     send(pid, Signal::TERM);
                     send(pid, Signal::CONT);
                 }
             }
-            thread::sleep(nap);
-            nap = TICK.min(nap * 2);
+            thread::sleep(backoff);
+            backoff = POLL_INTERVAL.min(backoff * 2);
         }
     }
 }
@@ -95,13 +96,13 @@ fn send(pid: u32, signal: Signal) {
 }
 
 /// Who is whose child.
-enum Family {
+enum ProcessTree {
     /// The kernel lists each thread's children, so the cost does not grow with the machine's load.
     Listed,
     Scanned(HashMap<u32, Vec<u32>>),
 }
 
-impl Family {
+impl ProcessTree {
     fn read() -> Self {
         if Path::new("/proc/thread-self/children").exists() { Self::Listed } else { Self::scan() }
     }
@@ -154,7 +155,8 @@ mod tests {
     #[test]
     fn both_ways_of_listing_find_a_child() {
         let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
-        let found = [Family::read(), Family::scan()].map(|f| f.children_of(std::process::id()));
+        let found =
+            [ProcessTree::read(), ProcessTree::scan()].map(|f| f.children_of(std::process::id()));
         child.kill().unwrap();
         child.wait().unwrap();
         assert_eq!(found, [[child.id()], [child.id()]]);

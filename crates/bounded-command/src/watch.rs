@@ -12,23 +12,25 @@ use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, getpgid, kill_process, kill_process_group, waitid,
 };
 
-use crate::{Cancel, Ending, Error, Stream};
+use crate::cancel::Cancel;
+use crate::error::Error;
+use crate::output::{Ending, Stream};
 
 /// The longest that a timeout, a cancellation or an exit goes unnoticed.
-const TICK: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// The most that a pipe can hold. More than this after the exit comes from an escaped descendant.
 const PIPE_CAPACITY: usize = 1 << 20;
 
 type Sink<'a> = dyn FnMut(Stream, &[u8]) -> io::Result<()> + 'a;
 
-pub(crate) struct Bounds<'a> {
+pub(crate) struct StopConditions<'a> {
     pub(crate) deadline: Option<Instant>,
     pub(crate) grace: Duration,
     pub(crate) cancel: Option<&'a Cancel>,
 }
 
-impl Bounds<'_> {
-    fn passed(&self) -> Option<Ending> {
+impl StopConditions<'_> {
+    fn triggered(&self) -> Option<Ending> {
         if self.cancel.is_some_and(Cancel::is_cancelled) {
             return Some(Ending::Cancelled);
         }
@@ -37,12 +39,12 @@ impl Bounds<'_> {
 }
 
 /// The leader of a process group. Dropping it, as a panic in a sink does, ends the group.
-struct Leader {
+struct GroupLeader {
     child: Child,
     reaped: bool,
 }
 
-impl Leader {
+impl GroupLeader {
     fn end(&mut self) -> io::Result<ExitStatus> {
         // Until the leader is reaped, its number cannot belong to anyone else.
         if !std::mem::replace(&mut self.reaped, true) {
@@ -52,7 +54,7 @@ impl Leader {
     }
 }
 
-impl Drop for Leader {
+impl Drop for GroupLeader {
     fn drop(&mut self) {
         let _ = self.end();
     }
@@ -66,16 +68,16 @@ fn signal(leader: Pid, signal: Signal) {
     }
 }
 
-pub(crate) fn to_the_end(
+pub(crate) fn run_to_completion(
     child: Child,
     input: &[u8],
-    bounds: &Bounds<'_>,
+    conditions: &StopConditions<'_>,
     sink: &mut Sink<'_>,
 ) -> Result<Ending, Error> {
     let group = Pid::from_child(&child);
-    let mut leader = Leader { child, reaped: false };
+    let mut leader = GroupLeader { child, reaped: false };
     let followed = Pipes::take(&mut leader.child, input)
-        .and_then(|mut pipes| follow(group, &mut pipes, bounds, sink));
+        .and_then(|mut pipes| supervise(group, &mut pipes, conditions, sink));
     let status = leader.end().map_err(|cause| Error::Io { cause })?;
     let own = match status.signal() {
         Some(signal) => Ending::Signalled(signal as u8),
@@ -85,41 +87,42 @@ pub(crate) fn to_the_end(
 }
 
 /// Returns once the child has exited, with our reason for ending it if we did.
-fn follow(
+fn supervise(
     group: Pid,
     pipes: &mut Pipes<'_>,
-    bounds: &Bounds<'_>,
+    conditions: &StopConditions<'_>,
     sink: &mut Sink<'_>,
 ) -> io::Result<Option<Result<Ending, Error>>> {
-    let mut refused = None;
+    let mut sink_error = None;
     let mut stopping: Option<(Option<Ending>, Instant)> = None;
-    let mut nap = Duration::from_micros(50);
+    let mut backoff = Duration::from_micros(50);
     let mut left_after_exit = 2 * PIPE_CAPACITY;
     loop {
         let exited = has_exited(group)?;
         if !exited {
             // Closed pipes mean that the exit is moments away.
-            pipes.wait(if pipes.outputs.is_empty() { nap } else { TICK })?;
-            nap = if pipes.outputs.is_empty() { TICK.min(nap * 2) } else { nap };
+            pipes.wait(if pipes.outputs.is_empty() { backoff } else { POLL_INTERVAL })?;
+            backoff =
+                if pipes.outputs.is_empty() { POLL_INTERVAL.min(backoff * 2) } else { backoff };
         }
-        let moved = pipes.pump(&mut |stream, bytes| {
-            if refused.is_none() {
-                refused = sink(stream, bytes).err();
+        let bytes_read = pipes.transfer(&mut |stream, bytes| {
+            if sink_error.is_none() {
+                sink_error = sink(stream, bytes).err();
             }
         })?;
         if exited {
-            left_after_exit = left_after_exit.saturating_sub(moved);
-            if moved == 0 || left_after_exit == 0 {
+            left_after_exit = left_after_exit.saturating_sub(bytes_read);
+            if bytes_read == 0 || left_after_exit == 0 {
                 let ending = stopping.and_then(|(ending, _)| ending);
-                return Ok(refused.map(|cause| Err(Error::Sink { cause })).or(ending.map(Ok)));
+                return Ok(sink_error.map(|cause| Err(Error::Sink { cause })).or(ending.map(Ok)));
             }
         } else if let Some((_, since)) = stopping {
-            if since.elapsed() >= bounds.grace {
+            if since.elapsed() >= conditions.grace {
                 signal(group, Signal::KILL);
             }
-        } else if refused.is_some() || bounds.passed().is_some() {
+        } else if sink_error.is_some() || conditions.triggered().is_some() {
             signal(group, Signal::TERM);
-            stopping = Some((bounds.passed(), Instant::now()));
+            stopping = Some((conditions.triggered(), Instant::now()));
         }
     }
 }
@@ -163,7 +166,7 @@ impl<'a> Pipes<'a> {
     }
 
     /// Makes one write and one read of each pipe, and returns how many bytes were read.
-    fn pump(&mut self, sink: &mut dyn FnMut(Stream, &[u8])) -> io::Result<usize> {
+    fn transfer(&mut self, sink: &mut dyn FnMut(Stream, &[u8])) -> io::Result<usize> {
         if let Some((pipe, rest)) = &mut self.input {
             match pipe.write(rest) {
                 Ok(written) if written < rest.len() => *rest = &rest[written..],
@@ -172,20 +175,20 @@ impl<'a> Pipes<'a> {
                 _ => self.input = None,
             }
         }
-        let mut moved = 0;
+        let mut bytes_read = 0;
         for index in (0..self.outputs.len()).rev() {
             let (stream, pipe) = &mut self.outputs[index];
             match pipe.read(&mut self.buffer) {
                 Ok(0) => drop(self.outputs.remove(index)),
                 Ok(read) => {
-                    moved += read;
+                    bytes_read += read;
                     sink(*stream, &self.buffer[..read]);
                 }
                 Err(error) if is_transient(&error) => {}
                 Err(error) => return Err(error),
             }
         }
-        Ok(moved)
+        Ok(bytes_read)
     }
 }
 
