@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use bootstrap_cred::{Authority, MemoryStorage, Secret};
 use serde_json::Value;
-use worker_gate::fuzzing::Desk;
+use worker_gate::fuzzing::OfflineGate;
 
 const GENUINE: &str = include_str!("../corpus/gate_handshake/plain");
 /// `openai4s-gate/1 `, the key and a space.
@@ -26,12 +26,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         .clock(|| UNIX_EPOCH + Duration::from_secs(1_700_000_000))
         .build()
         .unwrap();
-    let mut desk = Desk::new("alloc_0123456789ab".parse().unwrap(), 0, 4);
+    let mut gate = OfflineGate::new("alloc_0123456789ab".parse().unwrap(), 0, 4);
     let mut seated: Option<&[u8]> = None;
     for line in input.split(|&byte| byte == b'\n') {
         let Some((&kind, hello)) = line.split_first() else { continue };
         let encrypted = kind == b'T';
-        let Some((rank, resumed)) = desk.hear(&authority, hello, encrypted) else {
+        let Some((rank, resumed)) = gate.on_hello(&authority, hello, encrypted) else {
             assert!(seated.is_some() || line != GENUINE.trim_end().as_bytes());
             continue;
         };

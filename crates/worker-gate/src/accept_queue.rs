@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use crate::link::{Link};
+use crate::link::Link;
 
 /// A worker that the gate let in.
 #[derive(Debug)]

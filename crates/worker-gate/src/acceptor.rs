@@ -16,10 +16,10 @@ use mio::{Events, Interest, Poll, Token};
 use rustls::ServerConfig;
 
 use crate::accept_queue::{Admission, QueueSender};
-use crate::hello::{Hello, self};
 use crate::admission_state::{AdmissionState, ConnectionId, Decision};
-use crate::verifier::{CredentialVerifier, Verification};
 use crate::handshake::{Handshake, Progress};
+use crate::hello::{self, Hello};
+use crate::verifier::{CredentialVerifier, Verification};
 
 pub(crate) const WAKER: Token = Token(0);
 const LISTENER: Token = Token(1);

@@ -67,7 +67,11 @@ impl AdmissionState {
         if let Some(earlier) = pending.iter_mut().find(|earlier| same_worker(&earlier.key)) {
             return Decision::Replace(std::mem::replace(&mut earlier.reply_to, connection));
         }
-        pending.push(PendingVerification { submitted_by: connection, key: hello.key, reply_to: connection });
+        pending.push(PendingVerification {
+            submitted_by: connection,
+            key: hello.key,
+            reply_to: connection,
+        });
         Decision::Verify
     }
 
@@ -120,7 +124,10 @@ mod tests {
     #[test]
     fn having_no_key_is_not_having_the_same_key() {
         let mut state = AdmissionState::new("run".parse().unwrap(), 0, 1);
-        assert_eq!([1, 2].map(|id| state.on_hello(id, &hello(None))), [Decision::Verify, Decision::Verify]);
+        assert_eq!(
+            [1, 2].map(|id| state.on_hello(id, &hello(None))),
+            [Decision::Verify, Decision::Verify]
+        );
         state.on_verified(1, 0, Ok(()));
         assert_eq!(state.on_hello(3, &hello(None)), Decision::Refuse("rank_taken"));
     }

@@ -11,13 +11,15 @@ use bounded_command::Cancel;
 use rustls::ClientConnection;
 use rustls::pki_types::ServerName;
 
+use crate::error::DialError;
 use crate::hello::{self, ResumeKey};
-use crate::{DialError, Fingerprint, Link, tls};
+use crate::link::Link;
+use crate::tls::{self, Fingerprint};
 
 /// Past this the kernel resends a `SYN` ever more rarely, so a new attempt finds a mended link sooner.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(2500);
 /// How often a wait looks at its cancellation flag.
-const TICK: Duration = Duration::from_millis(50);
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_REPLY: usize = 1024;
 
 /// One worker's way to its gate. The first admission spends the credential; after that, this
@@ -54,7 +56,7 @@ impl Dialer {
     pub fn dial(&self, credential: &Credential, deadline: Instant) -> Result<Link, DialError> {
         let host = self.host.trim_start_matches('[').trim_end_matches(']');
         let addresses = (host, self.port).to_socket_addrs().map_err(DialError::unreachable)?;
-        first_verdict(addresses.map(|address| self.dial_one(address, credential, deadline)))
+        first_definite_result(addresses.map(|address| self.dial_one(address, credential, deadline)))
     }
 
     fn dial_one(
@@ -108,7 +110,8 @@ impl Dialer {
         deadline: Instant,
         exchange: impl FnOnce(&mut Link) -> io::Result<bool>,
     ) -> Result<bool, DialError> {
-        link.set_timeout(self.left(deadline)?.min(TICK)).map_err(DialError::unreachable)?;
+        link.set_timeout(self.left(deadline)?.min(CANCEL_POLL_INTERVAL))
+            .map_err(DialError::unreachable)?;
         exchange(link).or_else(|error| {
             let cause = error.get_ref().and_then(|inner| inner.downcast_ref());
             match (error.kind(), cause) {
@@ -130,7 +133,9 @@ impl Dialer {
 
 /// Stops at the first attempt that settles the matter. If none does, a wrong gate says more than
 /// another address at which nothing listens.
-fn first_verdict<T>(attempts: impl Iterator<Item = Result<T, DialError>>) -> Result<T, DialError> {
+fn first_definite_result<T>(
+    attempts: impl Iterator<Item = Result<T, DialError>>,
+) -> Result<T, DialError> {
     let mut failure = DialError::unreachable(io::Error::other("the host has no address"));
     for attempt in attempts {
         match attempt {
@@ -160,7 +165,7 @@ mod tests {
         let dead = || Err(DialError::unreachable(ErrorKind::ConnectionRefused.into()));
         let wrong = || Err(DialError::WrongGate);
         let outcome = |attempts: [Result<(), DialError>; 3]| {
-            first_verdict(attempts.into_iter()).map_err(|error| error.code())
+            first_definite_result(attempts.into_iter()).map_err(|error| error.code())
         };
         assert_eq!(outcome([dead(), wrong(), dead()]), Err("wrong_gate"));
         assert_eq!(outcome([dead(), wrong(), Ok(())]), Ok(()));

@@ -2,7 +2,7 @@ use std::io;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
-use crate::gate::MAX_SIZE;
+use crate::admission_state::MAX_SIZE;
 
 /// Why a gate could not be opened, or a fingerprint read.
 #[derive(Debug, thiserror::Error)]

@@ -2,20 +2,20 @@
 
 use bootstrap_cred::{AllocationId, Authority};
 
+use crate::admission_state::{AdmissionState, Decision};
 use crate::hello::Hello;
-use crate::judge::{Judge, Ruling};
 
 /// A gate that is handed each connection's first line.
 #[allow(missing_debug_implementations, reason = "it holds the resume keys")]
-pub struct Desk(Judge);
+pub struct OfflineGate(AdmissionState);
 
-impl Desk {
+impl OfflineGate {
     pub fn new(allocation: AllocationId, epoch: u64, size: u32) -> Self {
-        Self(Judge::new(allocation, epoch, size))
+        Self(AdmissionState::new(allocation, epoch, size))
     }
 
     /// The rank that is admitted, and whether it resumed.
-    pub fn hear(
+    pub fn on_hello(
         &mut self,
         authority: &Authority,
         line: &[u8],
@@ -23,13 +23,13 @@ impl Desk {
     ) -> Option<(u32, bool)> {
         let hello = Hello::parse(line, encrypted).ok()?;
         let rank = hello.credential.claims().rank();
-        match self.0.hear(0, &hello) {
-            Ruling::Resume(rank) => Some((rank, true)),
-            Ruling::Spend => {
+        match self.0.on_hello(0, &hello) {
+            Decision::Resume(rank) => Some((rank, true)),
+            Decision::Verify => {
                 let spent = authority.consume(&hello.credential).map(drop).map_err(|e| e.code());
-                self.0.settle(0, rank, spent)?.1.ok().map(|()| (rank, false))
+                self.0.on_verified(0, rank, spent)?.1.ok().map(|()| (rank, false))
             }
-            Ruling::Replace(_) | Ruling::Refuse(_) => None,
+            Decision::Replace(_) | Decision::Refuse(_) => None,
         }
     }
 }

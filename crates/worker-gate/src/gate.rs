@@ -14,15 +14,15 @@ use mio::net::TcpListener;
 use mio::{Poll, Waker};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::door::{Door, Settings, WAKER};
-use crate::judge::Judge;
-use crate::lobby::{Entrance, Lobby};
-use crate::spender::Spender;
-use crate::{Error, Fingerprint, Link, tls};
+use crate::accept_queue::{AcceptQueue, Admission, QueueSender};
+use crate::acceptor::{Acceptor, Settings, WAKER};
+use crate::admission_state::{AdmissionState, MAX_SIZE};
+use crate::error::Error;
+use crate::tls::{self, Fingerprint};
+use crate::verifier::CredentialVerifier;
 
-pub(crate) const MAX_SIZE: u32 = 65_536;
 /// Room for strangers, beside one place for each worker.
-const SPARE_ROOM: u64 = 512;
+const SPARE_CONNECTIONS: u64 = 512;
 /// Files left to the rest of the process.
 const SPARE_FILES: u64 = 128;
 
@@ -34,24 +34,10 @@ pub struct Gate {
     allocation: AllocationId,
     epoch: u64,
     size: NonZeroU32,
-    admissions: Arc<Lobby>,
+    admissions: Arc<AcceptQueue>,
     closed: Arc<AtomicBool>,
     waker: Arc<Waker>,
     thread: Mutex<Option<JoinHandle<()>>>,
-}
-
-/// A worker that the gate let in.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Admission {
-    /// The rank that its credential names, below the gate's size.
-    pub rank: u32,
-    /// Whether it was admitted before. This link then takes the place of its earlier one.
-    pub resumed: bool,
-    /// The name that a worker of the plain handshake was given: `kernel:` and a UUID.
-    pub generation: Option<String>,
-    /// The connection, at the first byte after the handshake.
-    pub link: Link,
 }
 
 /// The settings of a [`Gate`].
@@ -180,33 +166,33 @@ impl GateBuilder {
         if size > MAX_SIZE {
             return Err(Error::InvalidSize { size });
         }
-        let room = make_room(size)?;
+        let max_pending = reserve_file_descriptors(size)?;
         match bind(address, self.ports.clone()) {
-            Ok(listener) => self.start(listener, room).map_err(Error::io),
+            Ok(listener) => self.start(listener, max_pending).map_err(Error::io),
             Err(cause) => Err(Error::Listen { address, ports: self.ports, cause }),
         }
     }
 
-    fn start(self, listener: TcpListener, room: usize) -> io::Result<Gate> {
+    fn start(self, listener: TcpListener, max_pending: usize) -> io::Result<Gate> {
         let Self { allocation, epoch, size, allow_plain, timeout, .. } = self;
         let local_addr = listener.local_addr()?;
         let (tls, fingerprint) = tls::server()?;
 
         let poll = Poll::new()?;
         let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
-        let admissions = Arc::<Lobby>::default();
-        let door = Door::new(
+        let admissions = Arc::<AcceptQueue>::default();
+        let acceptor = Acceptor::new(
             poll,
             listener,
-            Settings { tls, allow_plain, timeout, room },
-            Judge::new(allocation.clone(), epoch, size.get()),
-            Spender::new(self.authority, waker.clone())?,
-            Entrance(admissions.clone()),
+            Settings { tls, allow_plain, timeout, max_pending },
+            AdmissionState::new(allocation.clone(), epoch, size.get()),
+            CredentialVerifier::new(self.authority, waker.clone())?,
+            QueueSender(admissions.clone()),
         )?;
         let closed = Arc::new(AtomicBool::new(false));
         let thread = thread::Builder::new().name("gate".into()).spawn({
             let (closed, span) = (closed.clone(), tracing::info_span!("gate", %local_addr));
-            move || span.in_scope(|| door.run(&closed))
+            move || span.in_scope(|| acceptor.run(&closed))
         })?;
         let thread = Mutex::new(Some(thread));
         Ok(Gate {
@@ -241,18 +227,18 @@ fn bind(address: IpAddr, ports: RangeInclusive<u16>) -> io::Result<TcpListener> 
 
 /// Says how many connections may wait for admission, and leaves files for the admitted ones.
 /// Children inherit the limit, so it is raised no further than needed.
-fn make_room(size: u32) -> Result<usize, Error> {
-    let (kept, room) = (u64::from(size) + SPARE_FILES, u64::from(size) + SPARE_ROOM);
+fn reserve_file_descriptors(size: u32) -> Result<usize, Error> {
+    let (kept, max_pending) = (u64::from(size) + SPARE_FILES, u64::from(size) + SPARE_CONNECTIONS);
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let mut limit = current.unwrap_or(u64::MAX);
-    let wanted = (kept + room).min(maximum.unwrap_or(u64::MAX));
+    let wanted = (kept + max_pending).min(maximum.unwrap_or(u64::MAX));
     if limit < wanted
         && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok()
     {
         limit = wanted;
     }
-    match limit.saturating_sub(kept).min(room) {
+    match limit.saturating_sub(kept).min(max_pending) {
         0..64 => Err(Error::TooFewFiles { size, limit }),
-        room => Ok(room as usize),
+        max_pending => Ok(max_pending as usize),
     }
 }

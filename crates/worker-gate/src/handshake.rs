@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use rustls::{ServerConfig, ServerConnection};
 
-use crate::link::{Link};
 use crate::hello::{Hello, REFUSED};
+use crate::link::Link;
 
 /// The first byte of every TLS connection, and of no JSON text.
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -47,7 +47,12 @@ pub(crate) enum Progress {
 
 impl Handshake {
     pub(crate) fn new(socket: TcpStream, peer: SocketAddr) -> Self {
-        Self { link: Link::new(socket), peer, arrived: Instant::now(), state: HandshakeState::AwaitingFirstByte }
+        Self {
+            link: Link::new(socket),
+            peer,
+            arrived: Instant::now(),
+            state: HandshakeState::AwaitingFirstByte,
+        }
     }
 
     pub(crate) fn is_refused(&self) -> bool {

@@ -8,7 +8,7 @@ use std::io;
 use bootstrap_cred::Credential;
 use subtle::ConstantTimeEq;
 
-const GREETING: &str = "openai4s-gate/1 ";
+const PROTOCOL_PREFIX: &str = "openai4s-gate/1 ";
 pub(crate) const ADMITTED: &str = "{\"ok\": true}\n";
 /// The one answer to every refusal, as the Python worker expects it.
 pub(crate) const REFUSED: &str = "{\"ok\": false, \"error\": \"refused\"}\n";
@@ -44,7 +44,7 @@ impl Hello {
     /// Reads a line without its newline. The error is the cause to log.
     pub(crate) fn parse(line: &[u8], encrypted: bool) -> Result<Self, &'static str> {
         let (key, json) = if encrypted {
-            let rest = line.strip_prefix(GREETING.as_bytes()).ok_or("unknown_protocol")?;
+            let rest = line.strip_prefix(PROTOCOL_PREFIX.as_bytes()).ok_or("unknown_protocol")?;
             let (digits, rest) = rest.split_at_checked(64).ok_or("malformed")?;
             let key = hex::FromHex::from_hex(digits).map_err(|_| "malformed")?;
             (Some(ResumeKey(key)), rest.strip_prefix(b" ").ok_or("malformed")?)
@@ -56,7 +56,7 @@ impl Hello {
 }
 
 pub(crate) fn line(key: &ResumeKey, credential: &Credential) -> String {
-    format!("{GREETING}{} {}\n", hex::encode(key.0), credential.to_json())
+    format!("{PROTOCOL_PREFIX}{} {}\n", hex::encode(key.0), credential.to_json())
 }
 
 /// Names a plain admission as the Python worker expects: `kernel:` and a version 4 UUID.

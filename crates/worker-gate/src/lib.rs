@@ -1,24 +1,37 @@
 #![doc = include_str!("../README.md")]
 
-mod dial;
-mod door;
+// The wire: the handshake lines and the connection.
+mod hello;
+mod link;
+
+// Admission decisions, without I/O.
+mod admission_state;
+
+// Errors and TLS settings.
 mod error;
+mod tls;
+
+// The parts of the listening side.
+mod accept_queue;
+mod handshake;
+mod verifier;
+
+// The gate's event loop.
+mod acceptor;
+
+// The two ends that users start from.
+mod dial;
+mod gate;
+
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
-mod gate;
-mod hello;
-mod judge;
-mod link;
-mod lobby;
-mod spender;
-mod tls;
-mod visitor;
 
+pub use accept_queue::Admission;
 pub use bootstrap_cred;
 pub use bounded_command::Cancel;
 pub use dial::Dialer;
 pub use error::{DialError, Error};
-pub use gate::{Admission, Gate, GateBuilder};
+pub use gate::{Gate, GateBuilder};
 pub use link::Link;
 pub use tls::Fingerprint;

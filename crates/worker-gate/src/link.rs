@@ -175,7 +175,7 @@ impl Write for Link {
     fn flush(&mut self) -> io::Result<()> {
         let Some(tls) = &mut self.tls else { return Ok(()) };
         while tls.wants_write() {
-            match tls.write_tls(&mut Quiet(&self.socket)) {
+            match tls.write_tls(&mut NoSigpipe(&self.socket)) {
                 Ok(0) => return Err(ErrorKind::WriteZero.into()),
                 Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
                 _ => {}
@@ -186,9 +186,9 @@ impl Write for Link {
 }
 
 /// Writes without raising `SIGPIPE`, as std's vectored write would in a host that does not ignore it.
-struct Quiet<'a>(&'a TcpStream);
+struct NoSigpipe<'a>(&'a TcpStream);
 
-impl Write for Quiet<'_> {
+impl Write for NoSigpipe<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.write(bytes)
     }

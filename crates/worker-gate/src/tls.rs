@@ -14,7 +14,7 @@ use rustls::{
 };
 use sha2::{Digest, Sha256};
 
-use crate::Error;
+use crate::error::Error;
 
 /// The SHA-256 of a gate's certificate, written as 64 hexadecimal digits. It is not a secret.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -98,7 +98,10 @@ pub(crate) fn server() -> io::Result<(Arc<ServerConfig>, Fingerprint)> {
 
 pub(crate) fn client(fingerprint: Fingerprint) -> io::Result<Arc<ClientConfig>> {
     let provider = provider();
-    let pinned = Pinned { fingerprint, algorithms: provider.signature_verification_algorithms };
+    let pinned = PinnedCertificateVerifier {
+        fingerprint,
+        algorithms: provider.signature_verification_algorithms,
+    };
     let mut config = ClientConfig::builder_with_provider(Arc::new(provider))
         .with_protocol_versions(&[&TLS13])
         .map_err(io::Error::other)?
@@ -112,12 +115,12 @@ pub(crate) fn client(fingerprint: Fingerprint) -> io::Result<Arc<ClientConfig>> 
 /// Trusts one certificate, and only a server that proves it holds that certificate's key. Names
 /// and dates say nothing more, so a node's wrong clock does no harm.
 #[derive(Debug)]
-struct Pinned {
+struct PinnedCertificateVerifier {
     fingerprint: Fingerprint,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for Pinned {
+impl ServerCertVerifier for PinnedCertificateVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,

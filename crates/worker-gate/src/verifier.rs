@@ -7,7 +7,7 @@ use std::{io, iter, thread};
 use bootstrap_cred::{Authority, Credential};
 use mio::Waker;
 
-use crate::admission_state::{ConnectionId};
+use crate::admission_state::ConnectionId;
 
 pub(crate) struct Verification {
     pub(crate) connection: ConnectionId,
