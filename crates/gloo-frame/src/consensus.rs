@@ -4,11 +4,13 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::ranks::all_equal;
-use crate::tag::{Ballot, TAG_LEN, Tag};
-use crate::{
-    AllGather, Capacity, Digest, Error, MAX_WORLD_SIZE, Ranks, Record, decode_frame, encode_frame,
-};
+use crate::digest::Digest;
+use crate::error::Error;
+use crate::frame::{Capacity, decode_frame, encode_frame};
+use crate::gather::{AllGather, MAX_WORLD_SIZE};
+use crate::ranks::{Ranks, all_equal};
+use crate::record::Record;
+use crate::tag::{TAG_LEN, Tag, Vote};
 
 /// The outcome of a vote.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,24 +97,24 @@ impl<G: AllGather> Consensus<G> {
     /// [`Error::SequencesDisagree`] if the ranks voted on different questions, and
     /// [`Error::InvalidSequence`] if `sequence` exceeds `i64::MAX`.
     pub fn vote(&mut self, sequence: u64, accepted: bool) -> Result<Tally, Error> {
-        let ballot = Ballot::from_words(sequence, accepted.into());
-        let ballot = self.own_input(ballot.ok_or(Error::InvalidSequence { sequence }))?;
-        let ballots = match self.mode {
+        let vote = Vote::from_words(sequence, accepted.into());
+        let vote = self.own_input(vote.ok_or(Error::InvalidSequence { sequence }))?;
+        let votes = match self.mode {
             Mode::Compatible => {
                 let words = [sequence, accepted.into()].map(u64::to_ne_bytes);
                 decode_each(self.exchange(words.as_flattened())?, |block: &[u8; 16]| {
                     let (words, _) = block.as_chunks();
-                    Ballot::from_words(u64::from_ne_bytes(words[0]), u64::from_ne_bytes(words[1]))
+                    Vote::from_words(u64::from_ne_bytes(words[0]), u64::from_ne_bytes(words[1]))
                 })?
             }
-            Mode::Tagged => self.exchange_tags(Tag::Vote(ballot), |tag| match tag {
-                Tag::Vote(ballot) => Some(ballot),
+            Mode::Tagged => self.exchange_tags(Tag::Vote(vote), |tag| match tag {
+                Tag::Vote(vote) => Some(vote),
                 _ => None,
             })?,
         };
-        all_equal(ballots.iter().map(|ballot| ballot.sequence))
+        all_equal(votes.iter().map(|vote| vote.sequence))
             .map_err(|sides| Error::SequencesDisagree { sides })?;
-        Ok(Tally { against: ranks_where(&ballots, |ballot| !ballot.accepted) })
+        Ok(Tally { against: ranks_where(&votes, |vote| !vote.accepted) })
     }
 
     /// Succeeds only if every rank gives the same digest.

@@ -1,4 +1,9 @@
-use crate::{Digest, FrameError, GatherError, Operation, Ranks, RecordError, Sides};
+use crate::digest::Digest;
+use crate::frame::FrameError;
+use crate::gather::GatherError;
+use crate::ranks::{Ranks, Sides};
+use crate::record::RecordError;
+use crate::tag::Operation;
 
 /// Why the ranks reached no result. A vote that is lost is a [`Tally`](crate::Tally), not an error.
 #[derive(Debug, thiserror::Error)]

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::{fmt, io};
 
-use crate::Ranks;
+use crate::ranks::Ranks;
 
 /// The most ranks that a group may have.
 pub const MAX_WORLD_SIZE: usize = 4096;

@@ -1,6 +1,6 @@
 //! Checks that gathered records are in rank order.
 
-use crate::error::{Error};
+use crate::error::Error;
 
 /// Checks that the ranks named in a list of records are exactly 0 to `world_size - 1`, in order.
 ///

@@ -6,7 +6,8 @@
 
 use std::fmt;
 
-use crate::{Capacity, Digest};
+use crate::digest::Digest;
+use crate::frame::Capacity;
 
 pub(crate) const TAG_LEN: usize = 40;
 
@@ -42,12 +43,12 @@ impl fmt::Display for Operation {
 
 /// A rank's vote.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Ballot {
+pub(crate) struct Vote {
     pub(crate) sequence: u64,
     pub(crate) accepted: bool,
 }
 
-impl Ballot {
+impl Vote {
     pub(crate) const MAX_SEQUENCE: u64 = i64::MAX as u64;
 
     pub(crate) fn from_words(sequence: u64, accepted: u64) -> Option<Self> {
@@ -59,7 +60,7 @@ impl Ballot {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Tag {
     Refusal,
-    Vote(Ballot),
+    Vote(Vote),
     Agreement(Digest),
     /// `needed` is the least capacity that holds this rank's record.
     Gather {
@@ -87,7 +88,7 @@ impl Tag {
         };
         let (kind, body) = match *self {
             Self::Refusal => (b'R', [0; 32]),
-            Self::Vote(ballot) => (b'V', words(ballot.sequence, ballot.accepted.into())),
+            Self::Vote(vote) => (b'V', words(vote.sequence, vote.accepted.into())),
             Self::Agreement(digest) => (b'A', *digest.as_bytes()),
             Self::Gather { capacity, needed } => {
                 (b'G', words(capacity.get() as u64, needed.get() as u64))
@@ -107,7 +108,7 @@ impl Tag {
         let capacity = |word: u64| Capacity::new(word.try_into().ok()?).ok();
         let tag = match block[4] {
             b'R' => Self::Refusal,
-            b'V' => Self::Vote(Ballot::from_words(first, second)?),
+            b'V' => Self::Vote(Vote::from_words(first, second)?),
             b'A' => Self::Agreement((*body).into()),
             b'G' if second <= first => {
                 Self::Gather { capacity: capacity(first)?, needed: capacity(second)? }

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::ranks::all_equal;
-use crate::{AllGather, GatherError, Ranks, Sides};
+use crate::gather::{AllGather, GatherError};
+use crate::ranks::{Ranks, Sides, all_equal};
 
 /// One rank of a group of threads, for testing code that takes an [`AllGather`].
 ///
@@ -21,37 +21,37 @@ pub struct ThreadRank {
 
 #[derive(Default)]
 struct Shared {
-    state: Mutex<State>,
+    state: Mutex<RoundState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct RoundState {
     /// The blocks of the round under way, by rank.
     blocks: Vec<Option<Vec<u8>>>,
     arrived: usize,
     rounds: u64,
     /// The last whole round. The next cannot replace it until every rank has read it and is back.
     result: Vec<u8>,
-    failure: Option<Failure>,
+    failure: Option<RoundError>,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-enum Failure {
+enum RoundError {
     #[error("rank {0} left the group; see the error there")]
     Lost(usize),
     #[error("{0} did not take part in time; make the same calls on every rank")]
-    Silent(Ranks),
+    TimedOut(Ranks),
     #[error("the blocks differ in length: {0}; make the same calls on every rank")]
     Lengths(Sides<usize>),
 }
 
-impl From<Failure> for GatherError {
-    fn from(failure: Failure) -> Self {
+impl From<RoundError> for GatherError {
+    fn from(failure: RoundError) -> Self {
         let (code, ranks) = match &failure {
-            Failure::Lost(rank) => ("peer_lost", vec![*rank]),
-            Failure::Silent(ranks) => ("peer_timeout", ranks.as_slice().to_vec()),
-            Failure::Lengths(_) => ("length_mismatch", Vec::new()),
+            RoundError::Lost(rank) => ("peer_lost", vec![*rank]),
+            RoundError::TimedOut(ranks) => ("peer_timeout", ranks.as_slice().to_vec()),
+            RoundError::Lengths(_) => ("length_mismatch", Vec::new()),
         };
         Self::new(code, failure).blaming(ranks)
     }
@@ -70,15 +70,15 @@ impl ThreadRank {
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, RoundState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
+impl RoundState {
     fn finish_round(&mut self) {
         if let Err(sides) = all_equal(self.blocks.iter().flatten().map(Vec::len)) {
-            self.failure = Some(Failure::Lengths(sides));
+            self.failure = Some(RoundError::Lengths(sides));
             return;
         }
         self.result.clear();
@@ -112,7 +112,7 @@ impl AllGather for ThreadRank {
                 self.shared.changed.notify_all();
             }
         }
-        let waiting = |state: &mut State| state.rounds == round && state.failure.is_none();
+        let waiting = |state: &mut RoundState| state.rounds == round && state.failure.is_none();
         let (mut state, _) = (self.shared.changed.wait_timeout_while(state, self.timeout, waiting))
             .unwrap_or_else(PoisonError::into_inner);
         if state.rounds != round {
@@ -120,7 +120,7 @@ impl AllGather for ThreadRank {
             return Ok(());
         }
         let absent = (0..self.world_size).filter(|&rank| state.blocks[rank].is_none()).collect();
-        let failure = state.failure.get_or_insert(Failure::Silent(absent)).clone();
+        let failure = state.failure.get_or_insert(RoundError::TimedOut(absent)).clone();
         self.shared.changed.notify_all();
         Err(failure.into())
     }
@@ -128,7 +128,7 @@ impl AllGather for ThreadRank {
 
 impl Drop for ThreadRank {
     fn drop(&mut self) {
-        self.shared.lock().failure.get_or_insert(Failure::Lost(self.rank));
+        self.shared.lock().failure.get_or_insert(RoundError::Lost(self.rank));
         self.shared.changed.notify_all();
     }
 }

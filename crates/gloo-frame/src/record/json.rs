@@ -10,46 +10,47 @@ use serde::Deserializer as _;
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::RecordError;
-use super::tree::{FLOAT, MAX_VALUES, Node, Place, insert};
+use super::error::RecordError;
+use super::limits::MAX_VALUES;
+use super::tree::{FLOAT, JsonNode, ValueSlot, insert};
 
 /// Far above any spelling of a record that fits: escapes make it at most six times as long.
 const MAX_TEXT_BYTES: usize = 16 << 20;
 
-pub(super) fn read(text: &str, place: Place<'_>) -> Result<Node, RecordError> {
+pub(super) fn read(text: &str, slot: ValueSlot<'_>) -> Result<JsonNode, RecordError> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(RecordError::TooLarge { capacity: MAX_TEXT_BYTES });
     }
-    value(serde_json::from_str(text).map_err(syntax)?, place)
+    value(serde_json::from_str(text).map_err(syntax)?, slot)
 }
 
-fn value(raw: &RawValue, mut place: Place<'_>) -> Result<Node, RecordError> {
+fn value(raw: &RawValue, mut slot: ValueSlot<'_>) -> Result<JsonNode, RecordError> {
     let text = raw.get();
     Ok(match text.bytes().next() {
-        Some(b'n') => Node::Null,
-        Some(b't') => Node::Bool(true),
-        Some(b'f') => Node::Bool(false),
-        Some(b'"') => Node::Text(string(raw, &mut place)?),
+        Some(b'n') => JsonNode::Null,
+        Some(b't') => JsonNode::Bool(true),
+        Some(b'f') => JsonNode::Bool(false),
+        Some(b'"') => JsonNode::Text(string(raw, &mut slot)?),
         Some(b'[') => {
-            let items = pieces(text)?.into_iter().map(|item| value(item, place.child()?));
-            Node::List(items.collect::<Result<_, _>>()?)
+            let items = raw_items(text)?.into_iter().map(|item| value(item, slot.child()?));
+            JsonNode::List(items.collect::<Result<_, _>>()?)
         }
         Some(b'{') => {
             let mut map = BTreeMap::new();
-            for [key, item] in pieces(text)?.as_chunks().0 {
-                insert(&mut map, string(key, &mut place)?, value(item, place.child()?)?)?;
+            for [key, item] in raw_items(text)?.as_chunks().0 {
+                insert(&mut map, string(key, &mut slot)?, value(item, slot.child()?)?)?;
             }
-            Node::Map(map)
+            JsonNode::Map(map)
         }
         _ if text.contains(['.', 'e', 'E']) => return Err(FLOAT),
-        _ => Node::Integer(text.parse().map_err(|_| RecordError::IntegerRange)?),
+        _ => JsonNode::Integer(text.parse().map_err(|_| RecordError::IntegerRange)?),
     })
 }
 
-fn string(raw: &RawValue, place: &mut Place<'_>) -> Result<String, RecordError> {
+fn string(raw: &RawValue, slot: &mut ValueSlot<'_>) -> Result<String, RecordError> {
     // The syntax is checked already, all but the pairing of surrogates.
     let text: String = serde_json::from_str(raw.get()).map_err(|_| RecordError::InvalidUnicode)?;
-    place.text(&text)
+    slot.text(&text)
 }
 
 fn syntax(error: serde_json::Error) -> RecordError {
@@ -57,13 +58,13 @@ fn syntax(error: serde_json::Error) -> RecordError {
 }
 
 /// A list's items, or a map's keys and values in turn. It keeps only enough to exceed the limit.
-fn pieces(container: &str) -> Result<Vec<&RawValue>, RecordError> {
-    serde_json::Deserializer::from_str(container).deserialize_any(Pieces).map_err(syntax)
+fn raw_items(container: &str) -> Result<Vec<&RawValue>, RecordError> {
+    serde_json::Deserializer::from_str(container).deserialize_any(RawItems).map_err(syntax)
 }
 
-struct Pieces;
+struct RawItems;
 
-impl<'de> Visitor<'de> for Pieces {
+impl<'de> Visitor<'de> for RawItems {
     type Value = Vec<&'de RawValue>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -71,22 +72,22 @@ impl<'de> Visitor<'de> for Pieces {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        let mut pieces = Vec::new();
+        let mut raw_items = Vec::new();
         while let Some(item) = list.next_element()? {
-            if pieces.len() < MAX_VALUES {
-                pieces.push(item);
+            if raw_items.len() < MAX_VALUES {
+                raw_items.push(item);
             }
         }
-        Ok(pieces)
+        Ok(raw_items)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut pieces = Vec::new();
+        let mut raw_items = Vec::new();
         while let Some((key, item)) = map.next_entry()? {
-            if pieces.len() < 2 * MAX_VALUES {
-                pieces.extend::<[&RawValue; 2]>([key, item]);
+            if raw_items.len() < 2 * MAX_VALUES {
+                raw_items.extend::<[&RawValue; 2]>([key, item]);
             }
         }
-        Ok(pieces)
+        Ok(raw_items)
     }
 }

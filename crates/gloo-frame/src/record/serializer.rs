@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::ser::{self, Error as _, Serialize, Serializer};
 
-use super::tree::{Budget, FLOAT, Node, Place, insert};
-use super::{RecordError, json};
-use crate::Capacity;
+use super::error::RecordError;
+use super::json;
+use super::tree::{Budget, FLOAT, JsonNode, ValueSlot, insert};
+use crate::frame::Capacity;
 
-type Result<T = Node> = std::result::Result<T, RecordError>;
+type Result<T = JsonNode> = std::result::Result<T, RecordError>;
 
 /// How `serde_json` names the struct that wraps a `RawValue`, and a `Number` if any crate in the
 /// build turns on `arbitrary_precision`. Its one field is JSON text.
@@ -17,13 +18,13 @@ const JSON_TEXT: &str = "$serde_json::private::";
 macro_rules! integers {
     ($($method:ident: $integer:ty),*) => {$(
         fn $method(self, value: $integer) -> Result {
-            i64::try_from(value).map(Node::Integer).map_err(|_| RecordError::IntegerRange)
+            i64::try_from(value).map(JsonNode::Integer).map_err(|_| RecordError::IntegerRange)
         }
     )*};
 }
 
-impl<'a> Serializer for Place<'a> {
-    type Ok = Node;
+impl<'a> Serializer for ValueSlot<'a> {
+    type Ok = JsonNode;
     type Error = RecordError;
     type SerializeSeq = List<'a>;
     type SerializeTuple = List<'a>;
@@ -38,7 +39,7 @@ impl<'a> Serializer for Place<'a> {
     integers!(serialize_i128: i128, serialize_u128: u128);
 
     fn serialize_bool(self, value: bool) -> Result {
-        Ok(Node::Bool(value))
+        Ok(JsonNode::Bool(value))
     }
 
     fn serialize_f32(self, _: f32) -> Result {
@@ -54,7 +55,7 @@ impl<'a> Serializer for Place<'a> {
     }
 
     fn serialize_str(mut self, value: &str) -> Result {
-        self.text(value).map(Node::Text)
+        self.text(value).map(JsonNode::Text)
     }
 
     fn serialize_bytes(self, _: &[u8]) -> Result {
@@ -62,7 +63,7 @@ impl<'a> Serializer for Place<'a> {
     }
 
     fn serialize_none(self) -> Result {
-        Ok(Node::Null)
+        Ok(JsonNode::Null)
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result {
@@ -70,11 +71,11 @@ impl<'a> Serializer for Place<'a> {
     }
 
     fn serialize_unit(self) -> Result {
-        Ok(Node::Null)
+        Ok(JsonNode::Null)
     }
 
     fn serialize_unit_struct(self, _: &str) -> Result {
-        Ok(Node::Null)
+        Ok(JsonNode::Null)
     }
 
     fn serialize_unit_variant(self, _: &str, _: u32, variant: &str) -> Result {
@@ -96,7 +97,7 @@ impl<'a> Serializer for Place<'a> {
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Result<List<'a>> {
-        Ok(List { place: self, items: Vec::new() })
+        Ok(List { slot: self, items: Vec::new() })
     }
 
     fn serialize_tuple(self, _: usize) -> Result<List<'a>> {
@@ -118,12 +119,12 @@ impl<'a> Serializer for Place<'a> {
     }
 
     fn serialize_map(self, _: Option<usize>) -> Result<Map<'a>> {
-        Ok(Map { place: self, entries: BTreeMap::new(), key: None })
+        Ok(Map { slot: self, entries: BTreeMap::new(), key: None })
     }
 
     fn serialize_struct(self, name: &str, _: usize) -> Result<Struct<'a>> {
         if name.starts_with(JSON_TEXT) {
-            return Ok(Struct::JsonText(self, Node::Null));
+            return Ok(Struct::JsonText(self, JsonNode::Null));
         }
         self.serialize_map(None).map(Struct::Fields)
     }
@@ -139,28 +140,28 @@ impl<'a> Serializer for Place<'a> {
     }
 }
 
-fn named(name: String, value: Node) -> Node {
-    Node::Map(BTreeMap::from([(name, value)]))
+fn named(name: String, value: JsonNode) -> JsonNode {
+    JsonNode::Map(BTreeMap::from([(name, value)]))
 }
 
 pub(super) struct List<'a> {
-    place: Place<'a>,
-    items: Vec<Node>,
+    slot: ValueSlot<'a>,
+    items: Vec<JsonNode>,
 }
 
 macro_rules! lists {
     ($($kind:ident::$method:ident),*) => {$(
         impl ser::$kind for List<'_> {
-            type Ok = Node;
+            type Ok = JsonNode;
             type Error = RecordError;
 
             fn $method<T: Serialize + ?Sized>(&mut self, item: &T) -> Result<()> {
-                self.items.push(item.serialize(self.place.child()?)?);
+                self.items.push(item.serialize(self.slot.child()?)?);
                 Ok(())
             }
 
             fn end(self) -> Result {
-                Ok(Node::List(self.items))
+                Ok(JsonNode::List(self.items))
             }
         }
     )*};
@@ -170,19 +171,19 @@ lists!(SerializeSeq::serialize_element, SerializeTuple::serialize_element);
 lists!(SerializeTupleStruct::serialize_field);
 
 pub(super) struct Map<'a> {
-    place: Place<'a>,
-    entries: BTreeMap<String, Node>,
+    slot: ValueSlot<'a>,
+    entries: BTreeMap<String, JsonNode>,
     key: Option<String>,
 }
 
 impl ser::SerializeMap for Map<'_> {
-    type Ok = Node;
+    type Ok = JsonNode;
     type Error = RecordError;
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
         // A key is not counted as a value, so it stands in the map's own place.
-        match key.serialize(self.place.reborrow()) {
-            Ok(Node::Text(key)) => self.key = Some(key),
+        match key.serialize(self.slot.reborrow()) {
+            Ok(JsonNode::Text(key)) => self.key = Some(key),
             Err(error @ (RecordError::TooLarge { .. } | RecordError::Serialize { .. })) => {
                 return Err(error);
             }
@@ -193,31 +194,32 @@ impl ser::SerializeMap for Map<'_> {
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
         let key = self.key.take().ok_or_else(|| RecordError::custom("a value has no key"))?;
-        insert(&mut self.entries, key, value.serialize(self.place.child()?)?)
+        insert(&mut self.entries, key, value.serialize(self.slot.child()?)?)
     }
 
     fn end(self) -> Result {
-        Ok(Node::Map(self.entries))
+        Ok(JsonNode::Map(self.entries))
     }
 }
 
 pub(super) enum Struct<'a> {
     Fields(Map<'a>),
-    JsonText(Place<'a>, Node),
+    JsonText(ValueSlot<'a>, JsonNode),
 }
 
 impl ser::SerializeStruct for Struct<'_> {
-    type Ok = Node;
+    type Ok = JsonNode;
     type Error = RecordError;
 
     fn serialize_field<T: Serialize + ?Sized>(&mut self, key: &str, value: &T) -> Result<()> {
         match self {
             Self::Fields(map) => ser::SerializeMap::serialize_entry(map, key, value),
-            Self::JsonText(place, node) => {
-                let Node::Text(text) = value.serialize(Budget::new(Capacity::MAX).root())? else {
+            Self::JsonText(slot, node) => {
+                let JsonNode::Text(text) = value.serialize(Budget::new(Capacity::MAX).root())?
+                else {
                     return Err(RecordError::custom("raw JSON is not text"));
                 };
-                *node = json::read(&text, place.reborrow())?;
+                *node = json::read(&text, slot.reborrow())?;
                 Ok(())
             }
         }
@@ -225,7 +227,7 @@ impl ser::SerializeStruct for Struct<'_> {
 
     fn end(self) -> Result {
         match self {
-            Self::Fields(map) => Ok(Node::Map(map.entries)),
+            Self::Fields(map) => Ok(JsonNode::Map(map.entries)),
             Self::JsonText(_, node) => Ok(node),
         }
     }
@@ -238,7 +240,7 @@ pub(super) struct Variant<F> {
 }
 
 impl ser::SerializeTupleVariant for Variant<List<'_>> {
-    type Ok = Node;
+    type Ok = JsonNode;
     type Error = RecordError;
 
     fn serialize_field<T: Serialize + ?Sized>(&mut self, item: &T) -> Result<()> {
@@ -246,12 +248,12 @@ impl ser::SerializeTupleVariant for Variant<List<'_>> {
     }
 
     fn end(self) -> Result {
-        Ok(named(self.name, Node::List(self.fields.items)))
+        Ok(named(self.name, JsonNode::List(self.fields.items)))
     }
 }
 
 impl ser::SerializeStructVariant for Variant<Map<'_>> {
-    type Ok = Node;
+    type Ok = JsonNode;
     type Error = RecordError;
 
     fn serialize_field<T: Serialize + ?Sized>(&mut self, key: &str, value: &T) -> Result<()> {
@@ -259,6 +261,6 @@ impl ser::SerializeStructVariant for Variant<Map<'_>> {
     }
 
     fn end(self) -> Result {
-        Ok(named(self.name, Node::Map(self.fields.entries)))
+        Ok(named(self.name, JsonNode::Map(self.fields.entries)))
     }
 }

@@ -4,28 +4,27 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::RecordError;
-use crate::Capacity;
+use super::error::RecordError;
+use super::limits::{MAX_DEPTH, MAX_VALUES};
+use crate::frame::Capacity;
 
-pub(super) const MAX_DEPTH: usize = 16;
-pub(super) const MAX_VALUES: usize = 4096;
 pub(super) const FLOAT: RecordError =
     RecordError::UnsupportedType { kind: "a floating-point number" };
 
 /// Not a `serde_json::Value`, whose key order any crate in the build can change with a feature.
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(super) enum Node {
+pub(super) enum JsonNode {
     Null,
     Bool(bool),
     Integer(i64),
     Text(String),
-    List(Vec<Node>),
+    List(Vec<JsonNode>),
     /// The byte order of UTF-8 is the order of code points.
-    Map(BTreeMap<String, Node>),
+    Map(BTreeMap<String, JsonNode>),
 }
 
-impl Node {
+impl JsonNode {
     /// Appends the canonical JSON. This is `serde_json`'s compact form, with a faster path for text.
     pub(super) fn write(&self, out: &mut String) -> serde_json::Result<()> {
         let comma = |index| if index == 0 { "" } else { "," };
@@ -81,36 +80,36 @@ impl Budget {
         Self { capacity: capacity.get(), values: 1, text_bytes: 0 }
     }
 
-    pub(super) fn root(&mut self) -> Place<'_> {
-        Place { budget: self, depth: 0 }
+    pub(super) fn root(&mut self) -> ValueSlot<'_> {
+        ValueSlot { budget: self, depth: 0 }
     }
 }
 
 /// Room for one value, already counted.
-pub(super) struct Place<'a> {
+pub(super) struct ValueSlot<'a> {
     budget: &'a mut Budget,
     depth: usize,
 }
 
-impl<'a> Place<'a> {
+impl<'a> ValueSlot<'a> {
     /// Makes room for one more value inside this one.
-    pub(super) fn child(&mut self) -> Result<Place<'_>, RecordError> {
+    pub(super) fn child(&mut self) -> Result<ValueSlot<'_>, RecordError> {
         self.reborrow().into_child()
     }
 
-    pub(super) fn into_child(self) -> Result<Place<'a>, RecordError> {
+    pub(super) fn into_child(self) -> Result<ValueSlot<'a>, RecordError> {
         self.budget.values += 1;
         if self.depth == MAX_DEPTH {
             Err(RecordError::TooDeep)
         } else if self.budget.values > MAX_VALUES {
             Err(RecordError::TooManyValues)
         } else {
-            Ok(Place { budget: self.budget, depth: self.depth + 1 })
+            Ok(ValueSlot { budget: self.budget, depth: self.depth + 1 })
         }
     }
 
-    pub(super) fn reborrow(&mut self) -> Place<'_> {
-        Place { budget: self.budget, depth: self.depth }
+    pub(super) fn reborrow(&mut self) -> ValueSlot<'_> {
+        ValueSlot { budget: self.budget, depth: self.depth }
     }
 
     /// Copies a string or a key, if the text so far can still fit.
@@ -124,9 +123,9 @@ impl<'a> Place<'a> {
 }
 
 pub(super) fn insert(
-    map: &mut BTreeMap<String, Node>,
+    map: &mut BTreeMap<String, JsonNode>,
     key: String,
-    value: Node,
+    value: JsonNode,
 ) -> Result<(), RecordError> {
     map.insert(key, value).map_or(Ok(()), |_| Err(RecordError::DuplicateKey))
 }
