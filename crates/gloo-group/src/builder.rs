@@ -8,7 +8,9 @@ use std::time::Duration;
 use bounded_command::Cancel;
 use gloo_frame::MAX_WORLD_SIZE;
 
-use crate::{Error, Group};
+use crate::error::Error;
+use crate::group::Group;
+use crate::settings::Settings;
 
 /// The settings of a rank that has not joined yet.
 ///
@@ -20,21 +22,34 @@ use crate::{Error, Group};
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct GroupBuilder {
-    pub(crate) rank: usize,
-    pub(crate) world_size: usize,
-    pub(crate) master_addr: String,
-    pub(crate) master_port: u16,
-    pub(crate) listen_on: Option<IpAddr>,
-    pub(crate) timeout: Duration,
-    pub(crate) cancel: Cancel,
-    /// Set if torchrun hosts the store: how many times it has restarted the group.
-    pub(crate) torchrun_attempt: Option<u32>,
+pub struct GroupBuilder(Settings);
+
+impl Group {
+    /// Starts the settings of rank `rank` of `world_size`. Rank 0 hosts the store at `master_addr`,
+    /// a host name or an IP address, and every rank must give the same one.
+    ///
+    /// [`GroupBuilder::from_env`] takes all four from PyTorch's variables instead.
+    pub fn builder(
+        rank: usize,
+        world_size: usize,
+        master_addr: impl Into<String>,
+        master_port: u16,
+    ) -> GroupBuilder {
+        GroupBuilder::new(rank, world_size, master_addr.into(), master_port)
+    }
+
+    /// Joins the group that PyTorch's variables describe, with the default settings.
+    ///
+    /// # Errors
+    /// Those of [`GroupBuilder::from_env`] and [`GroupBuilder::join`].
+    pub fn from_env() -> Result<Self, Error> {
+        GroupBuilder::from_env()?.join()
+    }
 }
 
 impl GroupBuilder {
-    pub(crate) fn new(rank: usize, world_size: usize, addr: String, port: u16) -> Self {
-        Self {
+    fn new(rank: usize, world_size: usize, addr: String, port: u16) -> Self {
+        Self(Settings {
             rank,
             world_size,
             master_addr: addr,
@@ -43,7 +58,7 @@ impl GroupBuilder {
             timeout: Duration::from_secs(300),
             cancel: Cancel::new(),
             torchrun_attempt: None,
-        }
+        })
     }
 
     /// Reads `RANK`, `WORLD_SIZE`, `MASTER_ADDR` and `MASTER_PORT`. Under torchrun, it also reads
@@ -67,27 +82,27 @@ impl GroupBuilder {
                 Err(Error::MissingVariable { .. }) => 0,
                 other => other?,
             };
-            builder.torchrun_attempt = Some(attempt);
+            builder.0.torchrun_attempt = Some(attempt);
         }
         Ok(builder)
     }
 
     /// Bounds the join, and then each all-gather. The default is five minutes.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
+        self.0.timeout = timeout;
         self
     }
 
     /// Sets the address at which the other ranks reach this one, as `GLOO_SOCKET_IFNAME` does for
     /// PyTorch. The default is the address that routes to the master.
     pub fn listen_on(mut self, address: IpAddr) -> Self {
-        self.listen_on = Some(address.to_canonical());
+        self.0.listen_on = Some(address.to_canonical());
         self
     }
 
     /// Lets another thread stop the join or an all-gather, with [`Error::Cancelled`].
     pub fn cancel_on(mut self, cancel: &Cancel) -> Self {
-        self.cancel = cancel.clone();
+        self.0.cancel = cancel.clone();
         self
     }
 
@@ -98,17 +113,17 @@ impl GroupBuilder {
     /// A setting is out of range, or the group is not whole in time. [`Error::ranks`] says who is
     /// missing.
     pub fn join(self) -> Result<Group, Error> {
-        let Self { rank, world_size, .. } = self;
+        let Settings { rank, world_size, .. } = self.0;
         if rank >= world_size || world_size > MAX_WORLD_SIZE {
             return Err(Error::InvalidGroup { rank, world_size });
         }
-        if self.master_port == 0 {
+        if self.0.master_port == 0 {
             return Err(Error::InvalidPort);
         }
-        if let Some(address) = self.listen_on.filter(IpAddr::is_unspecified) {
+        if let Some(address) = self.0.listen_on.filter(IpAddr::is_unspecified) {
             return Err(Error::WildcardAddress { address });
         }
-        Group::join(self)
+        Group::join(self.0)
     }
 }
 
@@ -138,17 +153,17 @@ mod tests {
     #[test]
     fn pytorchs_variables_are_read() {
         let builder = read(&[]).unwrap();
-        assert_eq!((builder.rank, builder.world_size), (1, 4));
-        assert_eq!((builder.master_addr.as_str(), builder.master_port), ("n1", 29500));
-        assert_eq!(builder.torchrun_attempt, None);
+        assert_eq!((builder.0.rank, builder.0.world_size), (1, 4));
+        assert_eq!((builder.0.master_addr.as_str(), builder.0.master_port), ("n1", 29500));
+        assert_eq!(builder.0.torchrun_attempt, None);
     }
 
     #[test]
     fn torchruns_store_is_used_only_when_it_says_so() {
         let restarts = ("TORCHELASTIC_RESTART_COUNT", "2");
         let attempt = |shared| read(&[("TORCHELASTIC_USE_AGENT_STORE", shared), restarts]);
-        assert_eq!(attempt("True").unwrap().torchrun_attempt, Some(2));
-        assert_eq!(attempt("False").unwrap().torchrun_attempt, None);
+        assert_eq!(attempt("True").unwrap().0.torchrun_attempt, Some(2));
+        assert_eq!(attempt("False").unwrap().0.torchrun_attempt, None);
     }
 
     #[test]

@@ -6,10 +6,13 @@ use std::time::Duration;
 use bounded_command::Cancel;
 use gloo_frame::{AllGather, GatherError};
 
-use crate::net::Patience;
-use crate::ring::{Ring, Shape};
+use crate::error::Error;
+use crate::mesh;
+use crate::net::Deadline;
+use crate::rendezvous;
+use crate::ring::{Ring, RingPosition};
+use crate::settings::Settings;
 use crate::store::Server;
-use crate::{Error, GroupBuilder, mesh, rendezvous};
 
 /// How long a dropped rank 0 keeps its store for ranks that may still be joining.
 const STORE_LINGER: Duration = Duration::from_secs(5);
@@ -33,42 +36,21 @@ pub struct Group {
 }
 
 impl Group {
-    /// Starts the settings of rank `rank` of `world_size`. Rank 0 hosts the store at `master_addr`,
-    /// a host name or an IP address, and every rank must give the same one.
-    ///
-    /// [`GroupBuilder::from_env`] takes all four from PyTorch's variables instead.
-    pub fn builder(
-        rank: usize,
-        world_size: usize,
-        master_addr: impl Into<String>,
-        master_port: u16,
-    ) -> GroupBuilder {
-        GroupBuilder::new(rank, world_size, master_addr.into(), master_port)
-    }
-
-    /// Joins the group that PyTorch's variables describe, with the default settings.
-    ///
-    /// # Errors
-    /// Those of [`GroupBuilder::from_env`] and [`GroupBuilder::join`].
-    pub fn from_env() -> Result<Self, Error> {
-        GroupBuilder::from_env()?.join()
-    }
-
     /// Changes the bound on each later all-gather.
     pub fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = timeout;
     }
 
-    pub(crate) fn join(settings: GroupBuilder) -> Result<Self, Error> {
-        let GroupBuilder { rank, world_size, timeout, .. } = settings;
+    pub(crate) fn join(settings: Settings) -> Result<Self, Error> {
+        let Settings { rank, world_size, timeout, .. } = settings;
         let (mut ring, mut server) = (None, None);
         if world_size > 1 {
-            let patience = Patience::new(timeout, &settings.cancel);
-            let failed = |error| patience.unless_cancelled(error);
-            let meeting = rendezvous::meet(&settings, patience).map_err(failed)?;
-            let streams = mesh::connect(&meeting, patience).map_err(failed)?;
+            let deadline = Deadline::new(timeout, &settings.cancel);
+            let failed = |error| deadline.unless_cancelled(error);
+            let rendezvous = rendezvous::exchange_addresses(&settings, deadline).map_err(failed)?;
+            let streams = mesh::connect(&rendezvous, deadline).map_err(failed)?;
             ring = Some(Ring::new(rank, world_size, streams).map_err(Error::io)?);
-            server = meeting.server;
+            server = rendezvous.server;
         }
         let cancel = settings.cancel;
         Ok(Self { rank, world_size, timeout, cancel, tag: 0, broken: false, ring, server })
@@ -93,11 +75,11 @@ impl AllGather for Group {
             return Err(Error::InvalidBuffer.into());
         }
         gathered[self.rank * block.len()..][..block.len()].copy_from_slice(block);
-        let shape = Shape { rank: self.rank, world_size: self.world_size, tag: self.tag };
+        let position = RingPosition { rank: self.rank, world_size: self.world_size, tag: self.tag };
         // As in Gloo, an empty all-gather sends nothing but still takes a number.
         self.tag = self.tag.wrapping_add(1);
         let Some(ring) = self.ring.as_mut().filter(|_| !block.is_empty()) else { return Ok(()) };
-        let result = ring.all_gather(shape, gathered, Patience::new(self.timeout, &self.cancel));
+        let result = ring.all_gather(position, gathered, Deadline::new(self.timeout, &self.cancel));
         self.broken = result.is_err();
         Ok(result?)
     }
@@ -107,7 +89,7 @@ impl Drop for Group {
     fn drop(&mut self) {
         self.ring = None;
         if let Some(server) = self.server.take().filter(|_| self.tag == 0) {
-            server.linger(Patience::new(STORE_LINGER, &self.cancel));
+            server.linger(Deadline::new(STORE_LINGER, &self.cancel));
         }
     }
 }

@@ -1,18 +1,35 @@
 #![doc = include_str!("../README.md")]
 
-mod builder;
-mod card;
+// Errors, settings and the encoding of words.
 mod error;
+mod settings;
+mod wire;
+
+// Sockets with deadlines, and the format of a published address.
+mod net;
+mod peer_address;
+
+// PyTorch's key-value store.
+mod store;
+
+// Joining, step 1: the ranks exchange addresses through the store.
+mod rendezvous;
+
+// Joining, step 2: every rank connects to every other.
+mod mesh;
+
+// The all-gather.
+mod ring;
+
+// A joined rank.
+mod group;
+
+// The builder that users start from.
+mod builder;
+
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
-mod group;
-mod mesh;
-mod net;
-mod rendezvous;
-mod ring;
-mod store;
-mod wire;
 
 pub use bounded_command::Cancel;
 pub use builder::GroupBuilder;

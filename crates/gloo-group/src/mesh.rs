@@ -7,30 +7,30 @@ use std::os::fd::OwnedFd;
 use mio::net::TcpStream;
 use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 
-use crate::Error;
-use crate::card::{Greeting, dialling_key};
-use crate::net::{self, Patience};
-use crate::rendezvous::Meeting;
+use crate::error::Error;
+use crate::net::{self, Deadline};
+use crate::peer_address::{ConnectToken, dialling_key};
+use crate::rendezvous::Rendezvous;
 
 /// How many connections beyond the ranks' may be waiting to say who they are.
-const MAX_STRANGERS: usize = 64;
+const MAX_UNIDENTIFIED: usize = 64;
 
 /// Returns the connections by rank. An all-gather uses two, but PyTorch waits for them all.
 pub(crate) fn connect(
-    meeting: &Meeting,
-    patience: Patience<'_>,
+    rendezvous: &Rendezvous,
+    deadline: Deadline<'_>,
 ) -> Result<BTreeMap<usize, TcpStream>, Error> {
     let mut streams = BTreeMap::new();
     let mut awaited = BTreeSet::new();
     // Dialling first cannot deadlock: the rank with the least address has nobody to dial.
-    for peer in &meeting.peers {
-        if dialling_key(meeting.address) < dialling_key(peer.address) {
+    for peer in &rendezvous.peers {
+        if dialling_key(rendezvous.address) < dialling_key(peer.address) {
             awaited.insert(peer.rank);
             continue;
         }
-        let stream = patience
+        let stream = deadline
             .connect(peer.address)
-            .and_then(|stream| patience.write_all(&stream, &peer.greeting).map(|()| stream))
+            .and_then(|stream| deadline.write_all(&stream, &peer.token).map(|()| stream))
             .map_err(|cause| Error::PeerUnreachable {
                 rank: peer.rank,
                 address: peer.address,
@@ -38,51 +38,57 @@ pub(crate) fn connect(
             })?;
         streams.insert(peer.rank, stream);
     }
-    match answer(meeting, &mut awaited, &mut streams, patience) {
+    match accept_peers(rendezvous, &mut awaited, &mut streams, deadline) {
         Ok(()) => Ok(streams),
         Err(error) if error.kind() == ErrorKind::TimedOut => Err(Error::JoinTimeout {
             ranks: awaited.into_iter().collect(),
-            timeout: patience.timeout,
+            timeout: deadline.timeout,
         }),
         Err(error) => Err(Error::io(error)),
     }
 }
 
 /// A connection whose greeting has not all arrived.
-struct Caller {
+struct PendingConnection {
     stream: TcpStream,
-    greeting: Greeting,
+    token: ConnectToken,
     filled: usize,
 }
 
 /// Accepts the awaited ranks. Anything else that connects, such as a health check, is dropped.
-fn answer(
-    meeting: &Meeting,
+fn accept_peers(
+    rendezvous: &Rendezvous,
     awaited: &mut BTreeSet<usize>,
     streams: &mut BTreeMap<usize, TcpStream>,
-    patience: Patience<'_>,
+    deadline: Deadline<'_>,
 ) -> io::Result<()> {
-    let mut callers = VecDeque::<Caller>::new();
+    let mut pending = VecDeque::<PendingConnection>::new();
     while !awaited.is_empty() {
-        let mut sockets = vec![PollFd::new(&meeting.listener, PollFlags::IN)];
-        sockets.extend(callers.iter().map(|caller| PollFd::new(&caller.stream, PollFlags::IN)));
-        patience.poll(&mut sockets)?;
-        if let Some(stream) = net::accept(&meeting.listener)? {
-            if callers.len() >= awaited.len() + MAX_STRANGERS {
-                callers.pop_front();
+        let mut sockets = vec![PollFd::new(&rendezvous.listener, PollFlags::IN)];
+        sockets.extend(
+            pending.iter().map(|connection| PollFd::new(&connection.stream, PollFlags::IN)),
+        );
+        deadline.poll(&mut sockets)?;
+        if let Some(stream) = net::accept(&rendezvous.listener)? {
+            if pending.len() >= awaited.len() + MAX_UNIDENTIFIED {
+                pending.pop_front();
             }
-            callers.push_back(Caller { stream, greeting: Greeting::default(), filled: 0 });
+            pending.push_back(PendingConnection {
+                stream,
+                token: ConnectToken::default(),
+                filled: 0,
+            });
         }
-        for mut caller in std::mem::take(&mut callers) {
-            let missing = &mut caller.greeting[caller.filled..];
-            let Ok(read) = net::progress(caller.stream.read(missing)) else { continue };
-            caller.filled += read;
-            if caller.filled < caller.greeting.len() {
-                callers.push_back(caller);
-            } else if let Ok(rank) = u64::from_ne_bytes(caller.greeting).try_into()
+        for mut connection in std::mem::take(&mut pending) {
+            let missing = &mut connection.token[connection.filled..];
+            let Ok(read) = net::progress(connection.stream.read(missing)) else { continue };
+            connection.filled += read;
+            if connection.filled < connection.token.len() {
+                pending.push_back(connection);
+            } else if let Ok(rank) = u64::from_ne_bytes(connection.token).try_into()
                 && awaited.remove(&rank)
             {
-                streams.insert(rank, caller.stream);
+                streams.insert(rank, connection.stream);
             }
         }
     }
@@ -93,9 +99,9 @@ fn answer(
 ///
 /// When a rank dies its neighbours fail, and then theirs, so the connection on which an all-gather
 /// fails is seldom the one to blame. The kernel queues hang-ups in order, with no thread of ours.
-pub(crate) struct Departures(OwnedFd);
+pub(crate) struct DisconnectWatcher(OwnedFd);
 
-impl Departures {
+impl DisconnectWatcher {
     pub(crate) fn watch(streams: &BTreeMap<usize, TcpStream>) -> io::Result<Self> {
         let queue = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         for (&rank, stream) in streams {

@@ -11,44 +11,44 @@ use gloo_frame::{MAX_WORLD_SIZE, Ranks};
 use mio::net::{TcpListener, TcpStream};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use crate::Error;
+use crate::error::Error;
 
 /// How often a wait looks at its cancellation flag.
-const TICK: Duration = Duration::from_millis(50);
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A timeout that is as good as none, and that an `Instant` can hold.
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// How long a step may wait. Past that, or once cancelled, its waits fail with `TimedOut`.
 #[derive(Clone, Copy)]
-pub(crate) struct Patience<'a> {
+pub(crate) struct Deadline<'a> {
     pub(crate) timeout: Duration,
     start: Instant,
-    deadline: Instant,
+    end: Instant,
     cancel: &'a Cancel,
 }
 
-impl<'a> Patience<'a> {
+impl<'a> Deadline<'a> {
     pub(crate) fn new(timeout: Duration, cancel: &'a Cancel) -> Self {
         let start = Instant::now();
-        Self { timeout, start, deadline: start + timeout.min(CENTURY), cancel }
+        Self { timeout, start, end: start + timeout.min(CENTURY), cancel }
     }
 
     /// The same, but over within `time` from now.
     pub(crate) fn at_most(self, time: Duration) -> Self {
-        Self { deadline: self.deadline.min(Instant::now() + time.min(CENTURY)), ..self }
+        Self { end: self.end.min(Instant::now() + time.min(CENTURY)), ..self }
     }
 
     /// The same, but lasting `time` longer.
     pub(crate) fn extended(self, time: Duration) -> Self {
-        Self { deadline: self.deadline + time, ..self }
+        Self { end: self.end + time, ..self }
     }
 
     /// Another step's, with the same cancellation flag.
-    pub(crate) fn anew(self, timeout: Duration) -> Self {
+    pub(crate) fn restarted(self, timeout: Duration) -> Self {
         Self::new(timeout, self.cancel)
     }
 
-    pub(crate) fn waited(&self) -> Duration {
+    pub(crate) fn elapsed(&self) -> Duration {
         self.start.elapsed()
     }
 
@@ -62,25 +62,25 @@ impl<'a> Patience<'a> {
     }
 
     /// How long to wait before asking again.
-    pub(crate) fn slice(&self) -> io::Result<Duration> {
-        let left = self.deadline.saturating_duration_since(Instant::now());
+    pub(crate) fn next_wait(&self) -> io::Result<Duration> {
+        let left = self.end.saturating_duration_since(Instant::now());
         if left.is_zero() || self.cancel.is_cancelled() {
             return Err(ErrorKind::TimedOut.into());
         }
-        Ok(left.min(TICK))
+        Ok(left.min(CANCEL_POLL_INTERVAL))
     }
 
     pub(crate) fn sleep(&self, pause: Duration) -> io::Result<()> {
-        self.slice()?;
-        self.cancel.sleep(pause.min(self.deadline.saturating_duration_since(Instant::now())));
+        self.next_wait()?;
+        self.cancel.sleep(pause.min(self.end.saturating_duration_since(Instant::now())));
         Ok(())
     }
 
     /// Waits until one of the sockets is ready.
     pub(crate) fn poll(&self, sockets: &mut [PollFd<'_>]) -> io::Result<()> {
         loop {
-            let slice = Timespec::try_from(self.slice()?).map_err(io::Error::other)?;
-            match rustix::event::poll(sockets, Some(&slice)) {
+            let next_wait = Timespec::try_from(self.next_wait()?).map_err(io::Error::other)?;
+            match rustix::event::poll(sockets, Some(&next_wait)) {
                 Ok(0) | Err(rustix::io::Errno::INTR) => {}
                 Ok(_) => return Ok(()),
                 Err(errno) => return Err(errno.into()),
@@ -150,7 +150,7 @@ impl<'a> Patience<'a> {
             let _ = sender.send((host, port).to_socket_addrs());
         })?;
         loop {
-            match answer.recv_timeout(self.slice()?) {
+            match answer.recv_timeout(self.next_wait()?) {
                 Ok(addresses) => return Ok(addresses?.collect()),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(error) => return Err(io::Error::other(error)),
@@ -193,12 +193,12 @@ pub(crate) fn accept(listener: &TcpListener) -> io::Result<Option<TcpStream>> {
 
 /// Bytes on their way to a non-blocking socket.
 #[derive(Default)]
-pub(crate) struct Outbox {
+pub(crate) struct WriteBuffer {
     pub(crate) bytes: Vec<u8>,
     written: usize,
 }
 
-impl Outbox {
+impl WriteBuffer {
     /// What is kept allocated between messages.
     const KEPT: usize = 512 << 10;
 

@@ -15,7 +15,8 @@ const ADDRESS_LEN: usize = SOCKADDR_LEN + 8;
 const AF_INET: u16 = 2;
 const AF_INET6: u16 = 10;
 
-pub(crate) const MAX_PEER_ADDRESS_LEN: usize = 8 + MAX_HOST_LEN + 8 + ADDRESS_LEN + 8 * MAX_WORLD_SIZE;
+pub(crate) const MAX_PEER_ADDRESS_LEN: usize =
+    8 + MAX_HOST_LEN + 8 + ADDRESS_LEN + 8 * MAX_WORLD_SIZE;
 
 /// The first bytes on a connection between two ranks, which tell the listener who has dialled.
 pub(crate) type ConnectToken = [u8; 8];

@@ -1,4 +1,4 @@
-//! Meeting at the store: each rank publishes its card, and reads all the others.
+//! Meeting at the store: each rank publishes its address entry, and reads all the others.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -7,44 +7,48 @@ use std::time::Duration;
 use gloo_frame::Ranks;
 use mio::net::{TcpListener, TcpStream};
 
-use crate::card::{self, Greeting};
-use crate::net::{self, Patience};
+use crate::error::Error;
+use crate::net::{self, Deadline};
+use crate::peer_address::{self, ConnectToken};
+use crate::settings::Settings;
 use crate::store::{Client, Server};
-use crate::{Error, GroupBuilder};
 
 /// PyTorch's rank 0 waits until every rank has added one to this.
-const ARRIVALS: &str = "init/";
+const JOINED_COUNT_KEY: &str = "init/";
 /// The default group, its CPU backend, and that backend's first network device.
-const CARDS: &str = "/default_pg/0//cpu//0/";
+const ADDRESS_KEY_PREFIX: &str = "/default_pg/0//cpu//0/";
 /// How long the store gets to say who is missing, after the time to join has run out.
-const ROLL_CALL: Duration = Duration::from_secs(2);
+const MISSING_RANKS_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Another rank, as its card describes it.
+/// Another rank, as its address entry describes it.
 pub(crate) struct Peer {
     pub(crate) rank: usize,
     pub(crate) address: SocketAddr,
     /// What it expects from this rank.
-    pub(crate) greeting: Greeting,
+    pub(crate) token: ConnectToken,
 }
 
-pub(crate) struct Meeting {
+pub(crate) struct Rendezvous {
     pub(crate) server: Option<Server>,
     pub(crate) listener: TcpListener,
     pub(crate) address: SocketAddr,
     pub(crate) peers: Vec<Peer>,
 }
 
-pub(crate) fn meet(settings: &GroupBuilder, patience: Patience<'_>) -> Result<Meeting, Error> {
+pub(crate) fn exchange_addresses(
+    settings: &Settings,
+    deadline: Deadline<'_>,
+) -> Result<Rendezvous, Error> {
     let unresolved = |cause| Error::Resolve { host: settings.master_addr.clone(), cause };
     let masters =
-        patience.resolve(&settings.master_addr, settings.master_port).map_err(unresolved)?;
+        deadline.resolve(&settings.master_addr, settings.master_port).map_err(unresolved)?;
     let (&first, rest) =
         masters.split_first().ok_or_else(|| unresolved(ErrorKind::NotFound.into()))?;
     let (server, (stream, master)) = if settings.rank == 0 && settings.torchrun_attempt.is_none() {
         let (server, address) = host(first, rest)?;
-        (Some(server), dial(address, &[], patience)?)
+        (Some(server), dial(address, &[], deadline)?)
     } else {
-        (None, dial(first, rest, patience)?)
+        (None, dial(first, rest, deadline)?)
     };
 
     let routed = stream.local_addr().map_err(Error::io)?;
@@ -53,11 +57,11 @@ pub(crate) fn meet(settings: &GroupBuilder, patience: Patience<'_>) -> Result<Me
     let listener = net::listen(wanted)?;
     let address = listener.local_addr().map_err(Error::io)?;
 
-    let client = Client::new(stream, patience.extended(ROLL_CALL));
-    let directory = Directory { settings, client, master, address, patience };
-    directory.publish()?;
-    let peers = directory.peers()?;
-    Ok(Meeting { server, listener, address, peers })
+    let client = Client::new(stream, deadline.extended(MISSING_RANKS_TIMEOUT));
+    let exchange = AddressExchange { settings, client, master, address, deadline };
+    exchange.publish()?;
+    let peers = exchange.peers()?;
+    Ok(Rendezvous { server, listener, address, peers })
 }
 
 /// Starts the store on the first of the master's addresses that belongs to this host.
@@ -77,15 +81,15 @@ fn host(first: SocketAddr, rest: &[SocketAddr]) -> Result<(Server, SocketAddr), 
 fn dial(
     first: SocketAddr,
     rest: &[SocketAddr],
-    patience: Patience<'_>,
+    deadline: Deadline<'_>,
 ) -> Result<(TcpStream, SocketAddr), Error> {
-    let mut pauses = Pauses::up_to(Duration::from_millis(200));
+    let mut backoff = Backoff::up_to(Duration::from_millis(200));
     let mut cause = io::Error::from(ErrorKind::TimedOut);
     let mut attempt_timeout = Duration::from_secs(1);
     loop {
         for &address in [first].iter().chain(rest) {
             // An address that drops packets must not use up the time of the others.
-            match patience.at_most(attempt_timeout).connect(address) {
+            match deadline.at_most(attempt_timeout).connect(address) {
                 Ok(stream) => return Ok((stream, address)),
                 Err(error) if error.kind() == ErrorKind::TimedOut => {
                     attempt_timeout = attempt_timeout.saturating_mul(2);
@@ -94,96 +98,96 @@ fn dial(
                 Err(_) => {}
             }
         }
-        if patience.sleep(pauses.next()).is_err() {
+        if deadline.sleep(backoff.next()).is_err() {
             return Err(Error::Store { address: first, awaited: Ranks::default(), cause });
         }
     }
 }
 
-/// The cards in the store.
-struct Directory<'a> {
-    settings: &'a GroupBuilder,
+/// The address entries in the store.
+struct AddressExchange<'a> {
+    settings: &'a Settings,
     client: Client<'a>,
     master: SocketAddr,
     address: SocketAddr,
-    patience: Patience<'a>,
+    deadline: Deadline<'a>,
 }
 
-/// Under torchrun, older versions of PyTorch keep each attempt's cards apart, and newer ones do
+/// Under torchrun, older versions of PyTorch keep each attempt's address entries apart, and newer ones do
 /// not. Nothing says which is in use, so we write to both places and look in both.
 fn key(attempt: Option<u32>, rank: usize) -> String {
     match attempt {
-        Some(attempt) => format!("//worker/attempt_{attempt}{CARDS}{rank}"),
-        None => format!("{CARDS}{rank}"),
+        Some(attempt) => format!("//worker/attempt_{attempt}{ADDRESS_KEY_PREFIX}{rank}"),
+        None => format!("{ADDRESS_KEY_PREFIX}{rank}"),
     }
 }
 
-impl Directory<'_> {
+impl AddressExchange<'_> {
     fn publish(&self) -> Result<(), Error> {
-        let GroupBuilder { rank, world_size, torchrun_attempt, .. } = *self.settings;
+        let Settings { rank, world_size, torchrun_attempt, .. } = *self.settings;
         let host = rustix::system::uname();
-        let card = card::encode(host.nodename().to_bytes(), self.address, world_size);
+        let entry = peer_address::encode(host.nodename().to_bytes(), self.address, world_size);
         let claim = || {
             self.client.validate()?;
-            if !self.client.claim(&key(torchrun_attempt, rank), &card)? {
+            if !self.client.claim(&key(torchrun_attempt, rank), &entry)? {
                 return Ok(false);
             }
             if torchrun_attempt.is_some() {
-                self.client.set(&key(None, rank), &card)?;
+                self.client.set(&key(None, rank), &entry)?;
             }
-            self.client.increment(ARRIVALS).map(|()| true)
+            self.client.increment(JOINED_COUNT_KEY).map(|()| true)
         };
         let claimed = claim().map_err(|cause| self.store_failed(None, cause))?;
         if claimed { Ok(()) } else { Err(Error::RankTaken { rank }) }
     }
 
     fn peers(&self) -> Result<Vec<Peer>, Error> {
-        let GroupBuilder { rank: own_rank, world_size, .. } = *self.settings;
+        let Settings { rank: own_rank, world_size, .. } = *self.settings;
         let mut ranks = Vec::from_iter((0..world_size).filter(|&rank| rank != own_rank));
         // PyTorch's rank 0 publishes nothing until all have arrived, so it is the last to blame.
         if own_rank != 0 && self.find(0).map_err(|error| self.store_failed(None, error))?.is_none()
         {
             ranks.rotate_left(1);
         }
-        let fetch = |(index, &rank)| match self.await_card(rank) {
-            Ok(Some(card)) => self.peer(rank, &card),
-            Ok(None) => Err(self.roll_call(rank, &ranks[index + 1..])),
+        let fetch = |(index, &rank)| match self.await_address(rank) {
+            Ok(Some(entry)) => self.peer(rank, &entry),
+            Ok(None) => Err(self.missing_ranks_error(rank, &ranks[index + 1..])),
             Err(error) => Err(self.store_failed(Some(rank), error)),
         };
         ranks.iter().enumerate().map(fetch).collect()
     }
 
-    fn peer(&self, rank: usize, card: &[u8]) -> Result<Peer, Error> {
-        let card = card::decode(card).map_err(|_| Error::Protocol { rank })?;
-        let GroupBuilder { rank: own_rank, world_size, .. } = *self.settings;
-        let greeting = match card.greetings.len() {
-            0 => card::greeting_of(own_rank),
-            theirs if theirs == world_size => card.greetings[own_rank],
+    fn peer(&self, rank: usize, entry: &[u8]) -> Result<Peer, Error> {
+        let entry = peer_address::decode(entry).map_err(|_| Error::Protocol { rank })?;
+        let Settings { rank: own_rank, world_size, .. } = *self.settings;
+        let token = match entry.tokens.len() {
+            0 => peer_address::token_of(own_rank),
+            theirs if theirs == world_size => entry.tokens[own_rank],
             theirs => return Err(Error::WorldSizeMismatch { rank, theirs, ours: world_size }),
         };
-        if card.address.is_ipv4() != self.address.is_ipv4() {
-            return Err(Error::FamilyMismatch { rank, theirs: card.address, ours: self.address });
+        if entry.address.is_ipv4() != self.address.is_ipv4() {
+            return Err(Error::FamilyMismatch { rank, theirs: entry.address, ours: self.address });
         }
-        Ok(Peer { rank, address: card.address, greeting })
+        Ok(Peer { rank, address: entry.address, token })
     }
 
-    /// A rank's card, or nothing if time runs out. It polls, because the store cannot wait for
+    /// A rank's address entry, or nothing if time runs out. It polls, because the store cannot wait for
     /// either of two keys.
-    fn await_card(&self, rank: usize) -> io::Result<Option<Vec<u8>>> {
+    fn await_address(&self, rank: usize) -> io::Result<Option<Vec<u8>>> {
         // The larger the group, the less often each rank asks.
         let longest = Duration::from_micros(20_000 + 100 * self.settings.world_size as u64);
-        let mut pauses = Pauses::up_to(longest);
+        let mut backoff = Backoff::up_to(longest);
         loop {
             if let Some(key) = self.find(rank)? {
                 return self.client.get(&key).map(Some);
             }
-            if self.patience.sleep(pauses.next()).is_err() {
+            if self.deadline.sleep(backoff.next()).is_err() {
                 return Ok(None);
             }
         }
     }
 
-    /// The key of a rank's card, if it has published one.
+    /// The key of a rank's address entry, if it has published one.
     fn find(&self, rank: usize) -> io::Result<Option<String>> {
         let present = |attempt| {
             let key = key(attempt, rank);
@@ -194,7 +198,7 @@ impl Directory<'_> {
                 return Ok(Some(key));
             }
             // A rank that kept an earlier attempt apart will keep this one apart too, and until
-            // it does, its other card is that of a dead process.
+            // it does, its other address entry is that of a dead process.
             for earlier in (0..attempt).rev() {
                 if present(Some(earlier))?.is_some() {
                     return Ok(None);
@@ -205,13 +209,13 @@ impl Directory<'_> {
     }
 
     /// Names `first`, and every one of the `later` ranks that is missing too.
-    fn roll_call(&self, first: usize, later: &[usize]) -> Error {
+    fn missing_ranks_error(&self, first: usize, later: &[usize]) -> Error {
         // Rank 0 is there if it hosts the store.
         let hosts = |rank| rank == 0 && self.settings.torchrun_attempt.is_none();
         let later = (later.iter().copied().filter(|&rank| !hosts(rank)))
             .map_while(|rank| Some((rank, self.find(rank).ok()?)))
             .filter_map(|(rank, key)| key.is_none().then_some(rank));
-        Error::JoinTimeout { ranks: later.chain([first]).collect(), timeout: self.patience.timeout }
+        Error::JoinTimeout { ranks: later.chain([first]).collect(), timeout: self.deadline.timeout }
     }
 
     fn store_failed(&self, awaited: Option<usize>, cause: io::Error) -> Error {
@@ -220,12 +224,12 @@ impl Directory<'_> {
 }
 
 /// Pauses that double, from a millisecond.
-struct Pauses {
+struct Backoff {
     last: Duration,
     longest: Duration,
 }
 
-impl Pauses {
+impl Backoff {
     fn up_to(longest: Duration) -> Self {
         Self { last: Duration::from_micros(500), longest }
     }

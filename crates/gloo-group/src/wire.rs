@@ -2,7 +2,7 @@
 
 /// Why a message could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Unreadable {
+pub(crate) enum DecodeError {
     /// More bytes may complete it.
     Incomplete,
     /// No more bytes can.
@@ -10,9 +10,9 @@ pub(crate) enum Unreadable {
 }
 
 /// Reads from the front of a slice. It only borrows, so no length makes it allocate.
-pub(crate) struct Reader<'a>(&'a [u8]);
+pub(crate) struct Decoder<'a>(&'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> Decoder<'a> {
     pub(crate) fn new(bytes: &'a [u8]) -> Self {
         Self(bytes)
     }
@@ -21,24 +21,24 @@ impl<'a> Reader<'a> {
         self.0
     }
 
-    pub(crate) fn array<const LEN: usize>(&mut self) -> Result<[u8; LEN], Unreadable> {
-        let (array, rest) = self.0.split_first_chunk().ok_or(Unreadable::Incomplete)?;
+    pub(crate) fn array<const LEN: usize>(&mut self) -> Result<[u8; LEN], DecodeError> {
+        let (array, rest) = self.0.split_first_chunk().ok_or(DecodeError::Incomplete)?;
         self.0 = rest;
         Ok(*array)
     }
 
-    pub(crate) fn integer(&mut self) -> Result<i64, Unreadable> {
+    pub(crate) fn integer(&mut self) -> Result<i64, DecodeError> {
         self.array().map(i64::from_ne_bytes)
     }
 
-    pub(crate) fn length(&mut self, limit: usize) -> Result<usize, Unreadable> {
+    pub(crate) fn length(&mut self, limit: usize) -> Result<usize, DecodeError> {
         let length = usize::try_from(u64::from_ne_bytes(self.array()?));
-        length.ok().filter(|&length| length <= limit).ok_or(Unreadable::Invalid)
+        length.ok().filter(|&length| length <= limit).ok_or(DecodeError::Invalid)
     }
 
-    pub(crate) fn blob(&mut self, limit: usize) -> Result<&'a [u8], Unreadable> {
+    pub(crate) fn blob(&mut self, limit: usize) -> Result<&'a [u8], DecodeError> {
         let length = self.length(limit)?;
-        let (blob, rest) = self.0.split_at_checked(length).ok_or(Unreadable::Incomplete)?;
+        let (blob, rest) = self.0.split_at_checked(length).ok_or(DecodeError::Incomplete)?;
         self.0 = rest;
         Ok(blob)
     }

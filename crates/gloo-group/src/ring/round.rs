@@ -10,7 +10,7 @@ use std::ops::Range;
 use gloo_frame::{MAX_WORLD_SIZE, Ranks};
 
 use super::header::{HEADER_LEN, Header, Kind, Slot};
-use crate::Error;
+use crate::error::Error;
 
 /// A neighbour of ours that is one all-gather ahead announces two halves for each rank. PyTorch
 /// announces less, but may have several collectives under way.
@@ -20,13 +20,13 @@ const BATCH: usize = 256 << 10;
 
 /// A rank's place in an all-gather, in a group of at least two.
 #[derive(Clone, Copy)]
-pub(crate) struct Shape {
+pub(crate) struct RingPosition {
     pub(crate) rank: usize,
     pub(crate) world_size: usize,
     pub(crate) tag: u32,
 }
 
-impl Shape {
+impl RingPosition {
     pub(crate) fn left(&self) -> usize {
         (self.rank + self.world_size - 1) % self.world_size
     }
@@ -37,11 +37,11 @@ impl Shape {
 }
 
 /// Announcements from a neighbour that has gone on to a later collective.
-pub(crate) type Early = VecDeque<Header>;
+pub(crate) type EarlyHeaders = VecDeque<Header>;
 
 /// The counts are of halves. Half `n` that is received is half `n + 2` that is sent.
 pub(crate) struct Round<'a> {
-    shape: Shape,
+    position: RingPosition,
     slot: Slot,
     gathered: &'a mut [u8],
     block_len: usize,
@@ -57,13 +57,13 @@ pub(crate) struct Round<'a> {
 
 impl<'a> Round<'a> {
     /// `gathered` already holds this rank's block.
-    pub(crate) fn new(shape: Shape, gathered: &'a mut [u8]) -> Self {
+    pub(crate) fn new(position: RingPosition, gathered: &'a mut [u8]) -> Self {
         Self {
-            shape,
-            slot: Slot::all_gather(shape.tag),
-            block_len: gathered.len() / shape.world_size,
+            position,
+            slot: Slot::all_gather(position.tag),
+            block_len: gathered.len() / position.world_size,
             gathered,
-            halves: 2 * (shape.world_size - 1),
+            halves: 2 * (position.world_size - 1),
             received: 0,
             filling: None,
             heard_from_left: false,
@@ -73,7 +73,7 @@ impl<'a> Round<'a> {
     }
 
     fn owner(&self, half: usize) -> usize {
-        (self.shape.rank + self.shape.world_size - half / 2) % self.shape.world_size
+        (self.position.rank + self.position.world_size - half / 2) % self.position.world_size
     }
 
     fn span(&self, half: usize) -> Range<usize> {
@@ -106,15 +106,17 @@ impl<'a> Round<'a> {
 
     /// Whether this neighbour has yet to send or to be sent something. If not, it may have left.
     pub(crate) fn needs(&self, rank: usize) -> bool {
-        (rank == self.shape.left() && self.received < self.halves)
-            || (rank == self.shape.right() && self.sent < self.halves)
+        (rank == self.position.left() && self.received < self.halves)
+            || (rank == self.position.right() && self.sent < self.halves)
     }
 
     /// Who holds the round up, if that is a rank that has not begun it: a neighbour that has said
     /// nothing, or else the owner of the next block, which the ranks in between would pass on.
     pub(crate) fn awaited(&self) -> Ranks {
-        let neighbours =
-            [(self.shape.left(), self.heard_from_left), (self.shape.right(), self.granted > 0)];
+        let neighbours = [
+            (self.position.left(), self.heard_from_left),
+            (self.position.right(), self.granted > 0),
+        ];
         let silent: Ranks =
             neighbours.into_iter().filter_map(|(rank, heard)| (!heard).then_some(rank)).collect();
         if !silent.is_empty() {
@@ -122,12 +124,12 @@ impl<'a> Round<'a> {
         } else if self.received < self.halves {
             Ranks::from_iter([self.owner(self.received + 2)])
         } else {
-            Ranks::from_iter([self.shape.right()])
+            Ranks::from_iter([self.position.right()])
         }
     }
 
     /// Takes up what a neighbour announced before this round began.
-    pub(crate) fn catch_up(&mut self, from: usize, early: &mut Early) -> Result<(), Error> {
+    pub(crate) fn catch_up(&mut self, from: usize, early: &mut EarlyHeaders) -> Result<(), Error> {
         for _ in 0..early.len() {
             if let Some(header) = early.pop_front() {
                 self.take_header(from, header, early)?;
@@ -141,10 +143,10 @@ impl<'a> Round<'a> {
         &mut self,
         from: usize,
         mut bytes: &'b [u8],
-        early: &mut Early,
+        early: &mut EarlyHeaders,
     ) -> Result<&'b [u8], Error> {
         loop {
-            if let Some(lacking) = self.filling.as_mut().filter(|_| from == self.shape.left()) {
+            if let Some(lacking) = self.filling.as_mut().filter(|_| from == self.position.left()) {
                 let (data, rest) = bytes.split_at(bytes.len().min(lacking.len()));
                 self.gathered[lacking.start..][..data.len()].copy_from_slice(data);
                 lacking.start += data.len();
@@ -164,7 +166,12 @@ impl<'a> Round<'a> {
         }
     }
 
-    fn take_header(&mut self, rank: usize, header: Header, early: &mut Early) -> Result<(), Error> {
+    fn take_header(
+        &mut self,
+        rank: usize,
+        header: Header,
+        early: &mut EarlyHeaders,
+    ) -> Result<(), Error> {
         if header.slot.is_after(self.slot) {
             if header.kind == Kind::Data || early.len() == MAX_EARLY {
                 return Err(Error::Protocol { rank });
@@ -175,14 +182,14 @@ impl<'a> Round<'a> {
         if header.slot != self.slot {
             return Err(Error::CollectiveMismatch { rank });
         }
-        let from_left = rank == self.shape.left() && self.received < self.halves;
+        let from_left = rank == self.position.left() && self.received < self.halves;
         let half = match header.kind {
             Kind::ReadyToSend if from_left => {
                 self.heard_from_left = true;
                 return Ok(());
             }
             Kind::Data if from_left => self.received + 2,
-            Kind::ReadyToReceive if rank == self.shape.right() && self.granted < self.halves => {
+            Kind::ReadyToReceive if rank == self.position.right() && self.granted < self.halves => {
                 self.granted
             }
             _ => return Err(Error::Protocol { rank }),

@@ -1,6 +1,6 @@
 //! The store's requests: a byte that says which, and its arguments.
 
-use crate::wire::{Reader, Unreadable, put_blob, put_length};
+use crate::wire::{DecodeError, Decoder, put_blob, put_length};
 
 const MAGIC: u32 = 0x3C85_F7CE;
 const MAX_KEY_LEN: usize = 8 << 10;
@@ -14,7 +14,7 @@ type Value<'a> = &'a [u8];
 
 /// In the order of their first bytes, from 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Request<'a> {
+pub(crate) enum StoreRequest<'a> {
     Validate,
     Set(Key<'a>, Value<'a>),
     CompareSet { key: Key<'a>, expected: Value<'a>, desired: Value<'a> },
@@ -36,14 +36,14 @@ pub(crate) enum Request<'a> {
     Barrier(Key<'a>, i64),
 }
 
-impl<'a> Request<'a> {
+impl<'a> StoreRequest<'a> {
     /// Reads the first request, and returns it with its length.
-    pub(crate) fn decode(bytes: &'a [u8]) -> Result<(Self, usize), Unreadable> {
+    pub(crate) fn decode(bytes: &'a [u8]) -> Result<(Self, usize), DecodeError> {
         let allowed = &bytes[..bytes.len().min(MAX_MESSAGE_LEN)];
-        let mut reader = Reader::new(allowed);
+        let mut reader = Decoder::new(allowed);
         match Self::read(&mut reader) {
             Ok(request) => Ok((request, allowed.len() - reader.rest().len())),
-            Err(_) if allowed.len() == MAX_MESSAGE_LEN => Err(Unreadable::Invalid),
+            Err(_) if allowed.len() == MAX_MESSAGE_LEN => Err(DecodeError::Invalid),
             Err(unreadable) => Err(unreadable),
         }
     }
@@ -53,9 +53,9 @@ impl<'a> Request<'a> {
         matches!(bytes, [] | [0, ..])
     }
 
-    fn read(from: &mut Reader<'a>) -> Result<Self, Unreadable> {
-        let key = |from: &mut Reader<'a>| from.blob(MAX_KEY_LEN);
-        let value = |from: &mut Reader<'a>| from.blob(MAX_VALUE_LEN);
+    fn read(from: &mut Decoder<'a>) -> Result<Self, DecodeError> {
+        let key = |from: &mut Decoder<'a>| from.blob(MAX_KEY_LEN);
+        let value = |from: &mut Decoder<'a>| from.blob(MAX_VALUE_LEN);
         let [kind] = from.array()?;
         Ok(match kind {
             0 if from.array()? == MAGIC.to_ne_bytes() => Self::Validate,
@@ -79,7 +79,7 @@ impl<'a> Request<'a> {
             16 => Self::QueueLen(key(from)?),
             17 => Self::ListKeys,
             18 => Self::Barrier(key(from)?, from.integer()?),
-            _ => return Err(Unreadable::Invalid),
+            _ => return Err(DecodeError::Invalid),
         })
     }
 
@@ -122,8 +122,8 @@ impl<'a> Request<'a> {
 
 /// The list grows with the items that have arrived, not with the count that is claimed.
 fn list<'a, T>(
-    from: &mut Reader<'a>,
-    item: impl Fn(&mut Reader<'a>) -> Result<T, Unreadable>,
-) -> Result<Vec<T>, Unreadable> {
+    from: &mut Decoder<'a>,
+    item: impl Fn(&mut Decoder<'a>) -> Result<T, DecodeError>,
+) -> Result<Vec<T>, DecodeError> {
     (0..from.length(MAX_KEYS)?).map(|_| item(from)).collect()
 }

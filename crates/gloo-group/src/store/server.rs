@@ -11,17 +11,17 @@ use gloo_frame::MAX_WORLD_SIZE;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token, Waker};
 
-use super::request::Request;
+use super::request::StoreRequest;
 use super::table::{ClientId, Refused, STOP_WAITING, Table};
-use crate::net::{self, Outbox, Patience};
-use crate::wire::Unreadable;
+use crate::net::{self, Deadline, WriteBuffer};
+use crate::wire::DecodeError;
 
 const LISTENER: Token = Token(usize::MAX);
 const STOP: Token = Token(usize::MAX - 1);
 const MAX_CLIENTS: usize = 4 * MAX_WORLD_SIZE;
 const READ_LEN: usize = 64 << 10;
 /// How many steps a client gets before the others have their turn.
-const TURN: usize = 64;
+const STEPS_PER_TURN: usize = 64;
 /// How soon to accept again after the system refused, as when it is out of descriptors.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
@@ -52,9 +52,9 @@ impl Server {
     }
 
     /// Closes the store once its clients have left, or patience has run out.
-    pub(crate) fn linger(self, patience: Patience<'_>) {
+    pub(crate) fn linger(self, deadline: Deadline<'_>) {
         while self.clients.load(Ordering::Relaxed) > 0
-            && patience.sleep(Duration::from_millis(5)).is_ok()
+            && deadline.sleep(Duration::from_millis(5)).is_ok()
         {}
     }
 }
@@ -81,10 +81,10 @@ struct Service {
 struct Connection {
     stream: TcpStream,
     validated: bool,
-    inbox: Vec<u8>,
+    read_buffer: Vec<u8>,
     /// How much of the inbox has been answered.
     used: usize,
-    outbox: Outbox,
+    write_buffer: WriteBuffer,
 }
 
 impl Service {
@@ -123,8 +123,9 @@ impl Service {
             }
             let interest = Interest::READABLE | Interest::WRITABLE;
             self.poll.registry().register(&mut stream, Token(self.next_id), interest)?;
-            let (inbox, outbox) = Default::default();
-            let connection = Connection { stream, validated: false, inbox, used: 0, outbox };
+            let (read_buffer, write_buffer) = Default::default();
+            let connection =
+                Connection { stream, validated: false, read_buffer, used: 0, write_buffer };
             self.connections.insert(self.next_id, connection);
             self.next_id += 1;
         }
@@ -133,18 +134,18 @@ impl Service {
 
     /// Gives a client its turn.
     fn serve(&mut self, client: ClientId, scratch: &mut [u8]) {
-        for _ in 0..TURN {
+        for _ in 0..STEPS_PER_TURN {
             let Some(connection) = self.connections.get_mut(&client) else { return };
             let step = connection.step(client, &mut self.table, scratch);
             for woken in self.table.woken.drain(..) {
                 if let Some(connection) = self.connections.get_mut(&woken) {
-                    connection.outbox.bytes.push(STOP_WAITING);
+                    connection.write_buffer.bytes.push(STOP_WAITING);
                     self.ready.insert(woken);
                 }
             }
             match step {
-                Ok(Step::Moved) => {}
-                Ok(Step::Blocked) => return,
+                Ok(ServeProgress::Moved) => {}
+                Ok(ServeProgress::Blocked) => return,
                 Err(Refused) => {
                     self.table.forget(client);
                     self.connections.remove(&client);
@@ -155,7 +156,7 @@ impl Service {
     }
 }
 
-enum Step {
+enum ServeProgress {
     Moved,
     Blocked,
 }
@@ -168,30 +169,32 @@ impl Connection {
         id: ClientId,
         table: &mut Table,
         scratch: &mut [u8],
-    ) -> Result<Step, Refused> {
-        self.outbox.flush(&self.stream).map_err(|_| Refused)?;
-        if !self.outbox.is_empty() {
-            return Ok(Step::Blocked);
+    ) -> Result<ServeProgress, Refused> {
+        self.write_buffer.flush(&self.stream).map_err(|_| Refused)?;
+        if !self.write_buffer.is_empty() {
+            return Ok(ServeProgress::Blocked);
         }
-        let unread = &self.inbox[self.used..];
-        if !self.validated && !Request::may_be_validate(unread) {
+        let unread = &self.read_buffer[self.used..];
+        if !self.validated && !StoreRequest::may_be_validate(unread) {
             return Err(Refused);
         }
-        match Request::decode(unread) {
+        match StoreRequest::decode(unread) {
             Ok((request, len)) => {
                 self.validated = true;
                 self.used += len;
-                table.apply(id, request, &mut self.outbox.bytes).map(|()| Step::Moved)
+                table
+                    .apply(id, request, &mut self.write_buffer.bytes)
+                    .map(|()| ServeProgress::Moved)
             }
-            Err(Unreadable::Invalid) => Err(Refused),
-            Err(Unreadable::Incomplete) => {
-                self.inbox.drain(..std::mem::take(&mut self.used));
-                if self.inbox.is_empty() {
-                    self.inbox.shrink_to(READ_LEN);
+            Err(DecodeError::Invalid) => Err(Refused),
+            Err(DecodeError::Incomplete) => {
+                self.read_buffer.drain(..std::mem::take(&mut self.used));
+                if self.read_buffer.is_empty() {
+                    self.read_buffer.shrink_to(READ_LEN);
                 }
                 let read = net::progress(self.stream.read(scratch)).map_err(|_| Refused)?;
-                self.inbox.extend_from_slice(&scratch[..read]);
-                Ok(if read == 0 { Step::Blocked } else { Step::Moved })
+                self.read_buffer.extend_from_slice(&scratch[..read]);
+                Ok(if read == 0 { ServeProgress::Blocked } else { ServeProgress::Moved })
             }
         }
     }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
-use super::request::{MAX_MESSAGE_LEN, MAX_VALUE_LEN, Request};
+use super::request::{MAX_MESSAGE_LEN, MAX_VALUE_LEN, StoreRequest};
 use crate::wire::{put_blob, put_length};
 
-/// The cards of 4,096 ranks take 129 MiB.
+/// The address entries of 4,096 ranks take 129 MiB.
 const MAX_STORED: usize = 512 << 20;
 /// Charged for each entry, so that empty ones are limited too.
 const OVERHEAD: usize = 128;
@@ -44,59 +44,59 @@ impl Table {
     pub(crate) fn apply(
         &mut self,
         client: ClientId,
-        request: Request<'_>,
+        request: StoreRequest<'_>,
         reply: &mut Vec<u8>,
     ) -> Result<(), Refused> {
         match request {
-            Request::Validate => {}
-            Request::Ping(nonce) => reply.extend(nonce),
-            Request::Set(key, value) => self.set(key, value.to_vec())?,
-            Request::MultiSet(pairs) => {
+            StoreRequest::Validate => {}
+            StoreRequest::Ping(nonce) => reply.extend(nonce),
+            StoreRequest::Set(key, value) => self.set(key, value.to_vec())?,
+            StoreRequest::MultiSet(pairs) => {
                 pairs.into_iter().try_for_each(|(key, value)| self.set(key, value.to_vec()))?;
             }
-            Request::Append(key, more) => self.set(key, [self.get(key), more].concat())?,
-            Request::CompareSet { key, expected, desired } => {
+            StoreRequest::Append(key, more) => self.set(key, [self.get(key), more].concat())?,
+            StoreRequest::CompareSet { key, expected, desired } => {
                 if self.get(key) == expected {
                     self.set(key, desired.to_vec())?;
                 }
                 // For a key that is still absent, PyTorch answers with what was expected.
                 put_blob(reply, self.values.get(key).map_or(expected, Vec::as_slice));
             }
-            Request::Add(key, amount) => reply.extend(self.add(key, amount)?.to_ne_bytes()),
-            Request::Delete(key) => {
+            StoreRequest::Add(key, amount) => reply.extend(self.add(key, amount)?.to_ne_bytes()),
+            StoreRequest::Delete(key) => {
                 let removed = self.values.remove(key);
                 self.stored -= removed.as_ref().map_or(0, |value| cost(key, value));
                 put_length(reply, removed.iter().len());
             }
-            Request::Get(key) => put_blob(reply, self.get(key)),
-            Request::MultiGet(keys) => put_blobs(reply, keys.iter().map(|key| self.get(key)))?,
-            Request::CountKeys => put_length(reply, self.values.len()),
-            Request::ListKeys => {
+            StoreRequest::Get(key) => put_blob(reply, self.get(key)),
+            StoreRequest::MultiGet(keys) => put_blobs(reply, keys.iter().map(|key| self.get(key)))?,
+            StoreRequest::CountKeys => put_length(reply, self.values.len()),
+            StoreRequest::ListKeys => {
                 put_length(reply, self.values.len());
                 put_blobs(reply, self.values.keys().map(Vec::as_slice))?;
             }
-            Request::Check(keys) => {
+            StoreRequest::Check(keys) => {
                 reply.push(if keys.iter().all(|key| self.has(key)) { READY } else { NOT_READY });
             }
-            Request::Wait(keys) => {
+            StoreRequest::Wait(keys) => {
                 let keys = keys.into_iter().map(<[u8]>::to_vec).collect();
                 self.wait(client, Wait { keys, count: None });
             }
-            Request::Barrier(key, count) => {
+            StoreRequest::Barrier(key, count) => {
                 self.add(key, 1)?;
                 self.wait(client, Wait { keys: vec![key.to_vec()], count: Some(count) });
             }
-            Request::CancelWait => {
+            StoreRequest::CancelWait => {
                 self.forget(client);
                 reply.push(WAIT_CANCELLED);
             }
-            Request::QueuePush(key, value) => {
+            StoreRequest::QueuePush(key, value) => {
                 self.charge(cost(key, value), 0)?;
                 self.queues.entry(key.to_vec()).or_default().push_back(value.to_vec());
                 self.wake(key);
             }
-            Request::QueueLen(key) => put_length(reply, self.queue_len(key)),
-            Request::QueuePop(key) => {
+            StoreRequest::QueueLen(key) => put_length(reply, self.queue_len(key)),
+            StoreRequest::QueuePop(key) => {
                 put_length(reply, self.queue_len(key));
                 self.pop(key).inspect(|value| put_blob(reply, value));
             }
