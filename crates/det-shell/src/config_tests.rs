@@ -1,8 +1,10 @@
-use super::values::MasterUrl;
-use super::*;
-use crate::node::job::Job;
+use crate::config::Config;
+use crate::config::ConfigError;
+use crate::config::values::MasterUrl;
+use crate::node::job::NodeJob;
+use std::path::Path;
 
-const RELEASED: &str = include_str!("../../tests/fixtures/launch-0.1.toml");
+const RELEASED: &str = include_str!("../tests/fixtures/launch-0.1.toml");
 
 fn parse(text: &str) -> Result<Config, ConfigError> {
     Config::parse(text, "/lab/launch.toml")
@@ -23,7 +25,7 @@ fn the_example_loads_and_shows_true_defaults() {
 fn a_file_of_the_first_release_keeps_its_meaning() {
     let config = parse(&format!("\u{feff}{}", RELEASED.replace('\n', "\r\n"))).unwrap();
     assert_eq!(config.output_dir(), Path::new("/lab/project/runs"));
-    let job = Job::new(&config);
+    let job = NodeJob::new(&config);
     assert_eq!(
         job.payload_command(true),
         ["/lab/project/bin/train", "{/lab/project/runs/plan.json}", "{{other}}", "--continue"]

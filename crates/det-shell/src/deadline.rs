@@ -1,5 +1,5 @@
-use bounded_command::{Cancel};
-use crate::error::{Error};
+use crate::error::Error;
+use bounded_command::Cancel;
 use bounded_command::Command;
 use std::time::{Duration, Instant};
 

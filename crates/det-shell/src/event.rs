@@ -1,4 +1,4 @@
-use crate::Snapshot;
+use crate::det::list::Snapshot;
 use serde::Serialize;
 use std::fmt;
 use std::path::PathBuf;

@@ -1,11 +1,12 @@
 //! Properties of the private readers, for the fuzz targets. Each panics if it does not hold.
 #![allow(clippy::unwrap_used, missing_docs)]
 
+use crate::config::Config;
 use crate::det::list;
 use crate::det::ssh_command::{self, Expected, Trust};
 use crate::node::message::Message;
-use crate::node::{job::Job, ssh};
-use crate::{Config, ShellId};
+use crate::node::{job::NodeJob, ssh};
+use crate::shell_id::ShellId;
 use serde_json::Value;
 use std::path::Component;
 use std::time::Duration;
@@ -70,7 +71,7 @@ pub fn message(line: &[u8]) {
 
 /// An accepted configuration can be sent to a node, keeps its links inside, and is within its cap.
 pub fn config(config: &Config) {
-    let (job, settings) = (Job::new(config), &config.settings);
+    let (job, settings) = (NodeJob::new(config), &config.settings);
     assert!(!serde_json::to_string(&job).unwrap().contains('\n'));
     assert!(
         job.pinned().all(|(path, sum)| path.is_absolute() && hex::decode(sum).unwrap().len() == 32)

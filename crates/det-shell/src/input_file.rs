@@ -19,4 +19,3 @@ pub(crate) fn open(path: &Path) -> Result<File, Error> {
     if regular { File::open(path) } else { Err(io::Error::other("it is not a regular file")) }
         .map_err(unreadable(path))
 }
-

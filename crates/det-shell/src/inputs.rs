@@ -1,12 +1,14 @@
 //! The checks of a launch's inputs on the launcher's host.
 
-use crate::bounds::Bounds;
-use crate::node::{self, job::Job};
+use crate::config::Config;
+use crate::deadline::Deadline;
+use crate::error::{Error, Place};
+use crate::input_file::{open, unreadable};
+use crate::node::{self, job::NodeJob};
 use crate::tools::Tools;
-use crate::{Cancel, Config, Error, Place};
+use bounded_command::Cancel;
 use bounded_command::{Command, Ending};
 use sha2::{Digest, Sha256};
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -28,31 +30,35 @@ impl Config {
     /// # Errors
     /// The first fault found, or [`Error::Interrupted`].
     pub fn check(&self, cancel: &Cancel) -> Result<Checked, Error> {
-        let job = Job::new(self);
-        check_all(self, &job, Bounds { cancel, deadline: None })?;
+        let job = NodeJob::new(self);
+        check_all(self, &job, Deadline { cancel, end: None })?;
         let pinned = job.pinned().map(|(path, _)| path.to_owned()).collect();
         Ok(Checked { plan_sha256: self.settings.plan.sha256.to_string(), pinned })
     }
 }
 
 /// Finds now whatever would waste the shell if it were found after the wait.
-pub(crate) fn check_all(config: &Config, job: &Job, bounds: Bounds) -> Result<Tools, Error> {
-    verify(job, bounds)?;
+pub(crate) fn check_all(
+    config: &Config,
+    job: &NodeJob,
+    deadline: Deadline,
+) -> Result<Tools, Error> {
+    verify(job, deadline)?;
     let output = config.output_dir();
     let nearest = output.ancestors().find(|folder| folder.exists()).unwrap_or(&output);
     // Through `.`, so that a file in the folder's place is refused as well.
     rustix::fs::access(nearest.join("."), rustix::fs::Access::WRITE_OK)
         .map_err(|errno| Error::folder(&output)(errno.into()))?;
-    let tools = Tools::find(config, bounds)?;
-    node::inspect_archive(&tools.python, job, bounds)?;
+    let tools = Tools::find(config, deadline)?;
+    node::inspect_archive(&tools.python, job, deadline)?;
     Ok(tools)
 }
 
 /// Checks what can change while the shell is queued.
-pub(crate) fn verify(job: &Job, bounds: Bounds) -> Result<(), Error> {
+pub(crate) fn verify(job: &NodeJob, deadline: Deadline) -> Result<(), Error> {
     job.root.read_dir().map_err(unreadable(&job.root))?;
     for (path, sha256) in job.pinned() {
-        check_digest(path, sha256, bounds)?;
+        check_digest(path, sha256, deadline)?;
     }
     for target in job.links.values() {
         target.metadata().map_err(unreadable(target))?;
@@ -69,44 +75,29 @@ pub(crate) fn verify(job: &Job, bounds: Bounds) -> Result<(), Error> {
         .envs(std::env::vars_os())
         .envs(&step.env)
         .current_dir(&job.root);
-    let mut last_words = Vec::new();
+    let mut output_tail = Vec::new();
     let ending =
-        bounds.limit(command, step.timeout_s.map(Duration::from_secs_f64)).stream(|_, bytes| {
-            last_words.extend_from_slice(bytes);
-            last_words.drain(..last_words.len().saturating_sub(1000));
+        deadline.limit(command, step.timeout_s.map(Duration::from_secs_f64)).stream(|_, bytes| {
+            output_tail.extend_from_slice(bytes);
+            output_tail.drain(..output_tail.len().saturating_sub(1000));
             Ok(())
         });
-    bounds.check()?;
+    deadline.check()?;
     let how = match ending {
-        Ok(Ending::Exited(0)) => return check_digest(&job.plan.path, &job.plan.sha256, bounds),
+        Ok(Ending::Exited(0)) => return check_digest(&job.plan.path, &job.plan.sha256, deadline),
         Ok(Ending::TimedOut) => "it passed `timeout_s`".to_owned(),
         Ok(ending) => format!("it {ending}"),
         Err(error) => error.to_string(),
     };
-    let cause = format!("{how}\n{}", String::from_utf8_lossy(&last_words)).trim_end().to_owned();
+    let cause = format!("{how}\n{}", String::from_utf8_lossy(&output_tail)).trim_end().to_owned();
     Err(Error::VerifyFailed { place: Place::Launcher, cause })
 }
 
-fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
-    |error| Error::InputUnreadable {
-        path: path.to_owned(),
-        place: Place::Launcher,
-        cause: error.to_string(),
-    }
-}
-
-/// Opens a regular file. A pipe would block, and a device might never end.
-pub(crate) fn open(path: &Path) -> Result<File, Error> {
-    let regular = path.metadata().map_err(unreadable(path))?.is_file();
-    if regular { File::open(path) } else { Err(io::Error::other("it is not a regular file")) }
-        .map_err(unreadable(path))
-}
-
-fn check_digest(path: &Path, pinned: &str, bounds: Bounds) -> Result<(), Error> {
+fn check_digest(path: &Path, pinned: &str, deadline: Deadline) -> Result<(), Error> {
     let mut file = open(path)?;
     let (mut hash, mut block) = (Sha256::new(), vec![0; 256 << 10]);
     loop {
-        bounds.check()?;
+        deadline.check()?;
         match file.read(&mut block) {
             Ok(0) => break,
             Ok(length) => hash.update(&block[..length]),

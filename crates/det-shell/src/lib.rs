@@ -1,19 +1,40 @@
 #![doc = include_str!("../README.md")]
 
-mod bounds;
+// Errors and the configuration file.
 mod config;
-mod det;
 mod error;
-mod event;
-mod inputs;
-mod launcher;
-mod node;
-mod private;
-mod release;
+
+// Small building blocks.
+mod deadline;
+mod input_file;
 mod shell_id;
-mod status;
+
+// Private files, and calls to the `det` program.
+mod det;
+mod private_files;
+
+// Events, and the search for tools.
+mod event;
 mod tools;
+
+// Running on the node, releasing the shell and recording the status.
+mod node;
+mod release;
+mod status;
+
+// The steps around a launch.
+mod inputs;
+mod report;
 mod watchdog;
+
+// The launcher that users start from.
+mod launcher;
+
+#[cfg(test)]
+mod config_tests;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 
 pub use bounded_command::Cancel;
 pub use config::{Config, ConfigError, Location};
@@ -21,11 +42,8 @@ pub use det::list::{Snapshot, State};
 pub use error::{Error, Place};
 pub use event::Event;
 pub use inputs::Checked;
-pub use launcher::{Launcher, Report};
+pub use launcher::Launcher;
 pub use release::Release;
+pub use report::Report;
 pub use shell_id::ShellId;
 pub use watchdog::Watchdog;
-
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub mod fuzzing;

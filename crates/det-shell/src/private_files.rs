@@ -1,8 +1,8 @@
 //! The lock on a shell, and the folder that holds its key while the lock is held.
 
-use crate::config::values::{MasterUrl};
-use crate::error::{Error};
-use crate::shell_id::{ShellId};
+use crate::config::values::MasterUrl;
+use crate::error::Error;
+use crate::shell_id::ShellId;
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};

@@ -1,14 +1,16 @@
 //! Giving the shell back. Nothing here can be cancelled.
 
 use crate::det::Det;
-use crate::{Cancel, Event, State};
+use crate::det::list::State;
+use crate::event::Event;
+use bounded_command::Cancel;
 use serde::{Deserialize, Serialize};
 use std::thread;
 use std::time::{Duration, Instant};
 
 /// However short the timeout, one kill and one look get this long each.
-const SHORTEST_CALL: Duration = Duration::from_secs(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const MIN_CALL_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// What became of the shell.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,20 +36,20 @@ pub(crate) struct Releaser {
 }
 
 impl Releaser {
-    pub(crate) fn release(&self, mut tell: impl FnMut(Event)) -> Release {
+    pub(crate) fn release(&self, mut emit: impl FnMut(Event)) -> Release {
         let deadline = Instant::now() + self.timeout;
-        let call_deadline = || deadline.max(Instant::now() + SHORTEST_CALL);
+        let call_deadline = || deadline.max(Instant::now() + MIN_CALL_TIMEOUT);
         let (mut attempt, mut acknowledged, mut terminating) = (0, false, false);
         let failure = loop {
             let mut refusal = None;
             // An acknowledged kill can be lost, as when the master restarts.
             if !(acknowledged && terminating) {
                 attempt += 1;
-                tell(Event::AllocationReleaseAttempt { attempt });
+                emit(Event::AllocationReleaseAttempt { attempt });
                 refusal = self.det.kill(call_deadline()).err();
                 acknowledged |= refusal.is_none();
             }
-            let row = self.det.look(Some(call_deadline()), &Cancel::new());
+            let row = self.det.find_shell(Some(call_deadline()), &Cancel::new());
             let state = row.map(|row| row.map(|row| row.snapshot.state));
             terminating = state == Ok(Some(State::Terminating));
             let seen = match state {
@@ -60,9 +62,9 @@ impl Releaser {
             if left.is_zero() {
                 break Some(refusal.map_or(seen, |cause| format!("the kill failed: {cause}")));
             }
-            thread::sleep(self.poll_interval.min(LONGEST_PAUSE).min(left));
+            thread::sleep(self.poll_interval.min(MAX_POLL_INTERVAL).min(left));
         };
-        tell(Event::AllocationRelease {
+        emit(Event::AllocationRelease {
             release_acknowledged: acknowledged,
             release_confirmed: failure.is_none(),
             release_error: failure.clone(),

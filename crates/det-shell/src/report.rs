@@ -1,7 +1,7 @@
 //! The result of a launch.
 
-use crate::error::{Error};
-use crate::release::{Release};
+use crate::error::Error;
+use crate::release::Release;
 
 /// How a launch ended. Look at both fields: a payload can succeed and its shell not be released.
 #[derive(Debug)]
@@ -13,4 +13,3 @@ pub struct Report {
     /// What became of the shell.
     pub release: Release,
 }
-

@@ -1,4 +1,4 @@
-use crate::Error;
+use crate::error::Error;
 use std::fmt;
 use std::str::FromStr;
 

@@ -1,6 +1,7 @@
 //! The status file: a launch's identity, with every event's fields laid over it in turn.
 
-use crate::{Event, private};
+use crate::event::Event;
+use crate::private_files;
 use serde_json::{Map, Value, json};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,12 +10,12 @@ pub(crate) const FILE_NAME: &str = "queue-launcher-status.json";
 /// The version of the status file and of the record.
 pub(crate) const FORMAT: u32 = 1;
 
-pub(crate) struct Status {
+pub(crate) struct StatusFile {
     pub(crate) path: PathBuf,
     fields: Map<String, Value>,
 }
 
-impl Status {
+impl StatusFile {
     pub(crate) fn new(path: PathBuf, identity: Value) -> Self {
         let mut status = Self { path, fields: Map::new() };
         status.merge(identity);
@@ -56,5 +57,5 @@ impl Status {
 }
 
 pub(crate) fn write_json(path: &Path, value: &impl serde::Serialize) -> io::Result<()> {
-    private::write(path, (serde_json::to_string_pretty(value)? + "\n").as_bytes())
+    private_files::write(path, (serde_json::to_string_pretty(value)? + "\n").as_bytes())
 }

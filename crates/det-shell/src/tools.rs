@@ -1,7 +1,9 @@
 //! Finds det, ssh, and the one interpreter that may run det's tunnel.
 
-use crate::bounds::Bounds;
-use crate::{Config, Error, det};
+use crate::config::Config;
+use crate::deadline::Deadline;
+use crate::det;
+use crate::error::Error;
 use bounded_command::{Command, Ending};
 use rustix::fs::Access;
 use std::fs::File;
@@ -18,7 +20,7 @@ pub(crate) struct Tools {
 }
 
 impl Tools {
-    pub(crate) fn find(config: &Config, bounds: Bounds) -> Result<Self, Error> {
+    pub(crate) fn find(config: &Config, deadline: Deadline) -> Result<Self, Error> {
         let settings = det::Settings::new(config)?;
         let tools = &config.settings.tools;
         let find = |tool, written: Option<&str>| {
@@ -33,16 +35,16 @@ impl Tools {
         let named =
             tools.python.as_deref().map(|python| find("python", Some(python))).transpose()?;
         let python = match named.or_else(|| interpreter(&det)) {
-            Some(python) => identify(&python, "", &settings, bounds),
+            Some(python) => identify(&python, "", &settings, deadline),
             // det is a wrapper, such as pyenv's. A likely interpreter counts if it has the package.
             None => {
                 [det.canonicalize().unwrap_or_default().with_file_name("python3"), "python3".into()]
                     .iter()
                     .filter_map(|guess| executable(guess))
-                    .find_map(|guess| identify(&guess, "import determined; ", &settings, bounds))
+                    .find_map(|guess| identify(&guess, "import determined; ", &settings, deadline))
             }
         };
-        bounds.check()?;
+        deadline.check()?;
         let python = python.ok_or_else(|| Error::ToolUnusable {
             tool: "python",
             cause: format!("the interpreter that runs {det:?} was not found"),
@@ -83,13 +85,13 @@ fn identify(
     python: &Path,
     test: &str,
     settings: &det::Settings,
-    bounds: Bounds,
+    deadline: Deadline,
 ) -> Option<PathBuf> {
     // `-c` would import from the current folder, where a `determined` may be lying.
     let program =
         format!("import sys; sys.path = [p for p in sys.path if p]; {test}print(sys.executable)");
     let command = Command::new(python).args(["-c", &program]).envs(settings.environment());
-    let output = bounds.limit(command, Some(Duration::from_secs(120))).output().ok()?;
+    let output = deadline.limit(command, Some(Duration::from_secs(120))).output().ok()?;
     let path = str::from_utf8(&output.stdout.bytes).ok()?.lines().last()?;
     (output.ending == Ending::Exited(0) && path.starts_with('/')).then(|| path.into())
 }

@@ -3,9 +3,10 @@
 //! Its input is a pipe from the launcher, which closes however the launcher ends. Its standard
 //! error is the lock file, so the lock is held until the release is over.
 
+use crate::error::Error;
+use crate::event::Event;
 use crate::release::Releaser;
-use crate::status::Status;
-use crate::{Error, Event};
+use crate::status::StatusFile;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -25,7 +26,7 @@ const READY: &str = "det-shell watchdog 1 ready";
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long past its budget and its clean-up a live launcher is trusted to release by itself.
-const OVERDUE: Duration = Duration::from_secs(10);
+const OVERDUE_MARGIN: Duration = Duration::from_secs(10);
 
 /// How to start the process that releases the shell after the launcher is killed.
 #[derive(Clone, Debug)]
@@ -51,57 +52,60 @@ impl Watchdog {
 
 /// All that the watchdog needs to finish in the launcher's place.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Charge {
+pub(crate) struct WatchdogState {
     pub(crate) releaser: Releaser,
     pub(crate) status_path: PathBuf,
     pub(crate) identity: Value,
     pub(crate) private_folder: PathBuf,
     pub(crate) log_path: PathBuf,
     /// How long the node may take to stop its commands and clean up.
-    pub(crate) patience: Duration,
+    pub(crate) cleanup_timeout: Duration,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Order {
+enum ToWatchdog {
     /// The shell is active, and has this much of its budget left.
     Arm(Duration),
-    Dismiss,
+    Stop,
 }
 
 /// The launcher's hold on its watchdog. Dropping it undismissed, as a panic does, sets it off.
-pub(crate) struct Guard<'a> {
+pub(crate) struct WatchdogHandle<'a> {
     watchdog: &'a Watchdog,
-    charge: Charge,
+    watchdog_state: WatchdogState,
     lock: &'a File,
     child: Child,
     deadline: Option<Instant>,
     checked: Instant,
 }
 
-impl<'a> Guard<'a> {
+impl<'a> WatchdogHandle<'a> {
     pub(crate) fn start(
         watchdog: &'a Watchdog,
-        charge: Charge,
+        watchdog_state: WatchdogState,
         lock: &'a File,
     ) -> Result<Self, Error> {
-        let child = spawn(watchdog, &charge, lock).map_err(|cause| Error::Watchdog { cause })?;
-        Ok(Self { watchdog, charge, lock, child, deadline: None, checked: Instant::now() })
+        let child =
+            spawn(watchdog, &watchdog_state, lock).map_err(|cause| Error::Watchdog { cause })?;
+        Ok(Self { watchdog, watchdog_state, lock, child, deadline: None, checked: Instant::now() })
     }
 
     pub(crate) fn arm(&mut self, deadline: Instant) {
         self.deadline = Some(deadline);
-        // If this fails the watchdog is dead, and `keep` arms the next.
-        let _ =
-            send(&mut self.child, &Order::Arm(deadline.saturating_duration_since(Instant::now())));
+        // If this fails the watchdog is dead, and `restart_if_dead` arms the next.
+        let _ = send(
+            &mut self.child,
+            &ToWatchdog::Arm(deadline.saturating_duration_since(Instant::now())),
+        );
     }
 
     /// Replaces a watchdog that was killed.
-    pub(crate) fn keep(&mut self) {
+    pub(crate) fn restart_if_dead(&mut self) {
         if self.checked.elapsed() < CHECK_INTERVAL {
             return;
         }
         if matches!(self.child.try_wait(), Ok(Some(status)) if !status.success())
-            && let Ok(child) = spawn(self.watchdog, &self.charge, self.lock)
+            && let Ok(child) = spawn(self.watchdog, &self.watchdog_state, self.lock)
         {
             self.child = child;
             self.deadline.into_iter().for_each(|deadline| self.arm(deadline));
@@ -109,9 +113,9 @@ impl<'a> Guard<'a> {
         self.checked = Instant::now();
     }
 
-    pub(crate) fn dismiss(mut self) {
+    pub(crate) fn stop(mut self) {
         // The order covers our own death in the next instant. The signal spares us the wait.
-        let _ = send(&mut self.child, &Order::Dismiss);
+        let _ = send(&mut self.child, &ToWatchdog::Stop);
         let _ = (self.child.kill(), self.child.wait());
     }
 }
@@ -121,7 +125,7 @@ fn send(child: &mut Child, value: &impl Serialize) -> io::Result<()> {
     child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(line.as_bytes())
 }
 
-fn spawn(watchdog: &Watchdog, charge: &Charge, lock: &File) -> io::Result<Child> {
+fn spawn(watchdog: &Watchdog, watchdog_state: &WatchdogState, lock: &File) -> io::Result<Child> {
     // The link in /proc still leads to this very program after an upgrade has replaced its file.
     let (name, running) = (std::env::current_exe()?, Path::new("/proc/self/exe"));
     let mut child = Command::new(if running.exists() { running } else { &name })
@@ -131,7 +135,7 @@ fn spawn(watchdog: &Watchdog, charge: &Charge, lock: &File) -> io::Result<Child>
         .stdout(Stdio::piped())
         .stderr(lock.try_clone()?)
         .spawn()?;
-    match send(&mut child, charge).and_then(|()| await_ready(&mut child)) {
+    match send(&mut child, watchdog_state).and_then(|()| await_ready(&mut child)) {
         Ok(()) => Ok(child),
         Err(error) => {
             let _ = (child.kill(), child.wait());
@@ -142,10 +146,10 @@ fn spawn(watchdog: &Watchdog, charge: &Charge, lock: &File) -> io::Result<Child>
 
 fn await_ready(child: &mut Child) -> io::Result<()> {
     let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
-    let (tell, ready) = mpsc::channel();
+    let (sender, ready) = mpsc::channel();
     thread::Builder::new().spawn(move || {
         let mut lines = BufReader::new(stdout.take(1 << 20)).lines().map_while(Result::ok);
-        tell.send(lines.any(|line| line.ends_with(READY)))
+        sender.send(lines.any(|line| line.ends_with(READY)))
     })?;
     match ready.recv_timeout(START_TIMEOUT) {
         Ok(true) => Ok(()),
@@ -159,60 +163,62 @@ fn serve() -> io::Result<()> {
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false)))?;
     }
-    let charge: Charge =
+    let watchdog_state: WatchdogState =
         serde_json::from_str(&io::stdin().lines().next().unwrap_or(Ok(String::new()))?)?;
-    let (tell, orders) = mpsc::channel();
+    let (sender, messages) = mpsc::channel();
     thread::Builder::new().spawn(move || {
-        let mut orders =
+        let mut messages =
             io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
-        orders.try_for_each(|order: Order| tell.send(order))
+        messages.try_for_each(|message: ToWatchdog| sender.send(message))
     })?;
     writeln!(io::stdout(), "{READY}")?;
 
     let mut overdue_in = None;
     let launcher_lives = loop {
-        match orders.recv_timeout(overdue_in.unwrap_or(Duration::MAX)) {
-            Ok(Order::Arm(budget)) => overdue_in = Some(budget + charge.patience + OVERDUE),
-            Ok(Order::Dismiss) => return Ok(()),
+        match messages.recv_timeout(overdue_in.unwrap_or(Duration::MAX)) {
+            Ok(ToWatchdog::Arm(budget)) => {
+                overdue_in = Some(budget + watchdog_state.cleanup_timeout + OVERDUE_MARGIN)
+            }
+            Ok(ToWatchdog::Stop) => return Ok(()),
             Err(error) => break error == RecvTimeoutError::Timeout,
         }
     };
     if launcher_lives {
         // It is suspended, stuck, or still releasing. The status file remains its own.
-        charge.releaser.release(drop);
-        if matches!(orders.recv(), Ok(Order::Dismiss)) {
+        watchdog_state.releaser.release(drop);
+        if matches!(messages.recv(), Ok(ToWatchdog::Stop)) {
             return Ok(());
         }
     }
-    take_over(charge, overdue_in.is_some());
+    take_over(watchdog_state, overdue_in.is_some());
     Ok(())
 }
 
-fn take_over(charge: Charge, armed: bool) {
-    let mut status = Status::resume(charge.status_path, charge.identity);
+fn take_over(watchdog_state: WatchdogState, armed: bool) {
+    let mut status = StatusFile::resume(watchdog_state.status_path, watchdog_state.identity);
     status.merge(json!({ "watchdog": true }));
     let unfinished = !status.has_result();
     // There is nobody to tell of a failure, and it must not stop the release.
-    let mut tell = |event: Event| drop(status.record(&event));
+    let mut emit = |event: Event| drop(status.record(&event));
     if unfinished {
         let message = "the launcher was killed".to_owned();
-        tell(Event::Failed { error_code: "launcher_lost", message, remote_exit_code: None });
+        emit(Event::Failed { error_code: "launcher_lost", message, remote_exit_code: None });
     }
     if armed {
-        await_ssh(&charge.log_path, charge.patience);
+        await_ssh(&watchdog_state.log_path, watchdog_state.cleanup_timeout);
     }
-    let _ = fs::remove_dir_all(&charge.private_folder);
+    let _ = fs::remove_dir_all(&watchdog_state.private_folder);
     if armed {
-        charge.releaser.release(tell);
+        watchdog_state.releaser.release(emit);
     } else {
-        tell(Event::QueuePreserved);
+        emit(Event::QueuePreserved);
     }
 }
 
 /// Lets the node clean up before its container goes. ssh holds a lock on the log until it exits.
-fn await_ssh(log: &Path, patience: Duration) {
+fn await_ssh(log: &Path, cleanup_timeout: Duration) {
     let Ok(log) = File::open(log) else { return };
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + cleanup_timeout;
     while matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock))
         && Instant::now() < deadline
     {

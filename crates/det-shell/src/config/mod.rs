@@ -1,8 +1,6 @@
 mod error;
 mod locate;
 pub(crate) mod schema;
-#[cfg(test)]
-mod tests;
 pub(crate) mod values;
 
 pub use error::{ConfigError, Location};
@@ -13,7 +11,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-const LARGEST_FILE: usize = 1 << 20;
+const MAX_FILE_LEN: usize = 1 << 20;
 
 /// What to run, in what kind of shell, and for how long: a checked TOML file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,7 +34,7 @@ impl Config {
         let path = path.as_ref();
         let mut text = String::new();
         File::open(path)
-            .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_string(&mut text))
+            .and_then(|file| file.take(MAX_FILE_LEN as u64 + 1).read_to_string(&mut text))
             .map_err(|cause| ConfigError::Unreadable { file: path.to_owned(), cause })?;
         Self::parse(&text, path)
     }
@@ -48,7 +46,7 @@ impl Config {
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let file = path.as_ref();
         let unreadable = |cause| ConfigError::Unreadable { file: file.to_owned(), cause };
-        if text.len() > LARGEST_FILE {
+        if text.len() > MAX_FILE_LEN {
             return Err(unreadable(io::Error::other("it is larger than 1 MiB")));
         }
         let sha256 = hex::encode(Sha256::digest(text));

@@ -1,14 +1,14 @@
 //! The file's tables, and the rules that span keys.
 
 use super::values::{
-    Argv, CertName, InnerPath, Line, MasterUrl, Seconds, Sha256, VariableName, Word,
+    Argument, Argv, CertName, InnerPath, Line, MasterUrl, Seconds, Sha256, VariableName,
 };
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-const MOST_LINKS: usize = 1000;
+const MAX_LINKS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,11 +21,11 @@ pub(crate) struct Settings {
     #[serde(default)]
     pub(crate) tools: Tools,
     #[serde(default)]
-    pub(crate) node: Node,
-    pub(crate) plan: Pin,
+    pub(crate) node: NodeSettings,
+    pub(crate) plan: PinnedFile,
     pub(crate) archive: Option<Archive>,
     #[serde(default)]
-    pub(crate) pin: Vec<Pin>,
+    pub(crate) pin: Vec<PinnedFile>,
     #[serde(default)]
     pub(crate) link: Vec<Link>,
     pub(crate) verify: Option<Check>,
@@ -80,14 +80,14 @@ pub(crate) struct Tools {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct Node {
+pub(crate) struct NodeSettings {
     pub(crate) python: Option<Line>,
     pub(crate) staging_dir: Option<Line>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct Pin {
+pub(crate) struct PinnedFile {
     pub(crate) path: Line,
     pub(crate) sha256: Sha256,
 }
@@ -130,12 +130,12 @@ pub(crate) struct Payload {
     #[serde(default)]
     pub(crate) env: Env,
     pub(crate) resume_file: Option<Line>,
-    pub(crate) resume_argument: Option<Word>,
+    pub(crate) resume_argument: Option<Argument>,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Env(pub(crate) BTreeMap<VariableName, Word>);
+pub(crate) struct Env(pub(crate) BTreeMap<VariableName, Argument>);
 
 impl fmt::Debug for Env {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -147,7 +147,7 @@ impl Settings {
     /// The first broken rule: the dotted key to blame, and the problem.
     pub(crate) fn conflict(&self) -> Option<(String, String)> {
         let Self { master, limits, payload, .. } = self;
-        let staged = |word: &Word| word.contains("{{stage}}") || word.contains("{{stamp}}");
+        let staged = |word: &Argument| word.contains("{{stage}}") || word.contains("{{stamp}}");
         let verify = self.verify.as_ref();
         let over_cap = format!("is above `max_budget_s` ({} s)", limits.max_budget_s.0.as_secs());
         let rules = [
@@ -194,7 +194,7 @@ impl Settings {
                 "verify.env",
                 "is used before there is a staging folder, so it cannot use {{stage}} or {{stamp}}",
             ),
-            (self.link.len() > MOST_LINKS, "link", "there may be at most 1000 links"),
+            (self.link.len() > MAX_LINKS, "link", "there may be at most 1000 links"),
         ];
         let broken = rules.into_iter().find(|(broken, ..)| *broken);
         broken.map(|(_, key, problem)| (key.to_owned(), problem.to_owned())).or_else(|| {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use std::time::Duration;
 
-type Problem = &'static str;
+type InvalidValue = &'static str;
 
 /// Declares a newtype of `String` that serde fills through `check`.
 macro_rules! checked_text {
@@ -14,9 +14,9 @@ macro_rules! checked_text {
         pub(crate) struct $name(String);
 
         impl TryFrom<String> for $name {
-            type Error = Problem;
-            fn try_from(text: String) -> Result<Self, Problem> {
-                let check: fn(String) -> Result<String, Problem> = $check;
+            type Error = InvalidValue;
+            fn try_from(text: String) -> Result<Self, InvalidValue> {
+                let check: fn(String) -> Result<String, InvalidValue> = $check;
                 check(text).map(Self)
             }
         }
@@ -32,7 +32,7 @@ macro_rules! checked_text {
 
 checked_text!(
     /// An argument or a variable's value: anything that `execve` can carry.
-    Word,
+    Argument,
     |text| (!text.contains('\0')).then_some(text).ok_or("must not hold a NUL character")
 );
 
@@ -128,8 +128,8 @@ impl Seconds {
 }
 
 impl TryFrom<f64> for Seconds {
-    type Error = Problem;
-    fn try_from(seconds: f64) -> Result<Self, Problem> {
+    type Error = InvalidValue;
+    fn try_from(seconds: f64) -> Result<Self, InvalidValue> {
         (0.05..=31_536_000.0)
             .contains(&seconds)
             .then(|| Self(Duration::from_secs_f64(seconds)))
@@ -139,12 +139,12 @@ impl TryFrom<f64> for Seconds {
 
 /// A program and its arguments.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "Vec<Word>")]
-pub(crate) struct Argv(pub(crate) Vec<Word>);
+#[serde(try_from = "Vec<Argument>")]
+pub(crate) struct Argv(pub(crate) Vec<Argument>);
 
-impl TryFrom<Vec<Word>> for Argv {
-    type Error = Problem;
-    fn try_from(words: Vec<Word>) -> Result<Self, Problem> {
+impl TryFrom<Vec<Argument>> for Argv {
+    type Error = InvalidValue;
+    fn try_from(words: Vec<Argument>) -> Result<Self, InvalidValue> {
         let named = words.first().is_some_and(|program| !program.is_empty());
         named
             .then_some(Self(words))

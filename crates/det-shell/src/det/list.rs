@@ -1,6 +1,6 @@
 //! Reads `det shell list --json`, keeping nothing but a few checked fields of one shell.
 
-use crate::ShellId;
+use crate::shell_id::ShellId;
 use serde::Serialize;
 use serde_json::Value;
 use std::fmt;
@@ -96,13 +96,13 @@ impl HostKey {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Row {
+pub(crate) struct ListedShell {
     pub(crate) snapshot: Snapshot,
     pub(crate) host_key: Option<HostKey>,
 }
 
 /// The row of shell `id`, if it is listed. An error is fixed text: the reply holds private keys.
-pub(crate) fn find(reply: &[u8], id: &ShellId) -> Result<Option<Row>, &'static str> {
+pub(crate) fn find(reply: &[u8], id: &ShellId) -> Result<Option<ListedShell>, &'static str> {
     let rows: Vec<Value> =
         serde_json::from_slice(reply).or(Err("its list of shells is not a JSON array"))?;
     let mut ours = rows.iter().filter(|row| row["id"] == id.as_str());
@@ -121,5 +121,5 @@ pub(crate) fn find(reply: &[u8], id: &ShellId) -> Result<Option<Row>, &'static s
         resource_pool: name("resourcePool").ok_or("it gives the shell no usable pool")?,
         workspace_id: row["workspaceId"].as_u64().ok_or("it gives the shell no workspace")?,
     };
-    Ok(Some(Row { snapshot, host_key: row["publicKey"].as_str().and_then(HostKey::read) }))
+    Ok(Some(ListedShell { snapshot, host_key: row["publicKey"].as_str().and_then(HostKey::read) }))
 }

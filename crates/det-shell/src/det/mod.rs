@@ -5,9 +5,12 @@ pub(crate) mod ssh_command;
 #[cfg(test)]
 mod tests;
 
-use crate::{Cancel, Config, Error, ShellId};
+use crate::config::Config;
+use crate::error::Error;
+use crate::shell_id::ShellId;
+use bounded_command::Cancel;
 use bounded_command::{Command, Ending, Output};
-use list::Row;
+use list::ListedShell;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -16,7 +19,7 @@ use std::time::{Duration, Instant};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// Room for about 8,000 shells, each with its pair of keys.
-const LARGEST_REPLY: usize = 32 << 20;
+const MAX_REPLY_LEN: usize = 32 << 20;
 
 /// Why a call gave no answer, in our own words. det's may quote the master's reply, keys and all.
 pub(crate) type Cause = String;
@@ -43,7 +46,7 @@ impl Settings {
             Some(file) => {
                 let path = config.path(file);
                 // det would only warn, and go on without the certificate.
-                crate::inputs::open(&path)?;
+                crate::input_file::open(&path)?;
                 Some(path.to_string_lossy().into_owned())
             }
             None if inherited.eq_ignore_ascii_case("noverify") && !master.url.is_plain_http() => {
@@ -80,17 +83,17 @@ impl Det {
             .args(["shell"].iter().chain(&args))
             .envs(self.settings.environment())
             .timeout(left.map_or(CALL_TIMEOUT, |left| left.min(CALL_TIMEOUT)))
-            .max_stdout(LARGEST_REPLY)
+            .max_stdout(MAX_REPLY_LEN)
             .cancel_on(cancel)
     }
 
     /// The shell's row, if it is among the user's own shells.
-    pub(crate) fn look(
+    pub(crate) fn find_shell(
         &self,
         deadline: Option<Instant>,
         cancel: &Cancel,
-    ) -> Result<Option<Row>, Cause> {
-        let reply = answer(run(&self.command(["list", "--json"], deadline, cancel))?)?;
+    ) -> Result<Option<ListedShell>, Cause> {
+        let reply = stdout_or_cause(run(&self.command(["list", "--json"], deadline, cancel))?)?;
         list::find(&reply, &self.shell).map_err(|cause| format!("det answered, but {cause}"))
     }
 
@@ -113,14 +116,14 @@ impl Det {
         }
         match output.ending {
             Ending::TimedOut | Ending::Cancelled => Ok(None),
-            _ => answer(output).map(Some),
+            _ => stdout_or_cause(output).map(Some),
         }
     }
 
     /// Success means only that the master heard. `--force` would hide even a refusal.
     pub(crate) fn kill(&self, deadline: Instant) -> Result<(), Cause> {
         let command = self.command(["kill", self.shell.as_str()], Some(deadline), &Cancel::new());
-        answer(run(&command)?).map(drop)
+        stdout_or_cause(run(&command)?).map(drop)
     }
 }
 
@@ -128,8 +131,8 @@ fn run(command: &Command) -> Result<Output, Cause> {
     command.output().map_err(|error| error.to_string())
 }
 
-fn answer(output: Output) -> Result<Vec<u8>, Cause> {
-    let said = String::from_utf8_lossy(&output.stderr.bytes).to_lowercase()
+fn stdout_or_cause(output: Output) -> Result<Vec<u8>, Cause> {
+    let printed = String::from_utf8_lossy(&output.stderr.bytes).to_lowercase()
         + &String::from_utf8_lossy(&output.stdout.bytes[..output.stdout.bytes.len().min(4096)])
             .to_lowercase();
     let known = [
@@ -142,13 +145,13 @@ fn answer(output: Output) -> Result<Vec<u8>, Cause> {
         ("not found", "the master does not know the shell"),
     ];
     // This warning comes with every call under `noverify`, whatever then fails.
-    let said = said.replace("adding certificate verification", "");
+    let printed = printed.replace("adding certificate verification", "");
     match output.ending {
         Ending::Exited(0) if output.stdout.truncated => {
             Err("det's reply is over 32 MiB".to_owned())
         }
         Ending::Exited(0) => Ok(output.stdout.bytes),
-        Ending::Exited(code) => Err(match known.iter().find(|(sign, _)| said.contains(sign)) {
+        Ending::Exited(code) => Err(match known.iter().find(|(sign, _)| printed.contains(sign)) {
             Some((_, cause)) => (*cause).to_owned(),
             None => format!("det exited with code {code}; run `det shell list` to see why"),
         }),

@@ -2,7 +2,8 @@
 //! print for our settings, and is never run.
 
 use crate::config::values::{CertName, MasterUrl};
-use crate::{Error, ShellId};
+use crate::error::Error;
+use crate::shell_id::ShellId;
 use std::path::PathBuf;
 
 const UNKNOWN_FORM: &str = "it is not of the form that det 0.26 to 0.38 prints";

@@ -2,7 +2,7 @@
 
 use super::ssh_command::{self, Expected, Route, Trust};
 use super::*;
-use crate::State;
+use crate::det::list::State;
 use serde_json::{Value, json};
 use std::fs;
 
@@ -53,7 +53,7 @@ fn every_capture_is_read_as_det_meant_it() {
         let name = path.file_stem().unwrap().to_str().unwrap();
         let (det, folder) = replaying(&[name]);
         let kill = || det.kill(Instant::now() + CALL_TIMEOUT);
-        let state = || det.look(None, &cancel).map(|row| row.unwrap().snapshot.state);
+        let state = || det.find_shell(None, &cancel).map(|row| row.unwrap().snapshot.state);
         let fails = |cause: Option<Cause>, text| assert!(cause.unwrap().contains(text), "{name}");
         let leads = |names: &[&str], trust, cert_name: Option<&str>| {
             let (user, python) = ("worker".to_owned(), "/opt/venv/bin/python3".into());

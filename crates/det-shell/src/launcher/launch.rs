@@ -1,16 +1,21 @@
 //! The part of a launch in which the lock is held and the watchdog runs.
 
-use super::Report;
-use crate::bounds::Bounds;
-use crate::det::list::Row;
+use crate::config::Config;
+use crate::deadline::Deadline;
+use crate::det::list::{ListedShell, State};
 use crate::det::ssh_command::{self, Expected};
-use crate::node::job::Job;
+use crate::error::Error;
+use crate::event::Event;
+use crate::inputs;
+use crate::node::job::NodeJob;
 use crate::node::message::{Check, Message};
-use crate::node::{Failure, Visit, ssh};
-use crate::status::{self, Status};
+use crate::node::{ConnectionAttempt, Failure, ssh};
+use crate::private_files;
+use crate::release::Release;
+use crate::report::Report;
+use crate::status::{self, StatusFile};
 use crate::tools::Tools;
-use crate::watchdog::{Charge, Guard};
-use crate::{Config, Error, Event, Release, State, inputs, private};
+use crate::watchdog::{WatchdogHandle, WatchdogState};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::io;
@@ -19,17 +24,17 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 const CONNECT_ATTEMPTS: u32 = 5;
-const LONGEST_CONNECT_PAUSE: Duration = Duration::from_secs(5);
+const MAX_CONNECT_BACKOFF: Duration = Duration::from_secs(5);
 
 pub(super) struct Launch<'a> {
     pub(super) config: &'a Config,
-    pub(super) job: &'a Job,
+    pub(super) job: &'a NodeJob,
     pub(super) tools: &'a Tools,
-    pub(super) charge: &'a Charge,
+    pub(super) watchdog_state: &'a WatchdogState,
     /// Has a deadline from the moment that the shell is ours to release.
-    pub(super) bounds: Bounds<'a>,
-    pub(super) guard: Guard<'a>,
-    pub(super) status: Status,
+    pub(super) deadline: Deadline<'a>,
+    pub(super) watchdog_handle: WatchdogHandle<'a>,
+    pub(super) status: StatusFile,
     pub(super) events: &'a mut dyn FnMut(Event),
 }
 
@@ -43,11 +48,11 @@ enum Poll {
 impl Launch<'_> {
     pub(super) fn run(mut self) -> Report {
         let result = self.wait().and_then(|ssh| {
-            inputs::verify(self.job, self.bounds)?;
+            inputs::verify(self.job, self.deadline)?;
             self.work(ssh)
         });
-        let active = self.bounds.deadline.is_some();
-        self.tell(match &result {
+        let active = self.deadline.end.is_some();
+        self.emit(match &result {
             Ok(0) => Event::Completed { remote_exit_code: 0 },
             Ok(code) => Event::Failed {
                 error_code: "payload_failed",
@@ -62,16 +67,16 @@ impl Launch<'_> {
             },
         });
         let release = if active {
-            self.charge.releaser.release(|event| self.tell(event))
+            self.watchdog_state.releaser.release(|event| self.emit(event))
         } else {
-            self.tell(Event::QueuePreserved);
+            self.emit(Event::QueuePreserved);
             Release::Untouched
         };
-        self.guard.dismiss();
+        self.watchdog_handle.stop();
         Report { result, release }
     }
 
-    fn tell(&mut self, event: Event) {
+    fn emit(&mut self, event: Event) {
         if let Err(error) = self.status.record(&event) {
             (self.events)(write_failed(&self.status.path, &error));
         }
@@ -83,9 +88,13 @@ impl Launch<'_> {
         let limits = &self.config.settings.limits;
         let (mut listed, mut failing_since) = (false, None);
         loop {
-            self.guard.keep();
+            self.watchdog_handle.restart_if_dead();
             let asked = Instant::now();
-            let poll = match self.charge.releaser.det.look(self.bounds.deadline, self.bounds.cancel)
+            let poll = match self
+                .watchdog_state
+                .releaser
+                .det
+                .find_shell(self.deadline.end, self.deadline.cancel)
             {
                 Ok(Some(row)) => {
                     listed = true;
@@ -96,7 +105,7 @@ impl Launch<'_> {
                 Ok(None) => return Err(Error::ShellNotFound),
                 Err(cause) => Poll::Failed(cause),
             };
-            self.bounds.check()?;
+            self.deadline.check()?;
             match poll {
                 Poll::Ready(ssh) => return Ok(*ssh),
                 Poll::NotYet => failing_since = None,
@@ -108,14 +117,14 @@ impl Launch<'_> {
                         return Err(Error::DetFailed { cause });
                     }
                     failing_since.get_or_insert(asked);
-                    self.tell(Event::PollFailed { cause });
+                    self.emit(Event::PollFailed { cause });
                 }
             }
-            self.bounds.sleep(limits.poll_interval_s.0)?;
+            self.deadline.sleep(limits.poll_interval_s.0)?;
         }
     }
 
-    fn observe(&mut self, Row { snapshot, host_key }: Row) -> Result<Poll, Error> {
+    fn observe(&mut self, ListedShell { snapshot, host_key }: ListedShell) -> Result<Poll, Error> {
         let settings = &self.config.settings;
         if snapshot.workspace_id != settings.shell.workspace_id {
             return Err(Error::WrongWorkspace { actual: snapshot.workspace_id });
@@ -124,21 +133,22 @@ impl Launch<'_> {
             return Err(Error::WrongPool { actual: snapshot.resource_pool });
         }
         let state = snapshot.state;
-        if state.is_active() && self.bounds.deadline.is_none() {
+        if state.is_active() && self.deadline.end.is_none() {
             let deadline = Instant::now() + settings.limits.budget_s.0;
-            self.bounds.deadline = Some(deadline);
-            self.guard.arm(deadline);
+            self.deadline.end = Some(deadline);
+            self.watchdog_handle.arm(deadline);
         }
-        self.tell(Event::Scheduler { snapshot });
+        self.emit(Event::Scheduler { snapshot });
         match state {
             State::Terminating | State::Terminated => return Err(Error::ShellEnded),
             State::Running => {}
             _ => return Ok(Poll::NotYet),
         }
 
-        let (det, folder) = (&self.charge.releaser.det, &self.charge.private_folder);
-        let cache = &*folder.join(private::CACHE).to_string_lossy().into_owned();
-        let output = match det.show_ssh_command(cache, self.bounds.deadline, self.bounds.cancel) {
+        let (det, folder) =
+            (&self.watchdog_state.releaser.det, &self.watchdog_state.private_folder);
+        let cache = &*folder.join(private_files::CACHE).to_string_lossy().into_owned();
+        let output = match det.show_ssh_command(cache, self.deadline.end, self.deadline.cancel) {
             Ok(Some(output)) => output,
             Ok(None) => return Ok(Poll::NotYet),
             Err(cause) => return Ok(Poll::Failed(cause)),
@@ -151,48 +161,50 @@ impl Launch<'_> {
     }
 
     fn work(&mut self, mut ssh: Command) -> Result<u8, Error> {
-        let (limits, log_path) = (&self.config.settings.limits, &self.charge.log_path);
-        let log =
-            private::options().create_new(true).open(log_path).map_err(Error::folder(log_path))?;
+        let (limits, log_path) = (&self.config.settings.limits, &self.watchdog_state.log_path);
+        let log = private_files::options()
+            .create_new(true)
+            .open(log_path)
+            .map_err(Error::folder(log_path))?;
         // ssh inherits the lock, which shows a watchdog when it has gone.
         let _ = log.try_lock();
-        self.tell(Event::WorkerStart { log_path: log_path.clone() });
-        let visit = Visit {
+        self.emit(Event::WorkerStart { log_path: log_path.clone() });
+        let attempt = ConnectionAttempt {
             job: self.job,
-            folder: &self.charge.private_folder,
+            folder: &self.watchdog_state.private_folder,
             log: &log,
-            bounds: self.bounds,
+            deadline: self.deadline,
             stop_grace: limits.stop_grace_s.0,
             silence_timeout: limits.silence_timeout_s.0,
         };
         let (mut attempts, mut hostname) = (1, String::new());
         loop {
-            match visit.run(&mut ssh, |message| self.progress(message, &mut hostname)) {
+            match attempt.run(&mut ssh, |message| self.progress(message, &mut hostname)) {
                 Ok(code) => return Ok(code),
-                Err(Failure::Unreached(error)) if attempts < CONNECT_ATTEMPTS => {
+                Err(Failure::Retryable(error)) if attempts < CONNECT_ATTEMPTS => {
                     attempts += 1;
-                    self.tell(Event::PollFailed { cause: error.to_string() });
-                    self.bounds.sleep(limits.poll_interval_s.0.min(LONGEST_CONNECT_PAUSE))?;
+                    self.emit(Event::PollFailed { cause: error.to_string() });
+                    self.deadline.sleep(limits.poll_interval_s.0.min(MAX_CONNECT_BACKOFF))?;
                 }
-                Err(Failure::Unreached(error) | Failure::Final(error)) => return Err(error),
+                Err(Failure::Retryable(error) | Failure::Fatal(error)) => return Err(error),
             }
         }
     }
 
     fn progress(&mut self, message: Option<Message>, node: &mut String) {
         match message {
-            Some(Message::Step { step: Check::Verify }) => self.tell(Event::Verify),
-            Some(Message::Step { step: Check::Preflight }) => self.tell(Event::Preflight),
+            Some(Message::Step { step: Check::Verify }) => self.emit(Event::Verify),
+            Some(Message::Step { step: Check::Preflight }) => self.emit(Event::Preflight),
             Some(Message::Staged { hostname }) => {
                 node.clone_from(&hostname);
                 let record_path = self.record(node, None);
-                self.tell(Event::Staged { hostname, record_path });
+                self.emit(Event::Staged { hostname, record_path });
             }
             Some(Message::Payload { resumed }) => {
                 self.record(node, Some(resumed));
-                self.tell(Event::Payload { resumed });
+                self.emit(Event::Payload { resumed });
             }
-            _ => self.guard.keep(),
+            _ => self.watchdog_handle.restart_if_dead(),
         }
     }
 
@@ -200,7 +212,7 @@ impl Launch<'_> {
     /// only their names are kept.
     fn record(&mut self, hostname: &str, resumed: Option<bool>) -> PathBuf {
         let job = self.job;
-        let mut record = self.charge.identity.clone();
+        let mut record = self.watchdog_state.identity.clone();
         let pinned: BTreeMap<_, _> =
             job.pinned().map(|(path, sum)| (path.to_string_lossy(), sum)).collect();
         for (key, value) in [
@@ -217,7 +229,7 @@ impl Launch<'_> {
         }
         let path = self.config.output_dir().join(format!("launcher-node-{}.json", job.stamp));
         if let Err(error) = status::write_json(&path, &record) {
-            self.tell(write_failed(&path, &error));
+            self.emit(write_failed(&path, &error));
         }
         path
     }

@@ -2,14 +2,20 @@
 
 mod launch;
 
-use crate::bounds::Bounds;
+use crate::config::Config;
+use crate::deadline::Deadline;
 use crate::det::Det;
-use crate::node::{self, job::Job};
-use crate::private::{self, Claim};
-use crate::release::Releaser;
-use crate::status::{self, Status};
-use crate::watchdog::{Charge, Guard};
-use crate::{Cancel, Config, Error, Event, Release, ShellId, Watchdog, inputs};
+use crate::error::Error;
+use crate::event::Event;
+use crate::inputs;
+use crate::node::{self, job::NodeJob};
+use crate::private_files::{self, ShellLock};
+use crate::release::{Release, Releaser};
+use crate::report::Report;
+use crate::shell_id::ShellId;
+use crate::status::{self, StatusFile};
+use crate::watchdog::{Watchdog, WatchdogHandle, WatchdogState};
+use bounded_command::Cancel;
 use launch::Launch;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -22,17 +28,6 @@ pub struct Launcher {
     config: Config,
     watchdog: Watchdog,
     state_dir: Option<PathBuf>,
-}
-
-/// How a launch ended. Look at both fields: a payload can succeed and its shell not be released.
-#[derive(Debug)]
-#[must_use]
-#[non_exhaustive]
-pub struct Report {
-    /// The payload's exit code, or 128 plus the signal that killed it; or why it has neither.
-    pub result: Result<u8, Error>,
-    /// What became of the shell.
-    pub release: Release,
 }
 
 impl Launcher {
@@ -54,12 +49,12 @@ impl Launcher {
     /// `cancel` ends the wait or the payload, but never the release. `events` is called on this
     /// thread, and should not block. det and ssh get this process's environment.
     pub fn run(&self, shell: &ShellId, cancel: &Cancel, mut events: impl FnMut(Event)) -> Report {
-        self.run_unless_refused(shell, cancel, &mut events)
+        self.try_run(shell, cancel, &mut events)
             .unwrap_or_else(|refusal| Report { result: Err(refusal), release: Release::Untouched })
     }
 
     /// An error here comes before det is first asked.
-    fn run_unless_refused(
+    fn try_run(
         &self,
         shell: &ShellId,
         cancel: &Cancel,
@@ -67,15 +62,15 @@ impl Launcher {
     ) -> Result<Report, Error> {
         let config = &self.config;
         let limits = &config.settings.limits;
-        let bounds = Bounds { cancel, deadline: None };
-        let job = Job::new(config);
-        let tools = inputs::check_all(config, &job, bounds)?;
-        let state_dir = self.state_dir.clone().map_or_else(private::default_state_dir, Ok)?;
-        let claim = Claim::take(&state_dir, &config.settings.master.url, shell)?;
+        let deadline = Deadline { cancel, end: None };
+        let job = NodeJob::new(config);
+        let tools = inputs::check_all(config, &job, deadline)?;
+        let state_dir = self.state_dir.clone().map_or_else(private_files::default_state_dir, Ok)?;
+        let shell_lock = ShellLock::take(&state_dir, &config.settings.master.url, shell)?;
 
         let output = config.output_dir();
         std::fs::create_dir_all(&output).map_err(Error::folder(&output))?;
-        let charge = Charge {
+        let watchdog_state = WatchdogState {
             releaser: Releaser {
                 det: Det::new(tools.det.clone(), tools.settings.clone(), shell.clone()),
                 poll_interval: limits.poll_interval_s.0,
@@ -83,25 +78,28 @@ impl Launcher {
             },
             status_path: output.join(status::FILE_NAME),
             identity: self.identity(shell, &job),
-            private_folder: claim.folder.clone(),
+            private_folder: shell_lock.folder.clone(),
             log_path: output.join(format!("launcher-ssh-{}.log", job.stamp)),
-            patience: limits.stop_grace_s.0 + node::CLEAN_UP,
+            cleanup_timeout: limits.stop_grace_s.0 + node::CLEANUP_TIMEOUT,
         };
-        let guard = Guard::start(&self.watchdog, charge.clone(), &claim.lock)
-            .map_err(|error| bounds.check().err().unwrap_or(error))?;
-        let mut status = Status::new(charge.status_path.clone(), charge.identity.clone());
-        let started = Event::Started { status_path: charge.status_path.clone() };
+        let watchdog_handle =
+            WatchdogHandle::start(&self.watchdog, watchdog_state.clone(), &shell_lock.lock)
+                .map_err(|error| deadline.check().err().unwrap_or(error))?;
+        let mut status =
+            StatusFile::new(watchdog_state.status_path.clone(), watchdog_state.identity.clone());
+        let started = Event::Started { status_path: watchdog_state.status_path.clone() };
         if let Err(error) = status.record(&started) {
-            guard.dismiss();
-            return Err(Error::folder(&charge.status_path)(error));
+            watchdog_handle.stop();
+            return Err(Error::folder(&watchdog_state.status_path)(error));
         }
         events(started);
-        let (job, tools, charge) = (&job, &tools, &charge);
-        Ok(Launch { config, job, tools, charge, bounds, guard, status, events }.run())
+        let (job, tools, watchdog_state) = (&job, &tools, &watchdog_state);
+        Ok(Launch { config, job, tools, watchdog_state, deadline, watchdog_handle, status, events }
+            .run())
     }
 
     /// What the status file and the record both start with.
-    fn identity(&self, shell: &ShellId, job: &Job) -> Value {
+    fn identity(&self, shell: &ShellId, job: &NodeJob) -> Value {
         json!({
             "format": status::FORMAT,
             "stamp": job.stamp,
@@ -110,7 +108,7 @@ impl Launcher {
             "plan_sha256": job.plan.sha256,
             "config_sha256": self.config.sha256,
             "launcher_version": env!("CARGO_PKG_VERSION"),
-            "launcher_sha256": hex::encode(Sha256::digest(node::PROGRAM)),
+            "launcher_sha256": hex::encode(Sha256::digest(node::program::PROGRAM)),
             "allocation_requested": false,
         })
     }

@@ -1,6 +1,6 @@
 //! The configuration with every path absolute and every placeholder filled: what the node is sent.
 
-use crate::Config;
+use crate::config::Config;
 use crate::config::schema::{Check, Env};
 use crate::config::values::Argv;
 use serde::Serialize;
@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 #[derive(Serialize)]
-pub(crate) struct Job {
+pub(crate) struct NodeJob {
     /// Nanoseconds since 1970, which name this launch's files.
     pub(crate) stamp: String,
     pub(crate) root: PathBuf,
@@ -20,9 +20,9 @@ pub(crate) struct Job {
     max_bytes: u64,
     pins: Vec<Pinned>,
     pub(crate) links: BTreeMap<String, PathBuf>,
-    pub(crate) verify: Option<Step>,
-    pub(crate) preflight: Option<Step>,
-    pub(crate) payload: Step,
+    pub(crate) verify: Option<NodeCommand>,
+    pub(crate) preflight: Option<NodeCommand>,
+    pub(crate) payload: NodeCommand,
     resume_file: Option<PathBuf>,
     resume_argument: String,
     stop_grace_s: f64,
@@ -36,14 +36,14 @@ pub(crate) struct Pinned {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Step {
+pub(crate) struct NodeCommand {
     pub(crate) program: PathBuf,
     pub(crate) args: Vec<String>,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) timeout_s: Option<f64>,
 }
 
-impl Job {
+impl NodeJob {
     pub(crate) fn new(config: &Config) -> Self {
         let settings = &config.settings;
         let stamp = jiff::Timestamp::now().as_nanosecond().to_string();
@@ -64,7 +64,7 @@ impl Job {
         let step = |command: &Argv, envs: &[&Env], timeout_s| {
             let mut words = command.0.iter().map(|word| fill(word));
             let variables = envs.iter().flat_map(|env| &env.0);
-            Step {
+            NodeCommand {
                 program: config.program(&words.next().unwrap_or_default()),
                 args: words.collect(),
                 env: variables.map(|(name, value)| (name.to_string(), fill(value))).collect(),
@@ -119,7 +119,7 @@ impl Job {
     }
 }
 
-impl Step {
+impl NodeCommand {
     pub(crate) fn command(&self) -> Vec<String> {
         [self.program.to_string_lossy().into_owned()].into_iter().chain(self.args.clone()).collect()
     }

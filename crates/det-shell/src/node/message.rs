@@ -1,10 +1,10 @@
 //! What the node's program reports.
 
-use crate::{Error, Place};
+use crate::error::{Error, Place};
 use serde::Deserialize;
 use std::path::PathBuf;
 
-const MARK: &str = "det-shell:";
+const MESSAGE_PREFIX: &str = "det-shell:";
 
 #[derive(Debug, PartialEq, Eq, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -14,7 +14,7 @@ pub(crate) enum Message {
     Step { step: Check },
     Payload { resumed: bool },
     Exited { code: u8 },
-    Failed(Fault),
+    Failed(NodeError),
 }
 
 #[derive(Debug, PartialEq, Eq, Deserialize)]
@@ -26,7 +26,7 @@ pub(crate) enum Check {
 
 #[derive(Debug, PartialEq, Eq, Deserialize)]
 #[serde(tag = "fault", rename_all = "snake_case")]
-pub(crate) enum Fault {
+pub(crate) enum NodeError {
     InputUnreadable { path: PathBuf, cause: String },
     DigestMismatch { path: PathBuf, actual: String },
     ArchiveRefused { cause: String },
@@ -40,22 +40,28 @@ pub(crate) enum Fault {
 impl Message {
     /// The report on a line, where it may follow what a login script printed.
     pub(crate) fn read(line: &[u8]) -> Option<Self> {
-        serde_json::from_str(String::from_utf8_lossy(line).split_once(MARK)?.1).ok()
+        serde_json::from_str(String::from_utf8_lossy(line).split_once(MESSAGE_PREFIX)?.1).ok()
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
+impl From<NodeError> for Error {
+    fn from(fault: NodeError) -> Self {
         let place = Place::Node;
         match fault {
-            Fault::InputUnreadable { path, cause } => Self::InputUnreadable { path, place, cause },
-            Fault::DigestMismatch { path, actual } => Self::DigestMismatch { path, place, actual },
-            Fault::ArchiveRefused { cause } => Self::ArchiveRefused { cause },
-            Fault::Verify { cause } => Self::VerifyFailed { place, cause: cause + "; see the log" },
-            Fault::Preflight { cause } => Self::PreflightFailed { cause },
-            Fault::Payload { cause } => Self::NodeFailed { cause },
-            Fault::BudgetSpent => Self::BudgetSpent,
-            Fault::Stopped => Self::ConnectionLost,
+            NodeError::InputUnreadable { path, cause } => {
+                Self::InputUnreadable { path, place, cause }
+            }
+            NodeError::DigestMismatch { path, actual } => {
+                Self::DigestMismatch { path, place, actual }
+            }
+            NodeError::ArchiveRefused { cause } => Self::ArchiveRefused { cause },
+            NodeError::Verify { cause } => {
+                Self::VerifyFailed { place, cause: cause + "; see the log" }
+            }
+            NodeError::Preflight { cause } => Self::PreflightFailed { cause },
+            NodeError::Payload { cause } => Self::NodeFailed { cause },
+            NodeError::BudgetSpent => Self::BudgetSpent,
+            NodeError::Stopped => Self::ConnectionLost,
         }
     }
 }

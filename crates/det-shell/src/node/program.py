@@ -46,7 +46,7 @@ def report(kind: str, **fields: object) -> None:
         os.write(1, f"{MARK}{line}\n".encode(errors="replace"))
 
 
-class Leash:
+class StopMonitor:
     """Stops the job when the launcher goes, the budget ends or a signal comes."""
 
     def __init__(self, budget_s: float, silence_timeout_s: float) -> None:
@@ -76,14 +76,14 @@ class Leash:
             yield block
 
 
-def read_pinned(pinned: dict[str, str], leash: Leash) -> Iterator[bytes]:
+def read_pinned(pinned: dict[str, str], monitor: StopMonitor) -> Iterator[bytes]:
     """Yields a file's bytes, and fails at their end unless they are the pinned ones."""
     path, digest = pinned["path"], hashlib.sha256()
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise Fault("input_unreadable", path=path, cause="it is not a regular file")
         with open(path, "rb") as source:
-            for block in leash.blocks(source):
+            for block in monitor.blocks(source):
                 digest.update(block)
                 yield block
     except OSError as error:
@@ -92,8 +92,8 @@ def read_pinned(pinned: dict[str, str], leash: Leash) -> Iterator[bytes]:
         raise Fault("digest_mismatch", path=path, actual=digest.hexdigest())
 
 
-def check_pinned(pinned: dict[str, str], leash: Leash) -> None:
-    for _ in read_pinned(pinned, leash):
+def check_pinned(pinned: dict[str, str], monitor: StopMonitor) -> None:
+    for _ in read_pinned(pinned, monitor):
         pass
 
 
@@ -141,20 +141,20 @@ def members(archive: tarfile.TarFile, job: dict[str, Any]) -> Iterator[tarfile.T
         raise Fault("archive_refused", cause=f"{member.name[:200]!r} {cause}")
 
 
-def unpack(job: dict[str, Any], leash: Leash) -> None:
+def unpack(job: dict[str, Any], monitor: StopMonitor) -> None:
     # The private copy cannot change between its check and its use.
     copy = Path(job["staging"], "archive")
     with copy.open("xb") as target:
-        target.writelines(read_pinned(job["archive"], leash))
+        target.writelines(read_pinned(job["archive"], monitor))
     with open_archive(copy) as archive:
         for member in members(archive, job):
-            leash.check()
+            monitor.check()
             path = Path(job["stage"], member.name)
             source = archive.extractfile(member)
             (path if source is None else path.parent).mkdir(parents=True, exist_ok=True)
             if source is not None:
                 with source, path.open("wb") as target:
-                    target.writelines(leash.blocks(source))
+                    target.writelines(monitor.blocks(source))
                 path.chmod(0o755 if member.mode & 0o100 else 0o644)
                 # Python ignores a .pyc file unless its source has the recorded time.
                 os.utime(path, (member.mtime, member.mtime))
@@ -223,11 +223,11 @@ def has_exited(pid: int) -> bool:
         os.waitpid(exited.si_pid, 0)
 
 
-def run(name: str, job: dict[str, Any], leash: Leash) -> int:
+def run(name: str, job: dict[str, Any], monitor: StopMonitor) -> int:
     """Runs one of the job's commands, and ends all that it started."""
     step = job[name]
     deadline = time.monotonic() + (step["timeout_s"] or float("inf"))
-    leash.check()
+    monitor.check()
     try:
         child = subprocess.Popen(
             [step["program"], *step["args"]],
@@ -243,17 +243,17 @@ def run(name: str, job: dict[str, Any], leash: Leash) -> int:
         while not has_exited(child.pid):
             if time.monotonic() >= deadline:
                 raise Fault(name, cause="it passed `timeout_s`")
-            leash.check(TICK_S)
+            monitor.check(TICK_S)
     finally:
         end_descendants(child.pid, job["stop_grace_s"])
     code = child.wait()
     return code if code >= 0 else 128 - code
 
 
-def require(name: str, job: dict[str, Any], leash: Leash) -> None:
+def require(name: str, job: dict[str, Any], monitor: StopMonitor) -> None:
     if job[name] is not None:
         report("step", step=name)
-        code = run(name, job, leash)
+        code = run(name, job, monitor)
         if code != 0:
             raise Fault(name, cause=f"it exited with code {code}")
 
@@ -270,25 +270,25 @@ def remove(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def work(job: dict[str, Any], leash: Leash) -> int:
+def work(job: dict[str, Any], monitor: StopMonitor) -> int:
     for pinned in [job["plan"], *job["pins"]]:
-        check_pinned(pinned, leash)
+        check_pinned(pinned, monitor)
     os.mkdir(job["staging"], 0o700)
     try:
         os.mkdir(job["stage"])
         if job["archive"] is not None:
-            unpack(job, leash)
+            unpack(job, monitor)
         link(job)
-        require("verify", job, leash)
-        check_pinned(job["plan"], leash)
+        require("verify", job, monitor)
+        check_pinned(job["plan"], monitor)
         report("staged", hostname=socket.gethostname())
-        require("preflight", job, leash)
-        check_pinned(job["plan"], leash)
+        require("preflight", job, monitor)
+        check_pinned(job["plan"], monitor)
         resumed = job["resume_file"] is not None and os.path.exists(job["resume_file"])
         if resumed:
             job["payload"]["args"].append(job["resume_argument"])
         report("payload", resumed=resumed)
-        return run("payload", job, leash)
+        return run("payload", job, monitor)
     finally:
         remove(job["staging"])
 
@@ -300,7 +300,7 @@ def serve() -> int:
         raise Fault("stopped")
     order = json.loads(line)
     adopt_orphans()
-    return work(order["job"], Leash(order["budget_s"], order["job"]["silence_timeout_s"]))
+    return work(order["job"], StopMonitor(order["budget_s"], order["job"]["silence_timeout_s"]))
 
 
 def inspect() -> int:

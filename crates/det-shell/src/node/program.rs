@@ -7,4 +7,3 @@ pub(super) fn python_arguments() -> [String; 5] {
     let loader = format!("import sys; exec(sys.stdin.buffer.read({}))", PROGRAM.len());
     ["-I", "-X", "utf8", "-c", &loader].map(str::to_owned)
 }
-

@@ -10,11 +10,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-const LONGEST_LINE: u64 = 64 << 10;
+const MAX_LINE_LEN: u64 = 64 << 10;
 
 pub(super) struct Session {
     child: Child,
-    orders: Option<Sender<Vec<u8>>>,
+    requests: Option<Sender<Vec<u8>>>,
     /// Disconnected once ssh has closed its output.
     pub(super) messages: Receiver<Message>,
 }
@@ -22,30 +22,30 @@ pub(super) struct Session {
 impl Session {
     /// Starts ssh and sends the program. All output but the node's reports goes to `log`.
     pub(super) fn start(ssh: &mut Command, log: &File, heartbeat: Duration) -> io::Result<Self> {
-        let stray = log.try_clone()?;
+        let other_output = log.try_clone()?;
         // In a group of its own, Ctrl-C does not cut the line before the node has cleaned up.
         ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?).process_group(0);
         let mut child = ssh.spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take());
-        let (orders, to_send) = mpsc::channel();
-        let (heard, messages) = mpsc::sync_channel(16);
-        let session = Self { child, orders: Some(orders), messages };
+        let (requests, to_send) = mpsc::channel();
+        let (sender, messages) = mpsc::sync_channel(16);
+        let session = Self { child, requests: Some(requests), messages };
         let (stdin, stdout) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        thread::Builder::new().spawn(move || speak(stdin, &to_send, heartbeat))?;
-        thread::Builder::new().spawn(move || listen(stdout, &heard, stray))?;
+        thread::Builder::new().spawn(move || write_requests(stdin, &to_send, heartbeat))?;
+        thread::Builder::new().spawn(move || read_messages(stdout, &sender, other_output))?;
         Ok(session)
     }
 
-    pub(super) fn send(&self, order: Vec<u8>) {
+    pub(super) fn send(&self, request: Vec<u8>) {
         // If the line is down, `messages` is about to say so.
-        let _ = self.orders.as_ref().map(|orders| orders.send(order));
+        let _ = self.requests.as_ref().map(|requests| requests.send(request));
     }
 
-    /// Tells the node to stop, and gives it `patience` to clean up and to send its last output.
+    /// Tells the node to stop, and gives it `timeout` to clean up and to send its last output.
     /// Returns ssh's exit code, if it exited by itself.
-    pub(super) fn close(mut self, patience: Duration) -> Option<i32> {
-        self.orders = None;
-        let deadline = Instant::now() + patience;
+    pub(super) fn close(mut self, timeout: Duration) -> Option<i32> {
+        self.requests = None;
+        let deadline = Instant::now() + timeout;
         while Instant::now() < deadline {
             self.messages.try_iter().for_each(drop);
             if let Some(status) = self.child.try_wait().ok()? {
@@ -67,23 +67,31 @@ impl Drop for Session {
     }
 }
 
-fn speak(mut stdin: ChildStdin, orders: &Receiver<Vec<u8>>, heartbeat: Duration) -> io::Result<()> {
-    stdin.write_all(super::PROGRAM.as_bytes())?;
-    let Ok(order) = orders.recv() else { return Ok(()) };
-    stdin.write_all(&order)?;
-    while orders.recv_timeout(heartbeat) == Err(RecvTimeoutError::Timeout) {
+fn write_requests(
+    mut stdin: ChildStdin,
+    requests: &Receiver<Vec<u8>>,
+    heartbeat: Duration,
+) -> io::Result<()> {
+    stdin.write_all(super::program::PROGRAM.as_bytes())?;
+    let Ok(request) = requests.recv() else { return Ok(()) };
+    stdin.write_all(&request)?;
+    while requests.recv_timeout(heartbeat) == Err(RecvTimeoutError::Timeout) {
         stdin.write_all(b"\n")?;
     }
     Ok(())
 }
 
-fn listen(stdout: ChildStdout, heard: &SyncSender<Message>, mut stray: File) -> io::Result<()> {
+fn read_messages(
+    stdout: ChildStdout,
+    sender: &SyncSender<Message>,
+    mut other_output: File,
+) -> io::Result<()> {
     let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
-    while (&mut stdout).take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+    while (&mut stdout).take(MAX_LINE_LEN).read_until(b'\n', &mut line)? > 0 {
         match Message::read(&line) {
-            Some(message) => heard.send(message).map_err(io::Error::other)?,
+            Some(message) => sender.send(message).map_err(io::Error::other)?,
             // A full disk must not cost us the result.
-            None => drop(stray.write_all(&line)),
+            None => drop(other_output.write_all(&line)),
         }
         line.clear();
     }

@@ -1,11 +1,13 @@
 //! Our own ssh configuration. It holds no path from outside: ssh runs in the private folder, and
 //! the tunnel's arguments are variables, so nothing depends on ssh's quoting or its expansions.
 
+use crate::config::Config;
 use crate::det::list::HostKey;
 use crate::det::ssh_command::{Route, Trust, shell_folder};
-use crate::private::{self, CACHE};
+use crate::error::Error;
+use crate::private_files::{self, CACHE};
+use crate::shell_id::ShellId;
 use crate::tools::Tools;
-use crate::{Config, Error, ShellId};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
@@ -33,13 +35,13 @@ pub(crate) fn prepare(
     }
     let known_host = format!("{shell} {}\n", host_key.ok_or(Error::HostKeyMismatch)?.as_str());
     let text = configuration(shell, route, config.settings.limits.silence_timeout_s.0);
-    private::write(&folder.join("known_hosts"), known_host.as_bytes())
-        .and_then(|()| private::write(&folder.join("ssh_config"), text.as_bytes()))
+    private_files::write(&folder.join("known_hosts"), known_host.as_bytes())
+        .and_then(|()| private_files::write(&folder.join("ssh_config"), text.as_bytes()))
         .map_err(Error::folder(folder))?;
 
     let python = config.program(config.settings.node.python.as_deref().unwrap_or("python3"));
     let python = python.to_string_lossy();
-    let arguments = super::python_arguments();
+    let arguments = super::program::python_arguments();
     let words = [&*python].into_iter().chain(arguments.iter().map(String::as_str));
     let remote = shlex::try_join(words)
         .map_err(|error| Error::ConnectFailed { cause: error.to_string() })?;
