@@ -35,10 +35,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     Ok(())
 }
 
-/// Presents a credential file as its worker would, and returns the verdict.
+/// Presents a credential file as its worker would, and returns the result.
 fn present(authority: &Authority, file: &Path) -> Result<&'static str, Error> {
     let credential = Credential::read_from(file)?;
-    let verdict = authority.consume(&credential).map_or_else(|error| error.code(), |_| "admitted");
-    println!("{}: {verdict}", credential.claims().file_name());
-    Ok(verdict)
+    let result = authority.consume(&credential).map_or_else(|error| error.code(), |_| "admitted");
+    println!("{}: {result}", credential.claims().file_name());
+    Ok(result)
 }

@@ -1,4 +1,4 @@
-//! The one type that issues and admits.
+//! The authority, which issues credentials and admits each one once.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -21,31 +21,48 @@ use crate::storage::memory::MemoryStorage;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Issues credentials, and admits each once. Share it between threads in an `Arc`.
+/// Issues credentials, and admits each one at most once. Share it between threads in an `Arc`.
 ///
-/// Besides the errors that it lists, any call may fail with the code `fence_unusable` or
-/// `fence_busy`. Then nobody was admitted.
+/// In addition to the errors that it lists, any method may fail with the code `fence_unusable` or
+/// `fence_busy`. No worker is admitted in that case.
+///
+/// ```
+/// use bootstrap_cred::{Authority, Claims};
+/// use std::time::Duration;
+///
+/// let folder = tempfile::tempdir()?;
+/// let authority = Authority::open(&folder)?;
+/// let claims = Claims::new("job-17".parse()?, 0, 3);
+/// let credential = authority.issue(&claims, Duration::from_secs(3600))?;
+/// assert_eq!(authority.consume(&credential)?, claims);
+///
+/// // The credential is still spent after a restart.
+/// let restarted = Authority::open(&folder)?;
+/// assert_eq!(restarted.consume(&credential).unwrap_err().code(), "replayed");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Authority {
     group: GroupCommit,
 }
 
 impl Authority {
-    /// Opens the secret and the fence in `folder`, and makes all three if they are new. Any number
-    /// of processes may have one folder open.
+    /// Opens the secret and the fence in `folder`, creating the folder and its files if they do not
+    /// exist. Any number of processes may have the same folder open.
     ///
     /// # Errors
-    /// [`Error::Damaged`] if the secret or the fence cannot be trusted; [`rotate`](Self::rotate)
-    /// recovers.
+    /// [`Error::Damaged`] if the secret or the fence cannot be trusted. Call
+    /// [`rotate`](Self::rotate) to recover.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         Self::builder(FolderStorage::new(folder)?).build()
     }
 
-    /// An authority with a fresh secret, whose credentials die with it.
+    /// Creates an authority with a new secret that is kept only in memory. Its credentials cannot
+    /// be used once it is dropped.
     pub fn in_memory() -> Self {
         Self { group: GroupCommit::new(Self::builder(MemoryStorage::new()).fence()) }
     }
 
-    /// Starts an authority on any storage, with a choice of clock.
+    /// Returns a builder for an authority with your own storage, clock or lock timeout.
     ///
     /// ```
     /// use bootstrap_cred::{Authority, Claims, MemoryStorage};
@@ -65,8 +82,11 @@ impl Authority {
         AuthorityBuilder { storage, clock, timeout: DEFAULT_TIMEOUT }
     }
 
-    /// Opens `folder` with a new secret and an empty fence, whatever state it was in. Every
-    /// credential so far is void, also for processes that have the folder open.
+    /// Replaces the secret in `folder` with a new one, empties the fence, and opens the folder.
+    /// This works even if the files are damaged.
+    ///
+    /// Every credential issued so far becomes invalid, including for other processes that have the
+    /// folder open.
     ///
     /// # Errors
     /// [`Error::Storage`] if the folder cannot be written to.
@@ -74,11 +94,13 @@ impl Authority {
         Self::builder(FolderStorage::new(folder)?).rotate()
     }
 
-    /// Signs a credential that lives for `ttl`, and fences the allocation's earlier epochs.
+    /// Issues a credential that is valid for `ttl`. From then on, credentials for earlier attempts
+    /// (epochs) of the allocation are refused.
     ///
-    /// Issue again to renew: of all credentials with the same claims, only the first to be
-    /// consumed admits. So issuing for a rank that is spent succeeds, and admits nobody. Further
-    /// credentials of one epoch that expire in the same hour need no sync.
+    /// To renew a credential, issue it again. Of all the credentials with the same claims, only the
+    /// first to be consumed admits a worker. Issuing for a rank that was already admitted therefore
+    /// succeeds, but the new credential is refused. Further credentials for the same attempt need
+    /// no sync if they expire in the same hour.
     ///
     /// # Errors
     /// [`Error::StaleEpoch`], [`Error::Revoked`], [`Error::ClockBehind`], or
@@ -92,8 +114,8 @@ impl Authority {
     /// Issues a credential for each of the claims, in order, with one lock and at most one sync.
     ///
     /// # Errors
-    /// The first that [`issue`](Self::issue) would return. Earlier claims have then fenced their
-    /// older epochs all the same.
+    /// The first error that [`issue`](Self::issue) would return. The claims before the failing one
+    /// have still made their earlier attempts stale.
     pub fn issue_all(
         &self,
         claims: impl IntoIterator<Item = impl Borrow<Claims>>,
@@ -108,7 +130,8 @@ impl Authority {
         grants.into_iter().zip(&claims).map(|(grant, claims)| grant.sign(claims)).collect()
     }
 
-    /// Admits the bearer: checks the credential and spends it, durably.
+    /// Checks a credential, durably marks it as spent, and returns its claims. Admit the worker
+    /// only if this returns `Ok`.
     ///
     /// # Errors
     /// The first that applies of [`Error::Forged`], [`Error::Expired`], [`Error::Revoked`],
@@ -118,7 +141,7 @@ impl Authority {
         self.group.run(move |batch| batch.consume(&prepared))
     }
 
-    /// Consumes the credentials in order with one sync, and gives each its own verdict.
+    /// Consumes several credentials in order, with one sync, and returns a result for each.
     pub fn consume_all<'a>(
         &self,
         credentials: impl IntoIterator<Item = &'a Credential>,
@@ -131,7 +154,8 @@ impl Authority {
             .unwrap_or_else(|error| vec![Err(error); count])
     }
 
-    /// Checks a credential without spending it. Never admit on this alone.
+    /// Checks a credential without spending it. Do not admit a worker on this check alone, because
+    /// it succeeds any number of times.
     ///
     /// # Errors
     /// As for [`consume`](Self::consume).
@@ -140,20 +164,22 @@ impl Authority {
         self.group.run(move |batch| batch.verify(&prepared))
     }
 
-    /// Declares the epoch in force, and so refuses all earlier ones. Safe to repeat.
+    /// Makes `epoch` the allocation's current attempt, so that credentials for earlier attempts are
+    /// refused. Repeating the call is harmless.
     ///
     /// # Errors
-    /// [`Error::StaleEpoch`] if a later epoch is in force, which stays so.
+    /// [`Error::StaleEpoch`] if the allocation is already at a later attempt. Nothing changes.
     pub fn fence(&self, allocation: &AllocationId, epoch: u64) -> Result<(), Error> {
         let allocation = allocation.clone();
         self.group.run(move |batch| batch.fence(&allocation, epoch))
     }
 
-    /// Refuses the allocation at every epoch, both to issue and to admit, for [`MAX_LIFETIME`] at
-    /// least. Safe to repeat, and for an allocation that was never issued for.
+    /// Revokes an allocation, so that none of its credentials can be issued or consumed for at
+    /// least [`MAX_LIFETIME`]. You may repeat the call, or revoke an allocation that has no
+    /// credentials.
     ///
     /// # Errors
-    /// Only those of the fence itself.
+    /// Fails only if the fence is unusable or busy.
     pub fn revoke(&self, allocation: &AllocationId) -> Result<(), Error> {
         let allocation = allocation.clone();
         self.group.run(move |batch| {
@@ -162,24 +188,28 @@ impl Authority {
         })
     }
 
-    /// Takes over the secret, spent nonces and epochs in the data folder of a Python OpenAI4S.
-    /// Stop that service first: a running one would go on admitting from its memory.
+    /// Imports the secret, the spent nonces and the current attempts from the data folder of a
+    /// Python OpenAI4S service. Stop that service first, or it will keep admitting workers from its
+    /// memory.
     ///
-    /// Two fences on one secret would each admit a credential once, so this leaves Python's state
-    /// file in a form that Python refuses. Repeating it forgets nothing.
+    /// Two fences that share a secret would each admit the same credential. To prevent that, this
+    /// marks Python's state file so that Python refuses to load it. Repeating the import loses
+    /// nothing.
     ///
     /// # Errors
-    /// [`Error::FenceInUse`] if this fence remembers anything under another secret,
-    /// [`Error::AlreadyImported`] or [`Error::ImportUnusable`]. Neither side is changed then.
+    /// [`Error::FenceInUse`] if this fence already has records under another secret,
+    /// [`Error::AlreadyImported`] or [`Error::ImportUnusable`]. Neither folder is changed in these
+    /// cases.
     pub fn import_python(&self, folder: impl AsRef<Path>) -> Result<Imported, Error> {
         self.group.fence()?.import(folder.as_ref())
     }
 }
 
 impl MemoryStorage {
-    /// Storage that holds this secret and an empty fence.
+    /// Creates storage that holds `secret` and an empty fence.
     ///
-    /// Each fence on one secret admits a credential once, so never pass a secret that is in use.
+    /// Never pass a secret that another fence uses, because each fence would admit the same
+    /// credential once.
     ///
     /// # Errors
     /// [`Error::Random`] if the system gives no random bytes.
@@ -200,10 +230,10 @@ impl fmt::Debug for Authority {
     }
 }
 
-/// The choices for an [`Authority`]. See [`Authority::builder`].
+/// Configures an [`Authority`]. See [`Authority::builder`] for an example.
 #[must_use]
 pub struct AuthorityBuilder {
-    /// Never locked: it makes the builder `Sync` without asking that of the storage.
+    /// The mutex is never locked. It makes the builder `Sync` even if the storage is not.
     storage: Mutex<Box<dyn Storage>>,
     clock: Box<dyn Clock>,
     timeout: Duration,
@@ -222,7 +252,7 @@ impl AuthorityBuilder {
         self
     }
 
-    /// Opens the secret and the fence, and makes both if the storage is new.
+    /// Opens the secret and the fence, creating both if the storage is empty.
     ///
     /// # Errors
     /// As for [`Authority::open`].
@@ -232,7 +262,7 @@ impl AuthorityBuilder {
         Ok(Authority { group: GroupCommit::new(fence) })
     }
 
-    /// Like [`build`](Self::build), but with a new secret and an empty fence.
+    /// Replaces the secret and empties the fence, as [`Authority::rotate`] does, and opens them.
     ///
     /// # Errors
     /// As for [`Authority::rotate`].

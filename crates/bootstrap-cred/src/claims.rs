@@ -1,4 +1,4 @@
-//! Whom a credential admits.
+//! The identity of the worker that a credential admits.
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,13 +12,19 @@ use crate::limits::MAX_ALLOCATION_LEN;
 /// The longest file name on common file systems.
 const MAX_FILE_NAME: usize = 255;
 
-/// Names an allocation: 1 to 1,024 bytes of any text.
+/// Identifies an allocation, which is one job of yours. It is any text of 1 to 1,024 bytes.
+///
+/// ```
+/// let id: bootstrap_cred::AllocationId = "job-17".parse()?;
+/// assert_eq!(id.as_str(), "job-17");
+/// # Ok::<(), bootstrap_cred::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub struct AllocationId(Arc<str>);
 
 impl AllocationId {
-    /// The id as it was given.
+    /// Returns the id as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -59,7 +65,13 @@ impl serde::Serialize for AllocationId {
     }
 }
 
-/// The place of one worker: a rank, in one attempt (the epoch) of an allocation.
+/// Identifies one worker by its allocation, its attempt (called the epoch) and its rank.
+///
+/// ```
+/// let claims = bootstrap_cred::Claims::new("job-17".parse()?, 0, 3);
+/// assert_eq!(claims.file_name(), "bootstrap-job-17-0-r3.json");
+/// # Ok::<(), bootstrap_cred::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Claims {
     allocation: AllocationId,
@@ -68,30 +80,32 @@ pub struct Claims {
 }
 
 impl Claims {
-    /// Names the place. Epochs and ranks are counted from 0.
+    /// Creates claims. Attempts and ranks are counted from 0.
     pub fn new(allocation: AllocationId, epoch: u64, rank: u32) -> Self {
         Self { allocation, epoch, rank }
     }
 
-    /// The allocation.
+    /// Returns the allocation's id.
     pub fn allocation(&self) -> &AllocationId {
         &self.allocation
     }
 
-    /// The attempt. A later epoch shuts out the workers of all earlier ones.
+    /// Returns the number of the attempt. Once a later attempt exists, workers of this one are
+    /// refused.
+    #[doc(alias = "attempt")]
     pub fn epoch(&self) -> u64 {
         self.epoch
     }
 
-    /// The worker's number within the attempt.
+    /// Returns the worker's number within the attempt.
     pub fn rank(&self) -> u32 {
         self.rank
     }
 
-    /// The name of the credential's file: `bootstrap-{allocation}-{epoch}-r{rank}.json`.
+    /// Returns the name of the credential's file: `bootstrap-{allocation}-{epoch}-r{rank}.json`.
     ///
-    /// An id with a `/` or a control character, or too long for a file name, gives
-    /// `bootstrap+{SHA-256 of the id}-{epoch}-r{rank}.json`, which no other id can give.
+    /// If the id contains a `/` or a control character, or is too long for a file name, the name is
+    /// `bootstrap+{SHA-256 of the id}-{epoch}-r{rank}.json`. Different ids never share a name.
     pub fn file_name(&self) -> String {
         let Self { allocation, epoch, rank } = self;
         let plain = format!("bootstrap-{allocation}-{epoch}-r{rank}.json");

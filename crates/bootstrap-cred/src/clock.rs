@@ -1,10 +1,11 @@
-//! The time, as an argument.
+//! A clock that tests can replace.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// Tells the time of day. Any `Fn() -> SystemTime` is a clock; the default is [`SystemTime::now`].
+/// A source of the current time. Any `Fn() -> SystemTime` is a clock, and the default is
+/// [`SystemTime::now`].
 pub trait Clock: Send + Sync + 'static {
-    /// The present moment. It may step in either direction.
+    /// Returns the current time. It may jump forwards or backwards between calls.
     fn now(&self) -> SystemTime;
 }
 
@@ -14,7 +15,7 @@ impl<F: Fn() -> SystemTime + Send + Sync + 'static> Clock for F {
     }
 }
 
-/// The time as credentials spell it.
+/// Converts a time to Unix seconds, as credentials store it.
 pub(crate) fn unix_seconds(time: SystemTime) -> f64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }

@@ -17,7 +17,19 @@ use crate::secret::{self, Secret};
 /// The most bytes in a nonce or a signature. Real ones have 32 and 64.
 const MAX_TOKEN_LEN: usize = 256;
 
-/// What a worker presents. Its signature is wiped when it is dropped, and `Debug` omits it.
+/// A signed token that a worker presents in order to be admitted. Its signature is zeroized on
+/// drop, and left out of `Debug` output.
+///
+/// ```
+/// use bootstrap_cred::{Authority, Claims, Credential};
+/// use std::time::Duration;
+///
+/// let claims = Claims::new("job-17".parse()?, 0, 3);
+/// let json = Authority::in_memory().issue(&claims, Duration::from_secs(60))?.to_json();
+/// let received = Credential::parse(json.as_bytes())?;
+/// assert_eq!(received.claims(), &claims);
+/// # Ok::<(), bootstrap_cred::Error>(())
+/// ```
 pub struct Credential {
     payload: Payload,
     signature: Zeroizing<String>,
@@ -48,10 +60,11 @@ fn wiped<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Zeroizing<String>
 }
 
 impl Credential {
-    /// The most bytes that [`parse`](Self::parse) takes: 16 KiB.
+    /// The size of the largest input that [`parse`](Self::parse) accepts: 16 KiB.
     pub const MAX_LEN: usize = 16 * 1024;
 
-    /// Reads a credential's JSON. This checks its form only: anyone can write one that parses.
+    /// Parses a credential's JSON. This does not check the signature, so a forged credential parses
+    /// too.
     ///
     /// # Errors
     /// [`Error::Malformed`] for an extra, missing or repeated key, a wrong type, a negative or
@@ -80,7 +93,8 @@ impl Credential {
         Ok(Self { payload: Payload { claims, expires_at, nonce }, signature })
     }
 
-    /// The credential as one line of ASCII, without a line break. Keep it as secret as a password.
+    /// Returns the credential as one line of ASCII JSON, without a line break. Protect it like a
+    /// password.
     pub fn to_json(&self) -> String {
         let Payload { claims, expires_at, nonce } = &self.payload;
         let mut json = format!(
@@ -97,18 +111,19 @@ impl Credential {
         json
     }
 
-    /// Whom it says that it admits. Trust only what
+    /// Returns the claims, which have not been verified. Trust only the claims that
     /// [`Authority::consume`](crate::Authority::consume) returns.
     pub fn claims(&self) -> &Claims {
         &self.payload.claims
     }
 
-    /// When it says that it expires, or `None` if that is too far off for a `SystemTime`.
+    /// Returns the unverified expiry time, or `None` if a `SystemTime` cannot represent it.
     pub fn expires_at(&self) -> Option<SystemTime> {
         UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(self.payload.expires_at).ok()?)
     }
 
-    /// Checks the signature alone, in constant time. Expiry, epoch and replay are left aside.
+    /// Returns `true` if `secret` signed the credential. The comparison takes constant time. It
+    /// does not check the expiry or the attempt, or whether the credential is spent.
     pub fn is_signed_by(&self, secret: &Secret) -> bool {
         self.payload.signature(secret).as_bytes().ct_eq(self.signature.as_bytes()).into()
     }

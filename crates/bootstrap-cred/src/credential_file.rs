@@ -15,9 +15,10 @@ impl Credential {
     /// Writes the file [`Claims::file_name`](crate::Claims::file_name) in `folder`, and returns
     /// its path.
     ///
-    /// The file is 0600 from its first byte, and replaces atomically whatever has its name, a link
-    /// included. A missing folder is made 0700; an existing one keeps its mode. Nothing is synced,
-    /// so thousands are written quickly: a file lost in a power cut can be issued again.
+    /// The file has mode 0600 from the start, and atomically replaces any file or symbolic link
+    /// with the same name. A missing folder is created with mode 0700, and an existing one keeps
+    /// its mode. The file is not synced, so that thousands can be written quickly. If a power cut
+    /// loses it, issue the credential again.
     ///
     /// # Errors
     /// [`Error::File`] if the folder cannot be made or written to.

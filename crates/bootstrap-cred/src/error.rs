@@ -1,4 +1,4 @@
-//! Refusals and failures.
+//! The crate's error type.
 
 use std::io;
 use std::path::PathBuf;
@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use crate::limits::{MAX_ALLOCATION_LEN, MAX_LIFETIME};
 
-/// A remedy in words that serve callers of `Authority::rotate` and users of the program alike.
-const ROTATE: &str = "rotate the secret (`cred rotate`), which voids every credential";
+/// The fix for an unusable secret or fence.
+const ROTATE: &str = "rotate the secret, which invalidates every credential";
 
-/// Why a credential was refused, or an operation failed. No message holds a secret.
+/// An error from an [`Authority`](crate::Authority): a credential was refused, or an operation
+/// failed. No message contains a secret.
 ///
 /// It is `Clone` because one failed sync fails every call that shared it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -19,50 +20,54 @@ pub enum Error {
     #[error("the credential is malformed: {problem}; present the file exactly as it was issued")]
     #[non_exhaustive]
     Malformed {
-        /// What is wrong with them.
+        /// What is wrong with the bytes.
         problem: &'static str,
     },
-    /// The signature is not that of the present secret. Code `forged`.
+    /// The credential was not signed with the current secret. Code `forged`.
     #[error("the credential was altered, or signed with another secret; issue a new one")]
     Forged,
-    /// The credential's lifetime is over. Code `expired`.
+    /// The credential has expired. Code `expired`.
     #[error("the credential has expired; issue a new one")]
     Expired,
-    /// The allocation has moved on to a later epoch. Code `stale_epoch`.
+    /// The allocation is already at a later attempt. Code `stale_epoch`.
     #[error(
-        "epoch {given} is stale: the allocation is at epoch {current}; use that or a later one"
+        "attempt {given} is stale because the allocation is at attempt {current}; use that \
+         attempt or a later one"
     )]
     #[non_exhaustive]
     StaleEpoch {
-        /// The epoch that was asked for or presented.
+        /// The attempt that was requested or presented.
         given: u64,
-        /// The epoch in force.
+        /// The allocation's current attempt.
         current: u64,
     },
     /// The allocation was revoked. Code `revoked`.
     #[error("the allocation was revoked; use a new allocation id")]
     Revoked,
-    /// This credential, or another for the same allocation, epoch and rank, has been spent.
-    /// Code `replayed`.
-    #[error("this rank has already been admitted at this epoch; issue for a later epoch")]
-    Replayed,
-    /// The secret or the fence cannot be trusted. [`Authority::rotate`](crate::Authority::rotate)
-    /// recovers. Code `fence_unusable`.
+    /// This credential, or another with the same claims, has already been consumed. Code
+    /// `replayed`.
     #[error(
-        "{} {problem}, so nobody is admitted; {ROTATE} and starts afresh",
+        "this rank has already been admitted in this attempt; issue a credential for a later \
+         attempt"
+    )]
+    Replayed,
+    /// The secret or the fence cannot be trusted. Call
+    /// [`Authority::rotate`](crate::Authority::rotate) to recover. Code `fence_unusable`.
+    #[error(
+        "{} {problem}, so no worker can be admitted; to recover, {ROTATE}",
         path.display()
     )]
     #[non_exhaustive]
     Damaged {
-        /// The file in doubt.
+        /// The file that cannot be trusted.
         path: PathBuf,
         /// What is wrong with it.
         problem: String,
     },
-    /// The storage failed, as a full disk does. Nothing is lost, and a later call may succeed.
-    /// Code `fence_unusable`.
+    /// The storage failed, for example because the disk is full. Nothing is lost, and a later call
+    /// may succeed. Code `fence_unusable`.
     #[error(
-        "cannot use {}: {cause}; mend that and try again, or if the file is beyond repair, \
+        "cannot use {}: {cause}; fix that and try again, or if the file cannot be repaired, \
          {ROTATE}",
         path.display()
     )]
@@ -70,11 +75,12 @@ pub enum Error {
     Storage {
         /// The file or folder.
         path: PathBuf,
-        /// What the storage said.
+        /// The underlying error.
+        #[source]
         cause: Arc<io::Error>,
     },
-    /// A sync failed. This authority refuses everything from then on; open another.
-    /// Code `fence_unusable`.
+    /// A sync failed. This authority fails every later call, so open a new one. Code
+    /// `fence_unusable`.
     #[error(
         "cannot sync {}: {cause}; check the disk and open the fence again, or if it will not \
          open, {ROTATE}",
@@ -84,7 +90,8 @@ pub enum Error {
     SyncFailed {
         /// The file or folder.
         path: PathBuf,
-        /// What the storage said.
+        /// The underlying error.
+        #[source]
         cause: Arc<io::Error>,
     },
     /// The caller's [`Storage`](crate::Storage) or [`Clock`](crate::Clock) panicked.
@@ -92,10 +99,13 @@ pub enum Error {
     #[error("the fence's storage or clock panicked; open the fence again")]
     Panicked,
     /// Another process held the lock for the whole timeout. Code `fence_busy`.
-    #[error("another process keeps {} locked; resume or end it, and try again", path.display())]
+    #[error(
+        "another process has locked {}; resume or stop that process, and try again",
+        path.display()
+    )]
     #[non_exhaustive]
     Busy {
-        /// The folder, or in an import the Python service's secret.
+        /// The locked folder, or the Python service's secret file during an import.
         path: PathBuf,
     },
     /// Another host that shares the folder held the lock for the whole timeout. Code `fence_busy`.
@@ -112,15 +122,15 @@ pub enum Error {
         /// The directory that is the lock.
         path: PathBuf,
     },
-    /// The credential would expire before a time that the fence has already seen pass.
-    /// Code `clock_behind`.
+    /// The clock has gone backwards, so the new credential would already count as expired. Code
+    /// `clock_behind`.
     #[error(
-        "the clock is {seconds} s behind a time that the fence has seen pass; set it right, or \
-         if it was ahead before, {ROTATE}"
+        "the clock is {seconds} s behind a time that the fence has already recorded; correct the \
+         clock, or if it was too far ahead before, {ROTATE}"
     )]
     #[non_exhaustive]
     ClockBehind {
-        /// By how much, at least.
+        /// The minimum number of seconds by which the clock is behind.
         seconds: u64,
     },
     /// The allocation id is empty or too long. Code `invalid_allocation`.
@@ -141,20 +151,22 @@ pub enum Error {
     File {
         /// The file or its folder.
         path: PathBuf,
-        /// What the system said.
+        /// The underlying error.
+        #[source]
         cause: Arc<io::Error>,
     },
     /// The system gave no random bytes. Code `no_randomness`.
-    #[error("the system gave no random bytes: {cause}; allow this process to call getrandom")]
+    #[error("the system provided no random bytes: {cause}; allow this process to call getrandom")]
     #[non_exhaustive]
     Random {
-        /// What the system said.
+        /// The underlying error.
+        #[source]
         cause: Arc<io::Error>,
     },
     /// A file of the Python service cannot be trusted, read or replaced. Code `fence_unusable`.
     #[error(
-        "cannot import {}: {problem}; name the Python service's data folder, or mend that, or \
-         skip the import and issue new credentials",
+        "cannot import {}: {problem}; check that this is the Python service's data folder and fix \
+         the file, or skip the import and issue new credentials",
         path.display()
     )]
     #[non_exhaustive]
@@ -171,14 +183,14 @@ pub enum Error {
     )]
     #[non_exhaustive]
     FenceInUse {
-        /// Our fence.
+        /// The log of the fence that is in use.
         path: PathBuf,
     },
-    /// Another fence took this secret over, and only that one knows what has been spent since.
-    /// Code `already_imported`.
+    /// Another fence has already imported this secret, and only that fence knows which credentials
+    /// have been spent since. Code `already_imported`.
     #[error(
         "{} was already imported into another fence, or into this one before it was rotated or \
-         deleted; use the fence that took it, or issue new credentials",
+         deleted; use the fence that imported it, or issue new credentials",
         path.display()
     )]
     #[non_exhaustive]
@@ -189,7 +201,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable code for programs to match on. Messages may change, but codes do not.
     pub fn code(&self) -> &'static str {
         match self {
             Self::Malformed { .. } => "malformed",

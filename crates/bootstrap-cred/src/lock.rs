@@ -6,8 +6,8 @@ use std::{io, thread};
 const MIN_BACKOFF: Duration = Duration::from_micros(50);
 const MAX_BACKOFF: Duration = Duration::from_millis(4);
 
-/// Says whether `try_lock` succeeded within `timeout`. It polls, because a blocking lock would
-/// wait for ever on a process that was suspended.
+/// Returns `true` if `try_lock` succeeded within `timeout`. It polls, because a blocking lock would
+/// wait for ever on a suspended process.
 pub(crate) fn acquire(
     timeout: Duration,
     mut try_lock: impl FnMut() -> io::Result<bool>,

@@ -1,4 +1,4 @@
-//! Credential files, and the care that every private file needs.
+//! Helpers for files that only their owner may access.
 
 use std::fs::{DirBuilder, File, Metadata};
 use std::io::{self, Read, Write};
@@ -42,7 +42,7 @@ pub(crate) fn open(path: &Path, flags: OFlags) -> io::Result<File> {
     let flags = flags | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
     match rustix::fs::open(path, flags, Mode::RUSR | Mode::WUSR) {
         Ok(fd) => Ok(fd.into()),
-        Err(Errno::LOOP) => Err(io::Error::new(io::ErrorKind::InvalidData, "a link")),
+        Err(Errno::LOOP) => Err(io::Error::new(io::ErrorKind::InvalidData, "a symbolic link")),
         Err(Errno::ISDIR | Errno::NXIO) => Err(irregular()),
         Err(errno) => Err(errno.into()),
     }

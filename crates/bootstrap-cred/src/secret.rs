@@ -13,10 +13,24 @@ use crate::error::Error;
 /// Tells secrets apart without revealing them.
 pub(crate) type SecretId = [u8; 16];
 
-/// A signing key. It is wiped when dropped, and `Debug` shows none of it.
+/// The key that signs credentials. It is zeroized on drop, and left out of `Debug` output.
 ///
-/// An [`Authority`](crate::Authority) mints and keeps its own. This type is for checking a
-/// signature alone, and for [`MemoryStorage::with_secret`](crate::MemoryStorage::with_secret).
+/// An [`Authority`](crate::Authority) generates and stores its own secret. You need this type only
+/// for [`Credential::is_signed_by`](crate::Credential::is_signed_by) and
+/// [`MemoryStorage::with_secret`](crate::MemoryStorage::with_secret).
+///
+/// ```
+/// use bootstrap_cred::{Authority, Claims, MemoryStorage, Secret};
+/// use std::time::Duration;
+///
+/// let key = [7; 32]; // Use random bytes outside tests.
+/// let storage = MemoryStorage::with_secret(Secret::new(&key)?)?;
+/// let authority = Authority::builder(storage).build()?;
+/// let claims = Claims::new("job-17".parse()?, 0, 0);
+/// let credential = authority.issue(&claims, Duration::from_secs(60))?;
+/// assert!(credential.is_signed_by(&Secret::new(&key)?));
+/// # Ok::<(), bootstrap_cred::Error>(())
+/// ```
 pub struct Secret {
     bytes: Zeroizing<Vec<u8>>,
     keyed: Hmac<Sha256>,
@@ -25,7 +39,7 @@ pub struct Secret {
 impl Secret {
     pub(crate) const LEN: RangeInclusive<usize> = 32..=1024;
 
-    /// Copies a key.
+    /// Creates a secret from a copy of `bytes`.
     ///
     /// # Errors
     /// [`Error::InvalidSecret`] unless it has 32 to 1,024 bytes.

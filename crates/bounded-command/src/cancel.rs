@@ -1,45 +1,58 @@
-//! A flag that one thread raises and others wait on.
+//! A cancellation token.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-/// Stops work from another thread. Clones share one flag, which never goes down again.
+/// A token for cancelling work from another thread. Clones share their state, and a cancelled token
+/// stays cancelled.
+///
+/// ```
+/// use bounded_command::Cancel;
+/// use std::{thread, time::Duration};
+///
+/// let cancel = Cancel::new();
+/// let token = cancel.clone();
+/// let sleeper = thread::spawn(move || token.sleep(Duration::from_secs(3600)));
+/// cancel.cancel();
+/// assert!(sleeper.join().unwrap());
+/// ```
 #[derive(Clone, Debug, Default)]
+#[doc(alias = "CancellationToken")]
 pub struct Cancel {
     shared: Arc<(Mutex<bool>, Condvar)>,
     deadline: Option<Instant>,
 }
 
 impl Cancel {
-    /// A flag that is not raised.
+    /// Creates a token that is not cancelled.
     #[must_use]
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A clone that also counts as raised from `deadline` on, which this one does not. It gives a
-    /// deadline to any call that takes a `Cancel`.
+    /// Returns a token that is cancelled when `self` is, or at `deadline`. The deadline does not
+    /// affect `self`. Use it to add a deadline to any call that takes a `Cancel`.
     #[must_use]
     pub fn until(&self, deadline: Instant) -> Self {
         let deadline = self.deadline.map_or(deadline, |ours| ours.min(deadline));
         Self { shared: self.shared.clone(), deadline: Some(deadline) }
     }
 
-    /// Raises the flag, and wakes every [`sleep`](Self::sleep).
+    /// Cancels the token and its clones, and wakes every thread in [`sleep`](Self::sleep).
     pub fn cancel(&self) {
         let (flag, wake) = &*self.shared;
         *flag.lock().unwrap_or_else(PoisonError::into_inner) = true;
         wake.notify_all();
     }
 
-    /// Whether the flag is raised.
+    /// Returns `true` if the token is cancelled.
     #[must_use]
     pub fn is_cancelled(&self) -> bool {
         *self.shared.0.lock().unwrap_or_else(PoisonError::into_inner)
             || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
-    /// Sleeps for `duration` or until the flag is raised, and says whether it is.
+    /// Sleeps for `duration` or until the token is cancelled. Returns `true` if it is cancelled.
     pub fn sleep(&self, duration: Duration) -> bool {
         let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let (flag, wake) = &*self.shared;

@@ -1,4 +1,4 @@
-//! What to run, and within which bounds.
+//! The builder for a child process.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -13,7 +13,18 @@ use crate::error::Error;
 use crate::output::{Captured, Ending, Output, Stream};
 use crate::watch::{self, StopConditions};
 
-/// A program, its arguments, its whole environment, and its bounds.
+/// A child process to run, with a timeout, cancellation and limits on its output. Unlike
+/// [`std::process::Command`], it inherits no environment variables.
+///
+/// ```
+/// use bounded_command::{Command, Ending};
+///
+/// let output = Command::new("cat").stdin("hello world").max_stdout(5).output()?;
+/// assert_eq!(output.ending, Ending::Exited(0));
+/// assert_eq!(output.stdout.bytes, b"hello");
+/// assert!(output.stdout.truncated);
+/// # Ok::<(), bounded_command::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Command {
@@ -30,8 +41,10 @@ pub struct Command {
 }
 
 impl Command {
-    /// A command with no arguments, no variables and an empty input. A bare name is looked up in
-    /// the `PATH` that you set, or else in the system's default one, never in the caller's.
+    /// Creates a command with no arguments, no environment variables and empty stdin.
+    ///
+    /// A program name without a `/` is looked up in the `PATH` that you set on the command, or else
+    /// in the system's default path. The caller's `PATH` is never used.
     pub fn new(program: impl AsRef<Path>) -> Self {
         Self {
             program: program.as_ref().to_owned(),
@@ -58,12 +71,12 @@ impl Command {
         self
     }
 
-    /// Sets one variable.
+    /// Sets one environment variable.
     pub fn env(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.envs([(name, value)])
     }
 
-    /// Sets variables. To pass on all of the caller's, give [`std::env::vars_os`].
+    /// Sets environment variables. To inherit the caller's, pass [`std::env::vars_os`].
     pub fn envs(
         mut self,
         vars: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
@@ -72,31 +85,32 @@ impl Command {
         self
     }
 
-    /// Sets the child's folder. The default is the caller's.
+    /// Sets the child's working directory. The default is the caller's.
     pub fn current_dir(mut self, folder: impl AsRef<Path>) -> Self {
         self.folder = Some(folder.as_ref().to_owned());
         self
     }
 
-    /// Sets the child's whole input.
+    /// Sets the bytes that the child reads from stdin.
     pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.stdin = bytes.into();
         self
     }
 
-    /// Ends the child this long after it started.
+    /// Terminates the child if it is still running after `timeout`. The default is no timeout.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
     }
 
-    /// Sets the time between `SIGTERM` and `SIGKILL` when we end the child. The default is 2 s.
+    /// Sets the delay between `SIGTERM` and `SIGKILL` when the child is terminated. The default is
+    /// 2 s.
     pub fn kill_grace(mut self, grace: Duration) -> Self {
         self.grace = grace;
         self
     }
 
-    /// Ends the child within 50 ms of `cancel` being raised.
+    /// Terminates the child when `cancel` is cancelled. Cancellation is noticed within 50 ms.
     pub fn cancel_on(mut self, cancel: &Cancel) -> Self {
         self.cancel = Some(cancel.clone());
         self
@@ -114,10 +128,10 @@ impl Command {
         self
     }
 
-    /// Runs the child to its end, and keeps the first bytes of each stream.
+    /// Runs the child until it ends, and captures stdout and stderr up to their limits.
     ///
     /// # Errors
-    /// If it could not be started or followed.
+    /// Fails if the child could not be started or monitored. A non-zero exit code is not an error.
     pub fn output(&self) -> Result<Output, Error> {
         let (mut stdout, mut stderr) = (Captured::default(), Captured::default());
         let ending = self.stream(|stream, bytes| {
@@ -133,10 +147,22 @@ impl Command {
         Ok(Output { ending, stdout, stderr })
     }
 
-    /// Runs the child to its end, and hands its output to `sink` as it comes.
+    /// Runs the child until it ends, and passes its output to `sink` as it arrives.
+    ///
+    /// ```
+    /// use bounded_command::Command;
+    ///
+    /// let mut total = 0;
+    /// Command::new("echo").arg("hello").stream(|_stream, bytes| {
+    ///     total += bytes.len();
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(total, 6);
+    /// # Ok::<(), bounded_command::Error>(())
+    /// ```
     ///
     /// # Errors
-    /// If it could not be started or followed, or if `sink` failed.
+    /// Fails if the child could not be started or monitored, or if `sink` returned an error.
     pub fn stream(
         &self,
         mut sink: impl FnMut(Stream, &[u8]) -> io::Result<()>,

@@ -1,8 +1,8 @@
-//! What came of a command.
+//! The result of running a command.
 
 use std::fmt;
 
-/// One of a child's two outputs.
+/// Identifies stdout or stderr.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stream {
     /// Standard output.
@@ -11,22 +11,23 @@ pub enum Stream {
     Stderr,
 }
 
-/// How a child ended.
+/// How a child process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias = "ExitStatus")]
 pub enum Ending {
-    /// It exited with this code.
+    /// The child exited with this code.
     Exited(u8),
-    /// This signal, which we did not send, killed it.
+    /// The child was killed by this signal, which this crate did not send.
     Signalled(u8),
-    /// We ended it at its timeout.
+    /// The child was terminated because it reached its timeout.
     TimedOut,
-    /// We ended it because its [`Cancel`](crate::Cancel) was raised.
+    /// The child was terminated because its [`Cancel`](crate::Cancel) token was cancelled.
     Cancelled,
 }
 
 impl fmt::Display for Ending {
-    /// What follows the program's name in a sentence, such as `exited with code 3`.
+    /// Formats a phrase to follow the program's name, such as `exited with code 3`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exited(code) => write!(f, "exited with code {code}"),
@@ -37,13 +38,13 @@ impl fmt::Display for Ending {
     }
 }
 
-/// The first bytes of a stream.
+/// The captured part of stdout or stderr.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Captured {
-    /// What was kept.
+    /// The start of the stream, up to the limit.
     pub bytes: Vec<u8>,
-    /// Whether more came than was kept.
+    /// Whether the stream was longer than the limit.
     pub truncated: bool,
 }
 
@@ -51,10 +52,10 @@ pub struct Captured {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Output {
-    /// How it ended.
+    /// How the child ended.
     pub ending: Ending,
-    /// Its standard output.
+    /// The child's standard output.
     pub stdout: Captured,
-    /// Its standard error.
+    /// The child's standard error.
     pub stderr: Captured,
 }

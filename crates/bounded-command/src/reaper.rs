@@ -1,4 +1,4 @@
-//! Keeps hold of every descendant of this process, however it detaches.
+//! Tracks and terminates every descendant of this process, including daemonized ones.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -10,14 +10,26 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_
 
 use crate::error::Error;
 
-/// The longest that an exit goes unnoticed.
+/// The longest delay before an exit is noticed.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
-/// Proof that this process adopts its orphaned descendants, so that `setsid` or a double fork
-/// cannot hide one from it.
+/// Finds and terminates all descendants of this process. It makes the process a child subreaper, so
+/// descendants cannot escape with `setsid` or a double fork.
 ///
-/// It speaks for the whole process: use it in a program that exists to run its children, not in a
-/// service where other code waits for children of its own.
+/// This affects the whole process. Use it in a program whose only job is to run its children, not
+/// in a service where other code waits for children of its own.
+///
+/// ```
+/// use bounded_command::Reaper;
+/// use std::time::Duration;
+///
+/// let reaper = Reaper::new()?;
+/// std::process::Command::new("sh").args(["-c", "sleep 60 &"]).status()?;
+/// assert_eq!(reaper.descendants().len(), 1);
+/// reaper.end_all(Duration::from_secs(1));
+/// assert!(reaper.descendants().is_empty());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Reaper(());
 
@@ -25,7 +37,7 @@ impl Reaper {
     /// Makes this process a child subreaper, for the rest of its life.
     ///
     /// # Errors
-    /// If the kernel refuses, or `/proc` is not mounted.
+    /// Fails if the kernel refuses, or if `/proc` is not mounted.
     pub fn new() -> Result<Self, Error> {
         fs::metadata("/proc/self/task").map_err(|cause| Error::Reaper { cause })?;
         set_child_subreaper(Some(getpid()))
@@ -33,13 +45,14 @@ impl Reaper {
         Ok(Self(()))
     }
 
-    /// The ids of this process's children, adopted ones included.
+    /// Returns the process ids of this process's children, including adopted orphans.
     #[must_use]
     pub fn children(&self) -> Vec<u32> {
         ProcessTree::read().children_of(std::process::id())
     }
 
-    /// The ids of this process's descendants, parents first. One that forks meanwhile may be missed.
+    /// Returns the process ids of all descendants, parents first. A process that starts during the
+    /// call may be missed.
     #[must_use]
     pub fn descendants(&self) -> Vec<u32> {
         let tree = ProcessTree::read();
@@ -53,8 +66,8 @@ impl Reaper {
         found
     }
 
-    /// Sends `SIGTERM` to every descendant and, after `grace`, `SIGKILL`. Returns when all have
-    /// been reaped, which is at once if there is none. Their exit codes are discarded.
+    /// Sends `SIGTERM` to every descendant, and `SIGKILL` to those still alive after `grace`.
+    /// Returns when all of them have been reaped, and discards their exit codes.
     pub fn end_all(&self, grace: Duration) {
         let began = Instant::now();
         let mut terminated = HashSet::new();
@@ -63,7 +76,8 @@ impl Reaper {
             if began.elapsed() >= grace {
                 self.descendants().into_iter().for_each(|pid| send(pid, Signal::KILL));
             } else {
-                // Later on only orphans are asked: what a handler starts is part of its cleanup.
+                // After the first pass only orphans get `SIGTERM`, because a process that a signal
+                // handler starts is part of that handler's cleanup.
                 let targets =
                     if terminated.is_empty() { self.descendants() } else { self.children() };
                 for pid in targets.into_iter().filter(|&pid| terminated.insert(pid)) {
@@ -77,7 +91,7 @@ impl Reaper {
     }
 }
 
-/// Collects the children that have exited, and says whether any is left.
+/// Reaps the children that have exited, and returns `true` if any child is left.
 fn reap() -> bool {
     loop {
         match wait(WaitOptions::NOHANG) {
@@ -95,7 +109,7 @@ fn send(pid: u32, signal: Signal) {
     }
 }
 
-/// Who is whose child.
+/// The parent-child relations between processes.
 enum ProcessTree {
     /// The kernel lists each thread's children, so the cost does not grow with the machine's load.
     Listed,

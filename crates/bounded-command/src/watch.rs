@@ -1,4 +1,5 @@
-//! Follows a started child on the calling thread: feeds it, drains it, and ends its group.
+//! Supervises a running child on the calling thread: writes its input, reads its output, and
+//! terminates its process group.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
@@ -16,7 +17,7 @@ use crate::cancel::Cancel;
 use crate::error::Error;
 use crate::output::{Ending, Stream};
 
-/// The longest that a timeout, a cancellation or an exit goes unnoticed.
+/// The longest delay before a timeout, a cancellation or an exit is noticed.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// The most that a pipe can hold. More than this after the exit comes from an escaped descendant.
 const PIPE_CAPACITY: usize = 1 << 20;

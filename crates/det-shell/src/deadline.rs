@@ -3,7 +3,8 @@ use bounded_command::Cancel;
 use bounded_command::Command;
 use std::time::{Duration, Instant};
 
-/// What ends any wait: an interrupt, and the budget once it runs.
+/// Ends a wait when the launch is cancelled, or when its time budget runs out. `end` is `None`
+/// until the budget starts.
 #[derive(Clone, Copy)]
 pub(crate) struct Deadline<'a> {
     pub(crate) cancel: &'a Cancel,

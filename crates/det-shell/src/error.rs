@@ -4,10 +4,11 @@ use std::{fmt, io};
 /// The machine on which a check failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(alias = "Host")]
 pub enum Place {
-    /// The launcher's.
+    /// The host that runs the launcher.
     Launcher,
-    /// The shell's.
+    /// The node that runs the shell.
     Node,
 }
 
@@ -20,12 +21,13 @@ impl fmt::Display for Place {
     }
 }
 
-/// Why a payload did not run to its own end. No message quotes det, whose replies hold keys.
+/// An error that kept the payload from starting or from finishing. No message quotes det's output,
+/// which can contain private keys.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The text is not a UUID. Code `invalid_shell_id`.
-    #[error("a shell's id is a whole UUID; copy it from `det shell list`")]
+    #[error("a shell's id must be a complete UUID; copy it from `det shell list`")]
     InvalidShellId,
     /// An input is missing or cannot be read. Code `input_unreadable`.
     #[error(
@@ -35,14 +37,15 @@ pub enum Error {
     InputUnreadable {
         /// The input.
         path: PathBuf,
-        /// Where it was tried.
+        /// The machine on which it could not be read.
         place: Place,
-        /// What went wrong.
+        /// The underlying error.
         cause: String,
     },
-    /// An input is not what was pinned. Code `digest_mismatch`.
+    /// An input's digest differs from the one in the configuration. Code `digest_mismatch`.
     #[error(
-        "{path:?} has SHA-256 {actual} {place}, not the pinned one; restore it, or pin it anew"
+        "{path:?} has SHA-256 {actual} {place}, which is not the pinned digest; restore the file, \
+         or update its digest in the configuration"
     )]
     #[non_exhaustive]
     DigestMismatch {
@@ -54,7 +57,7 @@ pub enum Error {
         actual: String,
     },
     /// The archive is damaged or too large, or holds something unsafe. Code `archive_refused`.
-    #[error("the archive is refused: {cause}")]
+    #[error("the archive cannot be used: {cause}")]
     #[non_exhaustive]
     ArchiveRefused {
         /// What is wrong with it.
@@ -83,7 +86,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     NodeFailed {
-        /// What the node said.
+        /// The node's error message.
         cause: String,
     },
     /// det, ssh or det's Python cannot be found or run. Code `tool_unusable`.
@@ -92,37 +95,39 @@ pub enum Error {
     ToolUnusable {
         /// `det`, `ssh` or `python`.
         tool: &'static str,
-        /// What went wrong.
+        /// The underlying error.
         cause: String,
     },
     /// The state folder or the output folder cannot be used. Code `folder_unusable`.
-    #[error("cannot use {path:?}: {cause}; mend it, or choose another folder")]
+    #[error("cannot use {path:?}: {cause}; fix that, or choose another folder")]
     #[non_exhaustive]
     FolderUnusable {
         /// The folder, or a file in it.
         path: PathBuf,
-        /// What went wrong.
+        /// The underlying error.
+        #[source]
         cause: io::Error,
     },
     /// det is set to trust any certificate, and the configuration does not allow that.
     /// Code `tls_not_verified`.
     #[error(
-        "det is set not to verify the master's certificate; \
-         set `master.cert_file`, or `master.noverify = true` to accept the risk"
+        "det is configured not to verify the master's certificate; set `master.cert_file`, or set \
+         `master.noverify = true` to accept the risk"
     )]
     TlsNotVerified,
     /// Another launcher, or its watchdog, holds the shell's lock. Code `shell_locked`.
-    #[error("another launcher owns this shell; wait for it to end, or use another shell")]
+    #[error("another launcher is using this shell; wait for it to end, or use another shell")]
     Locked,
     /// The watchdog did not start. Code `watchdog_failed`.
     #[error("the watchdog did not start: {cause}; its command must call `Watchdog::serve`")]
     #[non_exhaustive]
     Watchdog {
-        /// What went wrong.
+        /// The underlying error.
+        #[source]
         cause: io::Error,
     },
     /// det kept failing for the whole of `outage_timeout_s`. Code `det_failed`.
-    #[error("gave up asking det: {cause}")]
+    #[error("det kept failing until `limits.outage_timeout_s` had passed: {cause}")]
     #[non_exhaustive]
     DetFailed {
         /// The last failure.
@@ -133,7 +138,7 @@ pub enum Error {
     ShellNotFound,
     /// The shell is in another workspace. Code `wrong_workspace`.
     #[error(
-        "the shell is in workspace {actual}; name another shell, or change `shell.workspace_id`"
+        "the shell is in workspace {actual}; use another shell, or change `shell.workspace_id`"
     )]
     #[non_exhaustive]
     WrongWorkspace {
@@ -141,18 +146,18 @@ pub enum Error {
         actual: u64,
     },
     /// The shell is in another resource pool. Code `wrong_pool`.
-    #[error("the shell is in pool {actual:?}; name another shell, or change `shell.pool`")]
+    #[error("the shell is in pool {actual:?}; use another shell, or change `shell.pool`")]
     #[non_exhaustive]
     WrongPool {
         /// The shell's pool.
         actual: String,
     },
     /// The shell ended before the payload started. Code `shell_ended`.
-    #[error("the shell ended before the payload started; start another")]
+    #[error("the shell ended before the payload started; start a new shell")]
     ShellEnded,
     /// det's ssh command is not of the known form, or names another master or interpreter.
     /// Code `ssh_command_refused`.
-    #[error("det's ssh command is refused: {cause}")]
+    #[error("det's ssh command cannot be trusted: {cause}")]
     #[non_exhaustive]
     SshCommandRefused {
         /// What is wrong with it.
@@ -161,7 +166,8 @@ pub enum Error {
     /// The host's key is not the shell's public key, or det gave no such key.
     /// Code `host_key_mismatch`.
     #[error(
-        "the host did not prove that it holds the shell's key; tell the cluster's administrator"
+        "the node's ssh host key could not be verified against the shell's key; tell the \
+         cluster's administrator"
     )]
     HostKeyMismatch,
     /// ssh did not reach the node, or Python did not start there. The payload did not run.
@@ -169,22 +175,24 @@ pub enum Error {
     #[error("cannot start Python in the shell: {cause}; see the log, and check `node.python`")]
     #[non_exhaustive]
     ConnectFailed {
-        /// What ssh said, or how Python ended.
+        /// The error from ssh, or how Python ended.
         cause: String,
     },
     /// The connection ended before the node gave a result. Code `connection_lost`.
-    #[error("lost the connection to the shell before the payload's result; see the log")]
+    #[error(
+        "the connection to the shell was lost before the payload's result arrived; see the log"
+    )]
     ConnectionLost,
     /// The budget ran out. Code `budget_spent`.
-    #[error("the time budget is spent; raise `limits.budget_s` if the payload needs longer")]
+    #[error("the time budget ran out; raise `limits.budget_s` if the payload needs longer")]
     BudgetSpent,
-    /// The [`Cancel`](crate::Cancel) was raised. Code `interrupted`.
+    /// The [`Cancel`](crate::Cancel) token was cancelled. Code `interrupted`.
     #[error("interrupted")]
     Interrupted,
 }
 
 impl Error {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable code for programs to match on. Messages may change, but codes do not.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {

@@ -3,33 +3,34 @@ use serde::Serialize;
 use std::fmt;
 use std::path::PathBuf;
 
-/// A step of a launch. As JSON, `event` holds the variant's name in snake case, which never changes.
+/// A progress event of a launch. In JSON, the `event` key holds the variant's name in snake case.
+/// These names are stable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
-    /// The inputs are verified, the lock is held and the watchdog runs.
+    /// The inputs have been verified, the shell is locked and the watchdog is running.
     #[non_exhaustive]
     Started {
         /// The status file.
         status_path: PathBuf,
     },
-    /// det described the shell. This comes with every poll of the wait.
+    /// det reported the shell's state. This is sent on every poll while waiting for the shell.
     #[non_exhaustive]
     Scheduler {
-        /// What it said.
+        /// What det reported.
         snapshot: Snapshot,
     },
     /// det or ssh failed, and will be tried again.
     #[non_exhaustive]
     PollFailed {
-        /// Why.
+        /// The reason for the failure.
         cause: String,
     },
     /// The shell is ready and the inputs are verified again, so ssh starts.
     #[non_exhaustive]
     WorkerStart {
-        /// The file that gets all that the node's commands print.
+        /// The log file, which receives all output of the commands on the node.
         log_path: PathBuf,
     },
     /// The node starts the verify command.
@@ -37,9 +38,9 @@ pub enum Event {
     /// The node has checked and unpacked the inputs.
     #[non_exhaustive]
     Staged {
-        /// The node's name for itself.
+        /// The node's host name.
         hostname: String,
-        /// The record of what runs.
+        /// The JSON file that records what is run.
         record_path: PathBuf,
     },
     /// The node starts the preflight.
@@ -47,21 +48,21 @@ pub enum Event {
     /// The node starts the payload.
     #[non_exhaustive]
     Payload {
-        /// Whether it gets the resume argument.
+        /// Whether the payload is given the resume argument.
         resumed: bool,
     },
     /// The payload exited with code 0.
     #[non_exhaustive]
     Completed {
-        /// Zero.
+        /// The exit code, which is always 0.
         remote_exit_code: u8,
     },
-    /// The payload failed, or did not get to its end.
+    /// The payload failed, or did not run to completion.
     #[non_exhaustive]
     Failed {
         /// `payload_failed`, `launcher_lost`, or an [`Error::code`](crate::Error::code).
         error_code: &'static str,
-        /// The same for people.
+        /// A message for people to read.
         message: String,
         /// The payload's exit code, or 128 plus its signal, if it ended by itself.
         remote_exit_code: Option<u8>,
@@ -69,23 +70,24 @@ pub enum Event {
     /// The launch was interrupted.
     #[non_exhaustive]
     Interrupted {
-        /// Whether the shell had not yet been seen active, and so is left alone.
+        /// Whether the shell had not been seen active yet. If so, it is not killed.
         before_allocation: bool,
     },
-    /// det is about to be told to kill the shell.
+    /// The launcher is about to ask det to kill the shell.
     #[non_exhaustive]
     AllocationReleaseAttempt {
-        /// The count, from one.
+        /// The number of this try, counted from 1.
         attempt: u32,
     },
-    /// The release is over. This is the last event if the shell was seen active.
+    /// The launcher has finished trying to release the shell. This is the last event if the shell
+    /// was seen active.
     #[non_exhaustive]
     AllocationRelease {
         /// Whether the master accepted a kill.
         release_acknowledged: bool,
         /// Whether the shell was then seen TERMINATED.
         release_confirmed: bool,
-        /// Why not.
+        /// The reason, if the release was not confirmed.
         release_error: Option<String>,
     },
     /// The shell was not killed. This is the last event if it was never seen active.

@@ -13,7 +13,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// What [`Config::check`] found in order.
+/// The result of a successful [`Config::check`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Checked {
@@ -28,7 +28,7 @@ impl Config {
     /// command. It runs neither det nor ssh, and writes nothing.
     ///
     /// # Errors
-    /// The first fault found, or [`Error::Interrupted`].
+    /// Returns the first problem found, or [`Error::Interrupted`].
     pub fn check(&self, cancel: &Cancel) -> Result<Checked, Error> {
         let job = NodeJob::new(self);
         check_all(self, &job, Deadline { cancel, end: None })?;
@@ -37,7 +37,7 @@ impl Config {
     }
 }
 
-/// Finds now whatever would waste the shell if it were found after the wait.
+/// Runs every check before the wait, so that a bad input does not waste the shell.
 pub(crate) fn check_all(
     config: &Config,
     job: &NodeJob,
@@ -85,7 +85,7 @@ pub(crate) fn verify(job: &NodeJob, deadline: Deadline) -> Result<(), Error> {
     deadline.check()?;
     let how = match ending {
         Ok(Ending::Exited(0)) => return check_digest(&job.plan.path, &job.plan.sha256, deadline),
-        Ok(Ending::TimedOut) => "it passed `timeout_s`".to_owned(),
+        Ok(Ending::TimedOut) => "it ran longer than `timeout_s`".to_owned(),
         Ok(ending) => format!("it {ending}"),
         Err(error) => error.to_string(),
     };

@@ -17,7 +17,7 @@ pub(crate) fn default_state_dir() -> Result<PathBuf, Error> {
     Ok(std::env::home_dir().ok_or_else(homeless)?.join(".local/state/det-shell"))
 }
 
-/// The sole right to launch in one shell.
+/// The exclusive lock on one shell.
 pub(crate) struct ShellLock {
     /// Shared with the watchdog, so that it outlasts a killed launcher.
     pub(crate) lock: File,

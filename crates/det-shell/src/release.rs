@@ -1,4 +1,4 @@
-//! Giving the shell back. Nothing here can be cancelled.
+//! Releases the shell. A release cannot be cancelled.
 
 use crate::det::Det;
 use crate::det::list::State;
@@ -8,22 +8,23 @@ use serde::{Deserialize, Serialize};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// However short the timeout, one kill and one look get this long each.
+/// The minimum timeout of one call to det, however short the release's own timeout is.
 const MIN_CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
-/// What became of the shell.
+/// Whether the shell was released at the end of a launch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Release {
-    /// It was never seen active in the configured workspace and pool, so it was not killed.
+    /// The shell was not killed, because it was never seen active in the configured workspace and
+    /// pool.
     Untouched,
-    /// It was seen TERMINATED.
+    /// The shell was seen in the state TERMINATED.
     Confirmed,
-    /// It was not seen TERMINATED in time, and may still hold its resources.
+    /// The shell was not seen in the state TERMINATED in time, and may still hold its resources.
     #[non_exhaustive]
     Unconfirmed {
-        /// What was seen instead.
+        /// The last state or error that was seen.
         cause: String,
     },
 }

@@ -3,13 +3,15 @@
 use crate::error::Error;
 use crate::release::Release;
 
-/// How a launch ended. Look at both fields: a payload can succeed and its shell not be released.
+/// The result of a launch. Check both fields, because the payload can succeed while the release of
+/// the shell fails.
 #[derive(Debug)]
 #[must_use]
 #[non_exhaustive]
 pub struct Report {
-    /// The payload's exit code, or 128 plus the signal that killed it; or why it has neither.
+    /// The payload's exit code, or 128 plus the number of the signal that killed it. It is an error
+    /// if the payload did not start or did not finish.
     pub result: Result<u8, Error>,
-    /// What became of the shell.
+    /// Whether the shell was released.
     pub release: Release,
 }

@@ -2,7 +2,15 @@ use crate::error::Error;
 use std::fmt;
 use std::str::FromStr;
 
-/// A shell's whole UUID, in lower case. det would take a prefix, which could match another shell.
+/// The complete UUID of a shell, in lower case. det also accepts a prefix, but this type does not,
+/// because a prefix could match another shell.
+///
+/// ```
+/// use det_shell::ShellId;
+///
+/// assert!("11111111-2222-4333-8444-555555555555".parse::<ShellId>().is_ok());
+/// assert!("11111111".parse::<ShellId>().is_err());
+/// ```
 #[derive(
     Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
 )]
@@ -10,7 +18,7 @@ use std::str::FromStr;
 pub struct ShellId(String);
 
 impl ShellId {
-    /// The id, as det prints it.
+    /// Returns the id as det prints it.
     #[must_use]
     pub fn as_str(&self) -> &str {
         &self.0

@@ -1,4 +1,5 @@
-//! The status file: a launch's identity, with every event's fields laid over it in turn.
+//! The status file. It starts with the launch's identity, and each event's fields are merged into
+//! it.
 
 use crate::event::Event;
 use crate::private_files;

@@ -25,26 +25,31 @@ use std::time::{Duration, Instant};
 const READY: &str = "det-shell watchdog 1 ready";
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// How long past its budget and its clean-up a live launcher is trusted to release by itself.
+/// How long after the budget and the cleanup the watchdog waits for a live launcher to release the
+/// shell.
 const OVERDUE_MARGIN: Duration = Duration::from_secs(10);
 
-/// How to start the process that releases the shell after the launcher is killed.
+/// Describes how to start the watchdog, a second process that releases the shell if the launcher is
+/// killed. See the [crate documentation](crate) for an example.
 #[derive(Clone, Debug)]
 pub struct Watchdog {
     args: Vec<OsString>,
 }
 
 impl Watchdog {
-    /// This program, started again with `args`, for which it must call [`serve`](Self::serve).
+    /// Uses the current program as the watchdog. It is started again with `args`, and must then
+    /// call [`serve`](Self::serve).
     pub fn this_program(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         Self { args: args.into_iter().map(|arg| arg.as_ref().to_owned()).collect() }
     }
 
-    /// Is the watchdog, until its launcher has ended. It takes over the process, which leaves its
-    /// session and stops heeding the usual signals; exit when this returns.
+    /// Runs the watchdog in this process until the launcher has ended. Exit the process when this
+    /// returns.
+    ///
+    /// The process starts a new session, and ignores `SIGHUP`, `SIGINT`, `SIGQUIT` and `SIGTERM`.
     ///
     /// # Errors
-    /// The process was not started by a [`Launcher`](crate::Launcher).
+    /// Fails if the process was not started by a [`Launcher`](crate::Launcher).
     pub fn serve() -> Result<(), Error> {
         serve().map_err(|cause| Error::Watchdog { cause })
     }
@@ -69,7 +74,8 @@ enum ToWatchdog {
     Stop,
 }
 
-/// The launcher's hold on its watchdog. Dropping it undismissed, as a panic does, sets it off.
+/// The launcher's handle on its watchdog. If it is dropped without `stop`, as in a panic, the
+/// watchdog takes over.
 pub(crate) struct WatchdogHandle<'a> {
     watchdog: &'a Watchdog,
     watchdog_state: WatchdogState,
@@ -114,7 +120,8 @@ impl<'a> WatchdogHandle<'a> {
     }
 
     pub(crate) fn stop(mut self) {
-        // The order covers our own death in the next instant. The signal spares us the wait.
+        // The message stops the watchdog even if this process dies right now. The signal avoids
+        // waiting for it to exit.
         let _ = send(&mut self.child, &ToWatchdog::Stop);
         let _ = (self.child.kill(), self.child.wait());
     }
@@ -158,7 +165,7 @@ fn await_ready(child: &mut Child) -> io::Result<()> {
 }
 
 fn serve() -> io::Result<()> {
-    // Whatever is aimed at the launcher's terminal, group or name must miss us.
+    // Signals meant for the launcher's terminal, process group or name must not stop the watchdog.
     rustix::process::setsid()?;
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false)))?;

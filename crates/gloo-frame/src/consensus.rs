@@ -20,13 +20,13 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Whether every rank voted yes.
+    /// Returns `true` if every rank voted yes.
     #[must_use]
     pub fn is_unanimous(&self) -> bool {
         self.against.is_empty()
     }
 
-    /// The ranks that voted no.
+    /// Returns the ranks that voted no.
     #[must_use]
     pub fn against(&self) -> &Ranks {
         &self.against
@@ -39,10 +39,23 @@ enum Mode {
     Tagged,
 }
 
-/// One rank's part in a group's decisions.
+/// Runs votes, agreements and gathers of records for one rank of a group.
 ///
-/// Every rank must use the same mode, and make the same calls in the same order. Each call waits
-/// for all of them. To keep the transport for other uses, pass `&mut transport`.
+/// Every rank must use the same mode, and make the same calls in the same order. Each call blocks
+/// until all ranks have made it. To use the transport again afterwards, pass `&mut transport`.
+///
+/// ```
+/// use gloo_frame::{Consensus, ThreadRank};
+/// use std::{thread, time::Duration};
+///
+/// let mut ranks = ThreadRank::group(2, Duration::from_secs(60));
+/// let second = ranks.remove(1);
+/// let other = thread::spawn(move || Consensus::tagged(second)?.vote(0, false));
+/// let tally = Consensus::tagged(ranks.remove(0))?.vote(0, true)?;
+/// assert_eq!(tally.against().as_slice(), [1]);
+/// assert_eq!(other.join().unwrap()?, tally);
+/// # Ok::<(), gloo_frame::Error>(())
+/// ```
 pub struct Consensus<G> {
     group: G,
     world_size: usize,
@@ -53,7 +66,8 @@ pub struct Consensus<G> {
 }
 
 impl<G: AllGather> Consensus<G> {
-    /// Sends the very bytes that the Python module sends, so its ranks can be in the group.
+    /// Creates a `Consensus` in compatible mode. It sends the same bytes as the Python consensus
+    /// module, so the group may include Python ranks.
     ///
     /// # Errors
     /// [`Error::InvalidGroup`] if the transport's rank or world size is out of range.
@@ -61,11 +75,12 @@ impl<G: AllGather> Consensus<G> {
         Self::new(group, Mode::Compatible)
     }
 
-    /// Tags each message with its operation. Every rank must use this crate.
+    /// Creates a `Consensus` in tagged mode, in which each message says which operation it belongs
+    /// to. Every rank must use this crate.
     ///
-    /// A rank that refuses its own input still takes part, to say so, and ranks that are in
-    /// different operations all get an error. A vote or an agreement is still one all-gather; a
-    /// gather of records is two.
+    /// If one rank's input is invalid, or the ranks call different operations, every rank gets an
+    /// error instead of waiting. A vote or an agreement takes one all-gather, and a gather of
+    /// records takes two.
     ///
     /// # Errors
     /// [`Error::InvalidGroup`] if the transport's rank or world size is out of range.
@@ -81,12 +96,12 @@ impl<G: AllGather> Consensus<G> {
         Ok(Self { group, world_size, mode, frame: Vec::new(), gathered: Vec::new() })
     }
 
-    /// The transport.
+    /// Returns a reference to the transport.
     pub fn group(&self) -> &G {
         &self.group
     }
 
-    /// Gives the transport back.
+    /// Consumes `self` and returns the transport.
     pub fn into_group(self) -> G {
         self.group
     }
@@ -117,7 +132,7 @@ impl<G: AllGather> Consensus<G> {
         Ok(Tally { against: ranks_where(&votes, |vote| !vote.accepted) })
     }
 
-    /// Succeeds only if every rank gives the same digest.
+    /// Checks that every rank passes the same digest.
     ///
     /// # Errors
     /// [`Error::DigestsDisagree`], with the ranks that gave each digest.
@@ -134,8 +149,8 @@ impl<G: AllGather> Consensus<G> {
         all_equal(digests.iter().copied()).map_err(|sides| Error::DigestsDisagree { sides })
     }
 
-    /// Succeeds only if every rank gives the same record, and returns its digest. Only the digest
-    /// is sent, so to the other ranks this is [`agree_on_digest`](Self::agree_on_digest).
+    /// Checks that every rank passes the same record, and returns its digest. Only the digest is
+    /// sent, so other ranks may call [`agree_on_digest`](Self::agree_on_digest) instead.
     ///
     /// # Errors
     /// [`Error::Record`] if the value has no canonical form, or [`Error::DigestsDisagree`].
@@ -145,9 +160,11 @@ impl<G: AllGather> Consensus<G> {
         Ok(digest)
     }
 
-    /// Gives a record, and returns every rank's in rank order, as the bytes that it sent. They
-    /// are borrowed until the next call, and are not checked to be JSON: read each with
-    /// `serde_json`, as below. Every rank must give the same `capacity`.
+    /// Sends a record, and returns the bytes of every rank's record in rank order. Every rank must
+    /// pass the same `capacity`.
+    ///
+    /// The bytes are borrowed until the next call. They are not checked to be JSON, so parse each
+    /// one with `serde_json`:
     ///
     /// ```
     /// # use gloo_frame::{Capacity, Consensus, ThreadRank};
@@ -195,8 +212,8 @@ impl<G: AllGather> Consensus<G> {
             .collect()
     }
 
-    /// Takes the place of the next call, for a rank that could not make its input. Whatever the
-    /// others are calling fails with [`Error::PeerRefused`].
+    /// Tells the other ranks that this rank has no valid input. Call it instead of the next
+    /// operation, which then fails on the other ranks with [`Error::PeerRefused`].
     ///
     /// # Errors
     /// [`Error::NotTagged`] in the compatible mode, where nothing is sent.
@@ -222,8 +239,8 @@ impl<G: AllGather> Consensus<G> {
         Ok(gathered)
     }
 
-    /// Returns each rank's `content`, if all are in one operation. Every rank judges the same
-    /// bytes, so all go on to a second all-gather or none does.
+    /// Returns each rank's `content`, if all ranks are in the same operation. Every rank sees the
+    /// same bytes, so either all of them go on to a second all-gather or none does.
     fn exchange_tags<T>(
         &mut self,
         own: Tag,

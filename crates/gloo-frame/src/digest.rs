@@ -1,4 +1,4 @@
-//! SHA-256 digests, and their one spelling as text.
+//! SHA-256 digests and their text form.
 
 use std::fmt;
 use std::str::FromStr;
@@ -15,7 +15,7 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// The raw bytes.
+    /// Returns the digest's bytes.
     #[must_use]
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
@@ -73,14 +73,14 @@ impl<'de> Deserialize<'de> for Digest {
     }
 }
 
-/// The text is not a [`Digest`].
+/// An error from parsing a [`Digest`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("not a SHA-256 digest; give 64 lowercase hexadecimal digits")]
+#[error("this is not a SHA-256 digest; give 64 lowercase hexadecimal digits")]
 #[non_exhaustive]
 pub struct ParseDigestError;
 
 impl ParseDigestError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable code for programs to match on. Messages may change, but codes do not.
     #[must_use]
     pub fn code(&self) -> &'static str {
         "invalid_digest"

@@ -5,7 +5,8 @@ use crate::ranks::{Ranks, Sides};
 use crate::record::RecordError;
 use crate::tag::Operation;
 
-/// Why the ranks reached no result. A vote that is lost is a [`Tally`](crate::Tally), not an error.
+/// An error from a vote, an agreement or a gather. A vote in which some ranks say no is not an
+/// error, and returns a [`Tally`](crate::Tally).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -18,7 +19,7 @@ pub enum Error {
         /// The transport's world size.
         world_size: usize,
     },
-    /// This rank's record has no canonical form.
+    /// This rank's value cannot be converted to a [`Record`](crate::Record).
     #[error(transparent)]
     Record(#[from] RecordError),
     /// This rank's vote sequence does not fit the format. Code `invalid_sequence`.
@@ -34,8 +35,8 @@ pub enum Error {
     /// The transport failed.
     #[error(transparent)]
     Gather(#[from] GatherError),
-    /// Other ranks refused their own input. Tagged mode only. Code `peer_refused`.
-    #[error("the input was refused on {ranks}; see the error there")]
+    /// Other ranks reported that their own input is invalid. Tagged mode only. Code `peer_refused`.
+    #[error("the input on {ranks} is invalid; see the error reported there")]
     #[non_exhaustive]
     PeerRefused {
         /// The ranks that refused.
@@ -49,7 +50,9 @@ pub enum Error {
         sides: Sides<Operation>,
     },
     /// The ranks voted on different sequences. Code `sequences_disagree`.
-    #[error("the ranks' vote sequences disagree: {sides}; number the votes alike on every rank")]
+    #[error(
+        "the ranks' vote sequences disagree: {sides}; use the same sequence number on every rank"
+    )]
     #[non_exhaustive]
     SequencesDisagree {
         /// Each sequence, and the ranks that voted on it.
@@ -62,23 +65,25 @@ pub enum Error {
         /// Each digest, and the ranks that gave it.
         sides: Sides<Digest>,
     },
-    /// What some ranks sent is not a message of this operation and mode. Code `malformed_message`.
+    /// Some ranks sent data that is not valid for this operation and mode. Code
+    /// `malformed_message`.
     #[error("{ranks} sent a malformed message; make the same calls in the same mode on every rank")]
     #[non_exhaustive]
     MalformedMessage {
         /// The ranks that sent one.
         ranks: Ranks,
     },
-    /// What a rank sent is not a frame. Code `malformed_frame`.
+    /// A rank sent data that is not a valid frame. Code `malformed_frame`.
     #[error("rank {rank} sent a malformed frame: {cause}; make the same calls on every rank")]
     #[non_exhaustive]
     MalformedFrame {
         /// The first rank that sent one.
         rank: usize,
         /// What is wrong with it.
+        #[source]
         cause: FrameError,
     },
-    /// There is not one record for each rank. Code `record_count`.
+    /// The number of records differs from the number of ranks. Code `record_count`.
     #[error("there are {count} records for {world_size} ranks; give one for each rank")]
     #[non_exhaustive]
     RecordCount {
@@ -87,19 +92,19 @@ pub enum Error {
         /// The number of ranks.
         world_size: usize,
     },
-    /// A record is not in its rank's place. Code `rank_order`.
+    /// The records are not in rank order. Code `rank_order`.
     #[error("record {position} names rank {found}; list each rank's record once, in rank order")]
     #[non_exhaustive]
     RankOrder {
-        /// The record's place in the list.
+        /// The record's index in the list.
         position: usize,
-        /// The rank that it names.
+        /// The rank that the record contains.
         found: usize,
     },
 }
 
 impl Error {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable code for programs to match on. Messages may change, but codes do not.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {

@@ -2,7 +2,7 @@
 
 const LENGTH_BYTES: usize = 4;
 
-/// The most bytes that a frame's payload, or a record, may have: 1 to 65,536.
+/// The maximum size of a frame's payload or of a record, from 1 to 65,536 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Capacity(u32);
 
@@ -10,7 +10,7 @@ impl Capacity {
     /// 65,536 bytes, which is also the Python module's default.
     pub const MAX: Self = Self(65_536);
 
-    /// Checks a number of bytes.
+    /// Creates a capacity of `bytes` bytes.
     ///
     /// # Errors
     /// [`FrameError::InvalidCapacity`] unless it is 1 to 65,536.
@@ -21,13 +21,13 @@ impl Capacity {
         Ok(Self(bytes as u32))
     }
 
-    /// The number of bytes.
+    /// Returns the capacity in bytes.
     #[must_use]
     pub const fn get(self) -> usize {
         self.0 as usize
     }
 
-    /// The size of a whole frame of this capacity: four bytes more.
+    /// Returns the size of a whole frame, which is the capacity plus four bytes for the length.
     #[must_use]
     pub const fn frame_len(self) -> usize {
         LENGTH_BYTES + self.get()
@@ -51,7 +51,8 @@ impl Capacity {
 /// ```
 ///
 /// # Errors
-/// The buffer is not 5 to 65,540 bytes long, or the payload does not fit. The buffer is untouched.
+/// Fails if the buffer is not 5 to 65,540 bytes long, or the payload does not fit. The buffer is
+/// then unchanged.
 pub fn encode_frame(payload: &[u8], frame: &mut [u8]) -> Result<(), FrameError> {
     let capacity = Capacity::of_frame(frame)?.get();
     if payload.len() > capacity {
@@ -65,10 +66,10 @@ pub fn encode_frame(payload: &[u8], frame: &mut [u8]) -> Result<(), FrameError> 
     Ok(())
 }
 
-/// Borrows the payload of a frame.
+/// Returns the payload of a frame.
 ///
 /// # Errors
-/// `frame` is anything that [`encode_frame`] does not write.
+/// Fails if `frame` is not exactly what [`encode_frame`] would write.
 pub fn decode_frame(frame: &[u8]) -> Result<&[u8], FrameError> {
     let capacity = Capacity::of_frame(frame)?.get();
     let (length, body) =
@@ -83,7 +84,7 @@ pub fn decode_frame(frame: &[u8]) -> Result<&[u8], FrameError> {
     Ok(payload)
 }
 
-/// Why a frame could not be written or read.
+/// An error from encoding or decoding a frame.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum FrameError {
@@ -103,22 +104,22 @@ pub enum FrameError {
         /// The frame's capacity.
         capacity: usize,
     },
-    /// The frame claims more bytes than it holds. Code `invalid_frame_length`.
+    /// The frame's length field is larger than its capacity. Code `invalid_frame_length`.
     #[error("the frame's length of {len} bytes exceeds its capacity of {capacity}")]
     #[non_exhaustive]
     InvalidLength {
-        /// The length that it claims.
+        /// The value of the length field.
         len: usize,
         /// The frame's capacity.
         capacity: usize,
     },
-    /// Something follows the payload. Code `nonzero_padding`.
+    /// The padding after the payload is not all zeros. Code `nonzero_padding`.
     #[error("the frame's padding is not zero")]
     NonZeroPadding,
 }
 
 impl FrameError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable code for programs to match on. Messages may change, but codes do not.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {

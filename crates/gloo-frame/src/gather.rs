@@ -5,10 +5,10 @@ use std::{fmt, io};
 
 use crate::ranks::Ranks;
 
-/// The most ranks that a group may have.
+/// The maximum number of ranks in a group.
 pub const MAX_WORLD_SIZE: usize = 4096;
 
-/// One rank's end of a group, in which every rank can give a block of bytes and get all of them.
+/// A transport in which every rank sends one block of bytes and receives the blocks of all ranks.
 ///
 /// ```
 /// use gloo_frame::{AllGather, Consensus, GatherError};
@@ -28,20 +28,20 @@ pub const MAX_WORLD_SIZE: usize = 4096;
 /// # Ok::<(), gloo_frame::Error>(())
 /// ```
 pub trait AllGather {
-    /// This rank, from 0. It never changes.
+    /// Returns this rank's number, counted from 0. It must never change.
     fn rank(&self) -> usize;
 
-    /// The number of ranks. It never changes.
+    /// Returns the number of ranks. It must never change.
     fn world_size(&self) -> usize;
 
-    /// Gives `block`, waits for every rank's, and fills `gathered` with them in rank order, this
-    /// rank's included. `gathered` is `world_size()` times as long as `block`.
+    /// Sends `block`, waits for the blocks of all ranks, and writes them to `gathered` in rank
+    /// order, including this rank's own. `gathered` is `world_size()` times as long as `block`.
     ///
-    /// [`Consensus`](crate::Consensus) gives blocks of 5 to 65,540 bytes.
+    /// [`Consensus`](crate::Consensus) sends blocks of 5 to 65,540 bytes.
     ///
     /// # Errors
-    /// An implementation must fail, rather than pad or cut, if a rank's block has another length.
-    /// It should bound its wait, and name the ranks that are gone or silent.
+    /// An implementation must fail if the blocks differ in length, and must not pad or truncate
+    /// them. It should have a timeout, and report which ranks disconnected or did not respond.
     fn all_gather(&mut self, block: &[u8], gathered: &mut [u8]) -> Result<(), GatherError>;
 }
 
@@ -66,7 +66,8 @@ macro_rules! forward_all_gather {
 forward_all_gather!(&mut G);
 forward_all_gather!(Box<G>);
 
-/// Why an all-gather failed: a transport's own error, its code, and the ranks that it blames.
+/// An error from an all-gather. It holds the transport's own error, a code, and the ranks that
+/// caused the failure.
 #[derive(Debug)]
 pub struct GatherError {
     code: &'static str,
@@ -80,26 +81,26 @@ impl GatherError {
         Self { code, ranks: Ranks::default(), cause: cause.into() }
     }
 
-    /// Records which ranks are gone, silent or at fault. The message is not changed.
+    /// Records which ranks caused the failure. This does not change the message.
     #[must_use]
     pub fn blaming(mut self, ranks: impl IntoIterator<Item = usize>) -> Self {
         self.ranks = ranks.into_iter().collect();
         self
     }
 
-    /// An identifier for programs to match on, chosen by the transport.
+    /// Returns the stable error code that the transport chose.
     #[must_use]
     pub fn code(&self) -> &'static str {
         self.code
     }
 
-    /// The ranks that the transport blames, if any.
+    /// Returns the ranks that caused the failure. The set is empty if they are not known.
     #[must_use]
     pub fn ranks(&self) -> &Ranks {
         &self.ranks
     }
 
-    /// The transport's own error, if it is an `E`.
+    /// Returns the transport's own error, if it has the type `E`.
     #[must_use]
     pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
         self.cause.downcast_ref()

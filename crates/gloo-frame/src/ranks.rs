@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-/// How many sides a message spells out. Each of 4,096 ranks could be on a side of its own.
+/// How many sides a message lists. Each of 4,096 ranks could have a different value.
 const SIDES_SHOWN: usize = 16;
 
 /// A set of ranks. It displays as `rank 3` or `ranks 0-2,5`.
@@ -11,13 +11,13 @@ const SIDES_SHOWN: usize = 16;
 pub struct Ranks(Vec<usize>);
 
 impl Ranks {
-    /// The ranks, in ascending order.
+    /// Returns the ranks in ascending order.
     #[must_use]
     pub fn as_slice(&self) -> &[usize] {
         &self.0
     }
 
-    /// Whether there are none.
+    /// Returns `true` if the set is empty.
     #[must_use]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -51,12 +51,12 @@ impl fmt::Display for Ranks {
     }
 }
 
-/// The sides of a disagreement: each value that was given, and the ranks that gave it.
+/// Describes a disagreement: each distinct value, with the ranks that sent it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sides<T>(Vec<(T, Ranks)>);
 
 impl<T> Sides<T> {
-    /// The sides, in the order of their lowest ranks. There are at least two.
+    /// Iterates over the values and their ranks, ordered by lowest rank. There are at least two.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&T, &Ranks)> {
         self.0.iter().map(|(value, ranks)| (value, ranks))
     }

@@ -14,8 +14,8 @@ pub(crate) const TAG_LEN: usize = 40;
 /// Read as a frame's length, this exceeds every capacity: a compatible rank cannot accept a tag.
 const MAGIC: [u8; 4] = *b"\xffGF1";
 
-/// What a rank was doing, as [`Error::OperationsDisagree`](crate::Error::OperationsDisagree)
-/// reports it.
+/// The operation that a rank called, as reported by
+/// [`Error::OperationsDisagree`](crate::Error::OperationsDisagree).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Operation {
@@ -26,7 +26,7 @@ pub enum Operation {
     /// A gather of records.
     #[non_exhaustive]
     Gather {
-        /// The most bytes that a record was allowed.
+        /// The capacity that the rank passed.
         capacity: Capacity,
     },
 }

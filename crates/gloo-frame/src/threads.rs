@@ -9,9 +9,19 @@ use crate::ranks::{Ranks, Sides, all_equal};
 
 /// One rank of a group of threads, for testing code that takes an [`AllGather`].
 ///
-/// An all-gather fails with `peer_lost` if a rank is dropped, as it is when its thread panics;
-/// with `peer_timeout` if a rank stays away; and with `length_mismatch` if the blocks differ in
-/// length. As on a network, the group is unusable after that.
+/// An all-gather fails with `peer_lost` if a rank is dropped, for example because its thread
+/// panicked. It fails with `peer_timeout` if a rank does not take part in time, and with
+/// `length_mismatch` if the blocks differ in length. As on a network, the group is then unusable.
+///
+/// ```
+/// use gloo_frame::{AllGather, ThreadRank};
+/// use std::time::Duration;
+///
+/// let mut ranks = ThreadRank::group(2, Duration::from_secs(60));
+/// drop(ranks.pop());
+/// let error = ranks[0].all_gather(b"a", &mut [0; 2]).unwrap_err();
+/// assert_eq!(error.code(), "peer_lost");
+/// ```
 pub struct ThreadRank {
     rank: usize,
     world_size: usize,
@@ -38,7 +48,7 @@ struct RoundState {
 
 #[derive(Clone, Debug, thiserror::Error)]
 enum RoundError {
-    #[error("rank {0} left the group; see the error there")]
+    #[error("rank {0} left the group; see the error reported there")]
     Lost(usize),
     #[error("{0} did not take part in time; make the same calls on every rank")]
     TimedOut(Ranks),
@@ -58,7 +68,7 @@ impl From<RoundError> for GatherError {
 }
 
 impl ThreadRank {
-    /// Makes the ranks of a new group, in order. `timeout` bounds each all-gather.
+    /// Creates a group and returns its ranks in order. `timeout` applies to each all-gather.
     #[must_use]
     pub fn group(world_size: usize, timeout: Duration) -> Vec<Self> {
         let shared = Arc::new(Shared::default());
@@ -99,7 +109,8 @@ impl AllGather for ThreadRank {
 
     fn all_gather(&mut self, block: &[u8], gathered: &mut [u8]) -> Result<(), GatherError> {
         if block.len().checked_mul(self.world_size) != Some(gathered.len()) {
-            let message = "the buffer has the wrong length; make room for one block for each rank";
+            let message =
+                "the buffer has the wrong length; it must hold exactly one block per rank";
             return Err(GatherError::new("invalid_buffer", message));
         }
         let mut state = self.shared.lock();

@@ -1,4 +1,4 @@
-//! Where a group is, and this process's place in it.
+//! The builder with which a rank joins a group.
 
 use std::ffi::OsString;
 use std::net::IpAddr;
@@ -12,12 +12,14 @@ use crate::error::Error;
 use crate::group::Group;
 use crate::settings::Settings;
 
-/// The settings of a rank that has not joined yet.
+/// Configures a rank before it joins its group. Create one with [`Group::builder`], or with
+/// [`from_env`](Self::from_env) in a job.
 ///
-/// ```no_run
+/// ```
 /// use std::time::Duration;
 ///
-/// let group = gloo_group::GroupBuilder::from_env()?.timeout(Duration::from_secs(30)).join()?;
+/// let builder = gloo_group::Group::builder(0, 1, "127.0.0.1", 29500);
+/// let group = builder.timeout(Duration::from_secs(30)).join()?;
 /// # Ok::<(), gloo_group::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -25,10 +27,13 @@ use crate::settings::Settings;
 pub struct GroupBuilder(Settings);
 
 impl Group {
-    /// Starts the settings of rank `rank` of `world_size`. Rank 0 hosts the store at `master_addr`,
-    /// a host name or an IP address, and every rank must give the same one.
+    /// Returns a builder for rank `rank` in a group of `world_size` ranks.
     ///
-    /// [`GroupBuilder::from_env`] takes all four from PyTorch's variables instead.
+    /// Rank 0 hosts the rendezvous store at `master_addr`, which is a host name or an IP address.
+    /// Every rank must pass the same address and port.
+    ///
+    /// [`GroupBuilder::from_env`] reads all four values from PyTorch's environment variables
+    /// instead.
     pub fn builder(
         rank: usize,
         world_size: usize,
@@ -38,7 +43,7 @@ impl Group {
         GroupBuilder::new(rank, world_size, master_addr.into(), master_port)
     }
 
-    /// Joins the group that PyTorch's variables describe, with the default settings.
+    /// Joins the group that PyTorch's environment variables describe, with the default settings.
     ///
     /// # Errors
     /// Those of [`GroupBuilder::from_env`] and [`GroupBuilder::join`].
@@ -61,11 +66,12 @@ impl GroupBuilder {
         })
     }
 
-    /// Reads `RANK`, `WORLD_SIZE`, `MASTER_ADDR` and `MASTER_PORT`. Under torchrun, it also reads
-    /// `TORCHELASTIC_USE_AGENT_STORE` and `TORCHELASTIC_RESTART_COUNT`, and uses torchrun's store.
+    /// Creates a builder from `RANK`, `WORLD_SIZE`, `MASTER_ADDR` and `MASTER_PORT`. Under torchrun
+    /// it also reads `TORCHELASTIC_USE_AGENT_STORE` and `TORCHELASTIC_RESTART_COUNT`, and uses
+    /// torchrun's store.
     ///
     /// # Errors
-    /// A variable is missing, or is not a number where it should be.
+    /// Fails if a variable is missing or has an invalid value.
     pub fn from_env() -> Result<Self, Error> {
         Self::from_variables(|name| std::env::var_os(name))
     }
@@ -87,7 +93,7 @@ impl GroupBuilder {
         Ok(builder)
     }
 
-    /// Bounds the join, and then each all-gather. The default is five minutes.
+    /// Sets the timeout for joining, and for each later all-gather. The default is five minutes.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.0.timeout = timeout;
         self
@@ -100,18 +106,18 @@ impl GroupBuilder {
         self
     }
 
-    /// Lets another thread stop the join or an all-gather, with [`Error::Cancelled`].
+    /// Makes joining and all-gathers fail with [`Error::Cancelled`] when `cancel` is cancelled.
     pub fn cancel_on(mut self, cancel: &Cancel) -> Self {
         self.0.cancel = cancel.clone();
         self
     }
 
-    /// Checks the settings, and waits until this rank is connected to every other. The ranks may
+    /// Joins the group, and blocks until this rank is connected to every other rank. The ranks may
     /// start in any order.
     ///
     /// # Errors
-    /// A setting is out of range, or the group is not whole in time. [`Error::ranks`] says who is
-    /// missing.
+    /// Fails if a setting is out of range, or if some ranks do not join in time. [`Error::ranks`]
+    /// returns the missing ranks.
     pub fn join(self) -> Result<Group, Error> {
         let Settings { rank, world_size, .. } = self.0;
         if rank >= world_size || world_size > MAX_WORLD_SIZE {

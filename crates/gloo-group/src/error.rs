@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gloo_frame::{GatherError, Ranks};
 
-/// Why a group could not be joined, or an all-gather failed.
+/// An error from joining a group or from an all-gather.
 ///
 /// An all-gather returns it inside a [`GatherError`], with the same code and message.
 #[derive(Debug, thiserror::Error)]
@@ -16,16 +16,16 @@ pub enum Error {
     )]
     #[non_exhaustive]
     MissingVariable {
-        /// Its name.
+        /// The variable's name.
         name: &'static str,
     },
-    /// A variable cannot be read. Code `invalid_variable`.
+    /// A variable has an invalid value. Code `invalid_variable`.
     #[error("{name} is not valid; set it to {expected}")]
     #[non_exhaustive]
     InvalidVariable {
-        /// Its name.
+        /// The variable's name.
         name: &'static str,
-        /// What it should hold, in words.
+        /// A description of the expected value.
         expected: &'static str,
     },
     /// The rank or the world size is out of range. Code `invalid_group`.
@@ -47,25 +47,27 @@ pub enum Error {
         /// The address that was given.
         address: IpAddr,
     },
-    /// The master's name has no address. Code `resolve_failed`.
+    /// The master's host name could not be resolved. Code `resolve_failed`.
     #[error("cannot resolve the master {host:?}: {cause}; give a host name or an IP address")]
     #[non_exhaustive]
     Resolve {
         /// The name that was given.
         host: String,
-        /// What the resolver said.
+        /// The resolver's error.
+        #[source]
         cause: io::Error,
     },
     /// The store's or this rank's socket could not be opened. Code `listen_failed`.
     #[error("cannot listen on {address}: {cause}; use a free port and an address of this host")]
     #[non_exhaustive]
     Listen {
-        /// Where it was to listen.
+        /// The address that could not be bound.
         address: SocketAddr,
-        /// What the system said.
+        /// The underlying error.
+        #[source]
         cause: io::Error,
     },
-    /// The store could not be reached in time, went away, or is not a store.
+    /// The rendezvous store could not be reached in time, disconnected, or sent an invalid reply.
     /// Code `store_unavailable`.
     #[error(
         "no answer from the store at {address}{}: {cause}; check that rank 0, or torchrun, is \
@@ -76,14 +78,16 @@ pub enum Error {
     Store {
         /// The master's address.
         address: SocketAddr,
-        /// The rank that was being waited for, if the store had answered until then.
+        /// The rank that this rank was waiting for when the store stopped answering, if any.
         awaited: Ranks,
-        /// What went wrong.
+        /// The underlying error.
+        #[source]
         cause: io::Error,
     },
     /// Another process has joined as this rank. Code `rank_taken`.
     #[error(
-        "rank {rank} has joined already; give each process its own rank, and each group a port"
+        "rank {rank} has already joined; give each process its own rank, and each group its own \
+         port"
     )]
     #[non_exhaustive]
     RankTaken {
@@ -91,25 +95,25 @@ pub enum Error {
         rank: usize,
     },
     /// A rank was given another world size. Code `world_size_mismatch`.
-    #[error("rank {rank} has a world size of {theirs}, not {ours}; give every rank the same")]
+    #[error("rank {rank} has a world size of {theirs}, not {ours}; use one world size for all")]
     #[non_exhaustive]
     WorldSizeMismatch {
-        /// That rank.
+        /// The other rank.
         rank: usize,
-        /// Its world size.
+        /// The other rank's world size.
         theirs: usize,
-        /// This rank's.
+        /// This rank's world size.
         ours: usize,
     },
     /// A rank listens on IPv4 and this one on IPv6, or the other way round. Code `family_mismatch`.
     #[error("rank {rank} is at {theirs} and this rank at {ours}; use one IP family for all ranks")]
     #[non_exhaustive]
     FamilyMismatch {
-        /// That rank.
+        /// The other rank.
         rank: usize,
-        /// Its address.
+        /// The other rank's address.
         theirs: SocketAddr,
-        /// This rank's.
+        /// This rank's address.
         ours: SocketAddr,
     },
     /// Some ranks did not join in time. Code `join_timeout`.
@@ -121,24 +125,26 @@ pub enum Error {
         /// How long this rank waited.
         timeout: Duration,
     },
-    /// A rank published an address that takes no connection. Code `peer_unreachable`.
+    /// A rank could not be reached at the address that it published. Code `peer_unreachable`.
     #[error("cannot reach rank {rank} at {address}: {cause}; check that rank, and the route to it")]
     #[non_exhaustive]
     PeerUnreachable {
-        /// That rank.
+        /// The other rank.
         rank: usize,
         /// The address that it published.
         address: SocketAddr,
-        /// What the system said.
+        /// The underlying error.
+        #[source]
         cause: io::Error,
     },
     /// A rank died, failed or dropped its group. Code `peer_lost`.
-    #[error("rank {rank} left the group{}; see the error there", while_awaiting(awaited))]
+    #[error("rank {rank} left the group{}; see the error reported there", while_awaiting(awaited))]
     #[non_exhaustive]
     PeerLost {
-        /// The first rank that was seen to go.
+        /// The first rank that was seen to disconnect.
         rank: usize,
-        /// Other ranks that had not been heard from. The first may have tired of waiting for them.
+        /// Other ranks that had not responded. The rank that left may have timed out waiting for
+        /// them.
         awaited: Ranks,
     },
     /// Some ranks did not do their part of an all-gather in time. Code `peer_timeout`.
@@ -153,44 +159,48 @@ pub enum Error {
         /// How long this rank waited.
         timeout: Duration,
     },
-    /// A neighbour's block has another length. Code `length_mismatch`.
+    /// A neighbouring rank sent a block of a different length. Code `length_mismatch`.
     #[error("rank {rank}'s block is not {len} bytes long; make the same calls on every rank")]
     #[non_exhaustive]
     LengthMismatch {
-        /// That rank.
+        /// The other rank.
         rank: usize,
         /// The length of this rank's block.
         len: usize,
     },
     /// A neighbour is in a collective other than this all-gather. Code `collective_mismatch`.
-    #[error("rank {rank} is in another collective; use this group for the same all-gathers only")]
+    #[error(
+        "rank {rank} is running a different collective; use this group only for all-gathers, in \
+         the same order on every rank"
+    )]
     #[non_exhaustive]
     CollectiveMismatch {
-        /// That rank.
+        /// The other rank.
         rank: usize,
     },
-    /// What a rank published or sent is not Gloo's protocol. Code `peer_protocol`.
+    /// A rank sent or published data that does not follow Gloo's protocol. Code `peer_protocol`.
     #[error("rank {rank} sent a malformed message; use a supported version of PyTorch")]
     #[non_exhaustive]
     Protocol {
-        /// That rank.
+        /// The other rank.
         rank: usize,
     },
     /// The buffer cannot hold exactly one block for each rank. The group is still usable.
     /// Code `invalid_buffer`.
-    #[error("the buffer has the wrong length; make room for one block for each rank")]
+    #[error("the buffer has the wrong length; it must hold exactly one block per rank")]
     InvalidBuffer,
     /// An earlier all-gather failed. Code `group_broken`.
-    #[error("the group failed earlier; join a new one")]
+    #[error("the group is unusable because an earlier all-gather failed; join a new group")]
     Broken,
-    /// The caller's [`Cancel`](crate::Cancel) was raised. Code `cancelled`.
+    /// The caller's [`Cancel`](crate::Cancel) token was cancelled. Code `cancelled`.
     #[error("cancelled while waiting for the group")]
     Cancelled,
-    /// The system refused a socket, a thread or a wait. Code `group_io`.
+    /// A system call for a socket, a thread or polling failed. Code `group_io`.
     #[error("cannot use the network: {cause}; check the limit on open files")]
     #[non_exhaustive]
     Io {
-        /// What the system said.
+        /// The underlying error.
+        #[source]
         cause: io::Error,
     },
 }
@@ -204,7 +214,7 @@ impl Error {
         Self::Io { cause }
     }
 
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable code for programs to match on. Messages may change, but codes do not.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
@@ -233,7 +243,7 @@ impl Error {
         }
     }
 
-    /// The ranks that are missing, gone, silent or at fault, if the error names any.
+    /// Returns the ranks that caused the error. The set is empty if the error names no rank.
     #[must_use]
     pub fn ranks(&self) -> Ranks {
         match self {

@@ -20,8 +20,21 @@ const STORE_LINGER: Duration = Duration::from_secs(5);
 /// This process's rank in a Gloo process group. Use it through [`AllGather`], or give it to
 /// [`Consensus`](gloo_frame::Consensus).
 ///
-/// Dropping it leaves the group, and on rank 0 closes the store. If no all-gather was tried, other
-/// ranks may still be joining, so the store first gives its clients up to five seconds to leave.
+/// Dropping it leaves the group, and on rank 0 also closes the store. If no all-gather was
+/// attempted, other ranks may still be joining, so the store first waits up to five seconds for its
+/// clients to disconnect.
+///
+/// ```
+/// use gloo_group::{Group, gloo_frame::AllGather};
+///
+/// let mut group = Group::builder(0, 1, "127.0.0.1", 29500).join()?;
+/// let mut gathered = [0; 2];
+/// group.all_gather(b"ab", &mut gathered)?;
+/// assert_eq!(&gathered, b"ab");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// The [crate documentation](crate) shows a group of two ranks.
 pub struct Group {
     rank: usize,
     world_size: usize,
@@ -36,7 +49,7 @@ pub struct Group {
 }
 
 impl Group {
-    /// Changes the bound on each later all-gather.
+    /// Sets the timeout for each later all-gather.
     pub fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = timeout;
     }
@@ -66,7 +79,8 @@ impl AllGather for Group {
         self.world_size
     }
 
-    /// Blocks may have any length. A failure holds an [`Error`], and ends the group.
+    /// Runs an all-gather with blocks of any length. A failure contains an [`Error`], and makes the
+    /// group unusable.
     fn all_gather(&mut self, block: &[u8], gathered: &mut [u8]) -> Result<(), GatherError> {
         if self.broken {
             return Err(Error::Broken.into());

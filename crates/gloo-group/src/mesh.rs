@@ -48,7 +48,7 @@ pub(crate) fn connect(
     }
 }
 
-/// A connection whose greeting has not all arrived.
+/// An accepted connection whose token has not fully arrived.
 struct PendingConnection {
     stream: TcpStream,
     token: ConnectToken,

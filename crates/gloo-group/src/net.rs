@@ -18,7 +18,8 @@ const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A timeout that is as good as none, and that an `Instant` can hold.
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
-/// How long a step may wait. Past that, or once cancelled, its waits fail with `TimedOut`.
+/// The time limit of one operation. Its waits fail with `TimedOut` once the limit has passed or the
+/// operation is cancelled.
 #[derive(Clone, Copy)]
 pub(crate) struct Deadline<'a> {
     pub(crate) timeout: Duration,
@@ -33,17 +34,17 @@ impl<'a> Deadline<'a> {
         Self { timeout, start, end: start + timeout.min(CENTURY), cancel }
     }
 
-    /// The same, but over within `time` from now.
+    /// Returns a deadline that is at most `time` from now.
     pub(crate) fn at_most(self, time: Duration) -> Self {
         Self { end: self.end.min(Instant::now() + time.min(CENTURY)), ..self }
     }
 
-    /// The same, but lasting `time` longer.
+    /// Returns a deadline that is `time` later.
     pub(crate) fn extended(self, time: Duration) -> Self {
         Self { end: self.end + time, ..self }
     }
 
-    /// Another step's, with the same cancellation flag.
+    /// Returns a deadline that is `timeout` from now, with the same cancellation token.
     pub(crate) fn restarted(self, timeout: Duration) -> Self {
         Self::new(timeout, self.cancel)
     }
@@ -61,7 +62,7 @@ impl<'a> Deadline<'a> {
         if self.cancel.is_cancelled() { Error::Cancelled } else { error }
     }
 
-    /// How long to wait before asking again.
+    /// Returns how long to block before checking the deadline and the token again.
     pub(crate) fn next_wait(&self) -> io::Result<Duration> {
         let left = self.end.saturating_duration_since(Instant::now());
         if left.is_zero() || self.cancel.is_cancelled() {

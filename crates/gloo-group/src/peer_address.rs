@@ -1,7 +1,7 @@
 //! What a rank publishes in the store so that the others can connect to it.
 //!
-//! A address entry is a blob with the host's name, a blob with a `sockaddr_storage` and an unused word, and
-//! then one word for each rank: the number with which that rank must open its connection.
+//! An entry is a blob with the host's name, a blob with a `sockaddr_storage` and an unused word,
+//! and then one word for each rank: the token that this rank must send when it connects.
 
 use std::net::{IpAddr, SocketAddr, SocketAddrV6};
 
@@ -24,11 +24,11 @@ pub(crate) type ConnectToken = [u8; 8];
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct PeerAddress<'a> {
     pub(crate) address: SocketAddr,
-    /// By rank. Gloo may leave it empty, and then each rank greets with its own number.
+    /// The token for each rank. Gloo may leave this empty, and then each rank sends its own number.
     pub(crate) tokens: &'a [ConnectToken],
 }
 
-/// The greeting that our own address entries ask of a rank.
+/// Returns the token that our own entries ask `rank` to send.
 pub(crate) fn token_of(rank: usize) -> ConnectToken {
     (rank as u64).to_ne_bytes()
 }

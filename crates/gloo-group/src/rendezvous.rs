@@ -1,4 +1,4 @@
-//! Meeting at the store: each rank publishes its address entry, and reads all the others.
+//! The rendezvous: each rank publishes its address in the store, and reads those of all the others.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -113,8 +113,8 @@ struct AddressExchange<'a> {
     deadline: Deadline<'a>,
 }
 
-/// Under torchrun, older versions of PyTorch keep each attempt's address entries apart, and newer ones do
-/// not. Nothing says which is in use, so we write to both places and look in both.
+/// Under torchrun, older versions of PyTorch use separate keys for each attempt, and newer ones do
+/// not. The version cannot be detected, so both keys are written and both are read.
 fn key(attempt: Option<u32>, rank: usize) -> String {
     match attempt {
         Some(attempt) => format!("//worker/attempt_{attempt}{ADDRESS_KEY_PREFIX}{rank}"),
@@ -171,8 +171,8 @@ impl AddressExchange<'_> {
         Ok(Peer { rank, address: entry.address, token })
     }
 
-    /// A rank's address entry, or nothing if time runs out. It polls, because the store cannot wait for
-    /// either of two keys.
+    /// Waits for a rank's entry, and returns `None` at the deadline. It polls, because the store
+    /// cannot wait for either of two keys.
     fn await_address(&self, rank: usize) -> io::Result<Option<Vec<u8>>> {
         // The larger the group, the less often each rank asks.
         let longest = Duration::from_micros(20_000 + 100 * self.settings.world_size as u64);
@@ -223,7 +223,7 @@ impl AddressExchange<'_> {
     }
 }
 
-/// Pauses that double, from a millisecond.
+/// Delays that start at a millisecond and double up to a maximum.
 struct Backoff {
     last: Duration,
     longest: Duration,

@@ -1,4 +1,4 @@
-//! `cred`: issues, spends and withdraws worker credentials.
+//! The `cred` command, which issues, consumes and revokes worker credentials.
 
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -26,7 +26,7 @@ pub(crate) struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// Sign a credential, fence the allocation's earlier epochs, and print the file's path
+    /// Issue a credential, refuse earlier attempts from now on, and print the file's path
     #[command(after_help = "Example:
   openai4s-cluster cred issue --allocation job-17 --epoch 0 --rank 3 --out creds")]
     Issue {
@@ -39,15 +39,15 @@ enum Command {
         /// The worker's number
         #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
         rank: u32,
-        /// How long the credential lives, up to 30 days
+        /// How long the credential is valid, up to 30 days
         #[arg(long, value_name = "SECONDS", default_value = "3600")]
         #[arg(value_parser = lifetime, allow_negative_numbers = true)]
         ttl: Duration,
-        /// The folder for the file; made if it is missing
+        /// The folder for the file; created if it is missing
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
     },
-    /// Admit a credential's bearer, once
+    /// Check a credential and mark it as spent
     #[command(after_help = "A refusal exits with 1. With --json its code is malformed, forged, \
 expired, revoked, stale_epoch, replayed or fence_unusable.
 
@@ -57,18 +57,18 @@ Example:
         /// The credential's file (not a link), or - for stdin
         file: PathBuf,
     },
-    /// Refuse an allocation's epochs below the given one
+    /// Refuse an allocation's credentials for attempts before the given one
     #[command(after_help = "Example:
   openai4s-cluster cred fence --allocation job-17 --epoch 2")]
     Fence {
         /// The allocation
         #[arg(long, value_name = "ID")]
         allocation: AllocationId,
-        /// The epoch in force; it can only rise
+        /// The current attempt; it can only increase
         #[arg(long, value_name = "N", allow_negative_numbers = true)]
         epoch: u64,
     },
-    /// Refuse an allocation at every epoch
+    /// Refuse all of an allocation's credentials
     #[command(after_help = "Example:
   openai4s-cluster cred revoke --allocation job-17")]
     Revoke {
@@ -86,7 +86,7 @@ Example:
         /// The folder that holds worker-bootstrap-secret
         python_data_dir: PathBuf,
     },
-    /// Void every credential with a new secret and an empty fence; mends a damaged fence
+    /// Replace the secret, which invalidates every credential and repairs a damaged fence
     #[command(after_help = "Workers of runs that are still queued will be refused.
 
 Example:
@@ -106,7 +106,7 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode, Failure> {
             let claims = Claims::new(allocation, epoch, rank);
             let credential = open()?.issue(&claims, ttl).map_err(failure)?;
             let path = credential.write_to(out).map_err(|error| {
-                let message = format!("{error}. The epochs before {epoch} are fenced all the same");
+                let message = format!("{error}. Attempts before {epoch} are now refused");
                 if epoch == 0 { failure(error) } else { Failure::new(error.code(), message) }
             })?;
             if global.json {
@@ -125,14 +125,14 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode, Failure> {
             let (allocation, epoch, rank) = (claims.allocation(), claims.epoch(), claims.rank());
             report(
                 describe(&claims),
-                format!("admitted rank {rank} of {allocation} at epoch {epoch}"),
+                format!("admitted rank {rank} of {allocation} in attempt {epoch}"),
             )
         }
         Command::Fence { allocation, epoch } => {
             open()?.fence(&allocation, epoch).map_err(failure)?;
             report(
                 json!({ "allocation": allocation, "epoch": epoch }),
-                format!("{allocation} admits no epoch below {epoch}"),
+                format!("{allocation} admits no attempt before {epoch}"),
             )
         }
         Command::Revoke { allocation } => {
@@ -145,7 +145,7 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode, Failure> {
         Command::Import { python_data_dir } => import(&open()?, &python_data_dir, global),
         Command::Rotate => {
             Authority::rotate(&folder).map_err(failure)?;
-            let text = "rotated the secret: every credential issued so far is void";
+            let text = "rotated the secret: every credential issued so far is invalid";
             report(json!({ "rotated": true }), text.to_owned())
         }
     }?;
@@ -207,5 +207,17 @@ fn describe(claims: &Claims) -> Value {
 }
 
 fn failure(error: Error) -> Failure {
+    let suggests_rotating = matches!(
+        error,
+        Error::Damaged { .. }
+            | Error::Storage { .. }
+            | Error::SyncFailed { .. }
+            | Error::ClockBehind { .. }
+            | Error::FenceInUse { .. }
+    );
+    if suggests_rotating {
+        let hint = "To rotate the secret, run `openai4s-cluster cred rotate`.";
+        return Failure::new(error.code(), format!("{error}. {hint}"));
+    }
     Failure::new(error.code(), error)
 }

@@ -1,4 +1,4 @@
-//! `det`: a pinned payload in an existing Determined shell.
+//! The `det` command, which runs a pinned payload in an existing Determined shell.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -35,17 +35,17 @@ enum Command {
 The exit code is the payload's; 124 if the budget is spent; 125 if the launch was refused or lost,
 or the release was not confirmed.")]
     Run {
-        /// What to run
+        /// The launch configuration
         #[arg(value_name = "CONFIG.toml")]
         file: PathBuf,
         /// The shell, which is killed at the end
         #[arg(long, value_name = "UUID")]
         shell_id: ShellId,
     },
-    /// Verify the digests, the links and the tools, and contact nothing
+    /// Verify the digests, the links and the tools, without contacting the cluster
     #[command(after_help = "Example:\n  openai4s-cluster det check launch.toml")]
     Check {
-        /// What to check
+        /// The launch configuration
         #[arg(value_name = "CONFIG.toml")]
         file: PathBuf,
     },
@@ -80,7 +80,7 @@ fn launch(file: &Path, shell_id: &ShellId, global: &Global) -> Result<(), Failur
             let _ = print::json(&Line { event: &event, shell_id });
             return;
         }
-        // `conclude` tells of a failure, once the shell is released.
+        // `conclude` reports a failure after the shell has been released.
         let ending = matches!(event, Event::Failed { .. } | Event::Interrupted { .. });
         if !ending && last.as_ref() != Some(&event) {
             print::note(last.insert(event));

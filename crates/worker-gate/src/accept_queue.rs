@@ -1,6 +1,7 @@
-//! Where admitted workers wait to be accepted.
+//! The queue of admitted workers that `Gate::accept` has not returned yet.
 //!
-//! Not a channel: its one receiver would make a second caller wait out the first one's deadline.
+//! A channel would not do: with one receiver, a second caller would have to wait for the first
+//! caller's deadline.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -8,17 +9,18 @@ use std::time::Instant;
 
 use crate::link::Link;
 
-/// A worker that the gate let in.
+/// A worker that the gate has admitted, with its connection.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Admission {
-    /// The rank that its credential names, below the gate's size.
+    /// The rank in the worker's credential. It is less than the gate's size.
     pub rank: u32,
-    /// Whether it was admitted before. This link then takes the place of its earlier one.
+    /// Whether the worker is reconnecting. If so, this link replaces its earlier one.
     pub resumed: bool,
-    /// The name that a worker of the plain handshake was given: `kernel:` and a UUID.
+    /// The id that was sent to a worker that used the plain handshake: `kernel:` followed by a
+    /// UUID. It is `None` over TLS.
     pub generation: Option<String>,
-    /// The connection, at the first byte after the handshake.
+    /// The connection. The next byte read is the first one after the handshake.
     pub link: Link,
 }
 
@@ -35,7 +37,8 @@ struct QueueState {
 }
 
 impl AcceptQueue {
-    /// The longest waiting. `None` at the deadline, or if nobody waits and nobody more can come.
+    /// Removes the oldest admission. Returns `None` at the deadline, or if the queue is empty and
+    /// closed.
     pub(crate) fn take(&self, deadline: Instant) -> Option<Admission> {
         let left = deadline.saturating_duration_since(Instant::now());
         let idle = |state: &mut QueueState| state.waiting.is_empty() && !state.closed;
@@ -48,7 +51,7 @@ impl AcceptQueue {
     }
 }
 
-/// The one way into a lobby. It shuts when it is dropped, however the gate's thread ends.
+/// The sending end of the queue. Dropping it closes the queue, however the gate's thread ends.
 pub(crate) struct QueueSender(pub(crate) Arc<AcceptQueue>);
 
 impl QueueSender {

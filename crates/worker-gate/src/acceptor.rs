@@ -1,7 +1,8 @@
 //! The gate's thread: one poll loop over every connection that is not yet admitted.
 //!
-//! When there is no room, the oldest visitor goes. A worker needs two round trips, so it is turned
-//! out only if a roomful of others arrives in that time; no number of earlier ones can hold it up.
+//! When too many connections are pending, the oldest is dropped. A worker needs two round trips, so
+//! it is dropped only if `max_pending` others arrive in that time. Earlier connections can never
+//! delay it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
@@ -24,9 +25,9 @@ use crate::verifier::{CredentialVerifier, Verification};
 pub(crate) const WAKER: Token = Token(0);
 const LISTENER: Token = Token(1);
 const FIRST_CONNECTION: ConnectionId = 2;
-/// Visitors get a turn between batches, so a flood cannot push one out before it is read.
+/// Pending connections are read between batches, so a flood cannot push one out unread.
 const ACCEPT_BATCH: usize = 32;
-/// How many plain visitors may hold an unusually long line at once.
+/// How many unencrypted connections may buffer an unusually long line at once.
 const MAX_LARGE: usize = 32;
 const RETRY_ACCEPT: Duration = Duration::from_millis(20);
 
@@ -45,9 +46,9 @@ pub(crate) struct Acceptor {
     state: AdmissionState,
     verifier: CredentialVerifier,
     admissions: QueueSender,
-    /// Connections that have not said their hello, or were refused.
+    /// Connections that have not sent their hello line yet, or were refused.
     handshakes: BTreeMap<ConnectionId, Handshake>,
-    /// Connections whose credential is being spent. These are never turned out.
+    /// Connections whose credential is being verified. These are never dropped.
     verifying: BTreeMap<ConnectionId, Handshake>,
     large: BTreeSet<ConnectionId>,
     next_id: ConnectionId,
@@ -107,7 +108,7 @@ impl Acceptor {
         }
     }
 
-    /// Turns out the visitors whose time is up, and says how long the next one has.
+    /// Drops the connections that have timed out, and returns the time until the next one does.
     fn expire(&mut self) -> Option<Duration> {
         loop {
             let (&id, oldest) = self.handshakes.first_key_value()?;
@@ -134,7 +135,8 @@ impl Acceptor {
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
-                // Most likely the process is out of files, and a visitor holds one.
+                // Most likely the process is out of file descriptors, and each pending connection
+                // holds one.
                 Err(error) => {
                     if self.handshakes.len() <= 2 * ACCEPT_BATCH {
                         tracing::warn!(%error, "cannot accept a connection");
@@ -209,8 +211,8 @@ impl Acceptor {
         };
         let reply = generation.as_deref().map_or(hello::ADMITTED.to_owned(), hello::admitted_as);
         let fd = handshake.link.as_fd().as_raw_fd();
-        // The seat is taken even if these fail. The caller then meets a dead link, as it might a
-        // moment later anyway, and the worker can resume.
+        // The rank stays admitted even if these calls fail. The caller then gets a dead link, which
+        // could happen a moment later anyway, and the worker can reconnect.
         let _ = self.poll.registry().deregister(&mut SourceFd(&fd));
         let _ = handshake.reply(&reply);
         let _ = handshake.link.set_nonblocking(false);
@@ -226,7 +228,7 @@ impl Acceptor {
         self.advance(id);
     }
 
-    /// Hangs up without a verdict, so that a real worker knows to dial again.
+    /// Closes the connection without a reply, so that a real worker knows to try again.
     fn disconnect(&mut self, id: ConnectionId, cause: &'static str) {
         if let Some(handshake) = self.take(id).filter(|handshake| !handshake.is_refused()) {
             tracing::info!(peer = %handshake.peer, cause, "dropped a connection");

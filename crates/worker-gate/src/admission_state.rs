@@ -1,4 +1,5 @@
-//! Decides who gets each rank's seat. No I/O: the caller spends the credentials.
+//! Decides which worker is admitted for each rank. It does no I/O: the caller consumes the
+//! credentials.
 
 use std::collections::HashMap;
 
@@ -16,9 +17,9 @@ pub(crate) struct AdmissionState {
     allocation: AllocationId,
     epoch: u64,
     size: u32,
-    /// The ranks that were admitted, with the key that lets each back in.
+    /// The admitted ranks, each with the key that lets its worker reconnect.
     admitted: HashMap<u32, Option<ResumeKey>>,
-    /// The credentials being spent, by the connection that brought each.
+    /// The credentials that are being verified, by the rank that they claim.
     pending: HashMap<u32, Vec<PendingVerification>>,
 }
 
@@ -32,9 +33,10 @@ struct PendingVerification {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Decision {
     Resume(u32),
-    /// Spend the credential, and then call [`AdmissionState::on_verified`].
+    /// Consume the credential, and then call [`AdmissionState::on_verified`].
     Verify,
-    /// This worker's credential is being spent already. The verdict goes to this connection.
+    /// This worker's credential is already being verified. The new connection replaces the given
+    /// one, and gets the result.
     Replace(ConnectionId),
     Refuse(&'static str),
 }
@@ -62,7 +64,7 @@ impl AdmissionState {
             Some(_) => return Decision::Refuse("rank_taken"),
             None => {}
         }
-        // Nothing is verified yet, so one claim to a seat must not shut out another.
+        // Nothing is verified yet, so one claim to a rank must not block another.
         let pending = self.pending.entry(rank).or_default();
         if let Some(earlier) = pending.iter_mut().find(|earlier| same_worker(&earlier.key)) {
             return Decision::Replace(std::mem::replace(&mut earlier.reply_to, connection));
@@ -75,7 +77,7 @@ impl AdmissionState {
         Decision::Verify
     }
 
-    /// Takes the authority's verdict, and says which connection gets which answer.
+    /// Records the authority's result, and returns the connection to answer and its answer.
     pub(crate) fn on_verified(
         &mut self,
         submitted_by: ConnectionId,
@@ -110,7 +112,7 @@ mod tests {
     }
 
     #[test]
-    fn a_worker_that_redials_while_its_credential_is_being_spent_gets_the_verdict() {
+    fn a_worker_that_redials_while_its_credential_is_being_spent_gets_the_result() {
         let mut state = AdmissionState::new("run".parse().unwrap(), 0, 1);
         let [worker, rival] = [(); 2].map(|()| hello(ResumeKey::random().ok()));
         assert_eq!(state.on_hello(1, &rival), Decision::Verify);

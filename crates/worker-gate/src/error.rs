@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::admission_state::MAX_SIZE;
 
-/// Why a gate could not be opened, or a fingerprint read.
+/// An error from opening a gate or parsing a fingerprint.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -27,11 +27,15 @@ pub enum Error {
         address: IpAddr,
         /// The ports that were tried.
         ports: RangeInclusive<u16>,
-        /// What the system said of the last one.
+        /// The error for the last port that was tried.
+        #[source]
         cause: io::Error,
     },
-    /// The process may not open a socket for each worker. Code `too_few_files`.
-    #[error("{size} workers need more than the {limit} open files allowed; raise `ulimit -Hn`")]
+    /// The limit on open files is too low for one socket per worker. Code `too_few_files`.
+    #[error(
+        "{size} workers need more than the {limit} open files that are allowed; raise the hard \
+         limit (RLIMIT_NOFILE, `ulimit -Hn`)"
+    )]
     #[non_exhaustive]
     TooFewFiles {
         /// The number of workers.
@@ -40,13 +44,14 @@ pub enum Error {
         limit: u64,
     },
     /// The text is not a fingerprint. Code `invalid_fingerprint`.
-    #[error("not a certificate's fingerprint; give 64 hexadecimal digits")]
+    #[error("this is not a certificate fingerprint; give 64 hexadecimal digits")]
     InvalidFingerprint,
-    /// The system refused a thread, a file or randomness. Code `gate_io`.
-    #[error("cannot set up the gate: {cause}; check this process's limits")]
+    /// The system could not provide a thread, a file descriptor or random bytes. Code `gate_io`.
+    #[error("cannot set up the gate: {cause}; check this process's resource limits")]
     #[non_exhaustive]
     Io {
-        /// What the system said.
+        /// The underlying error.
+        #[source]
         cause: io::Error,
     },
 }
@@ -56,7 +61,7 @@ impl Error {
         Self::Io { cause }
     }
 
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable code for programs to match on. Messages may change, but codes do not.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
@@ -69,29 +74,35 @@ impl Error {
     }
 }
 
-/// Why a worker was not admitted.
+/// An error from [`Dialer::dial`](crate::Dialer::dial): the worker was not admitted.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum DialError {
-    /// No verdict arrived. It is safe to dial again with the same [`Dialer`](crate::Dialer).
+    /// The gate did not answer. It is safe to try again with the same [`Dialer`](crate::Dialer).
     /// Code `gate_unreachable`.
     #[error(
         "no answer from the gate: {cause}; check that this host can reach its address and port"
     )]
     #[non_exhaustive]
     Unreachable {
-        /// What went wrong.
+        /// The underlying error.
+        #[source]
         cause: io::Error,
     },
-    /// Another certificate answered. The credential was not sent. Code `wrong_gate`.
-    #[error("the server is not the pinned gate; the gate has closed, or the address is wrong")]
+    /// The server presented a different certificate, so the credential was not sent. Code
+    /// `wrong_gate`.
+    #[error(
+        "the server's certificate is not the gate's; either the gate has closed or the address is \
+         wrong"
+    )]
     WrongGate,
-    /// The gate said no. It tells only its own log why. Code `refused`.
+    /// The gate refused the credential. The reason is written only to the gate's log. Code
+    /// `refused`.
     #[error("the gate refused the credential; the controller's log has the cause")]
     Refused,
-    /// The dialer's [`Cancel`](crate::Cancel) was raised. The credential may have been spent.
-    /// Code `cancelled`.
-    #[error("cancelled while dialling the gate")]
+    /// The dialer's [`Cancel`](crate::Cancel) token was cancelled. The credential may have been
+    /// spent. Code `cancelled`.
+    #[error("cancelled while connecting to the gate")]
     Cancelled,
 }
 
@@ -100,7 +111,7 @@ impl DialError {
         Self::Unreachable { cause }
     }
 
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable code for programs to match on. Messages may change, but codes do not.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {

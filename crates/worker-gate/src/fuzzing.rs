@@ -1,4 +1,4 @@
-//! The gate's reader and its judge, without sockets, for the fuzz target.
+//! The gate's parser and admission logic, without sockets, for the fuzz target.
 
 use bootstrap_cred::{AllocationId, Authority};
 

@@ -21,12 +21,26 @@ use crate::error::Error;
 use crate::tls::{self, Fingerprint};
 use crate::verifier::CredentialVerifier;
 
-/// Room for strangers, beside one place for each worker.
+/// Pending connections that are allowed in addition to one for each worker.
 const SPARE_CONNECTIONS: u64 = 512;
-/// Files left to the rest of the process.
+/// File descriptors reserved for the rest of the process.
 const SPARE_FILES: u64 = 128;
 
-/// Listens for the workers of one epoch of one allocation, and admits one for each rank.
+/// Listens for the workers of one attempt (epoch) of one allocation, and admits one worker for each
+/// rank.
+///
+/// ```
+/// use std::{sync::Arc, time::Instant};
+/// use worker_gate::{Gate, bootstrap_cred::Authority};
+///
+/// let authority = Arc::new(Authority::in_memory());
+/// let gate = Gate::builder(authority, "training".parse()?, 0, 4.try_into()?).build()?;
+/// println!("connect to {} and expect {}", gate.local_addr(), gate.fingerprint());
+/// assert!(gate.accept(Instant::now()).is_none(), "no worker has connected yet");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// The [crate documentation](crate) shows a worker being admitted.
 #[derive(Debug)]
 pub struct Gate {
     local_addr: SocketAddr,
@@ -40,7 +54,7 @@ pub struct Gate {
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
-/// The settings of a [`Gate`].
+/// Configures a [`Gate`]. Create one with [`Gate::builder`].
 #[derive(Debug)]
 #[must_use]
 pub struct GateBuilder {
@@ -55,7 +69,8 @@ pub struct GateBuilder {
 }
 
 impl Gate {
-    /// A gate for ranks `0..size`, whose credentials `authority` issued for `allocation` and `epoch`.
+    /// Returns a builder for a gate that admits ranks `0..size`. Workers need credentials that
+    /// `authority` issued for `allocation` and the attempt `epoch`.
     pub fn builder(
         authority: Arc<Authority>,
         allocation: AllocationId,
@@ -74,45 +89,48 @@ impl Gate {
         }
     }
 
-    /// The address and port that it listens on.
+    /// Returns the address and port that the gate listens on.
     #[must_use]
     pub fn local_addr(&self) -> SocketAddr {
         self.local_addr
     }
 
-    /// What its workers must pin. No other gate has the same.
+    /// Returns the fingerprint of the gate's certificate, which workers need in order to connect.
+    /// Every gate has a different one.
     #[must_use]
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
     }
 
-    /// The allocation that it admits.
+    /// Returns the allocation whose workers the gate admits.
     #[must_use]
     pub fn allocation(&self) -> &AllocationId {
         &self.allocation
     }
 
-    /// The epoch that it admits.
+    /// Returns the number of the attempt whose workers the gate admits.
     #[must_use]
     pub fn epoch(&self) -> u64 {
         self.epoch
     }
 
-    /// The number of workers in its gang.
+    /// Returns the number of workers in the gang.
     #[must_use]
     pub fn size(&self) -> NonZeroU32 {
         self.size
     }
 
-    /// The next worker to be let in, or back in. `None` at the deadline, or once the gate is closed
-    /// and every admission has been taken. Workers are admitted whether or not anyone waits here.
-    /// To stop the wait from another thread, [`close`](Self::close) the gate.
+    /// Waits for the next worker that is admitted or reconnects.
+    ///
+    /// Returns `None` at the deadline, or when the gate is closed and every admission has been
+    /// returned. The gate admits workers in the background, whether or not this is called. To
+    /// interrupt the wait from another thread, [`close`](Self::close) the gate.
     pub fn accept(&self, deadline: Instant) -> Option<Admission> {
         self.admissions.take(deadline)
     }
 
-    /// Frees the port, hangs up on everyone not yet admitted, and wakes [`accept`](Self::accept).
-    /// Admitted links stay open. Dropping the gate does the same.
+    /// Stops listening, disconnects everyone who is not admitted yet, and wakes
+    /// [`accept`](Self::accept). Admitted links stay open. Dropping the gate has the same effect.
     pub fn close(&self) {
         self.closed.store(true, Ordering::SeqCst);
         let mut thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner);
@@ -137,27 +155,28 @@ impl GateBuilder {
         self
     }
 
-    /// Takes the first free port of `ports`. The default is `0..=0`, which is any free port.
+    /// Listens on the first free port in `ports`. The default is `0..=0`, which means any free
+    /// port.
     pub fn ports(mut self, ports: RangeInclusive<u16>) -> Self {
         self.ports = ports;
         self
     }
 
-    /// Also admits the Python worker, whose handshake has no TLS. Whoever can read its traffic can
-    /// take its place. The default is not to.
+    /// Sets whether to also admit the Python worker, whose handshake does not use TLS. Anyone who
+    /// can read that traffic can impersonate the worker. The default is `false`.
     pub fn allow_plain(mut self, allow: bool) -> Self {
         self.allow_plain = allow;
         self
     }
 
-    /// How long a connection has to present its credential. The default is 30 seconds.
+    /// Sets how long a connection may take to present its credential. The default is 30 seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
     }
 
-    /// Makes a certificate, binds the port and starts admitting. It raises the process's soft limit
-    /// on open files if the gang needs that.
+    /// Generates a certificate, binds the port and starts admitting workers. It raises the
+    /// process's soft limit on open files if the gang needs more.
     ///
     /// # Errors
     /// [`Error::InvalidSize`], [`Error::TooFewFiles`], [`Error::Listen`] or [`Error::Io`].
@@ -225,8 +244,8 @@ fn bind(address: IpAddr, ports: RangeInclusive<u16>) -> io::Result<TcpListener> 
     Err(refusal)
 }
 
-/// Says how many connections may wait for admission, and leaves files for the admitted ones.
-/// Children inherit the limit, so it is raised no further than needed.
+/// Raises the limit on open files if needed, and returns how many connections may be pending. Child
+/// processes inherit the limit, so it is raised no further than necessary.
 fn reserve_file_descriptors(size: u32) -> Result<usize, Error> {
     let (kept, max_pending) = (u64::from(size) + SPARE_FILES, u64::from(size) + SPARE_CONNECTIONS);
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);

@@ -1,4 +1,4 @@
-//! One connection that has not been admitted, and what it may cost.
+//! The handshake of one connection that is not admitted yet, with limits on what it may send.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::mem;
@@ -18,7 +18,7 @@ const TLS_HANDSHAKE: u8 = 0x16;
 const MAX_TLS_BYTES: usize = 10 << 10;
 /// The Python server's limit.
 const MAX_PLAIN_BYTES: usize = 64 << 10;
-/// How much of a refused visitor's input is discarded before we hang up.
+/// How much input is discarded from a refused connection before it is closed.
 const MAX_DISCARDED: usize = 256 << 10;
 
 pub(crate) struct Handshake {
@@ -59,7 +59,7 @@ impl Handshake {
         matches!(self.state, HandshakeState::Refused { .. })
     }
 
-    /// Whether it holds more memory than any TLS visitor can.
+    /// Returns `true` if it buffers more than any TLS connection is allowed to.
     pub(crate) fn is_large(&self) -> bool {
         matches!(&self.state, HandshakeState::ReadingHello(line) if line.len() > MAX_TLS_BYTES)
     }
@@ -127,7 +127,7 @@ impl Handshake {
     }
 
     pub(crate) fn refuse(&mut self) {
-        // A visitor that has gone needs no answer.
+        // The write fails if the peer has gone, and then no answer is needed.
         let _ = self.reply(REFUSED);
         let _ = self.link.socket().shutdown(Shutdown::Write);
         self.state = HandshakeState::Refused { discarded: 0 };

@@ -1,7 +1,7 @@
 //! The handshake's two lines. No I/O.
 //!
-//! Over TLS a worker says `openai4s-gate/1 KEY CREDENTIAL`; in the plain, only `CREDENTIAL`.
-//! The gate answers with one line of JSON.
+//! Over TLS a worker sends `openai4s-gate/1 KEY CREDENTIAL`. Without TLS it sends only
+//! `CREDENTIAL`. The gate answers with one line of JSON.
 
 use std::io;
 

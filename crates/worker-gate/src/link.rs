@@ -11,12 +11,12 @@ use rustls::Connection;
 /// One TLS record. Taking no more at a time bounds what a slow peer makes us hold.
 const RECORD: usize = 16 << 10;
 
-/// The byte stream that follows an admission: encrypted, unless the worker used the plain
-/// handshake.
+/// The connection between an admitted worker and its controller. It is encrypted unless the worker
+/// used the plain handshake.
 ///
-/// It blocks until told otherwise. As with a `BufWriter`, a write may be held until the next write
-/// or `flush`. A dropped link reads as the end of the stream, so a protocol that must tell a cut
-/// from a close needs a last message of its own.
+/// Reads and writes block by default. As with a `BufWriter`, written bytes may be buffered until
+/// the next write or `flush`. A broken connection reads as the end of the stream, so send a final
+/// message if your protocol must tell that from a clean close.
 pub struct Link {
     socket: TcpStream,
     tls: Option<Box<Connection>>,
@@ -33,13 +33,13 @@ impl Link {
         self.tls = Some(Box::new(tls.into()));
     }
 
-    /// Whether the stream is encrypted.
+    /// Returns `true` if the connection uses TLS.
     #[must_use]
     pub fn is_encrypted(&self) -> bool {
         self.tls.is_some()
     }
 
-    /// This end's address.
+    /// Returns the local address.
     ///
     /// # Errors
     /// As [`TcpStream::local_addr`].
@@ -47,7 +47,7 @@ impl Link {
         self.socket.local_addr()
     }
 
-    /// The other end's address.
+    /// Returns the peer's address.
     ///
     /// # Errors
     /// As [`TcpStream::peer_addr`].
@@ -55,8 +55,9 @@ impl Link {
         self.socket.peer_addr()
     }
 
-    /// Makes `read`, `write` and `flush` fail with `WouldBlock` rather than wait. Read until then
-    /// before polling the socket: decrypted bytes may be waiting.
+    /// Sets whether `read`, `write` and `flush` fail with `WouldBlock` instead of waiting. Before
+    /// you poll the socket, read until you get `WouldBlock`, because decrypted bytes may be
+    /// buffered.
     ///
     /// # Errors
     /// As [`TcpStream::set_nonblocking`].
@@ -64,11 +65,11 @@ impl Link {
         self.socket.set_nonblocking(nonblocking)
     }
 
-    /// Bounds each wait for the socket, in both directions; `None` lifts the bound. A wait that
-    /// runs out fails with `WouldBlock`, and loses no byte.
+    /// Sets the timeout for reads and writes, or removes it with `None`. A call that times out
+    /// fails with `WouldBlock` and loses no data.
     ///
     /// # Errors
-    /// If the system will not set the socket's option.
+    /// Fails if the socket option cannot be set.
     pub fn set_timeout(&self, timeout: impl Into<Option<Duration>>) -> io::Result<()> {
         // To a socket, zero would mean no bound.
         let timeout = timeout.into().map(|timeout| timeout.max(Duration::from_micros(1)));
@@ -76,10 +77,11 @@ impl Link {
         self.socket.set_write_timeout(timeout)
     }
 
-    /// The socket of a plain link, whose next byte is the one after the handshake's newline.
+    /// Returns the socket of an unencrypted link. Its next byte is the first one after the
+    /// handshake.
     ///
     /// # Errors
-    /// The link itself, if it is encrypted.
+    /// Returns the link unchanged if it is encrypted.
     pub fn into_plain(self) -> Result<TcpStream, Self> {
         if self.is_encrypted() { Err(self) } else { Ok(self.socket) }
     }

@@ -16,7 +16,14 @@ use sha2::{Digest, Sha256};
 
 use crate::error::Error;
 
-/// The SHA-256 of a gate's certificate, written as 64 hexadecimal digits. It is not a secret.
+/// The SHA-256 digest of a gate's certificate, written as 64 hexadecimal digits. It is not secret.
+///
+/// ```
+/// let text = "ab".repeat(32);
+/// let fingerprint: worker_gate::Fingerprint = text.parse()?;
+/// assert_eq!(fingerprint.to_string(), text);
+/// # Ok::<(), worker_gate::Error>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fingerprint([u8; 32]);
 

@@ -1,4 +1,5 @@
-//! Spends credentials off the gate's thread. Those that arrive during one sync share the next.
+//! Consumes credentials on a separate thread, so that syncs do not block the event loop.
+//! Credentials that arrive during one sync share the next.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -41,7 +42,7 @@ impl CredentialVerifier {
         Ok(Self { requests, verifications, backlog: 0 })
     }
 
-    /// How many credentials have no verdict yet.
+    /// Returns the number of credentials that are waiting for a result.
     pub(crate) fn backlog(&self) -> usize {
         self.backlog
     }

@@ -27,7 +27,7 @@ impl FenceFiles {
     ) -> Result<Self, Error> {
         let Some(head) = Head::read(disk)? else {
             if disk.size(SECRET)?.is_some() {
-                return Err(disk.damaged(LOG, "is missing though its secret is there"));
+                return Err(disk.damaged(LOG, "is missing although its secret exists"));
             }
             return Self::install(disk, Secret::generate()?, FenceState::default());
         };
@@ -45,7 +45,7 @@ impl FenceFiles {
         Ok(Self { secret, log: Log::load(disk, head)? })
     }
 
-    /// Forgets what is due, and rewrites the log if that or anything else calls for it.
+    /// Drops expired allocations, and rewrites the log if it shrank, needs repair or is too long.
     pub(super) fn compact_if_needed(
         mut self,
         disk: &mut LockedStorage<'_>,
@@ -113,7 +113,9 @@ fn find_secret(disk: &mut LockedStorage<'_>, head: &Head) -> Result<Secret, Erro
 fn read_secret(disk: &mut LockedStorage<'_>, name: &str, head: &Head) -> Result<Secret, Error> {
     let size = disk.size(name)?.ok_or_else(|| disk.damaged(name, "is missing"))?;
     let Some(len) = usize::try_from(size).ok().filter(|len| Secret::LEN.contains(len)) else {
-        return Err(disk.damaged(name, format!("has {size} bytes where a secret has 32 to 1024")));
+        return Err(
+            disk.damaged(name, format!("has {size} bytes, but a secret must have 32 to 1024"))
+        );
     };
     let mut bytes = Zeroizing::new(vec![0; len]);
     disk.read(name, 0, &mut bytes)?;

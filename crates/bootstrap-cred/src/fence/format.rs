@@ -87,7 +87,7 @@ impl Header {
             Some(marks) if fields.u32() == header.check() && header.floor >= 0.0 => {
                 Ok((header, marks))
             }
-            _ => Err("has a damaged head"),
+            _ => Err("has a damaged header"),
         }
     }
 

@@ -1,5 +1,5 @@
-//! Group commit. Callers gather in a group, and its first member commits for them all as soon as
-//! the group before is over.
+//! Group commit, which lets concurrent calls share one sync. Callers join an open group, and its
+//! first member commits for all of them as soon as the previous group has finished.
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -79,7 +79,7 @@ impl GroupCommit {
     }
 }
 
-/// A leader's duty. Its end answers the group, even if the user's storage or clock panicked.
+/// Answers the whole group when it is dropped, even if the user's storage or clock panicked.
 struct LeaderGuard<'a> {
     /// `None` once the group is closed, because the next one gathers there.
     open_group: Option<&'a Mutex<Option<CommitGroup>>>,

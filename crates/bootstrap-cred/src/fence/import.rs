@@ -29,24 +29,26 @@ const MAX_STATE_LEN: u64 = 256 << 20;
 const NOTE: &str = "This secret and fence have moved to openai4s-cluster. To run this service \
     again, delete worker-bootstrap-secret and then this file. Never delete this file alone.";
 
-/// What [`Authority::import_python`](crate::Authority::import_python) took over.
+/// A summary of what [`Authority::import_python`](crate::Authority::import_python) imported.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Imported {
-    /// How many spent credentials the Python service remembered.
+    /// The number of spent credentials that the Python service had recorded.
     pub spent: usize,
-    /// How many allocations it had an epoch for.
+    /// The number of allocations for which it had recorded a current attempt.
     pub allocations: usize,
-    /// Whether it had a state file. It writes none before its first credential, so a deleted one
-    /// cannot be detected: if this is `false` for a service that did issue any, rotate.
+    /// Whether the service had a state file. It writes none until its first credential, so a
+    /// deleted file cannot be detected. If this is `false` but the service did issue credentials,
+    /// rotate the secret.
     pub had_state: bool,
-    /// Its secret. Deleting this and then [`state_file`](Self::state_file) gives it a new one.
+    /// The service's secret file. To give the service a new secret, delete this file and then
+    /// [`state_file`](Self::state_file).
     pub secret_file: PathBuf,
-    /// Its state file, which it now refuses.
+    /// The service's state file, which the service now refuses to load.
     pub state_file: PathBuf,
 }
 
-/// Python's state file. It refuses one with any third key, so `moved` shuts it.
+/// Python's state file. Python refuses a file with a third key, so adding `moved` disables it.
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PythonState {
@@ -127,7 +129,9 @@ impl PythonService {
             secret_file.parent().filter(|path| *path != Path::new("")).unwrap_or(".".as_ref());
         // Our secret's file has the same name, and an import ends with the advice to delete it.
         if folder.join(LOG).exists() {
-            let problem = "it belongs to a fence of ours, and not to a Python service".to_owned();
+            let problem =
+                "it belongs to one of this library's own state folders, not to a Python service"
+                    .to_owned();
             return Err(Error::ImportUnusable { path: secret_file, problem });
         }
         let secret = read_secret(&secret_file).map_err(|cause| unusable(&secret_file, cause))?;
@@ -180,8 +184,8 @@ impl PythonService {
             status: AllocationStatus { epoch, horizon: Hour::at_or_after(expiry), revoked },
             spent: RankBitmap::default(),
         };
-        // Python caps no lifetime, and keeps no expiry for an epoch. If its burns show a longer
-        // lifetime than ours, its stale credentials may have that too.
+        // Python does not limit lifetimes, and stores no expiry for an attempt. If a spent
+        // credential has a longer lifetime than ours, stale credentials may have one too.
         let capped = now + MAX_LIFETIME.as_secs_f64();
         let last_expiry = self.state.consumed.values().copied().fold(capped, f64::max);
         let nonces = (self.state.consumed.iter())
@@ -196,7 +200,10 @@ fn read_secret(path: &Path) -> io::Result<Secret> {
     let (file, metadata) = private_file::open_regular(path, OFlags::RDONLY)?;
     private_file::require_private(&metadata)?;
     Secret::new(&private_file::read_wiped(file, *Secret::LEN.end())?).map_err(|_| {
-        io::Error::other(format!("it has {} bytes where a secret has 32 to 1024", metadata.len()))
+        io::Error::other(format!(
+            "it has {} bytes, but a secret must have 32 to 1024",
+            metadata.len()
+        ))
     })
 }
 

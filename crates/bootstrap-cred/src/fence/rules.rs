@@ -1,4 +1,5 @@
-//! Who is admitted. No I/O: it is told the time, and lists the records that must be made durable.
+//! The rules for issuing and admitting. They do no I/O: they are given the time, and collect the
+//! records that must be made durable.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,7 +36,7 @@ impl PreparedCredential {
     }
 }
 
-/// Leave to sign one credential, which the caller does outside the commit.
+/// Permission to sign one credential. The caller signs outside the commit.
 pub(crate) struct Grant {
     secret: Arc<Secret>,
     expires_at: f64,
@@ -122,7 +123,8 @@ impl Batch<'_> {
         }
     }
 
-    /// By when every credential signed so far expires, even one that this fence never saw.
+    /// The time by which every credential signed so far expires, even one that this fence never
+    /// saw.
     fn last_expiry(&self) -> f64 {
         self.now.max(self.state.floor()) + MAX_LIFETIME.as_secs_f64()
     }

@@ -63,7 +63,7 @@ impl Hour {
     }
 }
 
-/// Where an allocation stands.
+/// An allocation's current attempt, and whether it was revoked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct AllocationStatus {
     pub(crate) epoch: u64,
@@ -146,7 +146,7 @@ impl FenceState {
         (self.allocations.len() + self.spent.len()) as u64
     }
 
-    /// Takes the record in, and says whether it held anything new.
+    /// Applies a record, and returns `true` if the state changed.
     pub(super) fn apply(&mut self, LogRecord { key, status, spent }: LogRecord) -> bool {
         let known = self.allocations.len();
         let entry = self.allocations.entry(key).or_insert(Allocation { status, first_group: 0 });
@@ -174,7 +174,7 @@ impl FenceState {
         changed || self.allocations.len() != known
     }
 
-    /// Drops the allocations whose time is up, and says whether there were any.
+    /// Drops the allocations whose retention has ended, and returns `true` if there were any.
     pub(super) fn forget(&mut self, now: f64) -> bool {
         if !self.earliest.is_some_and(|hour| hour.is_forgotten_at(now)) {
             return false;
@@ -184,7 +184,8 @@ impl FenceState {
             self.allocations.extract_if(.., |_, entry| entry.status.horizon.is_forgotten_at(now));
         for (key, Allocation { status, .. }) in due {
             self.spent.extract_if(key.groups(), |_, _| true).for_each(drop);
-            // Not `now`, or a clock that once leapt years ahead would shut the door for years.
+            // Using `now` would refuse all credentials for years if the clock once jumped years
+            // ahead.
             self.floor = self.floor.max(status.horizon.seconds());
         }
         self.earliest = self.allocations.values().map(|entry| entry.status.horizon).min();

@@ -14,6 +14,8 @@ use crate::file_names::LOG;
 use crate::secret::Secret;
 use crate::storage::interface::Storage;
 
+type FilesResult = Result<FenceFiles, Error>;
+
 pub(crate) struct Fence {
     storage: Box<dyn Storage>,
     clock: Box<dyn Clock>,
@@ -30,7 +32,7 @@ impl Fence {
         Self { storage, clock, timeout, known: None, failed_sync: None }
     }
 
-    /// Lets `decide` judge against the latest state, and makes its decisions durable.
+    /// Runs `decide` against the latest state, and makes its decisions durable.
     pub(crate) fn commit(&mut self, decide: impl FnOnce(&mut Batch<'_>)) -> Result<(), Error> {
         self.transact(|disk, known, now| {
             let FenceFiles { secret, mut log } =
@@ -82,7 +84,7 @@ impl Fence {
 
     fn transact(
         &mut self,
-        work: impl FnOnce(&mut LockedStorage<'_>, Option<FenceFiles>, f64) -> Result<FenceFiles, Error>,
+        work: impl FnOnce(&mut LockedStorage<'_>, Option<FenceFiles>, f64) -> FilesResult,
     ) -> Result<(), Error> {
         if let Some(error) = &self.failed_sync {
             return Err(error.clone());

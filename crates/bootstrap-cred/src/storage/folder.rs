@@ -16,8 +16,22 @@ use crate::storage::interface::Storage;
 
 const LOCK: &str = "fence.lock";
 
-/// Files in a folder that any number of processes may share. It follows no link among them,
-/// refuses a secret that other users can reach, and leaves all other entries alone.
+/// Stores the secret and the fence in a folder, which any number of processes and hosts may share.
+///
+/// It follows no symbolic link inside the folder, refuses a secret that other users can access, and
+/// leaves unrelated files alone. On a network file system it does not rely on `flock` between
+/// hosts. The hosts need distinct names, and must see each other's writes when they open a file.
+///
+/// ```
+/// use bootstrap_cred::{Authority, FolderStorage};
+/// use std::time::Duration;
+///
+/// let folder = tempfile::tempdir()?;
+/// let storage = FolderStorage::new(&folder)?;
+/// let authority = Authority::builder(storage).timeout(Duration::from_secs(5)).build()?;
+/// authority.revoke(&"job-17".parse()?)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct FolderStorage {
     folder: PathBuf,
@@ -40,10 +54,10 @@ impl Drop for Lock {
 }
 
 impl FolderStorage {
-    /// Uses `folder`, and makes it 0700 if it is missing.
+    /// Creates storage in `folder`. A missing folder is created with mode 0700.
     ///
     /// # Errors
-    /// [`Error::Storage`] if it cannot be made.
+    /// [`Error::Storage`] if the folder cannot be created.
     pub fn new(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let given = folder.as_ref();
         let failed = |cause| Error::Storage { path: given.to_owned(), cause: Arc::new(cause) };

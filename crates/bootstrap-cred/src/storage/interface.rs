@@ -3,16 +3,20 @@
 use std::io;
 use std::path::PathBuf;
 
-/// A few named files under one lock. [`FolderStorage`] and [`MemoryStorage`] implement it.
+/// Stores a few named files, protected by one lock. [`FolderStorage`](crate::FolderStorage) and
+/// [`MemoryStorage`](crate::MemoryStorage) implement it.
 ///
-/// Every call but [`path`](Self::path) and `try_lock` is made with the lock held, and must see
-/// all that earlier holders wrote. A crash may keep any part of what has not been synced, but must
-/// change no other byte. The files hold the secret, so keep them from other users. Report a file
-/// that is there but cannot be trusted as [`io::ErrorKind::InvalidData`].
+/// An implementation must follow these rules:
+///
+/// - Each call must see everything that earlier holders of the lock wrote. All methods except
+///   `try_lock`, `locking_host` and `path` are called with the lock held.
+/// - A crash may keep or lose any data that was not synced, but must not change other bytes.
+/// - Other users must not be able to read the files, because one of them is the secret.
+/// - A file that exists but cannot be trusted is reported as [`io::ErrorKind::InvalidData`].
 #[allow(clippy::missing_errors_doc, reason = "each method fails when the storage does")]
 pub trait Storage: Send + 'static {
-    /// Takes the lock that excludes every other user of these files, or returns `false` at once.
-    /// The death of its holder must release it.
+    /// Takes the exclusive lock, or returns `false` at once if it is held. The lock must not stay
+    /// held for ever when its holder dies.
     fn try_lock(&mut self) -> io::Result<bool>;
 
     /// Returns the name of the other host that holds the lock, if that is known, and the directory
@@ -24,13 +28,13 @@ pub trait Storage: Send + 'static {
     /// Releases the lock.
     fn unlock(&mut self);
 
-    /// The file's length, or `None` if nothing has that name.
+    /// Returns the file's length, or `None` if the file does not exist.
     fn size(&mut self, name: &str) -> io::Result<Option<u64>>;
 
     /// Fills `buffer` from `offset`. The range lies within the file.
     fn read(&mut self, name: &str, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
 
-    /// Makes an empty file, in place of whatever has that name.
+    /// Creates an empty file, replacing anything that has the same name.
     fn create(&mut self, name: &str) -> io::Result<()>;
 
     /// Writes all of `bytes` at `offset`, which is at most the file's length.
@@ -48,7 +52,7 @@ pub trait Storage: Send + 'static {
     /// Makes every creation, rename and removal so far survive a power cut.
     fn sync_names(&mut self) -> io::Result<()>;
 
-    /// What error messages call the file. The empty name stands for the storage as a whole.
+    /// Returns the path that error messages show for a file. An empty name means the whole storage.
     fn path(&self, name: &str) -> PathBuf {
         PathBuf::from(if name.is_empty() { "the storage" } else { name })
     }

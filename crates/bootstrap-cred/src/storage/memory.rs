@@ -8,8 +8,9 @@ use zeroize::Zeroizing;
 
 use crate::storage::interface::Storage;
 
-/// Files in memory, for tests. Clones share them, as processes share a folder, so a new
-/// [`Authority`](crate::Authority) on a clone is a restart.
+/// Stores the secret and the fence in memory, for tests. Clones share the same files, so building a
+/// new [`Authority`](crate::Authority) on a clone simulates a restart. See
+/// [`Authority::builder`](crate::Authority::builder) for an example.
 #[derive(Clone, Default)]
 pub struct MemoryStorage(Arc<Mutex<Shared>>);
 
@@ -20,7 +21,7 @@ struct Shared {
 }
 
 impl MemoryStorage {
-    /// Empty storage, in which an authority mints a secret.
+    /// Creates empty storage. The first authority to use it generates a secret.
     pub fn new() -> Self {
         Self::default()
     }

@@ -22,7 +22,7 @@ fn every_vector_holds() {
         let secret = Secret::new(&hex::decode(text("secret_hex")).unwrap());
         let accepted = (Credential::parse(text("credential").as_bytes()).ok())
             .filter(|credential| secret.is_ok_and(|secret| credential.is_signed_by(&secret)));
-        // Where either verdict is allowed, ours is Python's.
+        // Where either result is allowed, ours is Python's.
         let expected = text("signature_check") != "refuse" && vector["reference_verifies"] == true;
         assert_eq!(accepted.is_some(), expected, "{}", text("name"));
         if let Some(credential) = accepted.filter(|_| vector["as_written"] == true) {
@@ -124,14 +124,14 @@ fn the_signature_is_judged_before_expiry_epoch_and_replay() {
     authority.consume(&signed(&KEY, &claims("spent", 0, 0), live, "n")).unwrap();
     authority.fence(&id("stale"), 1).unwrap();
     authority.revoke(&id("revoked")).unwrap();
-    for (allocation, expiry, verdict) in [
+    for (allocation, expiry, result) in [
         ("spent", live, "replayed"),
         ("stale", live, "stale_epoch"),
         ("revoked", live, "revoked"),
         ("spent", "1800000000.0", "expired"),
     ] {
         let claims = claims(allocation, 0, 0);
-        assert_eq!(code(authority.consume(&signed(&KEY, &claims, expiry, "n"))), verdict);
+        assert_eq!(code(authority.consume(&signed(&KEY, &claims, expiry, "n"))), result);
         assert_eq!(code(authority.consume(&signed(&[8; 32], &claims, expiry, "n"))), "forged");
     }
 }

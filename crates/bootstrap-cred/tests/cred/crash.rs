@@ -62,8 +62,8 @@ impl World {
     }
 
     fn check_refusals(&self, authority: &Authority) {
-        for verdict in authority.consume_all(&self.shut_out) {
-            assert!(["replayed", "stale_epoch", "revoked"].contains(&code(verdict)));
+        for result in authority.consume_all(&self.shut_out) {
+            assert!(["replayed", "stale_epoch", "revoked"].contains(&code(result)));
         }
     }
 
@@ -158,8 +158,8 @@ fn a_crash_during_rotation_leaves_the_old_fence_or_the_new() {
         for moment in [first.copy()].into_iter().chain(rotate(&first).1) {
             for survives in power_cuts().take(6) {
                 let authority = world.clock.open(&moment.after_power_cut(survives)).unwrap();
-                let verdicts = [&spent, &world.waiting].map(|each| code(authority.consume(each)));
-                assert!([["replayed", "ok"], ["forged", "forged"]].contains(&verdicts));
+                let results = [&spent, &world.waiting].map(|each| code(authority.consume(each)));
+                assert!([["replayed", "ok"], ["forged", "forged"]].contains(&results));
             }
         }
     }
@@ -179,15 +179,15 @@ fn a_failed_sync_refuses_until_reopened_and_a_failed_write_loses_nothing() {
         issue(&world.authority, "short-lived", 0, 0);
         world.clock.set(START + 30.0 * 3600.0);
         world.disk.fail_after(Some(changes));
-        let verdict = code(world.authority.consume(&victim));
+        let result = code(world.authority.consume(&victim));
         world.disk.fail_after(None);
         if world.disk.sync_failed() {
             failed_syncs += 1;
-            assert_eq!(verdict, "fence_unusable");
+            assert_eq!(result, "fence_unusable");
             assert_eq!(code(world.authority.consume(&world.waiting)), "fence_unusable");
             assert_eq!(code(world.authority.issue(&claims("a", 0, 2), HOUR)), "fence_unusable");
         } else {
-            if verdict != "ok" {
+            if result != "ok" {
                 failed_writes += 1;
                 assert_eq!(code(world.authority.consume(&victim)), "ok");
             }

@@ -9,7 +9,7 @@ use bootstrap_cred::{Authority, Credential, Error, MemoryStorage};
 use crate::sim::{SimDisk, Survives};
 use crate::support::*;
 
-/// The files of a fence with six entries, the last of them a burn.
+/// The files of a fence with six entries, the last of them a spent rank.
 struct Sample {
     secret: Vec<u8>,
     log: Vec<u8>,
@@ -39,9 +39,9 @@ impl Sample {
         let Ok(authority) = TestClock::at(START).open(&storage).inspect_err(check_advice) else {
             return false;
         };
-        let verdicts: Vec<_> =
+        let results: Vec<_> =
             authority.consume_all(&self.shut_out).into_iter().map(code).collect();
-        assert_eq!(verdicts, ["stale_epoch", "revoked", "replayed"]);
+        assert_eq!(results, ["stale_epoch", "revoked", "replayed"]);
         true
     }
 
@@ -55,7 +55,7 @@ impl Sample {
 fn check_advice(error: &Error) {
     let message = error.to_string();
     assert_eq!(error.code(), "fence_unusable");
-    assert!(message.contains("cred rotate"), "{message}");
+    assert!(message.contains("rotate the secret"), "{message}");
     assert!(message.contains(LOG) || message.contains(SECRET), "{message}");
 }
 

@@ -141,8 +141,8 @@ fn check(steps: Vec<(bool, Step)>) {
             Step::Fence(claims) => {
                 let refusal =
                     model.enter(&claims, longest(&model)).err().filter(|&code| code != "revoked");
-                let verdict = code(authority.fence(claims.allocation(), claims.epoch()));
-                assert_eq!(verdict, refusal.unwrap_or("ok"));
+                let result = code(authority.fence(claims.allocation(), claims.epoch()));
+                assert_eq!(result, refusal.unwrap_or("ok"));
             }
             Step::Revoke(place) => {
                 authority.revoke(place.allocation()).unwrap();

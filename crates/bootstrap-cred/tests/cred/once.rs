@@ -140,8 +140,8 @@ fn a_longer_lived_credential_from_another_signer_stays_spent() {
         .map(|(name, expiry)| signed(&KEY, &claims(name, 0, 0), expiry, name));
     assert!(authority.consume_all(&credentials).iter().all(Result::is_ok));
     clock.set(4e9);
-    for verdict in clock.open(&storage).unwrap().consume_all(&credentials) {
-        assert_eq!(code(verdict), "replayed");
+    for result in clock.open(&storage).unwrap().consume_all(&credentials) {
+        assert_eq!(code(result), "replayed");
     }
 }
 
@@ -176,8 +176,8 @@ fn a_burn_writes_no_more_in_a_full_fence_and_a_gang_shares_one_sync() {
         disk.bytes_written() - before
     };
     let when_empty = bytes_to_burn(0);
-    let verdicts = authority.consume_all(credentials[..999].iter().chain(&credentials[5..6]));
-    assert_eq!(verdicts.iter().filter(|verdict| verdict.is_ok()).count(), 998);
+    let results = authority.consume_all(credentials[..999].iter().chain(&credentials[5..6]));
+    assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 998);
     assert_eq!(disk.syncs(), syncs + 3);
     assert_eq!(bytes_to_burn(999), when_empty);
 }
@@ -204,12 +204,12 @@ fn a_clock_that_panics_hangs_no_caller_and_frees_the_lock() {
     let authority = Authority::builder(storage.clone()).clock(clock).build().unwrap();
     let credential = issue(&authority, "a", 0, 0);
     BROKEN.store(true, Ordering::SeqCst);
-    let verdicts: Vec<_> = thread::scope(|scope| {
+    let results: Vec<_> = thread::scope(|scope| {
         let callers: Vec<_> =
             (0..8).map(|_| scope.spawn(|| code(authority.consume(&credential)))).collect();
         callers.into_iter().filter_map(|caller| caller.join().ok()).collect()
     });
-    assert_eq!(verdicts, ["fence_unusable"; 7]);
+    assert_eq!(results, ["fence_unusable"; 7]);
     assert_eq!(code(Authority::builder(storage).build().unwrap().consume(&credential)), "ok");
 }
 

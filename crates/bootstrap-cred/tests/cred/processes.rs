@@ -100,8 +100,8 @@ fn racing_processes_admit_each_credential_once_and_erase_no_burn() {
     admitted.sort_unstable();
     assert_eq!(admitted, Vec::from_iter(0..200));
     assert!(fs::metadata(folder.path().join(LOG)).unwrap().len() < 100_000);
-    for verdict in Authority::open(&folder).unwrap().consume_all(&credentials) {
-        assert_eq!(code(verdict), "replayed");
+    for result in Authority::open(&folder).unwrap().consume_all(&credentials) {
+        assert_eq!(code(result), "replayed");
     }
 }
 
@@ -135,7 +135,7 @@ fn processes_killed_in_a_burst_lose_no_acknowledged_burn() {
         }
     }
     let again: Vec<Credential> = admitted.iter().map(|json| json.parse().unwrap()).collect();
-    for verdict in Authority::open(&folder).unwrap().consume_all(&again) {
-        assert_eq!(code(verdict), "replayed");
+    for result in Authority::open(&folder).unwrap().consume_all(&again) {
+        assert_eq!(code(result), "replayed");
     }
 }

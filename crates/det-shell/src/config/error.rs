@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
-/// A place in a file.
+/// The position of an error in a configuration file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Location {
@@ -9,7 +9,8 @@ pub struct Location {
     pub file: PathBuf,
     /// The line, counted from one.
     pub line: usize,
-    /// The key, such as `plan.sha256`, safe to print. A fault may be in none.
+    /// The key, such as `plan.sha256`, escaped so that it is safe to print. It is `None` if the
+    /// error belongs to no key.
     pub key: Option<String>,
 }
 
@@ -20,24 +21,25 @@ impl fmt::Display for Location {
     }
 }
 
-/// Why a configuration cannot be used.
+/// An error from reading a launch configuration.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {
     /// The file cannot be read, is not UTF-8, or is over 1 MiB. Code `config_unreadable`.
-    #[error("cannot read {}: {cause}; name a launch configuration in UTF-8 TOML", file.display())]
+    #[error("cannot read {}: {cause}; give the path of a TOML file in UTF-8", file.display())]
     #[non_exhaustive]
     Unreadable {
         /// The file.
         file: PathBuf,
-        /// What went wrong.
+        /// The underlying error.
+        #[source]
         cause: io::Error,
     },
     /// The file is not TOML, or does not fit the schema. Code `config_invalid`.
     #[error("{at}: {problem}")]
     #[non_exhaustive]
     Invalid {
-        /// Where the fault is.
+        /// The position of the error.
         at: Location,
         /// What is wrong.
         problem: String,
@@ -45,7 +47,7 @@ pub enum ConfigError {
 }
 
 impl ConfigError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable code for programs to match on. Messages may change, but codes do not.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
@@ -54,7 +56,7 @@ impl ConfigError {
         }
     }
 
-    /// Where the fault is, unless it concerns the whole file.
+    /// Returns the position of the error, or `None` if it concerns the whole file.
     #[must_use]
     pub fn location(&self) -> Option<&Location> {
         match self {

@@ -13,7 +13,16 @@ use std::path::{Path, PathBuf};
 
 const MAX_FILE_LEN: usize = 1 << 20;
 
-/// What to run, in what kind of shell, and for how long: a checked TOML file.
+/// A validated launch configuration: what to run, in which workspace and pool, and for how long.
+///
+/// ```
+/// let config = det_shell::Config::parse(det_shell::Config::EXAMPLE, "/project/launch.toml")?;
+/// assert!(config.output_dir().is_absolute());
+///
+/// let error = det_shell::Config::parse("budget = 1", "launch.toml").unwrap_err();
+/// assert_eq!(error.code(), "config_invalid");
+/// # Ok::<(), det_shell::ConfigError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub(crate) settings: Settings,
@@ -26,10 +35,10 @@ impl Config {
     /// A commented configuration that shows every key.
     pub const EXAMPLE: &str = include_str!("../../examples/launch.toml");
 
-    /// Reads the file at `path`.
+    /// Reads and validates the configuration file at `path`.
     ///
     /// # Errors
-    /// It cannot be read, or [`parse`](Self::parse) refuses it.
+    /// Fails if the file cannot be read, or in the same cases as [`parse`](Self::parse).
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
         let mut text = String::new();
@@ -39,10 +48,11 @@ impl Config {
         Self::parse(&text, path)
     }
 
-    /// Reads `text` as if it were the file at `path`, whose folder anchors relative paths.
+    /// Parses `text` as if it had been read from `path`. Relative paths start from the folder of
+    /// `path`.
     ///
     /// # Errors
-    /// The text is over 1 MiB, is not TOML, or does not fit the schema.
+    /// Fails if the text is larger than 1 MiB, is not TOML, or does not match the schema.
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let file = path.as_ref();
         let unreadable = |cause| ConfigError::Unreadable { file: file.to_owned(), cause };
@@ -98,7 +108,7 @@ impl Config {
         self.path(&self.settings.plan.path)
     }
 
-    /// The folder of the status file, the log and the record of what ran.
+    /// Returns the folder for the status file, the log and the record of what ran.
     #[must_use]
     pub fn output_dir(&self) -> PathBuf {
         match &self.settings.output_dir {

@@ -182,7 +182,7 @@ impl Settings {
             (
                 payload.resume_argument.is_some() && payload.resume_file.is_none(),
                 "payload.resume_argument",
-                "needs `resume_file`, whose presence adds it",
+                "needs `resume_file`, because the argument is added only when that file exists",
             ),
             (
                 verify.is_some_and(|check| check.command.0.iter().any(staged)),

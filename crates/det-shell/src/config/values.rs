@@ -33,7 +33,7 @@ macro_rules! checked_text {
 checked_text!(
     /// An argument or a variable's value: anything that `execve` can carry.
     Argument,
-    |text| (!text.contains('\0')).then_some(text).ok_or("must not hold a NUL character")
+    |text| (!text.contains('\0')).then_some(text).ok_or("must not contain a NUL character")
 );
 
 checked_text!(
@@ -41,7 +41,7 @@ checked_text!(
     Line,
     |text| {
         let valid = !text.trim().is_empty() && !text.contains(char::is_control);
-        valid.then_some(text).ok_or("must not be empty or hold a control character")
+        valid.then_some(text).ok_or("must not be empty or contain a control character")
     }
 );
 
@@ -58,7 +58,10 @@ checked_text!(
 checked_text!(VariableName, |text| {
     let valid = text.starts_with(|c: char| !c.is_ascii_digit())
         && text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
-    valid.then_some(text).ok_or("a variable's name is ASCII letters, digits and `_`")
+    valid.then_some(text).ok_or(
+        "a variable's name may contain only ASCII letters, digits and `_`, and must not start \
+         with a digit",
+    )
 });
 
 checked_text!(
@@ -78,7 +81,7 @@ checked_text!(
     |text| {
         let valid = text.starts_with(|c| c != '-')
             && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.:*-".contains(&b));
-        valid.then_some(text).ok_or("must be a host's name")
+        valid.then_some(text).ok_or("must be a host name")
     }
 );
 

@@ -5,31 +5,31 @@ use serde::Serialize;
 use serde_json::Value;
 use std::fmt;
 
-/// A shell's state, as the master names it.
+/// The state of a shell, as the Determined master reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "UPPERCASE")]
 #[non_exhaustive]
 pub enum State {
-    /// It waits for resources.
+    /// The shell is waiting for resources.
     Queued,
-    /// Its image is being fetched.
+    /// The shell's image is being pulled.
     Pulling,
-    /// Its container is starting.
+    /// The shell's container is starting.
     Starting,
-    /// Its container runs, though sshd may not yet.
+    /// The container is running, although sshd may not have started yet.
     Running,
-    /// It holds its resources, and waits for something else.
+    /// The shell holds its resources, and is waiting for something else.
     Waiting,
-    /// It is being stopped.
+    /// The shell is being stopped.
     Terminating,
-    /// It has given its resources back.
+    /// The shell has ended and released its resources.
     Terminated,
-    /// The master gave no state, or one that is not known here.
+    /// The master reported no state, or one that this crate does not know.
     Unspecified,
 }
 
 impl State {
-    /// Whether the shell holds resources.
+    /// Returns `true` if the shell holds resources.
     #[must_use]
     pub fn is_active(self) -> bool {
         !matches!(self, Self::Queued | Self::Terminated | Self::Unspecified)
@@ -55,19 +55,19 @@ impl fmt::Display for State {
     }
 }
 
-/// All that is reported of det's description of a shell.
+/// The fields of det's description of a shell that are safe to report.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Snapshot {
-    /// The shell.
+    /// The shell's id.
     pub shell_id: ShellId,
-    /// Its state.
+    /// The shell's state.
     pub state: State,
-    /// Its owner.
+    /// The name of the user who owns the shell.
     pub username: String,
-    /// Its resource pool.
+    /// The shell's resource pool.
     pub resource_pool: String,
-    /// Its workspace.
+    /// The id of the shell's workspace.
     pub workspace_id: u64,
 }
 

@@ -1,4 +1,4 @@
-//! The three things that det is asked: to list shells, to show how to reach one, and to kill it.
+//! Runs the `det` program to list shells, to show the ssh command for one, and to kill one.
 
 pub(crate) mod list;
 pub(crate) mod ssh_command;
@@ -21,10 +21,10 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// Room for about 8,000 shells, each with its pair of keys.
 const MAX_REPLY_LEN: usize = 32 << 20;
 
-/// Why a call gave no answer, in our own words. det's may quote the master's reply, keys and all.
+/// Describes a failed call. It never quotes det's output, which may contain private keys.
 pub(crate) type Cause = String;
 
-/// det, aimed at one master and one shell.
+/// The `det` program, configured for one master and one shell.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Det {
     program: PathBuf,
@@ -87,7 +87,7 @@ impl Det {
             .cancel_on(cancel)
     }
 
-    /// The shell's row, if it is among the user's own shells.
+    /// Returns the shell's entry in det's list, if it is one of the user's own shells.
     pub(crate) fn find_shell(
         &self,
         deadline: Option<Instant>,
@@ -120,7 +120,8 @@ impl Det {
         }
     }
 
-    /// Success means only that the master heard. `--force` would hide even a refusal.
+    /// Asks the master to kill the shell. Success means only that the request was accepted.
+    /// `--force` is not used, because it hides refusals.
     pub(crate) fn kill(&self, deadline: Instant) -> Result<(), Cause> {
         let command = self.command(["kill", self.shell.as_str()], Some(deadline), &Cancel::new());
         stdout_or_cause(run(&command)?).map(drop)
@@ -138,7 +139,7 @@ fn stdout_or_cause(output: Output) -> Result<Vec<u8>, Cause> {
     let known = [
         ("master not found", "the master cannot be reached; check `master.url`"),
         ("certificate", "the master's certificate is not trusted; check `master.cert_file`"),
-        ("forbidden", "the master forbids it; ask the cluster's administrator"),
+        ("forbidden", "the master denied permission; ask the cluster's administrator"),
         ("unauthenticated", "det is not logged in; run `det user login`"),
         ("getpass", "det is not logged in; run `det user login`"),
         ("task has been terminated", "the shell has ended"),

@@ -27,7 +27,7 @@ pub(crate) enum Trust {
     NoVerify,
 }
 
-/// The little that the command tells us.
+/// The values that are taken from det's ssh command.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Route {
     pub(crate) user: String,

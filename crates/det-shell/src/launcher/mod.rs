@@ -21,7 +21,23 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
 
-/// Runs a configuration's payload in an existing shell.
+/// Runs a configuration's payload in an existing Determined shell, and then releases the shell.
+///
+/// ```
+/// use det_shell::{Cancel, Config, Launcher, Release, Watchdog};
+///
+/// let config = Config::parse(Config::EXAMPLE, "/no/such/project/launch.toml")?;
+/// let launcher = Launcher::new(config, Watchdog::this_program(["watchdog"]));
+/// let shell = "11111111-2222-4333-8444-555555555555".parse()?;
+/// let report = launcher.run(&shell, &Cancel::new(), |event| eprintln!("{event}"));
+///
+/// // The inputs do not exist, so the launch fails before the shell is touched.
+/// assert_eq!(report.result.unwrap_err().code(), "input_unreadable");
+/// assert_eq!(report.release, Release::Untouched);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// The [crate documentation](crate) shows a complete program, including the watchdog.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Launcher {
@@ -31,14 +47,16 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// A launcher of `config`'s payload, whose shell `watchdog` releases if this process is killed.
+    /// Creates a launcher for `config`. If this process is killed, `watchdog` releases the shell.
     pub fn new(config: Config, watchdog: Watchdog) -> Self {
         Self { config, watchdog, state_dir: None }
     }
 
-    /// Sets the folder that holds each shell's lock and, during a launch, the shell's key. It is for
-    /// this crate alone, and is given mode 0700. Use the same one for every launch. The default is
-    /// `~/.local/state/det-shell`.
+    /// Sets the folder that holds each shell's lock and, during a launch, the shell's key. The
+    /// default is `~/.local/state/det-shell`.
+    ///
+    /// The folder is given mode 0700, and must not be used for anything else. Use the same folder
+    /// for every launch.
     pub fn state_dir(mut self, folder: impl AsRef<Path>) -> Self {
         self.state_dir = Some(folder.as_ref().to_owned());
         self
@@ -46,14 +64,14 @@ impl Launcher {
 
     /// Checks the inputs, waits for `shell`, runs the payload and releases the shell.
     ///
-    /// `cancel` ends the wait or the payload, but never the release. `events` is called on this
-    /// thread, and should not block. det and ssh get this process's environment.
+    /// `cancel` stops the wait or the payload, but never interrupts the release. `events` runs on
+    /// the calling thread, and should not block. det and ssh inherit this process's environment.
     pub fn run(&self, shell: &ShellId, cancel: &Cancel, mut events: impl FnMut(Event)) -> Report {
         self.try_run(shell, cancel, &mut events)
             .unwrap_or_else(|refusal| Report { result: Err(refusal), release: Release::Untouched })
     }
 
-    /// An error here comes before det is first asked.
+    /// An `Err` means that the launch failed before det was first called.
     fn try_run(
         &self,
         shell: &ShellId,

@@ -1,4 +1,4 @@
-//! The launcher's end of the conversation with `program.py`, which runs in the shell.
+//! The launcher's side of the protocol with `program.py`, which runs in the shell.
 
 pub(crate) mod job;
 pub(crate) mod message;
@@ -32,7 +32,7 @@ fn json_line(value: &impl serde::Serialize) -> Result<Vec<u8>, Error> {
     Ok((json + "\n").into_bytes())
 }
 
-/// Has this host's Python judge the archive as the node will.
+/// Checks the archive with this host's Python, by the same rules as the node will use.
 pub(crate) fn inspect_archive(
     python: &Path,
     job: &NodeJob,
@@ -70,7 +70,7 @@ pub(crate) struct ConnectionAttempt<'a> {
     pub(crate) silence_timeout: Duration,
 }
 
-/// Why a visit gave no exit code.
+/// The reason why a connection attempt returned no exit code.
 pub(crate) enum Failure {
     /// ssh failed before the job was sent, so it is safe to try again.
     Retryable(Error),

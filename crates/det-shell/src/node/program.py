@@ -304,7 +304,7 @@ def serve() -> int:
 
 
 def inspect() -> int:
-    """Judges the archive on the launcher's host, by the rules that the node will apply."""
+    """Checks the archive on the launcher's host, by the rules that the node will apply."""
     job = json.loads(sys.stdin.buffer.readline())
     with open_archive(Path(job["archive"]["path"])) as archive:
         for _ in members(archive, job):

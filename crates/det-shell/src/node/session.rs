@@ -23,7 +23,8 @@ impl Session {
     /// Starts ssh and sends the program. All output but the node's reports goes to `log`.
     pub(super) fn start(ssh: &mut Command, log: &File, heartbeat: Duration) -> io::Result<Self> {
         let other_output = log.try_clone()?;
-        // In a group of its own, Ctrl-C does not cut the line before the node has cleaned up.
+        // ssh gets its own process group, so that Ctrl-C does not close the connection before the
+        // node has cleaned up.
         ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?).process_group(0);
         let mut child = ssh.spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take());
@@ -37,12 +38,12 @@ impl Session {
     }
 
     pub(super) fn send(&self, request: Vec<u8>) {
-        // If the line is down, `messages` is about to say so.
+        // If the connection is closed, `messages` will report that.
         let _ = self.requests.as_ref().map(|requests| requests.send(request));
     }
 
-    /// Tells the node to stop, and gives it `timeout` to clean up and to send its last output.
-    /// Returns ssh's exit code, if it exited by itself.
+    /// Tells the node to stop, and waits up to `timeout` for it to clean up and send its last
+    /// output. Returns ssh's exit code, if ssh exited by itself.
     pub(super) fn close(mut self, timeout: Duration) -> Option<i32> {
         self.requests = None;
         let deadline = Instant::now() + timeout;

@@ -6,7 +6,7 @@ use serde::ser;
 
 use super::limits::{MAX_DEPTH, MAX_VALUES};
 
-/// Why a value has no canonical form. No message repeats the value.
+/// An error from converting a value to a [`Record`](crate::Record). No message contains the value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RecordError {
@@ -14,7 +14,7 @@ pub enum RecordError {
     #[error("a record cannot hold {kind}; use an integer or a string")]
     #[non_exhaustive]
     UnsupportedType {
-        /// What it holds, in words.
+        /// A description of the unsupported type.
         kind: &'static str,
     },
     /// An integer does not fit an `i64`. Code `int_range`.
@@ -29,7 +29,7 @@ pub enum RecordError {
     /// The value is nested too deeply. Code `too_deep`.
     #[error("the record is more than {MAX_DEPTH} levels deep; flatten it")]
     TooDeep,
-    /// The value has too many parts. Code `too_many_items`.
+    /// The record contains too many values. Code `too_many_items`.
     #[error("the record has more than {MAX_VALUES} values; send a digest of the rest")]
     TooManyValues,
     /// The canonical form is too long. Code `too_large`.
@@ -55,13 +55,13 @@ pub enum RecordError {
     #[error("the record cannot be serialised: {cause}")]
     #[non_exhaustive]
     Serialize {
-        /// What it said.
+        /// The message of that error.
         cause: String,
     },
 }
 
 impl RecordError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable code for programs to match on. Messages may change, but codes do not.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {

@@ -18,7 +18,7 @@ use crate::frame::Capacity;
 pub use error::RecordError;
 use tree::{Budget, JsonNode, ValueSlot};
 
-/// A value in canonical form.
+/// A value as canonical JSON. Equal values have the same bytes and digest, in Rust and in Python.
 ///
 /// ```
 /// use gloo_frame::{Capacity, Record};
@@ -35,20 +35,21 @@ use tree::{Budget, JsonNode, ValueSlot};
 pub struct Record(String);
 
 impl Record {
-    /// Puts a value into canonical form. Structs, tuples, options and enums take the shapes that
-    /// `serde_json` gives them.
+    /// Converts a value to canonical JSON. Structs, tuples, options and enums are represented as
+    /// `serde_json` represents them.
     ///
     /// # Errors
-    /// The first thing found that the form forbids, or that exceeds a limit.
+    /// Fails if the value contains an unsupported type, such as a float, or exceeds a limit.
     pub fn new<T: Serialize + ?Sized>(value: &T, capacity: Capacity) -> Result<Self, RecordError> {
         Self::build(capacity, |root| value.serialize(root))
     }
 
-    /// Puts JSON text into canonical form. Unlike a detour through `serde_json::Value`, this reads
-    /// numbers as Python does: `-0` and a very long run of digits are integers.
+    /// Converts JSON text to canonical JSON. Unlike `serde_json::Value`, this reads numbers as
+    /// Python does: `-0` and very long runs of digits are integers.
     ///
     /// # Errors
-    /// As for [`new`](Self::new), or the text is not JSON, or it is over 16 MiB.
+    /// Fails in the same cases as [`new`](Self::new), and if the text is not JSON or is larger than
+    /// 16 MiB.
     pub fn from_json(text: &str, capacity: Capacity) -> Result<Self, RecordError> {
         Self::build(capacity, |root| json::read(text, root))
     }
@@ -66,19 +67,19 @@ impl Record {
         Ok(Self(text))
     }
 
-    /// The canonical JSON.
+    /// Returns the canonical JSON.
     #[must_use]
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
-    /// The canonical JSON, as it is sent and hashed.
+    /// Returns the bytes that are sent and hashed.
     #[must_use]
     pub fn as_bytes(&self) -> &[u8] {
         self.0.as_bytes()
     }
 
-    /// The SHA-256 of the canonical JSON.
+    /// Returns the SHA-256 digest of the canonical JSON.
     #[must_use]
     pub fn digest(&self) -> Digest {
         Digest::of(self.as_bytes())

@@ -85,7 +85,7 @@ impl Budget {
     }
 }
 
-/// Room for one value, already counted.
+/// The position of one value in the tree. The value is already counted against the budget.
 pub(super) struct ValueSlot<'a> {
     budget: &'a mut Budget,
     depth: usize,

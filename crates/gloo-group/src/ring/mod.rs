@@ -102,7 +102,7 @@ impl Ring {
         Ok(())
     }
 
-    /// Passes the failure on, and finds who is to blame.
+    /// Propagates a failure to the other ranks, and works out which rank caused it.
     fn fail(&mut self, error: Error, round: &Round<'_>, deadline: Deadline<'_>) -> Error {
         let gone = match error {
             Error::PeerTimeout { .. } => None,

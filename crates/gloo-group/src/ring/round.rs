@@ -18,7 +18,7 @@ const MAX_EARLY: usize = 4 * MAX_WORLD_SIZE;
 /// How much data to queue for one write.
 const BATCH: usize = 256 << 10;
 
-/// A rank's place in an all-gather, in a group of at least two.
+/// A rank's position in an all-gather, in a group of at least two.
 #[derive(Clone, Copy)]
 pub(crate) struct RingPosition {
     pub(crate) rank: usize,

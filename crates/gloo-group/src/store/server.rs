@@ -51,7 +51,7 @@ impl Server {
         Ok(Self { stop, clients, thread: Some(thread) })
     }
 
-    /// Closes the store once its clients have left, or patience has run out.
+    /// Closes the store once its clients have disconnected, or at the deadline.
     pub(crate) fn linger(self, deadline: Deadline<'_>) {
         while self.clients.load(Ordering::Relaxed) > 0
             && deadline.sleep(Duration::from_millis(5)).is_ok()

@@ -25,7 +25,7 @@ fn blob(bytes: &[u8]) -> Vec<u8> {
     [&words(&[bytes.len() as u64]), bytes].concat()
 }
 
-fn card_key(rank: usize) -> Vec<u8> {
+fn address_key(rank: usize) -> Vec<u8> {
     blob(format!("/default_pg/0//cpu//0/{rank}").as_bytes())
 }
 
@@ -70,18 +70,18 @@ impl Store {
         assert!(matches!(end, Ok(0) | Err(ErrorKind::ConnectionReset)), "{end:?}");
     }
 
-    /// Waits for a rank's card.
+    /// Waits for a rank's address entry.
     pub(crate) fn address_of(&mut self, rank: usize) -> SocketAddr {
-        self.send(&[&[6], &words(&[1]), &card_key(rank)]);
+        self.send(&[&[6], &words(&[1]), &address_key(rank)]);
         assert_eq!(self.read(1), [0]);
-        self.send(&[&[3], &card_key(rank)]);
-        let card = self.read_blob();
-        let at = &card[16 + usize::from_ne_bytes(*card.first_chunk().unwrap())..];
+        self.send(&[&[3], &address_key(rank)]);
+        let address_entry = self.read_blob();
+        let at = &address_entry[16 + usize::from_ne_bytes(*address_entry.first_chunk().unwrap())..];
         ([at[4], at[5], at[6], at[7]], u16::from_be_bytes([at[2], at[3]])).into()
     }
 }
 
-/// The card of a rank of two, at a loopback address greater than any other: it is the one to dial.
+/// The address entry of a rank of two, at a loopback address greater than any other: it is the one to dial.
 fn dialling_card() -> Vec<u8> {
     let mut address = [&2_u16.to_ne_bytes()[..], &[0, 1, 127, 255, 255, 254]].concat();
     address.resize(136, 0);
@@ -95,7 +95,7 @@ fn pair(before_dialling: impl FnOnce(SocketAddr)) -> (Group, TcpStream) {
         let real = scope.spawn(|| master.rank(0, 2).join().unwrap());
         let mut store = Store::connect(&master);
         let address = store.address_of(0);
-        store.send(&[&[1], &card_key(1), &blob(&dialling_card())]);
+        store.send(&[&[1], &address_key(1), &blob(&dialling_card())]);
         before_dialling(address);
         let mut stream = TcpStream::connect(address).unwrap();
         stream.write_all(&words(&[1])).unwrap();
@@ -141,9 +141,9 @@ fn announcements_of_later_collectives_are_bounded() {
 fn strangers_at_a_ranks_port_do_not_stop_the_join() {
     let mut strangers = Vec::new();
     let (group, _peer) = pair(|address| {
-        for greeting in [&b""[..], b"\x01", b"GET / HTTP/1.1\r\n", &[0; 8]].repeat(40) {
+        for token in [&b""[..], b"\x01", b"GET / HTTP/1.1\r\n", &[0; 8]].repeat(40) {
             let mut stranger = TcpStream::connect(address).unwrap();
-            stranger.write_all(greeting).unwrap();
+            stranger.write_all(token).unwrap();
             strangers.push(stranger);
         }
     });
@@ -153,11 +153,11 @@ fn strangers_at_a_ranks_port_do_not_stop_the_join() {
 #[test]
 fn a_malformed_card_is_blamed_on_its_rank() {
     let whole = dialling_card();
-    for card in [&words(&[u64::MAX]), &whole[..40], &whole[..whole.len() - 1]] {
+    for address_entry in [&words(&[u64::MAX]), &whole[..40], &whole[..whole.len() - 1]] {
         let master = Master::new();
         thread::scope(|scope| {
             let real = scope.spawn(|| master.rank(0, 2).join().unwrap_err());
-            Store::connect(&master).send(&[&[1], &card_key(1), &blob(card)]);
+            Store::connect(&master).send(&[&[1], &address_key(1), &blob(address_entry)]);
             assert!(matches!(real.join().unwrap(), Error::Protocol { rank: 1, .. }));
         });
     }

@@ -69,7 +69,7 @@ fn a_lost_reply_does_not_strand_the_worker() {
             let (near, far) = (relay.accept().unwrap().0, rig.connect());
             let (mut from, mut to) = (near.try_clone().unwrap(), far.try_clone().unwrap());
             scope.spawn(move || io::copy(&mut from, &mut to));
-            // The gate writes twice: its side of the TLS handshake, and its verdict.
+            // The gate writes twice: its side of the TLS handshake, and its reply.
             for _ in 0..if lose_reply { 1 } else { 2 } {
                 let mut buffer = [0; 4096];
                 let read = (&far).read(&mut buffer).unwrap();
@@ -144,7 +144,7 @@ fn closing_wakes_accept_and_keeps_admitted_links() {
     let mut link = rig.dialer().dial(&rig.credential(0), deadline()).unwrap();
     let mut worker = rig.gate.accept(deadline()).unwrap();
     thread::scope(|scope| {
-        scope.spawn(|| assert!(rig.gate.accept(Instant::now() + 100 * crate::PATIENCE).is_none()));
+        scope.spawn(|| assert!(rig.gate.accept(Instant::now() + 100 * crate::TIMEOUT).is_none()));
         rig.gate.close();
     });
     link.write_all(b"x").and_then(|()| link.flush()).unwrap();

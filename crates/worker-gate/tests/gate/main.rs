@@ -14,11 +14,11 @@ use bootstrap_cred::{Authority, Claims, Credential};
 use worker_gate::{Dialer, Gate, GateBuilder};
 
 const EPOCH: u64 = 3;
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const REFUSED: &str = "{\"ok\": false, \"error\": \"refused\"}\n";
 
 fn deadline() -> Instant {
-    Instant::now() + PATIENCE
+    Instant::now() + TIMEOUT
 }
 
 fn issue(authority: &Authority, allocation: &str, epoch: u64, rank: u32) -> Credential {
@@ -75,7 +75,7 @@ impl Rig {
 
     fn connect(&self) -> TcpStream {
         let socket = TcpStream::connect(self.gate.local_addr()).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         socket
     }
 
