@@ -75,9 +75,9 @@ impl<'de> serde::Deserialize<'de> for Fingerprint {
     }
 }
 
-/// rustls would rather have aws-lc-rs, for its post-quantum key exchange. That adds a minute of C to
-/// every build, and tens of milliseconds to the start of every worker. The handshake negotiates its
-/// key exchange, so the provider can change without a change of protocol.
+/// Uses `ring` although rustls prefers aws-lc-rs for its post-quantum key exchange. aws-lc-rs adds
+/// a minute to every build, and tens of milliseconds to the start of every worker. The key exchange
+/// is negotiated, so the provider can change without changing the protocol.
 #[allow(deprecated, reason = "only because `ring` is not post-quantum, as the README says")]
 fn provider() -> CryptoProvider {
     ring::default_provider()
@@ -104,7 +104,9 @@ pub(crate) fn server() -> io::Result<(Arc<ServerConfig>, Fingerprint)> {
 }
 
 pub(crate) fn client(fingerprint: Fingerprint) -> io::Result<Arc<ClientConfig>> {
-    let provider = provider();
+    // X25519 is many times faster than P-384, which rustls prefers. It must be the only group: if
+    // P-384 is offered at all, the gate asks for it, at the cost of another round trip.
+    let provider = CryptoProvider { kx_groups: vec![ring::kx_group::X25519], ..provider() };
     let pinned = PinnedCertificateVerifier {
         fingerprint,
         algorithms: provider.signature_verification_algorithms,
@@ -163,5 +165,33 @@ impl ServerCertVerifier for PinnedCertificateVerifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use rustls::{ClientConnection, Connection, HandshakeKind, NamedGroup, ServerConnection};
+
+    use super::*;
+
+    fn transfer(from: &mut Connection, to: &mut Connection) {
+        let mut bytes = Vec::new();
+        from.write_tls(&mut bytes).unwrap();
+        to.read_tls(&mut bytes.as_slice()).unwrap();
+        to.process_new_packets().unwrap();
+    }
+
+    #[test]
+    fn a_dialer_and_a_gate_agree_on_x25519_without_a_retry() {
+        let (config, fingerprint) = server().unwrap();
+        let name = ServerName::from(Ipv4Addr::UNSPECIFIED);
+        let mut gate = ServerConnection::new(config).unwrap().into();
+        let mut dialer = ClientConnection::new(client(fingerprint).unwrap(), name).unwrap().into();
+        transfer(&mut dialer, &mut gate);
+        transfer(&mut gate, &mut dialer);
+        assert_eq!(dialer.negotiated_key_exchange_group().unwrap().name(), NamedGroup::X25519);
+        assert_eq!(dialer.handshake_kind(), Some(HandshakeKind::Full));
     }
 }

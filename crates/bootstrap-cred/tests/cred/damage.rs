@@ -39,8 +39,7 @@ impl Sample {
         let Ok(authority) = TestClock::at(START).open(&storage).inspect_err(check_advice) else {
             return false;
         };
-        let results: Vec<_> =
-            authority.consume_all(&self.shut_out).into_iter().map(code).collect();
+        let results: Vec<_> = authority.consume_all(&self.shut_out).into_iter().map(code).collect();
         assert_eq!(results, ["stale_epoch", "revoked", "replayed"]);
         true
     }
