@@ -62,7 +62,7 @@ fn every_capture_is_read_as_det_meant_it() {
         };
         match name {
             "kill" | "kill-terminated" => assert_eq!(kill(), Ok(())),
-            "kill-403" => fails(kill().err(), "forbids"),
+            "kill-403" => fails(kill().err(), "denied permission"),
             "kill-404" => fails(kill().err(), "does not know the shell"),
             "kill-500" => fails(kill().err(), "code 1"),
             "kill-master-down" => fails(kill().err(), "cannot be reached"),

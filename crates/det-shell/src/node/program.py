@@ -242,7 +242,7 @@ def run(name: str, job: dict[str, Any], monitor: StopMonitor) -> int:
     try:
         while not has_exited(child.pid):
             if time.monotonic() >= deadline:
-                raise Fault(name, cause="it passed `timeout_s`")
+                raise Fault(name, cause="it ran longer than `timeout_s`")
             monitor.check(TICK_S)
     finally:
         end_descendants(child.pid, job["stop_grace_s"])

@@ -85,7 +85,7 @@ fn a_lost_reply_does_not_strand_the_worker() {
 }
 
 #[test]
-fn a_credential_for_another_seat_is_refused_and_not_spent() {
+fn a_credential_for_another_rank_or_attempt_is_refused_and_not_spent() {
     let rig = Rig::new(2);
     for (allocation, epoch, rank) in
         [("other", EPOCH, 0), ("run", EPOCH - 1, 0), ("run", EPOCH, 2), ("run", EPOCH + 1, 0)]
