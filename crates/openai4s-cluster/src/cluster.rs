@@ -103,7 +103,9 @@ impl ClusterBuilder {
         let caller = self.caller.unwrap_or_else(|| env::vars_os().collect());
         let work_folder =
             config.work_dir().map_or_else(|| self.data_folder.join("cluster-work"), Path::to_owned);
-        let slurm = Arc::new(Slurm::new(&caller));
+        let tool_env =
+            config.tool_env().iter().filter_map(|name| caller.get_key_value(OsStr::new(name)));
+        let slurm = Arc::new(Slurm::new(&caller).with_tool_env(tool_env));
         let mut runs = Supervisor::builder(Cluster::state_folder(&self.data_folder), work_folder)
             .backend(slurm.clone())
             .poll_interval(config.poll_interval());

@@ -60,7 +60,9 @@ fn suggest_config(mut tool_env: Vec<String>) -> Result<String, Failure> {
     tool_env.extend(known.map(str::to_owned));
     tool_env.sort();
     tool_env.dedup();
+    let values = tool_env.iter().filter_map(|name| Some((name, env::var_os(name)?)));
     let text = Slurm::new(env::vars_os())
+        .with_tool_env(values)
         .suggest_config(&Cancel::new())
         .map_err(|error| Failure::new(error.code(), error))?;
     if tool_env.is_empty() {
