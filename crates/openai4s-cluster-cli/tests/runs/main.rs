@@ -23,6 +23,7 @@ mod journal;
 mod library;
 mod options;
 mod output;
+mod ranks;
 mod recovery;
 mod released;
 mod setup;
