@@ -22,7 +22,7 @@ const ACK: u8 = 1;
 const PING: u8 = 2;
 /// A message, as JSON.
 const CONTROL: u8 = 3;
-/// A message: a lane, then its bytes. No bytes means that the lane has ended.
+/// A message: an output stream's id, then its bytes. No bytes means that the stream has ended.
 const OUTPUT: u8 = 4;
 /// A message: one node's block of an all-gather or, from the controller, every node's in order.
 const BLOCKS: u8 = 5;

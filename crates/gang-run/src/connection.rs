@@ -120,7 +120,7 @@ impl Connection {
     }
 
     /// Sends what the socket will take. A broken link is left for `receive` to find, because the
-    /// peer's last words may still be waiting there.
+    /// peer's last messages may still be unread.
     pub(crate) fn flush(&mut self) {
         let Some(link) = &mut self.link else { return };
         loop {

@@ -2,8 +2,8 @@ use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
-/// Why a plan, a pin or a file was refused, or a gang could not begin. How a gang ended is an
-/// [`Outcome`](crate::Outcome), not an error.
+/// An error from building a plan, using a file, or starting a controller. A gang that has started
+/// ends with an [`Outcome`](crate::Outcome) instead.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -11,27 +11,27 @@ pub enum Error {
     #[error("the command is empty; name a program to run")]
     EmptyCommand,
     /// The folder is empty, or is relative to a current folder that is gone. Code `no_folder`.
-    #[error("there is no folder {path:?} to run in; name one by its whole path")]
+    #[error("cannot use {path:?} as the working directory; give an absolute path")]
     #[non_exhaustive]
     NoFolder {
         /// The folder, as it was given.
         path: PathBuf,
     },
-    /// A text that no program can be given. Code `nul_byte`.
-    #[error("{what} holds a NUL byte, which no program can be given; remove it")]
+    /// An argument, variable or path contains a NUL byte. Code `nul_byte`.
+    #[error("{what} contains a NUL byte, which cannot be passed to a program; remove it")]
     #[non_exhaustive]
     Nul {
         /// Which text it is.
         what: &'static str,
     },
     /// A variable's name is empty or holds `=`. Code `invalid_env_name`.
-    #[error("a variable's name ({name:?}) is empty or goes on with `=`; give the name alone")]
+    #[error("a variable's name ({name:?}) is empty or contains `=`; give the name alone")]
     #[non_exhaustive]
     InvalidName {
         /// The part before the `=`.
         name: OsString,
     },
-    /// A variable is one that each rank is given anyway. Code `env_reserved`.
+    /// The variable is one that the gang sets for each rank. Code `env_reserved`.
     #[error("the variable {name} is set for each rank, and cannot be passed; leave it out")]
     #[non_exhaustive]
     ReservedName {
@@ -56,7 +56,7 @@ pub enum Error {
         /// What to do about it.
         remedy: &'static str,
     },
-    /// The text is not a digest. Code `invalid_digest`.
+    /// The text is not a SHA-256 digest. Code `invalid_digest`.
     #[error("the digest for {path:?} is not a SHA-256; give 64 hexadecimal digits")]
     #[non_exhaustive]
     InvalidDigest {
@@ -69,7 +69,8 @@ pub enum Error {
     PinUnreadable {
         /// The file.
         path: PathBuf,
-        /// What the system said.
+        /// The operating system's error.
+        #[source]
         cause: io::Error,
     },
     /// A file does not have the digest that was expected. Code `pin_mismatch`.
@@ -86,12 +87,15 @@ pub enum Error {
         found: String,
     },
     /// A ticket or a secrets file cannot be read or written. Code `file_unusable`.
-    #[error("cannot use {path:?}: {cause}; check that its folder exists and is open to this user")]
+    #[error(
+        "cannot use {path:?}: {cause}; check that its folder exists and that this user may access it"
+    )]
     #[non_exhaustive]
     File {
         /// The file.
         path: PathBuf,
-        /// What the system said.
+        /// The operating system's error.
+        #[source]
         cause: io::Error,
     },
     /// A ticket or a secrets file is not in a format that this release reads. Code `file_damaged`.
@@ -120,17 +124,18 @@ pub enum Error {
         /// The interfaces of this host that have an address.
         available: Vec<String>,
     },
-    /// The system refused a thread or a file. Code `gang_io`.
+    /// The system could not create a thread, a file or a socket. Code `gang_io`.
     #[error("cannot start the gang's controller: {cause}; check this process's limits")]
     #[non_exhaustive]
     Io {
-        /// What the system said.
+        /// The operating system's error.
+        #[source]
         cause: io::Error,
     },
 }
 
 impl Error {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns an identifier for programs to match on. Messages may change; codes never do.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {

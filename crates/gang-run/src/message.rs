@@ -1,4 +1,4 @@
-//! What a controller and a worker say to each other, in the order of a run.
+//! The messages between a controller and a worker, in the order of a run.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -20,14 +20,14 @@ pub(crate) const MAX_SHARE: usize = 256;
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ToWorker {
-    /// The gang is whole: check the plan, and vote.
+    /// Every worker has connected: check the plan, and vote.
     Prepare {
         plan: Box<Plan>,
         nodes: u32,
         secrets_file: Option<OsText>,
     },
 
-    /// Start the ranks. Each lane may send `window` bytes.
+    /// Start the ranks. Each output stream may send `window` bytes.
     Start {
         master: SocketAddr,
         window: u32,
@@ -35,15 +35,15 @@ pub(crate) enum ToWorker {
         #[serde(default)]
         shared_cpus: BTreeMap<String, u32>,
     },
-    /// The lane may send this much more.
+    /// The output stream may send this much more.
     Credit {
         #[serde(rename = "lane")]
         stream_id: StreamId,
         bytes: u32,
     },
     Warn,
-    /// End every process, by force after `patience`. `relayed` means that another node got
-    /// `SIGTERM`, so this one's ranks may be about to get their own.
+    /// End every process, with `SIGKILL` after `timeout`. `relayed` means that a node got `SIGTERM`
+    /// from outside, so this one's ranks may be about to get their own.
     Stop {
         #[serde(rename = "patience")]
         timeout: Duration,

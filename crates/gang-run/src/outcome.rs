@@ -5,8 +5,9 @@ use std::fmt;
 use gloo_frame::Ranks;
 use serde::{Deserialize, Serialize};
 
-/// How a gang ended. Its JSON form is stable: an object whose `outcome` is its [`code`](Self::code).
-/// `Display` says what happened and what to do.
+/// How a gang ended. `Display` says what happened and what to do about it.
+///
+/// Its JSON form is stable: an object whose `outcome` key is its [`code`](Self::code).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -18,7 +19,8 @@ pub enum Outcome {
     RankFailed {
         /// The first rank whose failure reached the controller.
         rank: u32,
-        /// As a shell gives it: 128 plus a signal; 127 or 126 for a command that cannot start.
+        /// The exit code as a shell reports it: 128 plus the number of a fatal signal, or 127 or
+        /// 126 for a command that could not start.
         exit_code: u8,
         /// The signal that killed it.
         signal: Option<u8>,
@@ -32,19 +34,19 @@ pub enum Outcome {
     Stopped,
     /// Writing the output failed, as it does when a pipe's reader has gone.
     OutputClosed,
-    /// The gang was not whole in time. No rank started.
+    /// Some workers did not connect in time. No rank started.
     #[non_exhaustive]
     GangTimeout {
         /// The nodes that were never admitted.
         missing: Vec<u32>,
     },
-    /// The nodes' vote was against starting. No rank started.
+    /// A node's checks failed. No rank started.
     #[non_exhaustive]
     PreflightFailed {
         /// What the nodes found; at most 32 problems.
         problems: Vec<Problem>,
     },
-    /// A worker died, or stayed away past the grace.
+    /// A worker died, or stayed disconnected for longer than the grace.
     #[non_exhaustive]
     WorkerLost {
         /// The nodes whose workers were lost.
@@ -53,19 +55,18 @@ pub enum Outcome {
     /// A worker got `SIGTERM` from outside, and none was lost.
     #[non_exhaustive]
     Terminated {
-        /// The nodes whose workers said so.
+        /// The nodes whose workers reported the signal.
         nodes: Vec<u32>,
     },
 }
 
-/// One reason not to start, and where it was found.
+/// A failed preflight check, and the nodes on which it failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Problem {
     /// A stable identifier: `pin_changed`, `pin_unreadable`, `folder_unusable`, `setup_failed`,
-    /// `secrets_unreadable`, `gpu_count`, `mpi_task_count`,
-    /// `unequal_gpus`, `no_interface`, `loopback_master`,
-    /// `no_master_port` or `vote_failed`.
+    /// `secrets_unreadable`, `gpu_count`, `unequal_gpus`, `mpi_task_count`, `no_interface`,
+    /// `loopback_master`, `no_master_port` or `vote_failed`.
     pub code: String,
     /// What went wrong, and the remedy. It has no control characters.
     pub message: String,
@@ -76,7 +77,7 @@ pub struct Problem {
 }
 
 impl Outcome {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns an identifier for programs to match on. Messages may change; codes never do.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
@@ -121,7 +122,7 @@ impl fmt::Display for Outcome {
             ),
             Self::GangTimeout { missing } => write!(
                 f,
-                "the workers of {} did not arrive in time, so nothing was started; check that \
+                "the workers of {} did not connect in time, so nothing was started; check that \
                  their nodes can read the work folder and reach the controller's address",
                 ranks(missing, 1),
             ),
@@ -141,7 +142,7 @@ impl fmt::Display for Outcome {
             Self::Terminated { nodes: terminated } => write!(
                 f,
                 "the worker on {} got SIGTERM from outside, as in a preemption or a cancellation; \
-                 run again if that was not meant",
+                 run again if that was not intended",
                 nodes(terminated),
             ),
         }

@@ -11,9 +11,22 @@ use sha2::{Digest, Sha256};
 use crate::error::Error;
 use crate::os_text::OsText;
 
-/// A file's absolute path and its SHA-256. Each node reads the file again before any rank starts.
+/// An input file that must not change before the ranks start: its absolute path and its SHA-256.
+///
+/// Each node hashes the file again, and no rank starts if any node finds a difference.
+///
+/// ```
+/// use gang_run::{Pin, Plan};
+///
+/// let script = tempfile::NamedTempFile::new()?;
+/// let pin = Pin::take(&script)?;
+/// assert!(pin.sha256().starts_with("e3b0c442"));
+/// let plan = Plan::builder([script.path()]).pins([pin]).build()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]
+#[doc(alias = "checksum")]
 pub struct Pin {
     path: PathBuf,
     sha256: String,

@@ -25,9 +25,9 @@ const MAX_BYTES: usize = 2 << 20;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Procs {
-    /// This many, up to 256.
+    /// A fixed number of ranks, up to 256.
     Count(NonZeroU32),
-    /// One for each GPU that the node's worker sees. Every node must see as many.
+    /// One rank for each GPU that the node's worker sees. Every node must see the same number.
     PerGpu,
 }
 
@@ -38,10 +38,26 @@ impl Default for Procs {
     }
 }
 
-/// A command, and all that a node needs to start it. Its JSON form is stable. `Debug` shows the
-/// program and the names of variables, but no argument, value or setup line.
+/// A command, with everything that a node needs to start it.
+///
+/// Its JSON form is stable. `Debug` shows the program and the names of the variables, but no
+/// argument, value or setup line.
+///
+/// ```
+/// use gang_run::{Plan, Procs};
+///
+/// let plan = Plan::builder(["python", "train.py"])
+///     .chdir("/scratch/project")
+///     .procs_per_node(Procs::PerGpu)
+///     .setup(["module load cuda"])
+///     .build()?
+///     .inheriting(std::env::vars_os())?;
+/// assert_eq!(plan.command(), ["python", "train.py"]);
+/// # Ok::<(), gang_run::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Stored", into = "Stored")]
+#[doc(alias = "CommandSpec")]
 pub struct Plan {
     command: Vec<OsString>,
     folder: PathBuf,
@@ -58,7 +74,8 @@ pub struct Plan {
 pub struct PlanBuilder(Plan);
 
 impl Plan {
-    /// A plan to run `command`: a program and its arguments, which no shell reads.
+    /// Creates a builder for `command`, which is a program and its arguments. No shell interprets
+    /// them.
     pub fn builder(command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> PlanBuilder {
         let command = command.into_iter().map(|word| word.as_ref().to_owned()).collect();
         let (procs_per_node, env, pins, setup, interface) = Default::default();
@@ -73,9 +90,9 @@ impl Plan {
         })
     }
 
-    /// The same plan, with those of the caller's variables that describe the user and that it does
-    /// not set itself: `PATH`, `HOME`, `USER`, `LOGNAME`, `SHELL`, `TZ`, `VIRTUAL_ENV`,
-    /// `CONDA_PREFIX` and the locale's. No other is looked at.
+    /// Adds the caller's basic variables, unless the plan sets them itself. They are `PATH`,
+    /// `HOME`, `USER`, `LOGNAME`, `SHELL`, `TZ`, `VIRTUAL_ENV`, `CONDA_PREFIX`, `OMP_NUM_THREADS`,
+    /// `PYTHONUNBUFFERED` and the locale's. All others are ignored.
     ///
     /// # Errors
     /// [`Error::Nul`] or [`Error::TooLarge`].
@@ -117,7 +134,7 @@ impl Plan {
         &self.command
     }
 
-    /// Where the ranks run.
+    /// The ranks' working directory.
     #[must_use]
     pub fn folder(&self) -> &Path {
         &self.folder
@@ -209,9 +226,9 @@ impl PlanBuilder {
         self
     }
 
-    /// Adds lines, such as `module load cuda`, that each node runs once, in order, in one login
-    /// bash. Each is a whole command, and must end with status 0. The variables, folder, `umask`
-    /// and resource limits that they leave are the ranks'.
+    /// Adds shell lines, such as `module load cuda`, that each node runs once, in order, in one
+    /// login bash. Each line must be a complete command, and must exit with 0. The ranks inherit
+    /// the variables, directory, `umask` and resource limits that the lines leave.
     pub fn setup(mut self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.0.setup.extend(lines.into_iter().map(Into::into));
         self

@@ -13,7 +13,16 @@ use crate::os_text::{Env, Pairs, check_env, owned};
 
 const MAX_BYTES: usize = 1 << 20;
 
-/// Variables for the command alone. `Debug` shows only their names.
+/// Secret variables, which reach the command through a private file and are never part of a plan.
+/// `Debug` shows only their names.
+///
+/// ```
+/// let folder = tempfile::tempdir()?;
+/// let secrets = gang_run::Secrets::new([("HF_TOKEN", "hunter2")])?;
+/// secrets.write_to(folder.path().join("secrets"))?;
+/// assert!(!format!("{secrets:?}").contains("hunter2"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Default)]
 pub struct Secrets(Env);
 
@@ -37,7 +46,7 @@ impl Secrets {
         Ok(Self(secrets))
     }
 
-    /// Their names, in order.
+    /// Returns the variables' names, sorted.
     pub fn names(&self) -> impl ExactSizeIterator<Item = &OsStr> {
         self.0.keys().map(AsRef::as_ref)
     }

@@ -12,10 +12,13 @@ use crate::json_file;
 use crate::limits::FOREVER;
 use crate::os_text::OsText;
 
-/// Directions that all the workers of one gang share, from [`Gang::ticket`](crate::Gang::ticket). It
-/// holds no secret, but whoever can change its file can give the workers another controller.
+/// The connection settings that all workers of one gang share: the controller's address and TLS
+/// fingerprint, and where the credentials are. Get one from [`Gang::ticket`](crate::Gang::ticket).
+///
+/// It holds no secret, but whoever can change its file can point the workers at another controller.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
+#[doc(alias = "WorkerConfig")]
 pub struct Ticket {
     pub(crate) host: String,
     pub(crate) port: u16,

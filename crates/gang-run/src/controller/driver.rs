@@ -20,7 +20,7 @@ use crate::mailbox::Mailbox;
 use crate::message::{MAX_FROM_WORKER, StreamId, ToWorker};
 
 const MAILBOX: Token = Token(usize::MAX - 1);
-/// The longest that a clock goes unread.
+/// How often the timeouts are checked.
 const TICK: Duration = Duration::from_millis(50);
 /// How long a worker that has missed its dismissal gets to come back for it.
 const DISMISS_TIMEOUT: Duration = Duration::from_secs(3);
@@ -39,7 +39,7 @@ pub(super) struct Driver {
     events: Sender<Event>,
     state: GangState,
     connections: Vec<Connection>,
-    /// The wires that have something new to send.
+    /// The connections that have something new to send.
     dirty: BTreeSet<u32>,
     output: Output,
     streams: Option<Streams>,
@@ -82,7 +82,7 @@ impl Driver {
     }
 
     pub(super) fn run(mut self) {
-        // Room for every link, so that none is judged silent while its words wait to be read.
+        // Room for every link, so that none counts as silent while its data waits to be read.
         let mut events = Events::with_capacity(self.connections.len() + 1);
         let (mut next_tick, mut last_turn) = (Instant::now(), Instant::now());
         while !self.is_dismissed() {
@@ -239,7 +239,7 @@ impl Driver {
     fn act(&mut self) {
         for action in self.state.take_actions() {
             match action {
-                GangAction::Broadcast(order) => self.broadcast(&Frame::control(&order)),
+                GangAction::Broadcast(message) => self.broadcast(&Frame::control(&message)),
                 GangAction::Relay(blocks) => self.broadcast(&Frame::blocks(&blocks)),
                 GangAction::OpenOutput { procs, window } => self.open_output(procs, window),
                 GangAction::CloseOutput => {

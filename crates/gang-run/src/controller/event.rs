@@ -6,7 +6,7 @@ use crate::outcome::Outcome;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// A node's worker spent its credential.
+    /// A node's worker connected with a valid credential.
     #[non_exhaustive]
     Admitted {
         /// The node's rank.
@@ -18,13 +18,14 @@ pub enum Event {
         /// The number of ranks.
         world_size: u32,
     },
-    /// A worker's link ended or fell silent. It has the grace to come back.
+    /// A worker's connection closed or went silent. The worker may reconnect within the
+    /// [grace](crate::GangBuilder::grace).
     #[non_exhaustive]
     Disconnected {
         /// The node's rank.
         node: u32,
     },
-    /// It came back.
+    /// A disconnected worker connected again.
     #[non_exhaustive]
     Reconnected {
         /// The node's rank.

@@ -16,7 +16,7 @@ pub(super) enum DriverMessage {
     Kill,
     WorkersGone,
     Dismiss(Instant),
-    /// A pump has made room for more of a rank's output.
+    /// An output writer has made room for more of a rank's output.
     Room {
         rank: u32,
         stream: usize,

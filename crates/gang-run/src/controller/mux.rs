@@ -1,9 +1,10 @@
-//! Decides whose bytes go next on a stream that many ranks share. It is told the time, and does no I/O.
+//! Decides whose bytes go next on a stream that many ranks share. It is told the time, and does no
+//! I/O.
 //!
-//! Ranks take turns at the ends of lines. A rank whose line is open has the floor, and keeps it for
-//! as long as it goes on producing, so a line of any length comes out whole in bounded memory.
-//! The others are held back meanwhile, and it may be waiting for one of them: so if it stalls or
-//! hogs while they wait, its line is broken.
+//! Ranks take turns at the ends of lines. A rank whose line is open keeps the stream while it goes
+//! on writing, so a line of any length comes out whole in bounded memory. The other ranks are
+//! blocked meanwhile, and that rank may be waiting for one of them. So if it stalls or takes too
+//! long while they wait, its line is broken.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use crate::channel::ProtocolError;
 
 /// How long a partial line waits for its end before it is shown.
 const HOLD: Duration = Duration::from_millis(50);
-/// How far the holder of the floor may fall behind [`MIN_RATE`].
+/// How far the rank with the open line may fall behind [`MIN_RATE`].
 const STALL: Duration = Duration::from_secs(2);
 /// In bytes a second. A progress bar is slower, and a long line is faster.
 const MIN_RATE: f64 = 32.0 * 1024.0;
@@ -37,7 +38,7 @@ pub(crate) enum MuxAction {
 
 pub(crate) struct OutputMux {
     queues: Vec<Queue>,
-    /// The ranks that have bytes, other than the holder of the floor, in turn.
+    /// The ranks that have bytes, in turn. The rank with the open line is not among them.
     waiting: VecDeque<u32>,
     open_line: Option<OpenLine>,
     window: usize,
@@ -158,8 +159,8 @@ impl OutputMux {
             } else if let Some(end) = memchr::memrchr(b'\n', &queue.bytes) {
                 return self.take(rank, end + 1);
             } else if held_back || queue.ended || age >= HOLD {
-                // A line that has dawdled in the queue gets no fresh allowance, or a thousand
-                // prompts would take a thousand stalls to show.
+                // Time in the queue counts against the line, or a thousand prompts would take a
+                // thousand stalls to show.
                 let lag = if held_back { Duration::ZERO } else { age.min(STALL) };
                 self.open_line = Some(OpenLine {
                     rank,
@@ -199,7 +200,7 @@ mod tests {
 
     const MS: Duration = Duration::from_millis(1);
 
-    /// What is written until the merge has to wait, with `|` for a broken line.
+    /// What is written until the mux has to wait, with `|` for a broken line.
     fn drain(mux: &mut OutputMux, now: Instant) -> String {
         let mut text = String::new();
         loop {

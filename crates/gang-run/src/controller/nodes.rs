@@ -1,11 +1,11 @@
-//! What the controller knows of each node, and which of two reasons to end is the true one.
+//! The controller's view of each node, and the rules that choose among several reasons to end.
 
 use std::time::{Duration, Instant};
 
 use crate::outcome::Outcome;
 
 /// A signal to a whole job reaches its processes one by one, and a dead worker breaks its peers'
-/// ranks before it is missed. Within this time, a rank's exit is taken for the effect.
+/// ranks before it is missed. A rank's exit this shortly before either is treated as its effect.
 const CAUSE_WINDOW: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -33,7 +33,7 @@ pub(super) struct NodeState {
 }
 
 impl NodeState {
-    /// Whether it may still have a process that we can learn the end of.
+    /// Returns `true` if the node may still have a process, and can still report its exit.
     pub(super) fn is_busy(&self) -> bool {
         self.owes_output() && !self.quiet
     }
@@ -69,7 +69,8 @@ impl EndCause {
         }
     }
 
-    /// Whether the command ended by itself, so that its output is owed to however slow a reader.
+    /// Returns `true` if the command ended by itself. All its output is then written, however slow
+    /// the reader is.
     pub(super) fn is_command_exit(&self) -> bool {
         matches!(self.outcome, Outcome::Completed | Outcome::RankFailed { .. })
     }

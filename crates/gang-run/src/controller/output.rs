@@ -13,8 +13,22 @@ const PIPE_BUF: usize = 4096;
 /// A slow sink shows progress at least this often.
 const PIECE: usize = 64 << 10;
 
-/// The two sinks of a gang's output. Clones share them, so a later gang can go on where an earlier
-/// one ended. Each is written by a thread of its own, and flushed after every write.
+/// The destination of a gang's stdout and stderr.
+///
+/// Each stream is written by a thread of its own, and flushed after every write. Clones share the
+/// writers, so a later gang can continue the output of an earlier one.
+///
+/// ```
+/// use gang_run::{Output, Stream};
+///
+/// let terminal = Output::new(std::io::stdout(), std::io::stderr());
+/// let (sender, errors) = std::sync::mpsc::channel();
+/// let collected = Output::from_fn(move |stream, bytes| match stream {
+///     Stream::Stderr => sender.send(bytes.to_vec()).map_err(std::io::Error::other),
+///     _ => Ok(()),
+/// });
+/// let unlabelled = collected.labels(false);
+/// ```
 #[derive(Clone)]
 pub struct Output {
     pub(super) sinks: [Arc<Mutex<Sink>>; 2],
@@ -32,15 +46,15 @@ impl Output {
         Self { sinks: [sink(Box::new(stdout)), sink(Box::new(stderr))], labels: true }
     }
 
-    /// As [`new`](Self::new), with one function for both streams, which take turns at it.
+    /// Like [`new`](Self::new), but passes both streams to one function, one call at a time.
     #[must_use]
     pub fn from_fn(sink: impl FnMut(Stream, &[u8]) -> io::Result<()> + Send + 'static) -> Self {
         let sink = Arc::new(Mutex::new(sink));
         Self::new(Tagged(Stream::Stdout, sink.clone()), Tagged(Stream::Stderr, sink))
     }
 
-    /// Whether each line starts with `[RANK] ` when there are several ranks. The default is that it
-    /// does. Without labels, no byte is added.
+    /// Sets whether each line starts with `[RANK] ` when there are several ranks. The default is
+    /// `true`. Without labels, no byte is added.
     #[must_use]
     pub fn labels(mut self, labels: bool) -> Self {
         self.labels = labels;
@@ -73,7 +87,7 @@ pub(super) struct Sink {
     open_line: Option<u32>,
 }
 
-/// Told of each write that succeeds, or has to be tried again. It says whether to go on.
+/// Called after each write, with whether it succeeded. Returns `false` to abandon the rest.
 pub(super) type Progress<'a> = &'a dyn Fn(bool) -> bool;
 
 impl Sink {

@@ -1,4 +1,4 @@
-//! The life of a gang, as a state machine. It is told the time, and does no I/O.
+//! The state machine of a gang. It is told the time, and does no I/O.
 
 mod timeouts;
 
@@ -57,7 +57,7 @@ pub(super) enum GangAction {
 }
 
 enum GangPhase {
-    /// Holds the order to send once the gang is whole.
+    /// Holds the message to send once every worker has connected.
     Gathering(Option<ToWorker>),
     Voting(PreflightVote),
     Running {
@@ -93,7 +93,7 @@ pub(super) struct GangState {
     workers_gone: bool,
     sink: OutputState,
     output_moved: Option<Instant>,
-    /// Since when an impatient gang has waited for nothing but its output.
+    /// Since when an urgent end has waited for nothing but the output.
     only_output_left: Option<Instant>,
     ended: bool,
     actions: Vec<GangAction>,
@@ -253,7 +253,7 @@ impl GangState {
         Ok(())
     }
 
-    /// Expects nothing more of a node, which was last known to be sound at `since`.
+    /// Stops waiting for a node, which was last known to be working at `since`.
     pub(super) fn give_up(&mut self, node: u32, since: Instant, now: Instant) {
         self.nodes[node as usize].given_up = true;
         self.lose(node, since, now);

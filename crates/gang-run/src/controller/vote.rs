@@ -1,4 +1,5 @@
-//! The controller's part in the preflight vote: it relays the nodes' all-gathers, and explains a no.
+//! The controller's part in the preflight vote: it relays the nodes' all-gathers, and collects the
+//! reasons for a failure.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};

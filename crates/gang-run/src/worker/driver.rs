@@ -28,7 +28,7 @@ use crate::os_text::OsText;
 use crate::plan::Plan;
 use crate::ticket::Ticket;
 
-/// Lower tokens are lanes.
+/// Lower tokens are the ranks' output streams.
 const LINK: Token = Token(1 << 30);
 const INPUTS: Token = Token(LINK.0 + 1);
 const MAILBOX: Token = Token(LINK.0 + 2);
@@ -57,7 +57,7 @@ struct Driver {
     processes: ProcessHandle,
     startup: Option<Sender<StartupMessage>>,
     pipes: OutputPipes,
-    stage: DrainState,
+    drain: DrainState,
     shutdown: Shutdown,
 }
 
@@ -97,7 +97,7 @@ impl Driver {
             )?,
             startup: None,
             pipes: OutputPipes::default(),
-            stage: DrainState::Working,
+            drain: DrainState::Working,
             shutdown: Shutdown::new(ticket.grace),
             poll,
             mailbox,
@@ -144,9 +144,9 @@ impl Driver {
             self.check_link(now);
             self.connection.flush();
 
-            let delivered = self.stage == DrainState::Drained && self.connection.is_delivered();
+            let delivered = self.drain == DrainState::Drained && self.connection.is_delivered();
             let unlinked_since = self.dialing.as_ref().map(|(since, _)| *since);
-            let quiet = self.stage != DrainState::Working;
+            let quiet = self.drain != DrainState::Working;
             if let Some(result) = self.shutdown.result(now, quiet, delivered, unlinked_since) {
                 return result;
             }
@@ -203,7 +203,7 @@ impl Driver {
                 }
             }
             DriverMessage::Quiet => {
-                self.stage = DrainState::Quiet;
+                self.drain = DrainState::Quiet;
                 self.pipes.finish();
                 self.report(&FromWorker::Quiet);
             }
@@ -214,7 +214,7 @@ impl Driver {
         let mut messages = Vec::new();
         let received = self.connection.receive(&mut messages);
         let handled = messages.into_iter().try_for_each(|message| match message {
-            Message::Control(order) => self.handle_control(order),
+            Message::Control(message) => self.handle_control(message),
             Message::Blocks(blocks) => self.tell_startup(StartupMessage::Gathered(blocks)),
             Message::Output(..) => Err(ProtocolError::Malformed),
         });
@@ -223,8 +223,8 @@ impl Driver {
         }
     }
 
-    fn handle_control(&mut self, order: ToWorker) -> Result<(), ProtocolError> {
-        match order {
+    fn handle_control(&mut self, message: ToWorker) -> Result<(), ProtocolError> {
+        match message {
             ToWorker::Prepare { .. } if self.startup.is_some() => {
                 return Err(ProtocolError::Malformed);
             }
@@ -272,8 +272,8 @@ impl Driver {
 
     fn pass_on_output(&mut self) {
         self.pipes.forward(|frame| self.connection.send(frame));
-        if self.stage == DrainState::Quiet && self.pipes.is_empty() {
-            self.stage = DrainState::Drained;
+        if self.drain == DrainState::Quiet && self.pipes.is_empty() {
+            self.drain = DrainState::Drained;
             self.report(&FromWorker::Drained);
         }
     }
@@ -300,8 +300,8 @@ impl Driver {
         if !self.shutdown.is_terminated() {
             self.report(&FromWorker::Terminated);
         }
-        if let Some(ending) = self.shutdown.terminate(first_hand, Instant::now()) {
-            self.processes.end(ending);
+        if let Some(schedule) = self.shutdown.terminate(first_hand, Instant::now()) {
+            self.processes.end(schedule);
         }
     }
 

@@ -11,5 +11,5 @@ pub(super) fn print_error(error: &str) {
 }
 
 pub(super) fn system_error(error: io::Error) -> WorkerError {
-    format!("the system refused a process, a thread or a file: {error}; check the job's limits")
+    format!("cannot create a process, a thread or a file: {error}; check the job's limits")
 }

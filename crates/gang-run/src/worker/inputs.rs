@@ -1,4 +1,4 @@
-//! What reaches the inner process from outside the gang: signals, its keeper, its ticket and rank.
+//! The inner process's inputs from outside the gang: signals, its guard, its ticket and its rank.
 
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsRawFd;
@@ -45,7 +45,7 @@ pub(super) struct GuardStatus {
 }
 
 impl Inputs {
-    /// A signal, or a word from the keeper, wakes the poll with `token`.
+    /// A signal, or a byte from the guard, wakes the poll with `token`.
     pub(super) fn watch(registry: &Registry, token: Token) -> io::Result<Self> {
         let (signalled, alarm) = UnixStream::pair()?;
         let (terminated, continued) = <(Arc<AtomicBool>, Arc<AtomicBool>)>::default();
@@ -78,7 +78,7 @@ impl Inputs {
         }
     }
 
-    /// Takes what woke the poll.
+    /// Reads the pending wake-ups, and what the guard has reported.
     pub(super) fn drain(&mut self) -> GuardStatus {
         while matches!(self.signalled.read(&mut [0; 256]), Ok(1..)) {}
         let (mut status, mut notice) = (GuardStatus::default(), [0]);

@@ -1,7 +1,7 @@
 //! The worker's end of a gang.
 //!
-//! A worker is two processes, both subreapers: the keeper, which the launcher starts, and its child,
-//! which does the work. Whichever is killed, the other ends the ranks.
+//! A worker has two main processes, both subreapers: the guard, which the launcher starts, and the
+//! inner process, which does the work. If either is killed, the other ends the ranks.
 
 // Values and helpers.
 mod error;
@@ -37,18 +37,32 @@ use std::process::ExitCode;
 use self::error::print_error;
 use self::program::{DESCRIBE, INNER, WORKER};
 
-/// The arguments, after the program's name, that make a program which calls [`worker_entry`] a
-/// worker for the [`Ticket`](crate::Ticket) at `ticket_path`.
+/// Returns the arguments that make a program a worker for the [`Ticket`](crate::Ticket) at
+/// `ticket_path`. The program must call [`worker_entry`].
 #[must_use]
 pub fn worker_args(ticket_path: impl AsRef<Path>) -> Vec<OsString> {
     vec![WORKER.into(), ticket_path.as_ref().into()]
 }
 
-/// Becomes a worker if this process was started with [`worker_args`], and otherwise returns `None`
-/// at once. Call it first in `main`, before any thread or child, and exit with the code it gives.
+/// Runs the worker if this process was started with [`worker_args`], and otherwise returns `None`
+/// at once. Call it first in `main`, before you start any thread or child, and exit with the code
+/// that it returns.
 ///
 /// The code is 0 if the controller dismissed the worker, however the command ended. Otherwise the
-/// worker says why on its stderr. It keeps its stdin open until it exits, and never reads it.
+/// worker prints the reason on its stderr. It keeps its stdin open until it exits, and never reads
+/// it.
+///
+/// ```
+/// use std::process::ExitCode;
+///
+/// fn main() -> ExitCode {
+///     if let Some(code) = gang_run::worker_entry() {
+///         return code;
+///     }
+///     // The rest of your program goes here.
+///     ExitCode::SUCCESS
+/// }
+/// ```
 #[must_use]
 pub fn worker_entry() -> Option<ExitCode> {
     let mut args = std::env::args_os().skip(1);

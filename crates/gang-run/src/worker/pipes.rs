@@ -17,7 +17,7 @@ const CHUNK: usize = (16 << 10) - 64;
 #[derive(Default)]
 pub(super) struct OutputPipes {
     open: BTreeMap<u32, Source>,
-    /// Each lane's first credit.
+    /// Each stream's first credit.
     pub(super) window: u32,
 }
 
@@ -33,7 +33,7 @@ struct Source {
 }
 
 impl OutputPipes {
-    /// Adds a lane that carries `first` and then the pipe. Its number is its poll token.
+    /// Adds a stream that carries `first` and then the pipe. Its id is its poll token.
     pub(super) fn add(
         &mut self,
         stream_id: StreamId,
@@ -67,7 +67,7 @@ impl OutputPipes {
         }
     }
 
-    /// Ends each lane after what its pipe holds now.
+    /// Ends each stream after what its pipe holds now.
     pub(super) fn finish(&mut self) {
         for source in self.open.values_mut() {
             let held = source.pipe.as_ref().and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok());

@@ -24,7 +24,7 @@ use crate::secrets;
 /// The secrets were written before the job was submitted, so they can lag little behind the ticket.
 const SECRETS_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What a node needs to start its ranks. It is whole only if there is no fault.
+/// What a node needs to start its ranks. It is complete only if `faults` is empty.
 pub(super) struct Checked {
     pub(super) context: RankContext,
     pub(super) secrets: Env,
@@ -88,7 +88,7 @@ pub(super) fn check(
 }
 
 fn check_folder(folder: &Path) -> Result<(), PreflightError> {
-    // The dot makes a file that is no folder fail too.
+    // With the dot, a path that is not a directory fails too.
     rustix::fs::access(folder.join("."), Access::EXEC_OK).map_err(|error| {
         let error = io::Error::from(error);
         let message =

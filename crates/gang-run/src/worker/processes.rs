@@ -51,7 +51,7 @@ pub(super) struct ProcessHandle(Sender<ProcessRequest>);
 
 impl ProcessHandle {
     pub(super) fn start(reaper: Reaper, driver: Mailbox<DriverMessage>) -> io::Result<Self> {
-        let (jobs, queue) = mpsc::channel();
+        let (requests, queue) = mpsc::channel();
         let (ranks, helpers, signalled) = Default::default();
         let manager = ProcessManager {
             reaper,
@@ -61,45 +61,45 @@ impl ProcessHandle {
             signalled,
             all_signalled: false,
             launched: false,
-            ending: None,
+            schedule: None,
         };
         thread::Builder::new().name("processes".into()).spawn(move || manager.run(&queue))?;
-        Ok(Self(jobs))
+        Ok(Self(requests))
     }
 
-    /// Runs a process that is no rank.
+    /// Runs a process that is not a rank.
     pub(super) fn run(&self, command: Command) -> Receiver<io::Result<Exit>> {
         let (done, exit) = mpsc::channel();
-        self.give(ProcessRequest::Run(command, done));
+        self.request(ProcessRequest::Run(command, done));
         exit
     }
 
     pub(super) fn launch(&self, launch: Launch) {
-        self.give(ProcessRequest::Launch(Box::new(launch)));
+        self.request(ProcessRequest::Launch(Box::new(launch)));
     }
 
     pub(super) fn warn(&self) {
-        self.give(ProcessRequest::Warn);
+        self.request(ProcessRequest::Warn);
     }
 
     /// Ends every process, and then posts [`DriverMessage::Quiet`]. A later call changes the times.
-    pub(super) fn end(&self, ending: SignalSchedule) {
-        self.give(ProcessRequest::End(ending));
+    pub(super) fn end(&self, schedule: SignalSchedule) {
+        self.request(ProcessRequest::End(schedule));
     }
 
     /// Notes that every process has had `SIGTERM` from outside, so that none gets it again.
     pub(super) fn mark_signalled(&self) {
-        self.give(ProcessRequest::MarkSignalled);
+        self.request(ProcessRequest::MarkSignalled);
     }
 
     /// To be called on `SIGCHLD`.
     pub(super) fn reap(&self) {
-        self.give(ProcessRequest::Reap);
+        self.request(ProcessRequest::Reap);
     }
 
-    fn give(&self, job: ProcessRequest) {
+    fn request(&self, request: ProcessRequest) {
         // Once no process is left, there is nothing to do.
-        let _ = self.0.send(job);
+        let _ = self.0.send(request);
     }
 }
 
@@ -114,14 +114,14 @@ struct ProcessManager {
     /// `SIGTERM` has gone to the whole tree once.
     all_signalled: bool,
     launched: bool,
-    ending: Option<SignalSchedule>,
+    schedule: Option<SignalSchedule>,
 }
 
 impl ProcessManager {
-    fn run(mut self, jobs: &Receiver<ProcessRequest>) {
+    fn run(mut self, requests: &Receiver<ProcessRequest>) {
         loop {
-            match jobs.recv_timeout(if self.ending.is_some() { TICK } else { FOREVER }) {
-                Ok(job) => self.take(job),
+            match requests.recv_timeout(if self.schedule.is_some() { TICK } else { FOREVER }) {
+                Ok(request) => self.handle(request),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
@@ -129,21 +129,21 @@ impl ProcessManager {
             let now = Instant::now();
             if self.launched && self.ranks.is_empty() {
                 let term_at = now + LEFTOVERS.0;
-                self.ending
+                self.schedule
                     .get_or_insert(SignalSchedule { term_at, kill_at: term_at + LEFTOVERS.1 });
             }
-            let Some(ending) = self.ending else { continue };
+            let Some(schedule) = self.schedule else { continue };
             if !any_left {
                 break;
-            } else if now >= ending.kill_at + KILL_TIMEOUT {
+            } else if now >= schedule.kill_at + KILL_TIMEOUT {
                 print_error(&format!(
                     "cannot end processes {:?}; tell the site's administrators",
                     self.reaper.descendants()
                 ));
                 break;
-            } else if now >= ending.kill_at {
+            } else if now >= schedule.kill_at {
                 self.reaper.descendants().into_iter().for_each(|pid| send(pid, Signal::KILL));
-            } else if now >= ending.term_at {
+            } else if now >= schedule.term_at {
                 // After the first round only orphans get it: what a handler starts is its cleanup.
                 let all = !std::mem::replace(&mut self.all_signalled, true);
                 let pids = if all { self.reaper.descendants() } else { self.reaper.children() };
@@ -156,9 +156,9 @@ impl ProcessManager {
         self.driver.post(DriverMessage::Quiet);
     }
 
-    fn take(&mut self, job: ProcessRequest) {
-        match job {
-            ProcessRequest::Run(..) | ProcessRequest::Launch(_) if self.ending.is_some() => {}
+    fn handle(&mut self, request: ProcessRequest) {
+        match request {
+            ProcessRequest::Run(..) | ProcessRequest::Launch(_) if self.schedule.is_some() => {}
             ProcessRequest::Run(mut command, done) => match command.process_group(0).spawn() {
                 Ok(child) => drop(self.helpers.insert(child.id(), done)),
                 Err(error) => drop(done.send(Err(error))),
@@ -173,7 +173,7 @@ impl ProcessManager {
                 self.signalled.extend(self.reaper.descendants());
                 self.all_signalled = true;
             }
-            ProcessRequest::End(ending) => self.ending = Some(ending),
+            ProcessRequest::End(schedule) => self.schedule = Some(schedule),
             ProcessRequest::Reap => {}
         }
     }

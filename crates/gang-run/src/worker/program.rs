@@ -2,7 +2,7 @@
 
 pub(super) const WORKER: &str = "__openai4s-worker";
 /// The roles in which the worker program starts itself again.
-pub(super) const INNER: &str = "--kept";
+pub(super) const INNER: &str = "--inner";
 pub(super) const DESCRIBE: &str = "--describe";
 
 /// The bytes that the guard writes to the inner process's stdin.

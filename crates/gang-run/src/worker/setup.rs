@@ -1,7 +1,7 @@
-//! Runs the plan's setup lines in a login bash, and learns what they left.
+//! Runs the plan's setup lines in a login bash, and reads back the state that they left.
 //!
-//! The shell ends by starting this program, which describes the state that it inherited. The ranks
-//! are then started directly, so their words and their secrets never meet a shell.
+//! The shell ends by starting this program, which prints the state that it inherited. The ranks are
+//! then started directly, so no shell ever sees their arguments or their secrets.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -64,7 +64,7 @@ const RESOURCES: [Resource; 10] = [
     Resource::Stack,
 ];
 
-/// Where and with what the ranks start.
+/// The directory and the variables that the ranks start with.
 pub(super) struct RankContext {
     pub(super) env: Env,
     pub(super) folder: PathBuf,
@@ -80,7 +80,7 @@ struct ShellState {
     limits: [(Option<u64>, Option<u64>); RESOURCES.len()],
 }
 
-/// The last act of the setup shell.
+/// Prints this process's variables, directory and limits. The setup shell runs it last.
 pub(super) fn print_shell_state() -> io::Result<()> {
     let state = ShellState {
         env: Pairs::new(&std::env::vars_os().collect()),

@@ -1,5 +1,5 @@
-//! When a worker's processes are asked and killed, and when it exits. It is told the time, and does
-//! no I/O.
+//! Decides when a worker's processes get `SIGTERM` and `SIGKILL`, and when the worker exits. It is
+//! told the time, and does no I/O.
 
 use std::time::{Duration, Instant};
 
@@ -13,11 +13,11 @@ const GUARD_SIGTERM_DELAY: Duration = Duration::from_millis(500);
 /// The same wait when the signal reached this process or another node. Then it is likely that a
 /// scheduler is signalling every process of the job.
 const JOB_SIGTERM_DELAY: Duration = Duration::from_secs(1);
-/// What the ranks get once nobody is left to wait for their checkpoint.
+/// The time between `SIGTERM` and `SIGKILL` once the controller no longer waits for the ranks.
 const ABANDONED_STOP_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a terminated worker with no process left tries to reach its controller.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long after its `SIGKILL` a worker stays for the last of its output. The keeper sees to any
+/// How long after its `SIGKILL` a worker stays to send the rest of its output. The guard ends any
 /// process that is left.
 const LINGER: Duration = Duration::from_secs(2);
 /// A terminated worker stays longer, since its exit makes the launcher end the others.
@@ -50,7 +50,7 @@ impl Shutdown {
         self.leaving.is_some()
     }
 
-    /// The controller's latest word on the time holds, unless the worker is leaving.
+    /// The controller's latest timeout replaces an earlier one, unless the worker is leaving.
     pub(super) fn stop(
         &mut self,
         timeout: Duration,

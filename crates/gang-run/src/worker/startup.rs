@@ -33,7 +33,7 @@ pub(super) struct Startup {
     pub(super) messages: Receiver<StartupMessage>,
 }
 
-/// What the script waits for from the controller.
+/// What the startup thread waits for from the controller.
 pub(super) enum StartupMessage {
     Gathered(Vec<u8>),
     Start { master: SocketAddr, shared_cpus: BTreeMap<String, u32> },

@@ -16,7 +16,8 @@ on_both![
 fn a_python_rank_that_is_ended_loses_no_output(site: &Site) {
     let job = "import time\nprint('step 1')\nopen('printed', 'w').close()\ntime.sleep(600)";
     site.write("job.py", job);
-    let script = "[ $RANK = 1 ] || exec python3 job.py; until [ -e printed ]; do sleep 0.1; done; exit 3";
+    let script =
+        "[ $RANK = 1 ] || exec python3 job.py; until [ -e printed ]; do sleep 0.1; done; exit 3";
     assert_eq!(site.script("run --nodes 2", script).ran().exits(3).stdout, "[0] step 1\n");
 }
 
@@ -76,7 +77,9 @@ fn scancel_gives_each_rank_one_sigterm() {
         open my $ready, ">", "ready$ENV{RANK}"; sleep 1 while 1"#;
     // The first plugin signals every process of a step, and the second only the worker's first.
     for plugin in ["linuxproc", "pgid"] {
-        let lab = slurm_lab::Lab::without_accounting(&format!("ProctrackType=proctrack/{plugin}\nKillWait=4"));
+        let lab = slurm_lab::Lab::without_accounting(&format!(
+            "ProctrackType=proctrack/{plugin}\nKillWait=4"
+        ));
         let site = Site::on(&lab);
         site.write("count.pl", count);
         site.submit("--nodes 2", "exec perl count.pl");

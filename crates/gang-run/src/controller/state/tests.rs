@@ -1,4 +1,4 @@
-//! Orders of events that real processes cannot be made to keep.
+//! Sequences of events that cannot be staged reliably with real processes.
 
 use super::*;
 use crate::message::PreflightResult;

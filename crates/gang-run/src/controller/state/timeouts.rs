@@ -1,4 +1,4 @@
-//! What the passing of time does to a gang: its limits, overdue nodes, and the last wait for output.
+//! A gang's timeouts: the time limit, overdue nodes, and the last wait for output.
 
 use std::time::{Duration, Instant};
 
@@ -9,12 +9,12 @@ use crate::controller::nodes::{EndCause, LinkState, NodeState, nodes_where};
 use crate::message::ToWorker;
 use crate::outcome::Outcome;
 
-/// How long a missing worker is waited for once the gang is in a hurry.
+/// How long a missing worker is waited for once the end is urgent.
 const URGENT_RECONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const URGENT_SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long after its `SIGKILL` a node has to say that its processes are gone.
 const KILL_TIMEOUT: Duration = Duration::from_secs(15);
-/// How long an impatient gang waits for a sink that takes nothing, and for one that is slow.
+/// How long an urgent end waits for a sink that takes nothing, and for one that is slow.
 const BLOCKED_OUTPUT_TIMEOUT: Duration = Duration::from_secs(2);
 const SLOW_OUTPUT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The scheduler's clock started a little before ours, so its `SIGTERM` can seem this early.
@@ -47,7 +47,7 @@ impl GangState {
         self.time_left(now).zip(self.timeouts.warn_before).is_some_and(|(left, lead)| left <= lead)
     }
 
-    /// Acts on the clocks, and on all that was reported since the last call.
+    /// Acts on the timeouts, and on all that was reported since the last call.
     pub(in crate::controller) fn advance(&mut self, now: Instant) {
         if !self.ended {
             self.check_time_limits(now);
@@ -79,7 +79,7 @@ impl GangState {
     }
 
     fn check_nodes(&mut self, now: Instant) {
-        // A worker counts its grace from our last word, which may follow its own by a heartbeat.
+        // A worker counts its grace from our last message, which may follow its own by a heartbeat.
         let grace = self.timeouts.grace + 2 * heartbeat(self.timeouts.grace);
         let job_is_ending = self.nodes.iter().any(|node| node.terminated || node.lost);
         let urgent = self.urgent || self.workers_gone || job_is_ending;
