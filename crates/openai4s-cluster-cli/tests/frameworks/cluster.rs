@@ -76,8 +76,9 @@ impl Cluster {
             .env("HOME", self.home.path())
             .env("OPENAI4S_DATA_DIR", self.home.path())
             .env("SLURM_CONF", self.lab.conf())
-            // conda-forge's mpicc would look for conda-forge's compiler.
+            // conda-forge's mpicc would use conda-forge's compiler, which knows the library's path.
             .env("MPICH_CC", "gcc")
+            .env("LD_RUN_PATH", installed("mpich").join("lib"))
             .output()
             .unwrap()
     }

@@ -25,6 +25,8 @@ fn a_checkpoint_that_takes_longer_than_a_few_seconds_is_saved(site: &Site) {
     let script = "if [ $RANK = 1 ]; then until [ -e ready ]; do sleep 0.1; done; exit 3; fi
         trap 'sleep 6; echo whole >checkpoint; exit 0' TERM
         sh -c 'touch ready; exec sleep 600' & wait";
+    // The tests' usual profile shortens the grace, and this is about its default.
+    site.configure("", "# no grace_s");
     site.script("run --procs-per-node 2", script).ran().exits(3);
     assert_eq!(site.read("checkpoint"), "whole\n");
 }
