@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use crate::env::ToolEnv;
 use crate::error::{SpecError, require};
-use crate::text::serde_through;
-use crate::{Invocation, JobRef, Tool, ToolEnv};
+use crate::ids::JobRef;
+use crate::invocation::{Invocation, Tool};
+use crate::text::impl_validated_serde;
 
 /// The most ids in one call, which keeps a list within Linux's limit on one argument.
 pub(crate) const MAX_IDS: usize = 10_000;
@@ -58,7 +60,7 @@ pub enum Recipients {
 /// One or more jobs to cancel or signal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Targets(Vec<JobRef>);
-serde_through!(Targets, Vec<JobRef>, |targets| &targets.0, Self::new);
+impl_validated_serde!(Targets, Vec<JobRef>, |targets| &targets.0, Self::new);
 
 impl From<JobRef> for Targets {
     fn from(job: JobRef) -> Self {
@@ -90,7 +92,7 @@ impl Targets {
     #[must_use]
     pub fn signal(&self, env: &ToolEnv, signal: Signal, to: Recipients) -> Vec<Invocation> {
         self.calls(env, |call| {
-            call.maybe("signal", Some(signal));
+            call.option_if_some("signal", Some(signal));
             if to == Recipients::Script {
                 call.flag("batch");
             }

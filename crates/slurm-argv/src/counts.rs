@@ -1,8 +1,12 @@
-//! The rules on nodes, tasks and CPUs, which jobs and steps share.
+//! The limits on nodes, tasks, CPUs and time, which jobs, steps and queries share.
 
 use std::num::NonZeroU32;
+use std::time::Duration;
 
-use crate::error::{SpecError, agree, require};
+use crate::error::{SpecError, require, require_consistent};
+
+/// Well short of 2^31 seconds, where Slurm's arithmetic overflows.
+pub(crate) const MAX_TIME: Duration = Duration::from_secs(3650 * 24 * 3600);
 
 pub(crate) struct Counts {
     pub(crate) nodes: Option<NonZeroU32>,
@@ -24,8 +28,11 @@ impl Counts {
 
         let Some(tasks) = self.tasks else { return Ok(()) };
         let nodes = self.nodes.unwrap_or(NonZeroU32::MIN);
-        agree(tasks >= nodes, "there are fewer tasks than nodes; ask for one or more on each")?;
-        agree(
+        require_consistent(
+            tasks >= nodes,
+            "there are fewer tasks than nodes; ask for one or more on each",
+        )?;
+        require_consistent(
             self.tasks_per_node.is_none_or(|each| tasks <= each.saturating_mul(nodes)),
             "the tasks do not fit on the nodes; allow more tasks a node, or more nodes",
         )

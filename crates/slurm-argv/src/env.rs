@@ -5,8 +5,9 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 
+use crate::env_policy::EnvPolicy;
+use crate::error::EnvError;
 use crate::text::{MAX_TOTAL, MAX_WORD, Text, is_variable_name};
-use crate::{EnvError, EnvPolicy};
 
 /// The caller's variables that Slurm's tools always get.
 const KEPT: [&str; 6] = ["PATH", "SLURM_CONF", "HOME", "USER", "LOGNAME", "KRB5CCNAME"];

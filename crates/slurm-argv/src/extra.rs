@@ -2,7 +2,7 @@
 
 use crate::error::SpecError;
 use crate::getopt::{Grammar, split_value};
-use crate::text::serde_through;
+use crate::text::impl_validated_serde;
 
 /// The options of sbatch, from 22.05 to 26.05.
 const SBATCH: Grammar = Grammar {
@@ -79,7 +79,7 @@ const SRUN: Grammar = Grammar {
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ExtraOptions(Vec<String>);
-serde_through!(ExtraOptions, Vec<String>, |extra| &extra.0, Self::parse);
+impl_validated_serde!(ExtraOptions, Vec<String>, |extra| &extra.0, Self::parse);
 
 impl ExtraOptions {
     /// Reads the words of a command line.
@@ -118,7 +118,7 @@ impl ExtraOptions {
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SrunOptions(Vec<String>);
-serde_through!(SrunOptions, Vec<String>, |extra| &extra.0, Self::parse);
+impl_validated_serde!(SrunOptions, Vec<String>, |extra| &extra.0, Self::parse);
 
 impl SrunOptions {
     /// Parses the words of a command line.

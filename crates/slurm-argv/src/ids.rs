@@ -5,9 +5,9 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use crate::error::{SpecError, require};
-use crate::text::{digits, is_plain, through_text};
+use crate::text::{digits, impl_string_conversions, is_plain};
 
-macro_rules! name_impls {
+macro_rules! impl_name_traits {
     ($type:ty) => {
         impl $type {
             /// The name.
@@ -29,7 +29,7 @@ macro_rules! name_impls {
             }
         }
 
-        through_text!($type);
+        impl_string_conversions!($type);
     };
 }
 
@@ -38,7 +38,7 @@ macro_rules! name_impls {
 /// Put your submission token here. Accounting always stores the name, and seldom the comment.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobName(String);
-name_impls!(JobName);
+impl_name_traits!(JobName);
 
 impl FromStr for JobName {
     type Err = SpecError;
@@ -53,7 +53,7 @@ impl FromStr for JobName {
 /// One cluster of a site that has several. It is never a list, nor `all`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClusterName(String);
-name_impls!(ClusterName);
+impl_name_traits!(ClusterName);
 
 impl FromStr for ClusterName {
     type Err = SpecError;
@@ -70,7 +70,7 @@ impl FromStr for ClusterName {
 /// The name of one of Slurm's MPI plugins, such as `pmi2`, `pmix` or `none`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MpiPlugin(String);
-name_impls!(MpiPlugin);
+impl_name_traits!(MpiPlugin);
 
 impl FromStr for MpiPlugin {
     type Err = SpecError;
@@ -90,12 +90,12 @@ impl FromStr for MpiPlugin {
 pub struct JobRef {
     cluster: Option<ClusterName>,
     number: NonZeroU32,
-    part: Part,
+    part: JobPart,
 }
-through_text!(JobRef);
+impl_string_conversions!(JobRef);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Part {
+enum JobPart {
     Whole,
     Task(u32),
     Component(u32),
@@ -116,17 +116,17 @@ impl JobRef {
     /// If no job can have that number.
     pub fn new(number: u32) -> Result<Self, SpecError> {
         let number = NonZeroU32::new(number).filter(|number| number.get() < FIRST_SENTINEL);
-        Ok(Self { cluster: None, number: number.ok_or(INVALID_JOB)?, part: Part::Whole })
+        Ok(Self { cluster: None, number: number.ok_or(INVALID_JOB)?, part: JobPart::Whole })
     }
 
     fn with_task(self, index: u32) -> Result<Self, SpecError> {
         (index < FIRST_SENTINEL)
-            .then_some(Self { part: Part::Task(index), ..self })
+            .then_some(Self { part: JobPart::Task(index), ..self })
             .ok_or(INVALID_JOB)
     }
 
     fn with_component(self, offset: u32) -> Result<Self, SpecError> {
-        let part = Part::Component(offset);
+        let part = JobPart::Component(offset);
         (offset < FIRST_SENTINEL).then_some(Self { part, ..self }).ok_or(INVALID_JOB)
     }
 
@@ -151,27 +151,27 @@ impl JobRef {
     /// Whether this is no single task or component.
     #[must_use]
     pub fn is_whole(&self) -> bool {
-        self.part == Part::Whole
+        self.part == JobPart::Whole
     }
 
     /// The index, if this is one task of an array.
     #[must_use]
     pub fn task(&self) -> Option<u32> {
-        if let Part::Task(index) = self.part { Some(index) } else { None }
+        if let JobPart::Task(index) = self.part { Some(index) } else { None }
     }
 
     /// The offset, if this is one component of a heterogeneous job.
     #[must_use]
     pub fn het_offset(&self) -> Option<u32> {
-        if let Part::Component(offset) = self.part { Some(offset) } else { None }
+        if let JobPart::Component(offset) = self.part { Some(offset) } else { None }
     }
 
     /// The id without its cluster, as Slurm's tools take it.
     pub(crate) fn local(&self) -> String {
         match self.part {
-            Part::Whole => self.number.to_string(),
-            Part::Task(index) => format!("{}_{index}", self.number),
-            Part::Component(offset) => format!("{}+{offset}", self.number),
+            JobPart::Whole => self.number.to_string(),
+            JobPart::Task(index) => format!("{}_{index}", self.number),
+            JobPart::Component(offset) => format!("{}+{offset}", self.number),
         }
     }
 }

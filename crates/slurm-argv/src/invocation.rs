@@ -6,8 +6,9 @@ use std::fmt::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
+use crate::env::ToolEnv;
+use crate::ids::ClusterName;
 use crate::text::is_shell_literal;
-use crate::{ClusterName, ToolEnv};
 
 /// One of Slurm's programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,12 +68,12 @@ pub struct Invocation {
 impl Invocation {
     pub(crate) fn new(tool: Tool, env: &ToolEnv, cluster: Option<&ClusterName>) -> Self {
         let mut call = Self { tool, args: Vec::new(), env: env.0.clone(), stdin: Vec::new() };
-        call.maybe("clusters", cluster);
+        call.option_if_some("clusters", cluster);
         call
     }
 
     /// A call whose output is read: times in seconds since 1970, and array lists uncut.
-    pub(crate) fn reading(tool: Tool, env: &ToolEnv, cluster: Option<&ClusterName>) -> Self {
+    pub(crate) fn query(tool: Tool, env: &ToolEnv, cluster: Option<&ClusterName>) -> Self {
         let mut call = Self::new(tool, env, cluster);
         call.env.insert("SLURM_TIME_FORMAT".into(), "%s".into());
         call.env.insert("SLURM_BITSTR_LEN".into(), "0".into());
@@ -90,7 +91,7 @@ impl Invocation {
         self.args.push(word);
     }
 
-    pub(crate) fn maybe(&mut self, name: &str, value: Option<impl ToString>) {
+    pub(crate) fn option_if_some(&mut self, name: &str, value: Option<impl ToString>) {
         if let Some(value) = value {
             self.option(name, value.to_string());
         }

@@ -1,25 +1,38 @@
 #![doc = include_str!("../README.md")]
 
-mod cancel;
-mod counts;
-mod env;
-mod env_names;
+// Errors.
 mod error;
-mod extra;
+
+// Checks on text, and quoting.
+mod text;
+
+// Checked values.
+mod counts;
+mod env_policy;
 mod getopt;
 mod ids;
+mod script;
+
+// Collections of those values.
+mod env;
+mod extra;
+
+// One call to a tool.
 mod invocation;
-mod job;
+
+// The calls that act on existing jobs, or run inside one.
+mod cancel;
 mod launcher;
 mod query;
-mod script;
+
+// The specifications of jobs and steps.
+mod job;
 mod step;
-mod text;
 
 pub use cancel::{Recipients, Signal, Targets};
 pub use env::{Environment, ToolEnv};
-pub use env_names::{EnvError, EnvPolicy};
-pub use error::SpecError;
+pub use env_policy::EnvPolicy;
+pub use error::{EnvError, SpecError};
 pub use extra::{ExtraOptions, SrunOptions};
 pub use ids::{ClusterName, JobName, JobRef, MpiPlugin};
 pub use invocation::{Invocation, Tool};

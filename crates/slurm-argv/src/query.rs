@@ -4,9 +4,12 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::cancel::MAX_IDS;
-use crate::error::{SpecError, agree, require};
+use crate::counts::MAX_TIME;
+use crate::env::ToolEnv;
+use crate::error::{SpecError, require, require_consistent};
+use crate::ids::{ClusterName, JobName, JobRef};
+use crate::invocation::{Invocation, Tool};
 use crate::text::is_plain;
-use crate::{ClusterName, Invocation, JobName, JobRef, Tool, ToolEnv};
 
 /// Past this many names a filter costs Slurm more than it saves, so all the user's jobs are listed.
 const MAX_NAMES: usize = 100;
@@ -119,9 +122,9 @@ impl QueueQuery {
 
     /// The call to squeue.
     pub fn squeue(&self, env: &ToolEnv) -> Invocation {
-        let mut call = Invocation::reading(Tool::Squeue, env, self.cluster.as_ref());
+        let mut call = Invocation::query(Tool::Squeue, env, self.cluster.as_ref());
         ["me", "all", "states=all"].into_iter().for_each(|flag| call.flag(flag));
-        call.maybe("name", self.names.as_ref());
+        call.option_if_some("name", self.names.as_ref());
         call.option("Format", self.columns.with_suffixes());
         call
     }
@@ -148,7 +151,7 @@ impl AccountingQuery {
     /// The jobs that waited, ran or ended in the last `window`, which is cut to ten years. Sites
     /// may refuse a wide one.
     pub fn recent(columns: Columns, window: Duration) -> Self {
-        Self::new(columns, Scope::Last(window.clamp(Duration::from_secs(1), crate::job::MAX_TIME)))
+        Self::new(columns, Scope::Last(window.clamp(Duration::from_secs(1), MAX_TIME)))
     }
 
     /// Every task and component of these jobs, however old. Ids are reused, so check the rows.
@@ -163,7 +166,7 @@ impl AccountingQuery {
         require((1..=MAX_IDS).contains(&jobs.len()), "list of jobs", "name 1 to 10,000")?;
         let cluster = jobs.first().and_then(|job| job.cluster());
         let together = jobs.iter().all(|job| job.cluster() == cluster);
-        agree(together, "the jobs are on different clusters; ask each cluster apart")?;
+        require_consistent(together, "the jobs are on different clusters; ask each cluster apart")?;
         // By number alone, because sacct has no row for an array's task that is still pending.
         let numbers = join(jobs.iter().map(|job| job.number()));
         Ok(Self::new(columns, Scope::Jobs { numbers, cluster: cluster.cloned() }))
@@ -196,11 +199,11 @@ impl AccountingQuery {
             Scope::Jobs { cluster, .. } => cluster.as_ref(),
             Scope::Last(_) => None,
         };
-        let mut call = Invocation::reading(Tool::Sacct, env, named.or(self.cluster.as_ref()));
+        let mut call = Invocation::query(Tool::Sacct, env, named.or(self.cluster.as_ref()));
         let flags = ["parsable", "allocations", "duplicates"];
         flags.into_iter().for_each(|flag| call.flag(flag));
-        call.maybe("uid", self.uid);
-        call.maybe("name", self.names.as_ref());
+        call.option_if_some("uid", self.uid);
+        call.option_if_some("name", self.names.as_ref());
         match &self.scope {
             Scope::Jobs { numbers, .. } => call.option("jobs", numbers),
             Scope::Last(window) => {
@@ -211,7 +214,7 @@ impl AccountingQuery {
                 call.option("state", "PD,R,S,CD,CA,F,TO,NF,PR,BF,DL,OOM,RQ");
             }
         }
-        call.maybe("delimiter", Some(&self.columns.delimiter));
+        call.option_if_some("delimiter", Some(&self.columns.delimiter));
         call.option("format", join(&self.columns.names));
         call
     }
@@ -244,7 +247,7 @@ impl NodeQuery {
 
     /// The call to sinfo.
     pub fn sinfo(&self, env: &ToolEnv) -> Invocation {
-        let mut call = Invocation::reading(Tool::Sinfo, env, self.cluster.as_ref());
+        let mut call = Invocation::query(Tool::Sinfo, env, self.cluster.as_ref());
         ["Node", "exact", "noconvert"].into_iter().for_each(|flag| call.flag(flag));
         if self.hidden {
             call.flag("all");
@@ -296,7 +299,7 @@ impl Show {
     /// The call to scontrol.
     pub fn scontrol(&self, env: &ToolEnv) -> Invocation {
         let cluster = self.job.as_ref().and_then(JobRef::cluster).or(self.cluster.as_ref());
-        let mut call = Invocation::reading(Tool::Scontrol, env, cluster);
+        let mut call = Invocation::query(Tool::Scontrol, env, cluster);
         call.args.extend(["show", self.entity].map(Into::into));
         call.args.extend(self.job.as_ref().map(|job| job.local().into()));
         call

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use crate::error::{SpecError, require};
-use crate::text::{MAX_TOTAL, MAX_WORD, Text, quote, serde_through};
+use crate::text::{MAX_TOTAL, MAX_WORD, Text, impl_validated_serde, quote};
 
 /// Slurm's default limit is 4 MiB, and the line that enters the job's folder needs room too.
 const MAX_SCRIPT: usize = 4_000_000;
@@ -67,7 +67,7 @@ pub(crate) fn check_command<'a>(
 /// A batch script that sbatch accepts, and that holds no directive.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Script(Text);
-serde_through!(Script, Text, |script| &script.0, |text| Self::new(text.0.into_vec()));
+impl_validated_serde!(Script, Text, |script| &script.0, |text| Self::new(text.0.into_vec()));
 
 impl Script {
     /// A script of your own, in any language.

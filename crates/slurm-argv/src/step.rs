@@ -5,28 +5,31 @@ use std::num::NonZeroU32;
 use std::path::Path;
 
 use crate::counts::Counts;
-use crate::env_names::is_slurm_option;
-use crate::error::{SpecError, require};
+use crate::env::{Environment, ToolEnv};
+use crate::env_policy::is_slurm_option;
+use crate::error::{EnvError, SpecError, require};
 use crate::extra::SrunOptions;
+use crate::ids::JobRef;
+use crate::invocation::{Invocation, Tool};
 use crate::launcher::{UNESCAPE, escape};
+use crate::query::Marker;
 use crate::script::check_command;
-use crate::text::{Text, serde_through};
-use crate::{EnvError, Environment, Invocation, JobRef, Marker, Tool, ToolEnv};
+use crate::text::{Text, impl_validated_serde};
 
 /// A command to run inside a job that is running. It never allocates.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StepSpec(Fields);
-serde_through!(StepSpec, Fields, |spec| &spec.0, Fields::check);
+pub struct StepSpec(StepFields);
+impl_validated_serde!(StepSpec, StepFields, |spec| &spec.0, StepFields::check);
 
 /// Sets up a [`StepSpec`]. Nothing is checked until [`build`](Self::build).
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct StepSpecBuilder(Fields);
+pub struct StepSpecBuilder(StepFields);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
-struct Fields {
+struct StepFields {
     job: JobRef,
     command: Vec<Text>,
     nodes: Option<NonZeroU32>,
@@ -49,7 +52,7 @@ impl StepSpec {
         job: JobRef,
         command: impl IntoIterator<Item = impl AsRef<OsStr>>,
     ) -> StepSpecBuilder {
-        StepSpecBuilder(Fields {
+        StepSpecBuilder(StepFields {
             job,
             command: command.into_iter().map(Text::new).collect(),
             nodes: None,
@@ -82,9 +85,9 @@ impl StepSpec {
         let spec = &self.0;
         let mut call = Invocation::new(Tool::Srun, env, spec.job.cluster());
         call.option("jobid", spec.job.local());
-        call.maybe("nodes", Some(spec.nodes.unwrap_or(NonZeroU32::MIN)));
-        call.maybe("ntasks", Some(self.tasks()));
-        call.maybe("cpus-per-task", spec.cpus_per_task);
+        call.option_if_some("nodes", Some(spec.nodes.unwrap_or(NonZeroU32::MIN)));
+        call.option_if_some("ntasks", Some(self.tasks()));
+        call.option_if_some("cpus-per-task", spec.cpus_per_task);
         // Or srun would wait in silence while the job is suspended or its CPUs are in use.
         call.flag("immediate=10");
         if !spec.exclusive {
@@ -171,7 +174,7 @@ impl StepSpecBuilder {
     }
 }
 
-impl Fields {
+impl StepFields {
     fn check(self) -> Result<StepSpec, SpecError> {
         let rule = "name an array's task by its own number, its SLURM_JOB_ID, as srun 22.05 must";
         require(self.job.is_whole(), "job for a step", rule)?;

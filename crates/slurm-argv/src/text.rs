@@ -81,10 +81,10 @@ pub(crate) fn quote(word: &[u8], script: &mut Vec<u8>) {
 }
 
 /// Gives a type that has `FromStr` and `Display` the conversions that go through them.
-macro_rules! through_text {
+macro_rules! impl_string_conversions {
     ($type:ty) => {
         impl TryFrom<String> for $type {
-            type Error = $crate::SpecError;
+            type Error = $crate::error::SpecError;
 
             fn try_from(text: String) -> Result<Self, Self::Error> {
                 text.parse()
@@ -106,10 +106,10 @@ macro_rules! through_text {
         }
     };
 }
-pub(crate) use through_text;
+pub(crate) use impl_string_conversions;
 
 /// Gives a type a serde form: that of a part of it, read back through the check that makes it.
-macro_rules! serde_through {
+macro_rules! impl_validated_serde {
     ($type:ty, $part:ty, $get:expr, $check:expr) => {
         #[cfg(feature = "serde")]
         impl serde::Serialize for $type {
@@ -122,13 +122,13 @@ macro_rules! serde_through {
         #[cfg(feature = "serde")]
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                let check: fn($part) -> Result<Self, $crate::SpecError> = $check;
+                let check: fn($part) -> Result<Self, $crate::error::SpecError> = $check;
                 check(serde::Deserialize::deserialize(from)?).map_err(serde::de::Error::custom)
             }
         }
     };
 }
-pub(crate) use serde_through;
+pub(crate) use impl_validated_serde;
 
 #[cfg(feature = "serde")]
 mod with_serde {
@@ -141,7 +141,7 @@ mod with_serde {
 
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a string or an array of bytes")]
-    enum Readable {
+    enum StringOrBytes {
         String(String),
         Bytes(Vec<u8>),
     }
@@ -160,9 +160,9 @@ mod with_serde {
             if !from.is_human_readable() {
                 return Ok(Self(OsString::from_vec(Vec::deserialize(from)?)));
             }
-            Ok(Self(match Readable::deserialize(from)? {
-                Readable::String(text) => text.into(),
-                Readable::Bytes(bytes) => OsString::from_vec(bytes),
+            Ok(Self(match StringOrBytes::deserialize(from)? {
+                StringOrBytes::String(text) => text.into(),
+                StringOrBytes::Bytes(bytes) => OsString::from_vec(bytes),
             }))
         }
     }

@@ -19,14 +19,15 @@ use slurm_broker::slurm_argv::{
 use slurm_broker::{Broker, Cancel};
 
 use crate::address::{JobAddress, job_id};
-use crate::cut_short::CutShort;
+use crate::default_cluster::cluster_name;
 use crate::error::{failed, failed_with_remedy, invalid};
-use crate::home::cluster_name;
 use crate::lookup;
-use crate::settings::{NAME, Settings};
+use crate::settings::{BACKEND_NAME, Settings};
+use crate::step_cancellation::CancellationDetector;
 
 /// The tools without which a run could not be started, followed or released.
-pub(crate) const ESSENTIAL: [Tool; 4] = [Tool::Sbatch, Tool::Squeue, Tool::Scancel, Tool::Srun];
+pub(crate) const REQUIRED_TOOLS: [Tool; 4] =
+    [Tool::Sbatch, Tool::Squeue, Tool::Scancel, Tool::Srun];
 
 /// A [`Backend`] that runs jobs on Slurm, through its command-line tools.
 ///
@@ -44,7 +45,7 @@ pub(crate) const ESSENTIAL: [Tool; 4] = [Tool::Sbatch, Tool::Squeue, Tool::Scanc
 #[derive(Debug)]
 pub struct Slurm {
     pub(crate) broker: Broker,
-    home: OnceLock<Option<String>>,
+    default_cluster: OnceLock<Option<String>>,
 }
 
 impl Slurm {
@@ -55,7 +56,7 @@ impl Slurm {
     pub fn new(
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> Self {
-        Self { broker: Broker::new(variables), home: OnceLock::new() }
+        Self { broker: Broker::new(variables), default_cluster: OnceLock::new() }
     }
 
     /// Gives Slurm's tools further variables, such as `SLURM_CONF_SERVER` or `SLURM_JWT`. Jobs do
@@ -66,7 +67,10 @@ impl Slurm {
         variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
     ) -> Self {
         let add = |broker: Broker, (name, value)| broker.env(name, value);
-        Self { broker: variables.into_iter().fold(self.broker, add), home: OnceLock::new() }
+        Self {
+            broker: variables.into_iter().fold(self.broker, add),
+            default_cluster: OnceLock::new(),
+        }
     }
 
     /// Returns the placement that sends a run to Slurm with the settings of `profile`.
@@ -74,18 +78,20 @@ impl Slurm {
     /// # Errors
     /// If the profile's `slurm_cluster`, `mpi` or `extra_srun` is not valid.
     pub fn placement(&self, config: &Config, profile: &Profile) -> Result<Placement, BackendError> {
-        Settings::of(config, profile).into_placement(self.home())
+        Settings::of(config, profile).into_placement(self.default_cluster())
     }
 
-    fn home(&self) -> Option<&str> {
-        self.home.get_or_init(|| cluster_name(self.broker.tool_env().get("SLURM_CONF"))).as_deref()
+    fn default_cluster(&self) -> Option<&str> {
+        self.default_cluster
+            .get_or_init(|| cluster_name(self.broker.tool_env().get("SLURM_CONF")))
+            .as_deref()
     }
 
     /// Returns where a run's jobs are. It fails if the tools would look on the wrong cluster, where
     /// the same numbers are other jobs.
     fn locate<'a>(&self, placement: &'a Placement) -> Result<JobAddress<'a>, BackendError> {
         let address = JobAddress::of(placement)?;
-        match (&placement.site, self.home()) {
+        match (&placement.site, self.default_cluster()) {
             (Some(theirs), Some(ours)) if address.cluster.is_none() && theirs != ours => {
                 let message = format!(
                     "the run is on the cluster {theirs}, and this is {ours}; use a login node of {theirs}"
@@ -160,7 +166,7 @@ fn is_this_host(address: &str) -> bool {
 
 impl Backend for Slurm {
     fn name(&self) -> &'static str {
-        NAME
+        BACKEND_NAME
     }
 
     fn rank_variable(&self) -> &'static str {
@@ -173,7 +179,7 @@ impl Backend for Slurm {
     }
 
     fn check_installed(&self) -> Result<(), BackendError> {
-        ESSENTIAL
+        REQUIRED_TOOLS
             .into_iter()
             .try_for_each(|tool| self.broker.locate(tool).map(drop).map_err(|error| failed(&error)))
     }
@@ -256,17 +262,17 @@ impl Backend for Slurm {
         for (name, value) in step.env {
             env.set(name, value).map_err(|error| invalid(error.into()))?;
         }
-        let mut cut_short = CutShort::of_job(job.number());
+        let mut cancellation = CancellationDetector::of_job(job.number());
         let spec = Settings::read(attempt.placement)?.step(job, step.command).map_err(invalid)?;
         let spec = spec.chdir(step.folder).environment(env).build().map_err(invalid)?;
         let code = self.broker.step(&spec, cancel, |stream, bytes| {
             if stream == Stream::Stderr {
-                cut_short.read(bytes);
+                cancellation.read(bytes);
             }
             sink(stream, bytes)
         });
         match code.map_err(|error| failed(&error))? {
-            _ if cut_short.was_seen() => Err(BackendError::new(
+            _ if cancellation.was_seen() => Err(BackendError::new(
                 "not_running",
                 "Slurm ended the step, as it does when its run ends",
             )),

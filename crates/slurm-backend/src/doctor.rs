@@ -10,7 +10,7 @@ use slurm_broker::slurm_parse::ErrorClass;
 use slurm_broker::{Cancel, Partition};
 
 use crate::address::job_name;
-use crate::backend::{ESSENTIAL, Slurm};
+use crate::backend::{REQUIRED_TOOLS, Slurm};
 use crate::error::{failed, invalid};
 use crate::settings::Settings;
 
@@ -64,7 +64,7 @@ impl Slurm {
         if profiles.is_empty() {
             return Vec::new();
         }
-        let tools = ESSENTIAL.into_iter().chain([Tool::Sacct, Tool::Sinfo, Tool::Scontrol]);
+        let tools = REQUIRED_TOOLS.into_iter().chain([Tool::Sacct, Tool::Sinfo, Tool::Scontrol]);
         let version = tools
             .into_iter()
             .try_for_each(|tool| self.broker.locate(tool).map(drop))
@@ -75,7 +75,7 @@ impl Slurm {
             return findings;
         }
         let partitions = self.broker.partitions(None, cancel);
-        let hidden = partitions.as_ref().is_err_and(are_hidden);
+        let hidden = partitions.as_ref().is_err_and(is_hidden_by_site);
         findings.push(match &partitions {
             _ if hidden => Finding::warning(
                 "controller",
@@ -104,22 +104,25 @@ impl Slurm {
                 .flatten()
                 .find(ours)
                 .filter(|_| profile.slurm_cluster().is_none());
-            let accepted = match partition.and_then(|partition| beyond(partition, profile, false)) {
-                Some(fault) => Err(fault),
-                None => self
-                    .try_profile(config, profile, cancel)
-                    .map_err(|error| format!("{error}; correct the profile in cluster.toml")),
-            };
-            findings.push(match partition.and_then(|partition| beyond(partition, profile, true)) {
-                Some(drawback) if accepted.is_ok() => Finding::warning(check, drawback),
-                _ => Finding::of(check, accepted.map(|()| "Slurm would accept it")),
-            });
+            let accepted =
+                match partition.and_then(|partition| exceeded_limit(partition, profile, false)) {
+                    Some(fault) => Err(fault),
+                    None => self
+                        .test_profile(config, profile, cancel)
+                        .map_err(|error| format!("{error}; correct the profile in cluster.toml")),
+                };
+            findings.push(
+                match partition.and_then(|partition| exceeded_limit(partition, profile, true)) {
+                    Some(drawback) if accepted.is_ok() => Finding::warning(check, drawback),
+                    _ => Finding::of(check, accepted.map(|()| "Slurm would accept it")),
+                },
+            );
         }
         findings
     }
 
     /// Asks whether Slurm would accept the profile's default job.
-    pub(crate) fn try_profile(
+    pub(crate) fn test_profile(
         &self,
         config: &Config,
         profile: &Profile,
@@ -137,33 +140,34 @@ impl Slurm {
 }
 
 /// Whether sinfo failed as it does under `PrivateData=partitions`.
-pub(crate) fn are_hidden(error: &slurm_broker::Error) -> bool {
+pub(crate) fn is_hidden_by_site(error: &slurm_broker::Error) -> bool {
     error.class() == Some(ErrorClass::Permission)
 }
 
-pub(crate) fn most_nodes(partition: &Partition) -> usize {
+pub(crate) fn max_job_nodes(partition: &Partition) -> usize {
     partition.nodes.len().min(partition.max_nodes.map_or(usize::MAX, |most| most as usize))
 }
 
 /// What Slurm may accept and then never start: in the profile's defaults, or at its maxima.
-fn beyond(partition: &Partition, profile: &Profile, at_most: bool) -> Option<String> {
-    let (prefix, time, nodes) = if at_most {
+fn exceeded_limit(partition: &Partition, profile: &Profile, check_maxima: bool) -> Option<String> {
+    let (prefix, time, nodes) = if check_maxima {
         ("max_", profile.max_walltime(), profile.max_nodes())
     } else {
         ("", profile.walltime(), profile.nodes())
     };
     let name = &partition.name;
     // A QoS can lift the partition's limits, so with one the last word is Slurm's.
-    let most = if profile.qos().is_none() { most_nodes(partition) } else { partition.nodes.len() };
+    let most =
+        if profile.qos().is_none() { max_job_nodes(partition) } else { partition.nodes.len() };
     match partition.time_limit.filter(|limit| time.is_some_and(|time| time > *limit)) {
-        Some(limit) if at_most || profile.qos().is_none() => Some(format!(
+        Some(limit) if check_maxima || profile.qos().is_none() => Some(format!(
             "partition {name} has a time limit of {0} s; set {prefix}walltime_s to at most {0}",
             limit.as_secs()
         )),
         _ if nodes.get() as usize > most => Some(format!(
             "partition {name} gives a job {most} node(s); set {prefix}nodes to at most {most}"
         )),
-        _ => (at_most && !partition.is_up).then(|| {
+        _ => (check_maxima && !partition.is_up).then(|| {
             format!(
                 "partition {name} is not up, so its jobs will wait; ask the site's administrators"
             )

@@ -6,7 +6,7 @@ use slurm_broker::slurm_argv::Tool;
 use slurm_broker::{Cancel, Partition, SizeLimits};
 
 use crate::backend::Slurm;
-use crate::doctor::{are_hidden, most_nodes};
+use crate::doctor::{is_hidden_by_site, max_job_nodes};
 use crate::error::{failed, failed_with_remedy};
 
 const HOUR: u64 = 3600;
@@ -15,7 +15,7 @@ const WEEK: u64 = 7 * 24 * HOUR;
 /// The most nodes that a run can have.
 const MAX_NODES: usize = 4096;
 
-const HEAD: &str = r#"# Profiles for openai4s-cluster. Check them with `openai4s-cluster doctor`.
+const CLUSTER_TABLE: &str = r#"# Profiles for openai4s-cluster. Check them with `openai4s-cluster doctor`.
 
 [cluster]
 # The profile of a run that names none.
@@ -28,7 +28,7 @@ default_profile = DEFAULT
 # listen = ":7000-7100"
 "#;
 
-const LOCAL: &str = r#"
+const LOCAL_PROFILE: &str = r#"
 [profiles.local]
 description = "This machine, for trying things out."
 backend = "local"
@@ -47,7 +47,11 @@ impl Slurm {
         let mut partitions = match self.broker.locate(Tool::Sinfo) {
             Ok(_) => self.broker.partitions(None, cancel).map_err(|error| {
                 let remedy = "the site hides its partitions, so write cluster.toml by hand";
-                if are_hidden(&error) { failed_with_remedy(&error, remedy) } else { failed(&error) }
+                if is_hidden_by_site(&error) {
+                    failed_with_remedy(&error, remedy)
+                } else {
+                    failed(&error)
+                }
             })?,
             Err(_) => Vec::new(),
         };
@@ -74,18 +78,18 @@ impl Slurm {
             }
         }
         let usable = tables.iter().find(|(.., refusal)| all_refused || refusal.is_none());
-        let mut text = HEAD.replace(
+        let mut text = CLUSTER_TABLE.replace(
             "DEFAULT",
             &quoted(&usable.map_or("local".to_owned(), |(it, ..)| profile_name(it))),
         );
         tables.iter().for_each(|(_, table, _)| text.extend(["\n", table]));
-        Ok(text + LOCAL)
+        Ok(text + LOCAL_PROFILE)
     }
 
     fn refusal(&self, table: &str, cancel: &Cancel) -> Option<String> {
         self.broker.locate(Tool::Sbatch).ok()?;
         let config = Config::parse(table, Config::FILE_NAME).ok()?;
-        self.try_profile(&config, config.profile(None).ok()?, cancel)
+        self.test_profile(&config, config.profile(None).ok()?, cancel)
             .err()
             .map(|error| error.to_string())
     }
@@ -132,7 +136,7 @@ fn table(partition: &Partition, limits: &SizeLimits) -> String {
     lines.extend([
         "# The most that --nodes and --time may ask for, and the time of a run that does not say."
             .to_owned(),
-        format!("max_nodes = {}", most_nodes(partition).clamp(1, MAX_NODES)),
+        format!("max_nodes = {}", max_job_nodes(partition).clamp(1, MAX_NODES)),
         format!("max_walltime_s = {limit}"),
         format!("walltime_s = {}", limit.min(HOUR)),
         "# setup = [\"module load python\"]\n".to_owned(),

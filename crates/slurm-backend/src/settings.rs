@@ -16,7 +16,7 @@ use slurm_broker::slurm_argv::{
 
 use crate::error::{invalid, invalid_placement};
 
-pub(crate) const NAME: &str = "slurm";
+pub(crate) const BACKEND_NAME: &str = "slurm";
 
 /// What a profile asks of Slurm. It is stored in users' journals, so fields may only be added.
 /// A new field is left out at its default, because the digest behind a key covers this form.
@@ -31,8 +31,8 @@ pub(crate) struct Settings {
     reservation: Option<String>,
     exclusive: bool,
     cpus: NonZeroU32,
-    memory: Option<MemoryAsk>,
-    gpus: Option<GpuAsk>,
+    memory: Option<MemoryRequest>,
+    gpus: Option<GpuRequest>,
     gpu_type: Option<String>,
     extra: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -47,14 +47,14 @@ pub(crate) struct Settings {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum MemoryAsk {
+enum MemoryRequest {
     PerNode(u64),
     PerCpu(u64),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum GpuAsk {
+enum GpuRequest {
     PerJob(NonZeroU32),
     PerNode(NonZeroU32),
     Gres(NonZeroU32),
@@ -75,13 +75,15 @@ impl Settings {
             cpus: profile.cpus(),
             memory: match profile.memory_flag() {
                 MemoryFlag::None => None,
-                MemoryFlag::MemPerCpu => Some(MemoryAsk::PerCpu(profile.memory_mb_per_cpu().get())),
-                _ => Some(MemoryAsk::PerNode(profile.memory_mb().get())),
+                MemoryFlag::MemPerCpu => {
+                    Some(MemoryRequest::PerCpu(profile.memory_mb_per_cpu().get()))
+                }
+                _ => Some(MemoryRequest::PerNode(profile.memory_mb().get())),
             },
             gpus: NonZeroU32::new(profile.gpus()).map(match profile.gpu_flag() {
-                cluster_profile::GpuFlag::GpusPerNode => GpuAsk::PerNode,
-                cluster_profile::GpuFlag::Gres => GpuAsk::Gres,
-                _ => GpuAsk::PerJob,
+                cluster_profile::GpuFlag::GpusPerNode => GpuRequest::PerNode,
+                cluster_profile::GpuFlag::Gres => GpuRequest::Gres,
+                _ => GpuRequest::PerJob,
             }),
             gpu_type: own(profile.gpu_type()),
             extra: profile.extra_sbatch().to_vec(),
@@ -92,12 +94,15 @@ impl Settings {
         }
     }
 
-    /// `home` is the cluster that a job goes to if the profile names none.
-    pub(crate) fn into_placement(self, home: Option<&str>) -> Result<Placement, BackendError> {
+    /// `default_cluster` is the cluster that a job goes to if the profile names none.
+    pub(crate) fn into_placement(
+        self,
+        default_cluster: Option<&str>,
+    ) -> Result<Placement, BackendError> {
         self.check()?;
         let mut placement =
-            Placement::new(NAME, serde_json::to_value(&self).map_err(invalid_placement)?);
-        placement.site = self.cluster.or(home.map(str::to_owned));
+            Placement::new(BACKEND_NAME, serde_json::to_value(&self).map_err(invalid_placement)?);
+        placement.site = self.cluster.or(default_cluster.map(str::to_owned));
         Ok(placement)
     }
 
@@ -127,7 +132,7 @@ impl Settings {
     /// Returns the memory that each node must have, if the job is exclusive and asks by node.
     pub(crate) fn exclusive_memory_mib(&self) -> Option<u64> {
         match self.memory {
-            Some(MemoryAsk::PerNode(mib)) if self.exclusive => Some(mib),
+            Some(MemoryRequest::PerNode(mib)) if self.exclusive => Some(mib),
             _ => None,
         }
     }
@@ -158,8 +163,8 @@ impl Settings {
     fn ranks_per_node(&self, nodes: NonZeroU32, procs: Procs) -> Result<NonZeroU32, BackendError> {
         let count = match (procs, self.gpus) {
             (Procs::Count(count), _) => Some(count),
-            (_, Some(GpuAsk::PerNode(count) | GpuAsk::Gres(count))) => Some(count),
-            (_, Some(GpuAsk::PerJob(total))) if total.get() % nodes == 0 => {
+            (_, Some(GpuRequest::PerNode(count) | GpuRequest::Gres(count))) => Some(count),
+            (_, Some(GpuRequest::PerJob(total))) if total.get() % nodes == 0 => {
                 NonZeroU32::new(total.get() / nodes)
             }
             _ => None,
@@ -205,15 +210,15 @@ impl Settings {
         job = self.reservation.iter().fold(job, JobSpecBuilder::reservation);
         if let Some(memory) = self.memory {
             job = job.memory(match memory {
-                MemoryAsk::PerNode(size) => Memory::PerNode(Mebibytes::new(size)?),
-                MemoryAsk::PerCpu(size) => Memory::PerCpu(Mebibytes::new(size)?),
+                MemoryRequest::PerNode(size) => Memory::PerNode(Mebibytes::new(size)?),
+                MemoryRequest::PerCpu(size) => Memory::PerCpu(Mebibytes::new(size)?),
             });
         }
         if let Some(ask) = self.gpus {
             let gpus = match ask {
-                GpuAsk::PerJob(count) => Gpus::new(GpuFlag::PerJob, count),
-                GpuAsk::PerNode(count) => Gpus::new(GpuFlag::PerNode, count),
-                GpuAsk::Gres(count) => Gpus::new(GpuFlag::Gres, count),
+                GpuRequest::PerJob(count) => Gpus::new(GpuFlag::PerJob, count),
+                GpuRequest::PerNode(count) => Gpus::new(GpuFlag::PerNode, count),
+                GpuRequest::Gres(count) => Gpus::new(GpuFlag::Gres, count),
             };
             job = job.gpus(self.gpu_type.iter().fold(gpus, Gpus::model));
         }

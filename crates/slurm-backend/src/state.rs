@@ -117,8 +117,8 @@ mod tests {
         for reason in ["PartitionConfig", "PartitionNodeLimit", "InvalidAccount", "InvalidQOS"] {
             assert_eq!(read("PENDING", reason), JobState::Blocked(reason.into()));
         }
-        let hopeless = "PartitionTimeLimit QOSMaxWallDurationPerJobLimit AccountNotAllowed";
-        for reason in hopeless.split(' ') {
+        let permanent = "PartitionTimeLimit QOSMaxWallDurationPerJobLimit AccountNotAllowed";
+        for reason in permanent.split(' ') {
             assert_eq!(read("PENDING", reason), JobState::Unschedulable(reason.into()));
         }
         for reason in

@@ -10,7 +10,7 @@ use bounded_command::{Cancel, Command, Ending, Output};
 use rustix::fs::{Access, access};
 use slurm_argv::{Invocation, Marker, Recipients, Signal, Targets, Tool, ToolEnv};
 
-use crate::Error;
+use crate::error::Error;
 
 const MAX_STDOUT: usize = 256 << 20;
 const MAX_STDERR: usize = 1 << 20;
@@ -94,8 +94,9 @@ impl Broker {
     /// Runs a control call, which must succeed.
     pub(crate) fn run(&self, call: &Invocation, cancel: &Cancel) -> Result<Output, Error> {
         let (tool, command) = (call.tool(), self.command(call)?);
-        let output = self.output(call, command, cancel).map_err(|error| lost(tool, error))?;
-        self.judge(tool, output.ending, &output.stderr.bytes)?;
+        let output =
+            self.output(call, command, cancel).map_err(|error| command_error(tool, error))?;
+        self.check_ending(tool, output.ending, &output.stderr.bytes)?;
         if output.stdout.truncated {
             return Err(Error::unreadable(tool, "it is longer than 256 MiB"));
         }
@@ -114,12 +115,17 @@ impl Broker {
         cancel: &Cancel,
     ) -> Result<Output, bounded_command::Error> {
         tracing::debug!(%call, "running");
-        let command = surround(command, call).stdin(call.stdin()).cancel_on(cancel);
+        let command = with_environment(command, call).stdin(call.stdin()).cancel_on(cancel);
         command.timeout(self.timeout).max_stdout(MAX_STDOUT).max_stderr(MAX_STDERR).output()
     }
 
     /// An error for any ending but success.
-    pub(crate) fn judge(&self, tool: Tool, ending: Ending, stderr: &[u8]) -> Result<(), Error> {
+    pub(crate) fn check_ending(
+        &self,
+        tool: Tool,
+        ending: Ending,
+        stderr: &[u8],
+    ) -> Result<(), Error> {
         Err(match ending {
             Ending::Exited(0) => return Ok(()),
             Ending::Exited(code) => Error::failed(tool, stderr, format_args!("exit code {code}")),
@@ -131,7 +137,7 @@ impl Broker {
 }
 
 /// Gives a tool its variables, and a folder: sbatch and srun refuse to start in a deleted one.
-pub(crate) fn surround(command: Command, call: &Invocation) -> Command {
+pub(crate) fn with_environment(command: Command, call: &Invocation) -> Command {
     let command = command.envs(call.env());
     if std::env::current_dir().is_ok() { command } else { command.current_dir("/") }
 }
@@ -145,7 +151,7 @@ fn with_absolute_conf(env: ToolEnv) -> ToolEnv {
 }
 
 /// The error for a tool that could not be started or followed.
-pub(crate) fn lost(tool: Tool, error: bounded_command::Error) -> Error {
+pub(crate) fn command_error(tool: Tool, error: bounded_command::Error) -> Error {
     match error {
         bounded_command::Error::NotFound { .. } => Error::ToolMissing { tool },
         bounded_command::Error::Sink { cause, .. } => Error::Sink { cause: Arc::new(cause) },
@@ -154,6 +160,6 @@ pub(crate) fn lost(tool: Tool, error: bounded_command::Error) -> Error {
     }
 }
 
-pub(crate) fn fresh_marker(tool: Tool) -> Result<Marker, Error> {
+pub(crate) fn random_marker(tool: Tool) -> Result<Marker, Error> {
     getrandom::u64().map(Marker::new).map_err(|error| Error::io(tool, error))
 }

@@ -120,14 +120,14 @@ impl Error {
 
     /// `ending` stands in for a tool that said nothing.
     pub(crate) fn failed(tool: Tool, stderr: &[u8], ending: impl ToString) -> Self {
-        let said = Some(one_line(stderr)).filter(|said| !said.is_empty());
-        let class = ErrorClass::of(dialect(tool), stderr);
-        Self::Failed { tool, class, said: said.unwrap_or_else(|| ending.to_string()) }
+        let message = Some(one_line(stderr)).filter(|message| !message.is_empty());
+        let class = ErrorClass::of(parser_tool(tool), stderr);
+        Self::Failed { tool, class, said: message.unwrap_or_else(|| ending.to_string()) }
     }
 }
 
 /// The same tool, as the parser names it.
-pub(crate) fn dialect(tool: Tool) -> slurm_parse::Tool {
+pub(crate) fn parser_tool(tool: Tool) -> slurm_parse::Tool {
     match tool {
         Tool::Sbatch => slurm_parse::Tool::Sbatch,
         Tool::Srun => slurm_parse::Tool::Srun,

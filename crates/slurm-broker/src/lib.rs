@@ -1,13 +1,22 @@
 #![doc = include_str!("../README.md")]
 
-mod broker;
+// Errors.
 mod error;
-mod limits;
-mod lookup;
+
+// Finding a tool and running it within bounds.
+mod broker;
+
+// Running a query and reading its rows.
 mod rows;
+
+// The operations.
+mod lookup;
 mod site;
 mod step;
 mod submit;
+
+// The limits on the nodes that `site` lists.
+mod limits;
 
 pub use bounded_command::{Cancel, Captured, Stream};
 pub use broker::Broker;

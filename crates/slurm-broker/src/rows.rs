@@ -6,9 +6,8 @@ use bounded_command::Cancel;
 use slurm_argv::{Columns, Invocation, SpecError, Tool};
 use slurm_parse::{ErrorClass, Reader, Row};
 
-use crate::broker::fresh_marker;
-use crate::error::dialect;
-use crate::{Broker, Error};
+use crate::broker::{Broker, random_marker};
+use crate::error::{Error, parser_tool};
 
 impl Broker {
     /// Hands `each` every row, the header included. On an error, believe none of them.
@@ -19,14 +18,14 @@ impl Broker {
         cancel: &Cancel,
         mut each: impl FnMut(&Row<'_>),
     ) -> Result<(), Error> {
-        let delimiter = fresh_marker(tool)?;
+        let delimiter = random_marker(tool)?;
         let call = Columns::new(names, delimiter.clone()).and_then(render);
         let call = call.map_err(|error| Error::io(tool, std::io::Error::other(error)))?;
         let output = self.run(&call, cancel)?;
         let stdout = output.stdout.bytes.as_slice();
 
         let unreadable = |error| Error::unreadable(tool, error);
-        let reader = Reader::builder(dialect(tool)).columns(names);
+        let reader = Reader::builder(parser_tool(tool)).columns(names);
         let mut reader = reader.terminator(delimiter.as_str()).build(stdout).map_err(unreadable)?;
         let mut count = 0_u64;
         while let Some(row) = reader.next_row().map_err(unreadable)? {
@@ -35,9 +34,9 @@ impl Broker {
         }
 
         // sacct can exit 0 after an error, and a wrapper can lose any tool's exit code.
-        let complaint = Error::failed(tool, &output.stderr.bytes, "");
-        if count <= 1 && complaint.class().is_some_and(is_no_answer) {
-            return Err(complaint);
+        let reported = Error::failed(tool, &output.stderr.bytes, "");
+        if count <= 1 && reported.class().is_some_and(voids_the_output) {
+            return Err(reported);
         }
         if count == 0 && !stdout.trim_ascii().is_empty() {
             return Err(Error::unreadable(tool, "it lacks the columns that were asked for"));
@@ -51,7 +50,7 @@ pub(crate) fn unix_time(field: Option<&str>) -> Option<SystemTime> {
     SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(field?.parse().ok()?))
 }
 
-fn is_no_answer(class: ErrorClass) -> bool {
+fn voids_the_output(class: ErrorClass) -> bool {
     use ErrorClass::{AccountingDisabled, Permission, QueryTooWide};
     class.is_transient() || matches!(class, AccountingDisabled | Permission | QueryTooWide)
 }

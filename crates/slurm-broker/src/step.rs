@@ -7,8 +7,8 @@ use bounded_command::{Cancel, Captured, Ending, Stream};
 use memchr::memmem;
 use slurm_argv::{StepSpec, Tool};
 
-use crate::broker::{fresh_marker, lost, surround};
-use crate::{Broker, Error};
+use crate::broker::{Broker, command_error, random_marker, with_environment};
+use crate::error::Error;
 
 const MAX_STDOUT: usize = 8 << 20;
 const MAX_STDERR: usize = 64 << 10;
@@ -42,30 +42,30 @@ impl Broker {
         cancel: &Cancel,
         mut sink: impl FnMut(Stream, &[u8]) -> io::Result<()>,
     ) -> Result<u8, Error> {
-        let marker = fresh_marker(Tool::Srun)?;
+        let marker = random_marker(Tool::Srun)?;
         let call = step.srun(&self.env, Some(&marker));
         tracing::debug!(job = %step.job(), "running a step");
         let command =
-            surround(self.command(&call)?, &call).kill_grace(KILL_GRACE).cancel_on(cancel);
+            with_environment(self.command(&call)?, &call).kill_grace(KILL_GRACE).cancel_on(cancel);
 
         let mut starts = StartFilter::new(marker.as_str(), step.tasks().get());
-        let mut said = Captured::default();
+        let mut message = Captured::default();
         let ending = command.stream(|stream, bytes| match stream {
             Stream::Stdout => sink(stream, bytes),
             Stream::Stderr => {
                 let text = starts.strip(bytes);
-                keep(&mut said, &text, MAX_STDERR);
+                keep(&mut message, &text, MAX_STDERR);
                 if text.is_empty() { Ok(()) } else { sink(stream, &text) }
             }
         });
-        let ending = ending.map_err(|error| lost(Tool::Srun, error))?;
+        let ending = ending.map_err(|error| command_error(Tool::Srun, error))?;
         if !starts.held.is_empty() {
             sink(Stream::Stderr, &starts.held)
                 .map_err(|cause| Error::Sink { cause: cause.into() })?;
         }
         match ending {
-            Ending::Exited(code) if starts.awaited == 0 => Ok(code),
-            _ => self.judge(Tool::Srun, ending, &said.bytes).map(|()| 0),
+            Ending::Exited(code) if starts.remaining == 0 => Ok(code),
+            _ => self.check_ending(Tool::Srun, ending, &message.bytes).map(|()| 0),
         }
     }
 
@@ -95,27 +95,27 @@ fn keep(kept: &mut Captured, bytes: &[u8], cap: usize) {
 /// Counts the lines with which tasks announce their start, and takes them out of stderr.
 struct StartFilter {
     line: Vec<u8>,
-    awaited: u32,
+    remaining: u32,
     /// The end of the last piece, which may be the start of such a line.
     held: Vec<u8>,
 }
 
 impl StartFilter {
     fn new(marker: &str, tasks: u32) -> Self {
-        Self { line: format!("{marker}\n").into_bytes(), awaited: tasks, held: Vec::new() }
+        Self { line: format!("{marker}\n").into_bytes(), remaining: tasks, held: Vec::new() }
     }
 
     fn strip(&mut self, piece: &[u8]) -> Vec<u8> {
         let mut text = std::mem::take(&mut self.held);
         text.extend(piece);
-        while self.awaited > 0 {
+        while self.remaining > 0 {
             let Some(at) = memmem::find(&text, &self.line) else {
                 let begun = (1..self.line.len()).rev().find(|&n| text.ends_with(&self.line[..n]));
                 self.held = text.split_off(text.len() - begun.unwrap_or(0));
                 break;
             };
             text.drain(at..at + self.line.len());
-            self.awaited -= 1;
+            self.remaining -= 1;
         }
         text
     }
@@ -133,7 +133,7 @@ mod tests {
             let passed: Vec<u8> =
                 stream.chunks(size).flat_map(|piece| filter.strip(piece)).collect();
             assert_eq!(passed, b"srun: hello\npartial ~arest ~ab\n~", "pieces of {size}");
-            assert_eq!((filter.awaited, filter.held.len()), (0, 0));
+            assert_eq!((filter.remaining, filter.held.len()), (0, 0));
         }
     }
 }

@@ -7,7 +7,7 @@ use bounded_command::{Cancel, Ending, Output};
 use slurm_argv::{Invocation, JobRef, JobSpec, Sbatch, Tool};
 use slurm_parse::{Stderr, Submitted};
 
-use crate::broker::{Broker, lost};
+use crate::broker::{Broker, command_error};
 use crate::error::{Error, one_line};
 
 /// What came of a submission. No fourth answer can exist, so match all three.
@@ -32,12 +32,12 @@ impl Broker {
             Err(error) => return Submission::Rejected(error),
         };
         match self.output(&call, command, cancel) {
-            Ok(output) => self.conclude(job, &output),
+            Ok(output) => self.read_reply(job, &output),
             Err(
                 error @ (bounded_command::Error::NotFound { .. }
                 | bounded_command::Error::Spawn { .. }),
-            ) => Submission::Rejected(lost(Tool::Sbatch, error)),
-            Err(error) => Submission::Unknown(lost(Tool::Sbatch, error)),
+            ) => Submission::Rejected(command_error(Tool::Sbatch, error)),
+            Err(error) => Submission::Unknown(command_error(Tool::Sbatch, error)),
         }
     }
 
@@ -63,14 +63,16 @@ impl Broker {
         Sbatch::new(job).through_script(is_read && start == *b"#!")
     }
 
-    fn conclude(&self, job: &JobSpec, output: &Output) -> Submission {
+    fn read_reply(&self, job: &JobSpec, output: &Output) -> Submission {
         let id = read_id(job, &output.stdout.bytes);
-        let Err(error) = self.judge(Tool::Sbatch, output.ending, &output.stderr.bytes) else {
+        let Err(error) = self.check_ending(Tool::Sbatch, output.ending, &output.stderr.bytes)
+        else {
             return id.map_or_else(Submission::Unknown, Submission::Created);
         };
-        let spoke_fully = matches!(output.ending, Ending::Exited(_)) && !output.stderr.truncated;
+        let is_stderr_complete =
+            matches!(output.ending, Ending::Exited(_)) && !output.stderr.truncated;
         let refused = Stderr::new(&output.stderr.bytes).proves_no_job();
-        if spoke_fully && refused && id.is_err() {
+        if is_stderr_complete && refused && id.is_err() {
             Submission::Rejected(error)
         } else {
             Submission::Unknown(error)

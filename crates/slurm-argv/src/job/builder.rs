@@ -1,19 +1,35 @@
+//! The builder for a batch job.
+
 use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
 
-use super::fields::{Fields, Warning};
-use super::{Array, Dependency, Gpus, JobSpec, Memory, OutputFile};
+use super::fields::{JobFields, TimeLimitSignal};
+use super::options::{Array, Dependency, OutputFile};
+use super::resources::{Gpus, Memory};
+use super::spec::JobSpec;
+use crate::cancel::{Recipients, Signal};
+use crate::env::Environment;
+use crate::error::SpecError;
+use crate::extra::ExtraOptions;
+use crate::ids::{ClusterName, JobName};
+use crate::script::Script;
 use crate::text::Text;
-use crate::{ClusterName, Environment, ExtraOptions, Recipients, Signal, SpecError};
 
 /// Sets up a [`JobSpec`]. Nothing is checked until [`build`](Self::build).
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct JobSpecBuilder(pub(super) Fields);
+pub struct JobSpecBuilder(JobFields);
 
 fn whole_seconds(time: Duration) -> u64 {
     time.as_secs().saturating_add(u64::from(time.subsec_nanos() > 0))
+}
+
+impl JobSpec {
+    /// A job on one node that is never requeued. What you do not set is left to the site.
+    pub fn builder(name: JobName, script: Script) -> JobSpecBuilder {
+        JobSpecBuilder(JobFields::new(name, script))
+    }
 }
 
 impl JobSpecBuilder {
@@ -159,7 +175,7 @@ impl JobSpecBuilder {
 
     /// Sends a signal `before` the time limit. Slurm may send it up to a minute earlier.
     pub fn warn(mut self, signal: Signal, to: Recipients, before: Duration) -> Self {
-        self.0.warning = Some(Warning { signal, to, before_s: whole_seconds(before) });
+        self.0.warning = Some(TimeLimitSignal { signal, to, before_s: whole_seconds(before) });
         self
     }
 
@@ -174,6 +190,6 @@ impl JobSpecBuilder {
     /// # Errors
     /// If a value is invalid, two disagree, or an extra option would override one.
     pub fn build(self) -> Result<JobSpec, SpecError> {
-        self.0.check()
+        JobSpec::new(self.0)
     }
 }

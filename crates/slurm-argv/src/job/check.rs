@@ -1,25 +1,21 @@
 //! The rules that a job must meet before it is rendered.
 
 use std::num::NonZeroU32;
-use std::time::Duration;
 
-use super::{Fields, GpuFlag, JobSpec};
-use crate::EnvError;
-use crate::counts::Counts;
-use crate::error::{SpecError, agree, require};
+use super::fields::JobFields;
+use super::resources::GpuFlag;
+use crate::counts::{Counts, MAX_TIME};
+use crate::error::{EnvError, SpecError, require, require_consistent};
 
-/// Well short of 2^31 seconds, where Slurm's arithmetic overflows.
-pub(crate) const MAX_TIME: Duration = Duration::from_secs(3650 * 24 * 3600);
-
-impl Fields {
-    pub(super) fn check(self) -> Result<JobSpec, SpecError> {
+impl JobFields {
+    pub(super) fn check(&self) -> Result<(), SpecError> {
         self.check_texts()?;
         self.check_shape()?;
         self.check_times()?;
         self.check_extra()?;
         require(self.dependencies.len() <= 1000, "dependencies", "give at most 1,000")?;
         let mut clusters = self.dependencies.iter().map(|dependency| dependency.job().cluster());
-        agree(
+        require_consistent(
             clusters.all(|cluster| cluster == self.cluster.as_ref()),
             "the job depends on one of another cluster; send both to the same cluster",
         )?;
@@ -27,7 +23,7 @@ impl Fields {
         if let Some(name) = self.environment.iter().map(|(name, _)| name).find(is_dropped) {
             return Err(EnvError::Dropped { name: name.to_owned() }.into());
         }
-        Ok(JobSpec(self))
+        Ok(())
     }
 
     /// The options whose values are free text.
@@ -62,11 +58,11 @@ impl Fields {
         Counts { nodes, tasks, tasks_per_node, cpus_per_task }.check()?;
         let Some(gpus) = &self.gpus else { return Ok(()) };
         gpus.check()?;
-        agree(
+        require_consistent(
             gpus.flag != GpuFlag::PerJob || gpus.count >= self.node_count(),
             "there are fewer GPUs in all than nodes; ask for more, or count them per node",
         )?;
-        agree(
+        require_consistent(
             gpus.flag != GpuFlag::PerTask || self.tasks.or(self.tasks_per_node).is_some(),
             "GPUs are counted per task, but tasks are not counted; set the number of tasks",
         )
@@ -82,7 +78,7 @@ impl Fields {
             "warning",
             "send it 1 to 65,535 s before",
         )?;
-        agree(
+        require_consistent(
             self.time_limit_s.is_none_or(|limit| warning.before_s < limit.next_multiple_of(60)),
             "the warning would come before the job starts; make it shorter than the time limit",
         )

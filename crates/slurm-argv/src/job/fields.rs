@@ -2,14 +2,19 @@
 
 use std::num::NonZeroU32;
 
-use super::{Array, Dependency, Gpus, Memory, OutputFile};
+use super::options::{Array, Dependency, OutputFile};
+use super::resources::{Gpus, Memory};
+use crate::cancel::{Recipients, Signal};
+use crate::env::Environment;
+use crate::extra::ExtraOptions;
+use crate::ids::{ClusterName, JobName};
+use crate::script::Script;
 use crate::text::Text;
-use crate::{ClusterName, Environment, ExtraOptions, JobName, Recipients, Script, Signal};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
-pub(super) struct Fields {
+pub(super) struct JobFields {
     pub(super) name: JobName,
     pub(super) script: Script,
     pub(super) comment: Option<String>,
@@ -26,7 +31,7 @@ pub(super) struct Fields {
     pub(super) memory: Option<Memory>,
     pub(super) gpus: Option<Gpus>,
     pub(super) time_limit_s: Option<u64>,
-    pub(super) warning: Option<Warning>,
+    pub(super) warning: Option<TimeLimitSignal>,
     pub(super) array: Option<Array>,
     pub(super) chdir: Option<Text>,
     pub(super) stdout: Option<OutputFile>,
@@ -48,13 +53,13 @@ pub(super) struct Fields {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
-pub(super) struct Warning {
+pub(super) struct TimeLimitSignal {
     pub(super) signal: Signal,
     pub(super) to: Recipients,
     pub(super) before_s: u64,
 }
 
-impl Fields {
+impl JobFields {
     pub(super) fn new(name: JobName, script: Script) -> Self {
         Self {
             name,

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{Gpus, JobSpec, Memory};
-use crate::{Invocation, Recipients, Tool, ToolEnv};
+use super::resources::{Gpus, Memory};
+use super::spec::JobSpec;
+use crate::cancel::Recipients;
+use crate::env::ToolEnv;
+use crate::invocation::{Invocation, Tool};
 
 /// The job's `PATH` where neither it nor the tools have one.
 pub(super) const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -72,10 +75,10 @@ impl JobSpec {
 
     fn resources(&self, call: &mut Invocation) {
         let spec = &self.0;
-        call.maybe("nodes", Some(spec.node_count()));
-        call.maybe("ntasks", spec.tasks);
-        call.maybe("ntasks-per-node", spec.tasks_per_node);
-        call.maybe("cpus-per-task", spec.cpus_per_task);
+        call.option_if_some("nodes", Some(spec.node_count()));
+        call.option_if_some("ntasks", spec.tasks);
+        call.option_if_some("ntasks-per-node", spec.tasks_per_node);
+        call.option_if_some("cpus-per-task", spec.cpus_per_task);
         // Only the last --gres counts, so ours and the extra ones become one.
         let mut gres = Vec::new();
         let sizes = spec.memory.map(Memory::option).into_iter();
@@ -84,7 +87,7 @@ impl JobSpec {
         }
         let extra = spec.extra.split().filter(|(name, _)| *name == "gres");
         gres.extend(extra.filter_map(|(_, value)| value.map(str::to_owned)));
-        call.maybe("gres", (!gres.is_empty()).then(|| gres.join(",")));
+        call.option_if_some("gres", (!gres.is_empty()).then(|| gres.join(",")));
         if spec.exclusive {
             call.flag("exclusive");
         }
@@ -93,12 +96,12 @@ impl JobSpec {
     fn schedule(&self, call: &mut Invocation) {
         let spec = &self.0;
         let clock = |s: u64| format!("{:02}:{:02}:{:02}", s / 3600, s / 60 % 60, s % 60);
-        call.maybe("time", spec.time_limit_s.map(clock));
+        call.option_if_some("time", spec.time_limit_s.map(clock));
         if let Some(warning) = spec.warning {
             let script_only = if warning.to == Recipients::Script { "B:" } else { "" };
             call.option("signal", format!("{script_only}{}@{}", warning.signal, warning.before_s));
         }
-        call.maybe("array", spec.array.as_ref());
+        call.option_if_some("array", spec.array.as_ref());
         if !spec.dependencies.is_empty() {
             let conditions: Vec<String> = spec.dependencies.iter().map(|d| d.condition()).collect();
             call.option("dependency", conditions.join(","));

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use crate::error::{SpecError, require};
-use crate::text::{digits, is_plain, through_text};
+use crate::text::{digits, impl_string_conversions, is_plain};
 
 /// An amount of memory: a whole number of MiB, above zero and at most 2^40.
 ///
@@ -13,7 +13,7 @@ use crate::text::{digits, is_plain, through_text};
 /// up. sbatch itself refuses fractions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Mebibytes(u64);
-through_text!(Mebibytes);
+impl_string_conversions!(Mebibytes);
 
 const INVALID_MEMORY: SpecError = SpecError::Invalid {
     field: "amount of memory",

@@ -3,10 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use super::JobSpec;
 use super::render::FALLBACK_PATH;
+use super::spec::JobSpec;
 use crate::env::ToolEnv;
-use crate::env_names::suggests_secret;
+use crate::env_policy::suggests_secret;
 use crate::invocation::Invocation;
 use crate::text::{is_shell_literal, quote};
 

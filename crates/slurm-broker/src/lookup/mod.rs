@@ -1,28 +1,30 @@
 //! Batched lookups: the queue first, then accounting for what the queue has forgotten.
 
-mod answer;
 mod columns;
-mod search;
+mod types;
+
+mod merge;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-pub use answer::{Found, Job, Status, Wanted};
 use bounded_command::Cancel;
 use columns::{ACCOUNTING, COMMENT, ID, NAME, OWNER, QUEUE, last_three};
-use search::{Search, Sighting};
+use merge::{JobRow, MatchedRows};
 use slurm_argv::{
     AccountingQuery, ClusterName, Columns, JobName, JobRef, QueueQuery, SpecError, Tool,
 };
 use slurm_parse::{ErrorClass, Row};
+pub use types::{Found, Job, Status, Wanted};
 
-use crate::{Broker, Error};
+use crate::broker::Broker;
+use crate::error::Error;
 
 /// Twice the difference between clocks at which munge refuses to authenticate.
 const CLOCK_MARGIN: Duration = Duration::from_secs(600);
 const IDS_PER_CALL: usize = 10_000;
 
-type Cluster<'a> = Option<&'a ClusterName>;
+type ClusterChoice<'a> = Option<&'a ClusterName>;
 
 impl Broker {
     /// Finds each submission's jobs by their name, and answers in the same order.
@@ -32,7 +34,9 @@ impl Broker {
         wanted: impl IntoIterator<Item = &'a Wanted>,
         cancel: &Cancel,
     ) -> Vec<Status> {
-        by_cluster(wanted, Wanted::place, |cluster, wanted| self.find_on(cluster, wanted, cancel))
+        by_cluster(wanted, Wanted::target_cluster, |cluster, wanted| {
+            self.find_on(cluster, wanted, cancel)
+        })
     }
 
     /// Looks up jobs by the ids that sbatch gave, or by a task or component of one, and answers in
@@ -48,26 +52,27 @@ impl Broker {
 
     fn find_on(
         &self,
-        cluster: Cluster,
+        cluster: ClusterChoice,
         wanted: &[&Wanted],
         cancel: &Cancel,
     ) -> Result<Vec<Status>, Error> {
         let matcher = Matcher::new(wanted);
         let by_comment = index(wanted.iter().map(|w| w.comment.as_deref()));
-        let mut searches: Vec<Search> = wanted.iter().map(|_| Search::default()).collect();
+        let mut searches: Vec<MatchedRows> =
+            wanted.iter().map(|_| MatchedRows::default()).collect();
 
         let names = matcher.name_filter().filter(|_| by_comment.is_empty());
         self.queue(cluster, names, cancel, |row| {
             let matches = matcher.matches(row);
             for at in matches.clone() {
-                searches[at].add(Tool::Squeue, Sighting::read(Tool::Squeue, row));
+                searches[at].add(Tool::Squeue, JobRow::read(Tool::Squeue, row));
             }
             let commented = row.get_index(COMMENT).and_then(|comment| by_comment.get(comment));
             let is_new = |at: &&usize| !matches.clone().any(|matched| matched == **at);
             for &at in commented.into_iter().flatten().filter(is_new) {
                 let is_known =
-                    |seen: &Sighting| wanted[at].known.iter().any(|job| seen.tells_of(job));
-                if let Some(seen) = Sighting::read(Tool::Squeue, row).ok().filter(is_known) {
+                    |seen: &JobRow| wanted[at].known.iter().any(|job| seen.describes(job));
+                if let Some(seen) = JobRow::read(Tool::Squeue, row).ok().filter(is_known) {
                     searches[at].add(Tool::Squeue, Ok(seen));
                 }
             }
@@ -75,13 +80,13 @@ impl Broker {
 
         let open = wanted.iter().zip(&mut searches).filter(|(w, s)| s.needs_accounting(&w.known));
         self.find_recorded(cluster, open.map(|(w, s)| (*w, s)).collect(), cancel);
-        Ok(searches.into_iter().map(|search| search.conclude(cluster, None)).collect())
+        Ok(searches.into_iter().map(|search| search.into_status(cluster, None)).collect())
     }
 
     fn find_recorded(
         &self,
-        cluster: Cluster,
-        mut open: Vec<(&Wanted, &mut Search)>,
+        cluster: ClusterChoice,
+        mut open: Vec<(&Wanted, &mut MatchedRows)>,
         cancel: &Cancel,
     ) {
         let Some(since) = open.iter().map(|(wanted, _)| wanted.since).min() else { return };
@@ -90,7 +95,7 @@ impl Broker {
         let matcher = Matcher::new(&wanted);
         let mut take = |row: &Row<'_>| {
             for at in matcher.matches(row) {
-                open[at].1.add(Tool::Sacct, Sighting::read(Tool::Sacct, row));
+                open[at].1.add(Tool::Sacct, JobRow::read(Tool::Sacct, row));
             }
         };
         let recent = |columns| {
@@ -117,18 +122,18 @@ impl Broker {
 
     fn status_on(
         &self,
-        cluster: Cluster,
+        cluster: ClusterChoice,
         jobs: &[&JobRef],
         cancel: &Cancel,
     ) -> Result<Vec<Status>, Error> {
-        let mut searches: Vec<Search> = jobs.iter().map(|_| Search::default()).collect();
+        let mut searches: Vec<MatchedRows> = jobs.iter().map(|_| MatchedRows::default()).collect();
         let take =
-            |tool, row: &Row<'_>, open: &HashMap<u32, Vec<usize>>, searches: &mut [Search]| {
+            |tool, row: &Row<'_>, open: &HashMap<u32, Vec<usize>>, searches: &mut [MatchedRows]| {
                 let id = row.get_index(ID).unwrap_or_default();
                 let number = id.split(['_', '+']).next().and_then(|number| number.parse().ok());
                 for &at in number.and_then(|number| open.get(&number)).into_iter().flatten() {
-                    let seen = Sighting::read(tool, row);
-                    if seen.as_ref().map_or(true, |seen| seen.tells_of(jobs[at])) {
+                    let seen = JobRow::read(tool, row);
+                    if seen.as_ref().map_or(true, |seen| seen.describes(jobs[at])) {
                         searches[at].add(tool, seen);
                     }
                 }
@@ -136,8 +141,8 @@ impl Broker {
         let all = index(jobs.iter().map(|job| Some(job.number())));
         self.queue(cluster, [], cancel, |row| take(Tool::Squeue, row, &all, &mut searches))?;
 
-        let is_open = |at: usize| searches[at].needs_accounting(&[]);
-        let open = index((0..jobs.len()).map(|at| is_open(at).then(|| jobs[at].number())));
+        let needs_accounting = |at: usize| searches[at].needs_accounting(&[]);
+        let open = index((0..jobs.len()).map(|at| needs_accounting(at).then(|| jobs[at].number())));
         let ids: Vec<JobRef> = open.values().map(|ats| jobs[ats[0]].clone()).collect();
         let recorded = |row: &Row<'_>| take(Tool::Sacct, row, &open, &mut searches);
         if let Err(error) = self.recorded_by_id(&ids, cancel, recorded) {
@@ -145,12 +150,16 @@ impl Broker {
                 .flatten()
                 .for_each(|&at| searches[at].accounting_error = Some(error.clone()));
         }
-        Ok(searches.into_iter().zip(jobs).map(|(s, job)| s.conclude(cluster, Some(job))).collect())
+        Ok(searches
+            .into_iter()
+            .zip(jobs)
+            .map(|(s, job)| s.into_status(cluster, Some(job)))
+            .collect())
     }
 
     fn queue<'a>(
         &self,
-        cluster: Cluster,
+        cluster: ClusterChoice,
         names: impl IntoIterator<Item = &'a JobName>,
         cancel: &Cancel,
         each: impl FnMut(&Row<'_>),
@@ -158,7 +167,7 @@ impl Broker {
         let query = |columns| {
             Ok(QueueQuery::new(columns).cluster(cluster.cloned()).names(names).squeue(&self.env))
         };
-        self.rows((Tool::Squeue, &QUEUE), query, cancel, self.only_ours(each))
+        self.rows((Tool::Squeue, &QUEUE), query, cancel, self.filter_own_rows(each))
     }
 
     fn recorded_by_id(
@@ -179,11 +188,11 @@ impl Broker {
         each: impl FnMut(&Row<'_>),
     ) -> Result<(), Error> {
         let render = |columns| Ok(query(columns)?.uid(self.uid).sacct(&self.env));
-        self.rows((Tool::Sacct, &ACCOUNTING), render, cancel, self.only_ours(each))
+        self.rows((Tool::Sacct, &ACCOUNTING), render, cancel, self.filter_own_rows(each))
     }
 
     /// Drops the header, and any row of another user's that the tool's own filter let through.
-    fn only_ours<F: FnMut(&Row<'_>)>(&self, mut each: F) -> impl FnMut(&Row<'_>) + use<F> {
+    fn filter_own_rows<F: FnMut(&Row<'_>)>(&self, mut each: F) -> impl FnMut(&Row<'_>) + use<F> {
         // Some releases print a uid past 2^31 as a negative number.
         let spellings = [self.uid.to_string(), self.uid.cast_signed().to_string()];
         move |row| {
@@ -237,12 +246,12 @@ fn index<K: Eq + std::hash::Hash>(keys: impl Iterator<Item = Option<K>>) -> Hash
 /// Asks each cluster its own questions, and puts the answers back in the questions' order.
 fn by_cluster<'a, Q: 'a>(
     questions: impl IntoIterator<Item = &'a Q>,
-    place: impl Fn(&Q) -> Cluster,
-    ask: impl Fn(Cluster, &[&Q]) -> Result<Vec<Status>, Error>,
+    target_cluster: impl Fn(&Q) -> ClusterChoice,
+    ask: impl Fn(ClusterChoice, &[&Q]) -> Result<Vec<Status>, Error>,
 ) -> Vec<Status> {
-    let mut groups = BTreeMap::<Cluster, (Vec<usize>, Vec<&Q>)>::new();
+    let mut groups = BTreeMap::<ClusterChoice, (Vec<usize>, Vec<&Q>)>::new();
     for (at, question) in questions.into_iter().enumerate() {
-        let (positions, group) = groups.entry(place(question)).or_default();
+        let (positions, group) = groups.entry(target_cluster(question)).or_default();
         positions.push(at);
         group.push(question);
     }

@@ -7,13 +7,13 @@ const KEPT: usize = 512;
 
 /// Watches a step's stderr, piece by piece, for Slurm's notice that it cancelled the step.
 #[derive(Debug)]
-pub(crate) struct CutShort {
+pub(crate) struct CancellationDetector {
     job: u32,
     tail: Vec<u8>,
     seen: bool,
 }
 
-impl CutShort {
+impl CancellationDetector {
     pub(crate) fn of_job(job: u32) -> Self {
         Self { job, tail: Vec::new(), seen: false }
     }
@@ -31,7 +31,7 @@ impl CutShort {
 
 #[cfg(test)]
 mod tests {
-    use super::CutShort;
+    use super::CancellationDetector;
 
     #[test]
     fn only_our_jobs_line_counts_however_the_stream_is_cut() {
@@ -40,7 +40,7 @@ mod tests {
         for (job, size) in
             [71, 7].into_iter().flat_map(|job| (1..line.len()).map(move |n| (job, n)))
         {
-            let mut watch = CutShort::of_job(job);
+            let mut watch = CancellationDetector::of_job(job);
             line.chunks(size).for_each(|piece| watch.read(piece));
             assert_eq!(watch.was_seen(), job == 71, "pieces of {size}");
         }

@@ -6,13 +6,13 @@ use std::time::SystemTime;
 use slurm_argv::{ClusterName, JobRef, Tool};
 use slurm_parse::{ErrorClass, Exit, JobId, JobState, Outcome, Row, State, is_nothing};
 
-use super::answer::{Found, Job, Status};
 use super::columns::{OWN_NUMBER, PREEMPT_TIME, last_three};
+use super::types::{Found, Job, Status};
 use crate::error::Error;
 use crate::rows::unix_time;
 
 /// One row of ours, typed.
-pub(super) struct Sighting {
+pub(super) struct JobRow {
     pub(super) id: JobId,
     /// The number that a task or component has of its own. Only the queue's rows have it.
     pub(super) own_number: Option<u32>,
@@ -26,7 +26,7 @@ pub(super) struct Sighting {
     end_time: Option<SystemTime>,
 }
 
-impl Sighting {
+impl JobRow {
     pub(super) fn read(tool: Tool, row: &Row<'_>) -> Result<Self, Error> {
         let unreadable = |error| Error::unreadable(tool, error);
         let (id, state) = (row.job_id().map_err(unreadable)?, row.state().map_err(unreadable)?);
@@ -54,7 +54,7 @@ impl Sighting {
     }
 
     /// Whether the row tells of `job`, a part of it, or a range of tasks that holds it.
-    pub(super) fn tells_of(&self, job: &JobRef) -> bool {
+    pub(super) fn describes(&self, job: &JobRef) -> bool {
         if self.id.number() != job.number() {
             return job.is_whole() && self.own_number == Some(job.number());
         }
@@ -69,20 +69,20 @@ impl Sighting {
 }
 
 #[derive(Default)]
-pub(super) struct Search {
-    queued: Vec<Sighting>,
-    recorded: Vec<Sighting>,
+pub(super) struct MatchedRows {
+    queued: Vec<JobRow>,
+    recorded: Vec<JobRow>,
     /// Why the queue's answer cannot be used.
     queue_error: Option<Error>,
     pub(super) accounting_error: Option<Error>,
 }
 
-impl Search {
-    pub(super) fn add(&mut self, tool: Tool, sighting: Result<Sighting, Error>) {
-        match (tool, sighting) {
-            (Tool::Squeue, Ok(sighting)) => self.queued.push(sighting),
+impl MatchedRows {
+    pub(super) fn add(&mut self, tool: Tool, row: Result<JobRow, Error>) {
+        match (tool, row) {
+            (Tool::Squeue, Ok(row)) => self.queued.push(row),
             (Tool::Squeue, Err(error)) => self.queue_error = Some(error),
-            (_, Ok(sighting)) => self.recorded.push(sighting),
+            (_, Ok(row)) => self.recorded.push(row),
             (_, Err(error)) => self.accounting_error = Some(error),
         }
     }
@@ -93,12 +93,16 @@ impl Search {
         let is_shown = |job: &JobRef| self.queued.iter().any(|row| row.id.number() == job.number());
         self.queue_error.is_none()
             && (self.queued.is_empty()
-                || self.queued.iter().any(Sighting::is_part)
+                || self.queued.iter().any(JobRow::is_part)
                 || !known.iter().all(is_shown))
     }
 
     /// `id` is what was asked for, where the question was an id.
-    pub(super) fn conclude(mut self, cluster: Option<&ClusterName>, id: Option<&JobRef>) -> Status {
+    pub(super) fn into_status(
+        mut self,
+        cluster: Option<&ClusterName>,
+        id: Option<&JobRef>,
+    ) -> Status {
         if let Some(error) = self.queue_error {
             return Status::Unknown(error);
         }
@@ -134,29 +138,29 @@ impl Search {
 }
 
 /// Splits the rows of job `number` off the front of sorted rows.
-fn take<'a>(rows: &mut &'a [Sighting], number: u32) -> &'a [Sighting] {
+fn take<'a>(rows: &mut &'a [JobRow], number: u32) -> &'a [JobRow] {
     let (taken, rest) = rows.split_at(rows.partition_point(|row| row.id.number() == number));
     *rows = rest;
     taken
 }
 
-fn job(id: JobRef, queued: &[Sighting], recorded: &[Sighting]) -> Option<Job> {
+fn job(id: JobRef, queued: &[JobRow], recorded: &[JobRow]) -> Option<Job> {
     let mut outcome = Outcome::new();
     recorded.iter().for_each(|row| outcome.add_record(&row.id, &row.state, row.exit));
     queued.iter().for_each(|row| outcome.add_queued(&row.id, &row.state, row.exit));
     let state = outcome.state()?.clone();
     let mut newest_first = queued.iter().chain(recorded.iter().rev());
-    let telling = newest_first.find(|row| row.state.name() == state.name());
+    let newest = newest_first.find(|row| row.state.name() == state.name());
     let running = queued.iter().filter(|row| row.state.base() == Some(&JobState::Running));
     let running = running.filter_map(|row| JobRef::new(row.own_number?).ok());
     Some(Job {
         running: running.map(|own| own.on_cluster(id.cluster().cloned())).collect(),
-        reason: telling.map(|row| row.reason.clone()).unwrap_or_default(),
+        reason: newest.map(|row| row.reason.clone()).unwrap_or_default(),
         comment: queued.first().and_then(|row| row.comment.clone()),
         preempted: queued.iter().any(|row| row.preempted)
             || state.base() == Some(&JobState::Preempted),
-        nodes: telling.map(|row| row.nodes.clone()).unwrap_or_default(),
-        end_time: telling.and_then(|row| row.end_time),
+        nodes: newest.map(|row| row.nodes.clone()).unwrap_or_default(),
+        end_time: newest.and_then(|row| row.end_time),
         in_queue: !queued.is_empty(),
         id,
         state,

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 
 /// Where Slurm looks without `SLURM_CONF`, the last being where a configless site keeps its copy.
-const USUAL: [&str; 4] = [
+const DEFAULT_PATHS: [&str; 4] = [
     "/etc/slurm/slurm.conf",
     "/etc/slurm-llnl/slurm.conf",
     "/usr/local/etc/slurm.conf",
@@ -20,7 +20,7 @@ const MAX_CONF: u64 = 64 << 20;
 pub(crate) fn cluster_name(slurm_conf: Option<&OsStr>) -> Option<String> {
     let file = match slurm_conf {
         Some(path) => File::open(path).ok()?,
-        None => USUAL.iter().find_map(|path| File::open(path).ok())?,
+        None => DEFAULT_PATHS.iter().find_map(|path| File::open(path).ok())?,
     };
     let lines = BufReader::new(file.take(MAX_CONF)).split(b'\n');
     lines.map_while(Result::ok).find_map(|line| name_in(&String::from_utf8_lossy(&line)))

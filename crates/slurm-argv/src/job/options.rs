@@ -8,9 +8,9 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::JobRef;
 use crate::error::{SpecError, require};
-use crate::text::{Text, digits, through_text};
+use crate::ids::JobRef;
+use crate::text::{Text, digits, impl_string_conversions};
 
 /// No site can have a higher index, or more tasks at once.
 const MAX_INDEX: u32 = 4_000_000;
@@ -22,7 +22,7 @@ pub struct Array {
     indexes: String,
     max_running: Option<u32>,
 }
-through_text!(Array);
+impl_string_conversions!(Array);
 
 impl Array {
     /// A task for each of `indexes`.

@@ -3,74 +3,8 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 
+use crate::error::EnvError;
 use crate::text::{excerpt, is_variable_name};
-
-/// Why a variable was refused. It names the variable, and never holds its value.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum EnvError {
-    /// It is not the name of a shell variable. Code `env_invalid_name`.
-    #[error(
-        "{name:?} is not a variable's name; use 1 to 255 ASCII letters, digits or `_`, and no digit first"
-    )]
-    #[non_exhaustive]
-    InvalidName {
-        /// The variable.
-        name: String,
-    },
-    /// The name suggests a secret, which Slurm would store. Code `env_secret`.
-    #[error(
-        "{name} looks like a secret; pass it as one (--secret), or list it in allow_env if it is harmless"
-    )]
-    #[non_exhaustive]
-    Secret {
-        /// The variable.
-        name: String,
-    },
-    /// The variable makes a loader, shell or interpreter run other code. Code `env_loads_code`.
-    #[error("{name} makes programs load other code; set it in the job, or list it in allow_env")]
-    #[non_exhaustive]
-    LoadsCode {
-        /// The variable.
-        name: String,
-    },
-    /// Slurm's tools read the variable as an option. Code `env_slurm_option`.
-    #[error("{name} is an option to Slurm; say it in the job's options instead")]
-    #[non_exhaustive]
-    SlurmOption {
-        /// The variable.
-        name: String,
-    },
-    /// sbatch drops the variable without a word. Code `env_dropped`.
-    #[error("Slurm does not pass {name} to a job; set it in the job's command instead")]
-    #[non_exhaustive]
-    Dropped {
-        /// The variable.
-        name: String,
-    },
-    /// The value has a NUL, or is too long alone or with the others. Code `env_invalid_value`.
-    #[error("cannot pass {name}; a value has no NUL and is under 128 KiB, and all are under 1 MiB")]
-    #[non_exhaustive]
-    InvalidValue {
-        /// The variable.
-        name: String,
-    },
-}
-
-impl EnvError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
-    #[must_use]
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::InvalidName { .. } => "env_invalid_name",
-            Self::Secret { .. } => "env_secret",
-            Self::LoadsCode { .. } => "env_loads_code",
-            Self::SlurmOption { .. } => "env_slurm_option",
-            Self::Dropped { .. } => "env_dropped",
-            Self::InvalidValue { .. } => "env_invalid_value",
-        }
-    }
-}
 
 /// Which names an [`Environment`](crate::Environment) takes. It refuses those that suggest a secret,
 /// make programs load other code, or are options to Slurm. The rules ignore case.
@@ -128,7 +62,7 @@ impl EnvPolicy {
     pub fn check_secret(&self, name: impl AsRef<OsStr>) -> Result<(), EnvError> {
         match self.check(name) {
             Err(EnvError::Secret { .. }) => Ok(()),
-            verdict => verdict,
+            result => result,
         }
     }
 }
@@ -159,8 +93,8 @@ pub(crate) fn suggests_secret(name: &str) -> bool {
     let is_separator = |c: char| c == '_' || c.is_ascii_digit();
     let words: Vec<&str> = name.split(is_separator).filter(|word| !word.is_empty()).collect();
     // Where a secret is kept is no secret, and is the advised way to pass one.
-    let is_place = words.last().is_some_and(|last| is_in("PATH FILE FILENAME DIR FOLDER", last));
-    !is_place && words.iter().any(|word| is_secret_word(word, &words))
+    let is_location = words.last().is_some_and(|last| is_in("PATH FILE FILENAME DIR FOLDER", last));
+    !is_location && words.iter().any(|word| is_secret_word(word, &words))
 }
 
 fn is_secret_word(word: &str, all: &[&str]) -> bool {
@@ -178,18 +112,19 @@ fn is_secret_word(word: &str, all: &[&str]) -> bool {
         PARTITION PUBLIC SORT TEXT TIMEOUT";
     const STORES: &str = "AMQP BROKER CONN CONNECTION DATABASE DB JDBC MARIADB MONGO MONGODB \
         MYSQL PG POSTGRES POSTGRESQL RABBITMQ REDIS";
-    let beside = |list| all.iter().any(|other| is_in(list, other));
+    let has_word_from = |list| all.iter().any(|other| is_in(list, other));
     if is_in(LOOKALIKES, word) {
         false
     } else if is_in(WORDS, word) || FRAGMENTS.split(' ').any(|part| word.contains(part)) {
         true
     } else if word.contains("TOKEN") {
         let is_tokenizer = word.contains("TOKENIZ") || word.contains("TOKENIS");
-        !is_tokenizer && (!beside(MODEL_TOKEN) || beside(GRANT) && !beside("DISABLE"))
+        !is_tokenizer
+            && (!has_word_from(MODEL_TOKEN) || has_word_from(GRANT) && !has_word_from("DISABLE"))
     } else if word.ends_with("KEY") || word.ends_with("KEYS") {
-        !beside(DATA_KEY) || beside(GRANT) || beside("ENCRYPTION SIGNING")
+        !has_word_from(DATA_KEY) || has_word_from(GRANT) || has_word_from("ENCRYPTION SIGNING")
     } else if is_in("URL URI STRING STR", word) {
-        beside(STORES)
+        has_word_from(STORES)
     } else {
         word.ends_with("PASS") || word.ends_with("PWD") && all != ["PWD"]
     }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use slurm_argv::{ClusterName, JobName, JobRef};
 use slurm_parse::{Exit, HostList, Outcome, Reason, State};
 
-use crate::Error;
+use crate::error::Error;
 
 /// A submission for [`Broker::find`](crate::Broker::find) to look for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,7 +52,7 @@ impl Wanted {
         self
     }
 
-    pub(super) fn place(&self) -> Option<&ClusterName> {
+    pub(super) fn target_cluster(&self) -> Option<&ClusterName> {
         self.cluster.as_ref().or_else(|| self.known.iter().find_map(JobRef::cluster))
     }
 }
