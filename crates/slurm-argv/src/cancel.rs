@@ -11,7 +11,8 @@ use crate::text::impl_validated_serde;
 /// The most ids in one call, which keeps a list within Linux's limit on one argument.
 pub(crate) const MAX_IDS: usize = 10_000;
 
-/// A signal that Slurm knows by name. Numbers differ between machines.
+/// A signal that Slurm knows by name. Signals are sent by name because their numbers differ between
+/// machines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "UPPERCASE"))]
@@ -45,7 +46,7 @@ impl fmt::Display for Signal {
     }
 }
 
-/// Which of a job's processes get a signal.
+/// The processes of a job that receive a signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
@@ -58,6 +59,15 @@ pub enum Recipients {
 }
 
 /// One or more jobs to cancel or signal.
+///
+/// ```
+/// use slurm_argv::{Targets, ToolEnv};
+///
+/// let jobs = Targets::new(["12".parse()?, "13_4".parse()?])?;
+/// let calls = jobs.cancel(&ToolEnv::default());
+/// assert_eq!(calls[0].to_string(), "scancel --quiet 12 13_4");
+/// # Ok::<(), slurm_argv::SpecError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Targets(Vec<JobRef>);
 impl_validated_serde!(Targets, Vec<JobRef>, |targets| &targets.0, Self::new);
@@ -69,10 +79,10 @@ impl From<JobRef> for Targets {
 }
 
 impl Targets {
-    /// These jobs, on any clusters.
+    /// Creates a list of jobs, which may be on different clusters.
     ///
     /// # Errors
-    /// If there is none: scancel would then act on all of the user's jobs.
+    /// If `jobs` is empty, because scancel would then act on all of the user's jobs.
     pub fn new(jobs: impl IntoIterator<Item = JobRef>) -> Result<Self, SpecError> {
         let mut jobs: Vec<JobRef> = jobs.into_iter().collect();
         require(!jobs.is_empty(), "list of jobs", "name at least one")?;
@@ -81,14 +91,14 @@ impl Targets {
         Ok(Self(jobs))
     }
 
-    /// The calls that end the jobs: one for each cluster and each 10,000 jobs. They succeed for a
-    /// job that has ended or is unknown.
+    /// Returns the scancel calls that end the jobs: one for each cluster and each 10,000 jobs. A
+    /// call also succeeds for a job that has ended or is unknown.
     #[must_use]
     pub fn cancel(&self, env: &ToolEnv) -> Vec<Invocation> {
         self.calls(env, |_| ())
     }
 
-    /// The calls that send the jobs a signal.
+    /// Returns the scancel calls that send a signal to the jobs.
     #[must_use]
     pub fn signal(&self, env: &ToolEnv, signal: Signal, to: Recipients) -> Vec<Invocation> {
         self.calls(env, |call| {

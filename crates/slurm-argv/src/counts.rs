@@ -24,7 +24,7 @@ impl Counts {
         require(ok, "count", "ask for at most 100,000,000 nodes or tasks")?;
         // Slurm keeps these in 16 bits, and would wrap a larger one.
         let ok = within([self.cpus_per_task, self.tasks_per_node], 32_767);
-        require(ok, "count", "ask for at most 32,767 CPUs a task, or tasks a node")?;
+        require(ok, "count", "ask for at most 32,767 CPUs per task, or tasks per node")?;
 
         let Some(tasks) = self.tasks else { return Ok(()) };
         let nodes = self.nodes.unwrap_or(NonZeroU32::MIN);
@@ -34,7 +34,7 @@ impl Counts {
         )?;
         require_consistent(
             self.tasks_per_node.is_none_or(|each| tasks <= each.saturating_mul(nodes)),
-            "the tasks do not fit on the nodes; allow more tasks a node, or more nodes",
+            "the tasks do not fit on the nodes; allow more tasks per node, or more nodes",
         )
     }
 }

@@ -12,7 +12,14 @@ use crate::text::{MAX_TOTAL, MAX_WORD, Text, is_variable_name};
 /// The caller's variables that Slurm's tools always get.
 const KEPT: [&str; 6] = ["PATH", "SLURM_CONF", "HOME", "USER", "LOGNAME", "KRB5CCNAME"];
 
-/// The variables that a job or step is given. `Debug` shows their names alone.
+/// The variables that a job or step is given. `Debug` shows their names, but never their values.
+///
+/// ```
+/// let mut env = slurm_argv::Environment::new();
+/// env.set("SEED", "7")?;
+/// assert_eq!(env.set("HF_TOKEN", "hf_1").unwrap_err().code(), "env_secret");
+/// # Ok::<(), slurm_argv::EnvError>(())
+/// ```
 #[derive(Clone, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(try_from = "Unchecked"))]
@@ -25,13 +32,13 @@ pub struct Environment {
 }
 
 impl Environment {
-    /// No variables, and no exception to the rules on names.
+    /// Creates an empty environment with the default [`EnvPolicy`].
     #[must_use]
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// No variables; `policy` judges those that are set.
+    /// Creates an empty environment that accepts only the names that `policy` allows.
     #[must_use]
     pub fn with_policy(policy: EnvPolicy) -> Self {
         Self { policy, ..Self::default() }
@@ -58,7 +65,7 @@ impl Environment {
         Ok(())
     }
 
-    /// The variables, in the order of their names.
+    /// Iterates over the variables, sorted by name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         self.vars.iter().map(|(name, value)| (name.as_str(), value.0.as_os_str()))
     }
@@ -89,22 +96,29 @@ impl TryFrom<Unchecked> for Environment {
     }
 }
 
-/// The environment of Slurm's own tools. `Debug` shows the names alone.
+/// The environment that Slurm's own tools run in. `Debug` shows only the names.
 ///
-/// The tools take hundreds of variables as options: `SCANCEL_STATE` alone makes a cancellation do
-/// nothing and succeed. So they get a short list of the caller's variables, and no other.
+/// The tools read hundreds of variables as options. For example, with `SCANCEL_STATE` set, scancel
+/// can do nothing and still succeed. So the tools get only a short list of the caller's variables.
+///
+/// ```
+/// let env = slurm_argv::ToolEnv::new([("PATH", "/usr/bin"), ("SCANCEL_STATE", "PENDING")]);
+/// assert!(env.get("PATH").is_some() && env.get("SCANCEL_STATE").is_none());
+/// ```
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct ToolEnv(pub(crate) BTreeMap<OsString, OsString>);
 
 impl ToolEnv {
-    /// Keeps `PATH`, `SLURM_CONF`, `HOME`, `USER`, `LOGNAME` and `KRB5CCNAME` of `caller`.
+    /// Creates an environment with the caller's `PATH`, `SLURM_CONF`, `HOME`, `USER`, `LOGNAME` and
+    /// `KRB5CCNAME`.
     pub fn new(caller: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Self {
         let kept = caller.into_iter().filter(|(name, _)| KEPT.iter().any(|k| name.as_ref() == *k));
         kept.fold(Self::default(), |env, (name, value)| env.with(name, value))
     }
 
-    /// Adds a variable that your site's tools need, such as `SLURM_CONF_SERVER`. Steps see it too.
-    /// One that no process can have, for a NUL in it, is left out.
+    /// Adds a variable that your site's tools need, such as `SLURM_CONF_SERVER`. A batch job does
+    /// not get it, but the tasks of a [`StepSpec`](crate::StepSpec) do. A variable that contains a
+    /// NUL byte is ignored.
     #[must_use]
     pub fn with(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         let (name, value) = (name.as_ref(), value.as_ref());
@@ -114,7 +128,7 @@ impl ToolEnv {
         self
     }
 
-    /// The value of one variable.
+    /// Returns the value of one variable.
     pub fn get(&self, name: impl AsRef<OsStr>) -> Option<&OsStr> {
         self.0.get(name.as_ref()).map(OsString::as_os_str)
     }

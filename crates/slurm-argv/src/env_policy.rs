@@ -6,8 +6,10 @@ use std::ffi::OsStr;
 use crate::error::EnvError;
 use crate::text::{excerpt, is_variable_name};
 
-/// Which names an [`Environment`](crate::Environment) takes. It refuses those that suggest a secret,
-/// make programs load other code, or are options to Slurm. The rules ignore case.
+/// The rules for which names an [`Environment`](crate::Environment) accepts.
+///
+/// A name is refused if it suggests a secret, makes programs load other code, or is an option to
+/// Slurm. The rules ignore case.
 ///
 /// ```
 /// use slurm_argv::{EnvError, EnvPolicy};
@@ -25,12 +27,12 @@ pub struct EnvPolicy {
 }
 
 impl EnvPolicy {
-    /// The rules, with an exception for each of these exact names.
+    /// Creates a policy that also accepts each of these exact names.
     pub fn allowing(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self { allowed: names.into_iter().map(|name| name.as_ref().to_owned()).collect() }
     }
 
-    /// Judges a variable that is to pass through the scheduler.
+    /// Checks the name of a variable that will pass through the scheduler.
     ///
     /// # Errors
     /// If the name is malformed, is an option to Slurm, loads code or suggests a secret.
@@ -55,7 +57,7 @@ impl EnvPolicy {
         }
     }
 
-    /// Judges a variable that is to reach the command as a secret, by a way of your own.
+    /// Checks the name of a secret that you will deliver without the scheduler.
     ///
     /// # Errors
     /// If the name is malformed, is an option to Slurm or loads code.

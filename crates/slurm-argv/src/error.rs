@@ -1,6 +1,6 @@
 //! The errors for a specification or a variable that is refused.
 
-/// Why a specification, or a part of one, was refused.
+/// An error from building a specification, or from parsing a part of one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SpecError {
@@ -13,11 +13,11 @@ pub enum SpecError {
         /// What a valid value looks like.
         rule: &'static str,
     },
-    /// Two values cannot both hold. Code `inconsistent_spec`.
+    /// Two values contradict each other. Code `inconsistent_spec`.
     #[error("{problem}")]
     #[non_exhaustive]
     Inconsistent {
-        /// How they disagree, and the remedy.
+        /// How they disagree, and how to fix that.
         problem: &'static str,
     },
     /// The script has an option in its header. Code `script_directive`.
@@ -27,8 +27,8 @@ pub enum SpecError {
         /// The line, counted from 1.
         line: usize,
     },
-    /// An extra option is one that only the specification may give, or that it has given.
-    /// Code `reserved_option`.
+    /// An extra option would override an option that the specification controls. Code
+    /// `reserved_option`.
     #[error(
         "{given:?} is not allowed as an extra option, because it would override --{option}; remove it"
     )]
@@ -36,10 +36,10 @@ pub enum SpecError {
     ReservedOption {
         /// The option as it was spelled, without its value.
         given: String,
-        /// Its full name.
+        /// The full name of the option that it would override.
         option: &'static str,
     },
-    /// An extra option is not one whole option. Code `malformed_option`.
+    /// An extra option is ambiguous, lacks its value, or is not an option. Code `malformed_option`.
     #[error("the extra option {given:?} {problem}; write each as --full-name or --full-name=VALUE")]
     #[non_exhaustive]
     MalformedOption {
@@ -54,7 +54,8 @@ pub enum SpecError {
 }
 
 impl SpecError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable identifier for programs to match on. Messages may change, but codes never
+    /// do.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
@@ -68,13 +69,13 @@ impl SpecError {
     }
 }
 
-/// Why a variable was refused. It names the variable, and never holds its value.
+/// An error for a variable that may not be passed to a job. It holds the name, but never the value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum EnvError {
-    /// It is not the name of a shell variable. Code `env_invalid_name`.
+    /// The name is not valid for a shell variable. Code `env_invalid_name`.
     #[error(
-        "{name:?} is not a variable's name; use 1 to 255 ASCII letters, digits or `_`, and no digit first"
+        "{name:?} is not a valid variable name; use 1 to 255 ASCII letters, digits or `_`, and do not start with a digit"
     )]
     #[non_exhaustive]
     InvalidName {
@@ -82,37 +83,38 @@ pub enum EnvError {
         name: String,
     },
     /// The name suggests a secret, which Slurm would store. Code `env_secret`.
-    #[error(
-        "{name} looks like a secret; pass it as one (--secret), or list it in allow_env if it is harmless"
-    )]
+    #[error("{name} looks like a secret; pass it as a secret, or allow the name if it is harmless")]
     #[non_exhaustive]
     Secret {
         /// The variable.
         name: String,
     },
     /// The variable makes a loader, shell or interpreter run other code. Code `env_loads_code`.
-    #[error("{name} makes programs load other code; set it in the job, or list it in allow_env")]
+    #[error("{name} makes programs load other code; set it inside the job, or allow the name")]
     #[non_exhaustive]
     LoadsCode {
         /// The variable.
         name: String,
     },
     /// Slurm's tools read the variable as an option. Code `env_slurm_option`.
-    #[error("{name} is an option to Slurm; say it in the job's options instead")]
+    #[error("{name} is an option to Slurm; use the job's options instead")]
     #[non_exhaustive]
     SlurmOption {
         /// The variable.
         name: String,
     },
-    /// sbatch drops the variable without a word. Code `env_dropped`.
+    /// sbatch would silently drop the variable. Code `env_dropped`.
     #[error("Slurm does not pass {name} to a job; set it in the job's command instead")]
     #[non_exhaustive]
     Dropped {
         /// The variable.
         name: String,
     },
-    /// The value has a NUL, or is too long alone or with the others. Code `env_invalid_value`.
-    #[error("cannot pass {name}; a value has no NUL and is under 128 KiB, and all are under 1 MiB")]
+    /// The value contains a NUL byte, or it or the whole environment is too long. Code
+    /// `env_invalid_value`.
+    #[error(
+        "cannot pass {name}; a value must have no NUL byte and be under 128 KiB, and all values together must be under 1 MiB"
+    )]
     #[non_exhaustive]
     InvalidValue {
         /// The variable.
@@ -121,7 +123,8 @@ pub enum EnvError {
 }
 
 impl EnvError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable identifier for programs to match on. Messages may change, but codes never
+    /// do.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {

@@ -63,11 +63,12 @@ const SRUN: Grammar = Grammar {
 
 /// Further options for sbatch, each brought to the form `--full-name` or `--full-name=VALUE`.
 ///
-/// Some are always refused: the name, comment, environment, folder, files, array, dependencies,
-/// requeue policy, cluster, user, time limit and counts of nodes, tasks and CPUs, and those that
-/// change what sbatch does, such as `--wait` and `--wrap`. Others, such as `--partition` and
-/// `--mem`, are refused by [`build`](crate::JobSpecBuilder::build) if the specification has them.
-/// A long option that Slurm itself does not have is passed on, for the site's plugins.
+/// Options that decide the job's identity or shape are always refused: its name, comment,
+/// environment, directory, files, array, dependencies, requeue policy, cluster, user, time limit,
+/// and counts of nodes, tasks and CPUs. So are options that change what sbatch does, such as
+/// `--wait` and `--wrap`. Others, such as `--partition` and `--mem`, are refused by
+/// [`build`](crate::JobSpecBuilder::build) only if the specification also sets them. A long option
+/// that Slurm itself does not have is passed on, for the site's plugins.
 ///
 /// ```
 /// use slurm_argv::ExtraOptions;
@@ -82,15 +83,15 @@ pub struct ExtraOptions(Vec<String>);
 impl_validated_serde!(ExtraOptions, Vec<String>, |extra| &extra.0, Self::parse);
 
 impl ExtraOptions {
-    /// Reads the words of a command line.
+    /// Parses the words of a command line.
     ///
     /// # Errors
-    /// If an option is reserved, ambiguous or without its value, or a word is no option.
+    /// If an option is reserved, is ambiguous or lacks its value, or a word is not an option.
     pub fn parse(words: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, SpecError> {
         SBATCH.parse(words).map(Self)
     }
 
-    /// The options, one word each.
+    /// Returns the options, one word each.
     #[must_use]
     pub fn as_slice(&self) -> &[String] {
         &self.0

@@ -10,7 +10,7 @@ use crate::text::{digits, impl_string_conversions, is_plain};
 macro_rules! impl_name_traits {
     ($type:ty) => {
         impl $type {
-            /// The name.
+            /// Returns the name as text.
             #[must_use]
             pub fn as_str(&self) -> &str {
                 &self.0
@@ -35,7 +35,8 @@ macro_rules! impl_name_traits {
 
 /// A job's name: 1 to 180 ASCII letters, digits or `_.:@-`.
 ///
-/// Put your submission token here. Accounting always stores the name, and seldom the comment.
+/// Include a unique token in the name, so that you can find the job if sbatch's reply is lost.
+/// Accounting always stores the name, but seldom the comment.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobName(String);
 impl_name_traits!(JobName);
@@ -50,7 +51,7 @@ impl FromStr for JobName {
     }
 }
 
-/// One cluster of a site that has several. It is never a list, nor `all`.
+/// The name of one cluster at a site that has several. It is never a list, and never `all`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClusterName(String);
 impl_name_traits!(ClusterName);
@@ -83,9 +84,14 @@ impl FromStr for MpiPlugin {
     }
 }
 
-/// A job that can be addressed: `12`, the array task `12_4` or the component `13+1`, followed by
-/// `;cluster` if it is not on the default cluster. It parses from that text, which is also what
-/// sbatch prints, without its newline.
+/// The id of a job: `12`, the array task `12_4`, or the component `13+1` of a heterogeneous job. It
+/// ends in `;cluster` if the job is not on the default cluster.
+///
+/// ```
+/// let job: slurm_argv::JobRef = "12_4;north".parse()?;
+/// assert_eq!((job.number(), job.task()), (12, Some(4)));
+/// # Ok::<(), slurm_argv::SpecError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobRef {
     cluster: Option<ClusterName>,
@@ -110,7 +116,7 @@ const INVALID_JOB: SpecError = SpecError::Invalid {
 };
 
 impl JobRef {
-    /// The whole job with this number, on the default cluster.
+    /// Creates the id of the whole job with this number, on the default cluster.
     ///
     /// # Errors
     /// If no job can have that number.
@@ -130,37 +136,37 @@ impl JobRef {
         (offset < FIRST_SENTINEL).then_some(Self { part, ..self }).ok_or(INVALID_JOB)
     }
 
-    /// The same job, on `cluster` or else on the default one.
+    /// Returns the same id on `cluster`, or on the default cluster for `None`.
     #[must_use]
     pub fn on_cluster(self, cluster: impl Into<Option<ClusterName>>) -> Self {
         Self { cluster: cluster.into(), ..self }
     }
 
-    /// The number that sbatch printed.
+    /// Returns the number that sbatch printed.
     #[must_use]
     pub fn number(&self) -> u32 {
         self.number.get()
     }
 
-    /// The cluster, unless it is the default one.
+    /// Returns the cluster, or `None` for the default cluster.
     #[must_use]
     pub fn cluster(&self) -> Option<&ClusterName> {
         self.cluster.as_ref()
     }
 
-    /// Whether this is no single task or component.
+    /// Returns `true` if this is a whole job, and not one task or component of a job.
     #[must_use]
     pub fn is_whole(&self) -> bool {
         self.part == JobPart::Whole
     }
 
-    /// The index, if this is one task of an array.
+    /// Returns the index, if this is one task of an array.
     #[must_use]
     pub fn task(&self) -> Option<u32> {
         if let JobPart::Task(index) = self.part { Some(index) } else { None }
     }
 
-    /// The offset, if this is one component of a heterogeneous job.
+    /// Returns the offset, if this is one component of a heterogeneous job.
     #[must_use]
     pub fn het_offset(&self) -> Option<u32> {
         if let JobPart::Component(offset) = self.part { Some(offset) } else { None }

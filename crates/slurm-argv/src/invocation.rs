@@ -31,7 +31,7 @@ pub enum Tool {
 }
 
 impl Tool {
-    /// The program's file name.
+    /// Returns the program's file name.
     #[must_use]
     pub fn as_str(self) -> &'static str {
         match self {
@@ -52,10 +52,18 @@ impl fmt::Display for Tool {
     }
 }
 
-/// A tool with its arguments, its whole environment and its input. Run it without a shell, and
-/// with no other variable, as [`command`](Self::command) does.
+/// One call to a tool: its arguments, its whole environment and its standard input.
 ///
-/// `Display` gives the command line as bash would read it, without control characters.
+/// Run it without a shell and without other variables, as [`command`](Self::command) does.
+///
+/// `Display` shows the command line as bash would read it, with control characters escaped.
+///
+/// ```
+/// use slurm_argv::{Invocation, Tool, ToolEnv};
+///
+/// let call = Invocation::version(Tool::Sbatch, &ToolEnv::default());
+/// assert_eq!(call.to_string(), "sbatch --version");
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 #[must_use]
 pub struct Invocation {
@@ -97,38 +105,38 @@ impl Invocation {
         }
     }
 
-    /// Asks a tool for its release, which it prints as `slurm 24.11.5`.
+    /// Returns a call that makes a tool print its release, such as `slurm 24.11.5`.
     pub fn version(tool: Tool, env: &ToolEnv) -> Self {
         let mut call = Self::new(tool, env, None);
         call.flag("version");
         call
     }
 
-    /// The program to run.
+    /// Returns the program to run.
     #[must_use]
     pub fn tool(&self) -> Tool {
         self.tool
     }
 
-    /// Its arguments, without its own name.
+    /// Returns the arguments, without the program's name.
     #[must_use]
     pub fn args(&self) -> &[OsString] {
         &self.args
     }
 
-    /// Its whole environment.
+    /// Iterates over the whole environment.
     pub fn env(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
         self.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
     }
 
-    /// Its whole input: for sbatch, the script.
+    /// Returns the standard input. For sbatch, this is the script.
     #[must_use]
     pub fn stdin(&self) -> &[u8] {
         &self.stdin
     }
 
-    /// The tool, ready to be run, with these arguments and exactly this environment. Its input is
-    /// left to you: pipe [`stdin`](Self::stdin) to it.
+    /// Returns a [`Command`] with these arguments and exactly this environment. You must pipe
+    /// [`stdin`](Self::stdin) to it yourself.
     #[must_use]
     pub fn command(&self) -> Command {
         let mut command = Command::new(self.tool.as_str());

@@ -1,4 +1,4 @@
-//! Questions to squeue, sacct, sinfo and scontrol.
+//! Queries for squeue, sacct, sinfo and scontrol.
 
 use std::fmt;
 use std::time::Duration;
@@ -14,13 +14,14 @@ use crate::text::is_plain;
 /// Past this many names a filter costs Slurm more than it saves, so all the user's jobs are listed.
 const MAX_NAMES: usize = 100;
 
-/// Text that nobody can know beforehand, so that no job's name, comment or output holds it. It ends
-/// the fields of [`Columns`], and announces the tasks of a [step](crate::StepSpec::srun).
+/// A random string, which no job's name, comment or output can contain on purpose. It ends each
+/// field of [`Columns`], and the tasks of a [step](crate::StepSpec::srun) print it when they start.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "delimiter")]
 pub struct Marker(String);
 
 impl Marker {
-    /// A marker made of 64 bits that you draw at random, anew for each call.
+    /// Creates a marker from 64 random bits. Draw new bits for each call.
     #[must_use]
     pub fn new(random: u64) -> Self {
         // A leading digit would be read as a width. The first byte occurs only once, so no text
@@ -28,7 +29,7 @@ impl Marker {
         Self(format!("~{random:016x}"))
     }
 
-    /// The marker's text.
+    /// Returns the marker's text.
     #[must_use]
     pub fn as_str(&self) -> &str {
         &self.0
@@ -41,11 +42,13 @@ impl fmt::Display for Marker {
     }
 }
 
-/// The fields that a query prints, uncut. The delimiter ends every field, the last too. The first
-/// row is a header, which shows that the tool answered even when there is no other. Times are in
-/// seconds since 1970.
+/// The fields that a query prints, without truncation.
 ///
-/// Slurm escapes nothing, so with a known delimiter a job's comment could forge a row.
+/// The delimiter ends every field, including the last. The first row is a header, so there is
+/// output even if no job matches. Times are in seconds since 1970.
+///
+/// The delimiter is random because Slurm escapes nothing: with a known one, a job's comment could
+/// forge a row.
 ///
 /// ```
 /// use slurm_argv::{Columns, Marker, QueueQuery, ToolEnv};
@@ -65,10 +68,11 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// Fields by the names that `sacct --format`, `squeue --Format` or `sinfo --Format` takes.
+    /// Selects fields by the names that `sacct --format`, `squeue --Format` or `sinfo --Format`
+    /// accepts.
     ///
     /// # Errors
-    /// If there is no name, there are over 200, or one is not a bare name.
+    /// If there are no names or more than 200, or a name has a width or other punctuation.
     pub fn new(
         names: impl IntoIterator<Item = impl AsRef<str>>,
         delimiter: Marker,
@@ -93,7 +97,8 @@ fn name_filter<'a>(names: impl IntoIterator<Item = &'a JobName>) -> Option<Strin
     (1..=MAX_NAMES).contains(&names.len()).then(|| join(names))
 }
 
-/// squeue, for the caller's jobs in every partition and state, finished ones included.
+/// A call to squeue that lists the caller's jobs in every partition and state, including finished
+/// jobs. See [`Columns`] for an example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct QueueQuery {
@@ -103,24 +108,24 @@ pub struct QueueQuery {
 }
 
 impl QueueQuery {
-    /// Every job of the caller's.
+    /// Creates a query for all of the caller's jobs.
     pub fn new(columns: Columns) -> Self {
         Self { columns, names: None, cluster: None }
     }
 
-    /// Asks another cluster than the default one.
+    /// Queries `cluster` in place of the default cluster.
     pub fn cluster(self, cluster: impl Into<Option<ClusterName>>) -> Self {
         Self { cluster: cluster.into(), ..self }
     }
 
-    /// Lets squeue leave out jobs with other names. Compare names yourself: Slurm ignores case,
-    /// and for over 100 names nothing is left out.
+    /// Lets squeue omit jobs with other names. You must still compare the names yourself, because
+    /// Slurm ignores case, and no filter is sent for more than 100 names.
     pub fn names<'a>(mut self, names: impl IntoIterator<Item = &'a JobName>) -> Self {
         self.names = name_filter(names);
         self
     }
 
-    /// The call to squeue.
+    /// Returns the call to squeue.
     pub fn squeue(&self, env: &ToolEnv) -> Invocation {
         let mut call = Invocation::query(Tool::Squeue, env, self.cluster.as_ref());
         ["me", "all", "states=all"].into_iter().for_each(|flag| call.flag(flag));
@@ -130,7 +135,18 @@ impl QueueQuery {
     }
 }
 
-/// sacct, for jobs without their steps. A requeued job has a row for each attempt.
+/// A call to sacct that lists jobs without their steps. A requeued job has a row for each time it
+/// ran.
+///
+/// ```
+/// use slurm_argv::{AccountingQuery, Columns, Marker, ToolEnv};
+/// use std::time::Duration;
+///
+/// let columns = Columns::new(["JobID", "State"], Marker::new(0x5eed))?;
+/// let query = AccountingQuery::recent(columns, Duration::from_secs(3600));
+/// assert!(query.sacct(&ToolEnv::default()).args().contains(&"--starttime=now-3600".into()));
+/// # Ok::<(), slurm_argv::SpecError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct AccountingQuery {
@@ -148,13 +164,14 @@ enum Scope {
 }
 
 impl AccountingQuery {
-    /// The jobs that waited, ran or ended in the last `window`, which is cut to ten years. Sites
-    /// may refuse a wide one.
+    /// Creates a query for the jobs that waited, ran or ended in the last `window`, which is
+    /// limited to ten years. A site may refuse a long window.
     pub fn recent(columns: Columns, window: Duration) -> Self {
         Self::new(columns, Scope::Last(window.clamp(Duration::from_secs(1), MAX_TIME)))
     }
 
-    /// Every task and component of these jobs, however old. Ids are reused, so check the rows.
+    /// Creates a query for every task and component of these jobs, however old they are. Slurm
+    /// reuses ids, so check that each row is the job that you mean.
     ///
     /// # Errors
     /// If there is no job, there are over 10,000, or they are on different clusters.
@@ -166,7 +183,10 @@ impl AccountingQuery {
         require((1..=MAX_IDS).contains(&jobs.len()), "list of jobs", "name 1 to 10,000")?;
         let cluster = jobs.first().and_then(|job| job.cluster());
         let together = jobs.iter().all(|job| job.cluster() == cluster);
-        require_consistent(together, "the jobs are on different clusters; ask each cluster apart")?;
+        require_consistent(
+            together,
+            "the jobs are on different clusters; query each cluster separately",
+        )?;
         // By number alone, because sacct has no row for an array's task that is still pending.
         let numbers = join(jobs.iter().map(|job| job.number()));
         Ok(Self::new(columns, Scope::Jobs { numbers, cluster: cluster.cloned() }))
@@ -176,13 +196,13 @@ impl AccountingQuery {
         Self { columns, uid: None, cluster: None, names: None, scope }
     }
 
-    /// Keeps to one user's jobs. Without it, sacct may show anybody's to root, and for
-    /// [`jobs`](Self::jobs) to everyone.
+    /// Limits the query to one user's jobs. Without this, root may see everyone's jobs, and so may
+    /// any user who asks by [`jobs`](Self::jobs).
     pub fn uid(self, uid: u32) -> Self {
         Self { uid: Some(uid), ..self }
     }
 
-    /// Asks another cluster than the default one, unless the jobs' ids name theirs.
+    /// Queries `cluster` in place of the default cluster, unless the jobs' ids name a cluster.
     pub fn cluster(self, cluster: impl Into<Option<ClusterName>>) -> Self {
         Self { cluster: cluster.into(), ..self }
     }
@@ -193,7 +213,7 @@ impl AccountingQuery {
         self
     }
 
-    /// The call to sacct.
+    /// Returns the call to sacct.
     pub fn sacct(&self, env: &ToolEnv) -> Invocation {
         let named = match &self.scope {
             Scope::Jobs { cluster, .. } => cluster.as_ref(),
@@ -220,7 +240,7 @@ impl AccountingQuery {
     }
 }
 
-/// sinfo, with one row for each node of each partition that the caller may use.
+/// A call to sinfo that prints one row for each node of each partition that the caller may use.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct NodeQuery {
@@ -230,7 +250,7 @@ pub struct NodeQuery {
 }
 
 impl NodeQuery {
-    /// Every such node.
+    /// Creates a query for all of those nodes.
     pub fn new(columns: Columns) -> Self {
         Self { columns, cluster: None, hidden: false }
     }
@@ -240,12 +260,12 @@ impl NodeQuery {
         Self { hidden: true, ..self }
     }
 
-    /// Asks another cluster than the default one.
+    /// Queries `cluster` in place of the default cluster.
     pub fn cluster(self, cluster: impl Into<Option<ClusterName>>) -> Self {
         Self { cluster: cluster.into(), ..self }
     }
 
-    /// The call to sinfo.
+    /// Returns the call to sinfo.
     pub fn sinfo(&self, env: &ToolEnv) -> Invocation {
         let mut call = Invocation::query(Tool::Sinfo, env, self.cluster.as_ref());
         ["Node", "exact", "noconvert"].into_iter().for_each(|flag| call.flag(flag));
@@ -257,7 +277,12 @@ impl NodeQuery {
     }
 }
 
-/// `scontrol show`, which prints `Key=value` records.
+/// A call to `scontrol show`, which prints `Key=value` records.
+///
+/// ```
+/// let call = slurm_argv::Show::partitions().scontrol(&Default::default());
+/// assert_eq!(call.to_string(), "scontrol show partition");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Show {
@@ -267,22 +292,23 @@ pub struct Show {
 }
 
 impl Show {
-    /// The cluster's settings, which are printed as `Key = value` lines.
+    /// Shows the cluster's settings, as `Key = value` lines.
     pub fn config() -> Self {
         Self::all("config")
     }
 
-    /// The partitions.
+    /// Shows the partitions.
     pub fn partitions() -> Self {
         Self::all("partition")
     }
 
-    /// The nodes.
+    /// Shows the nodes.
     pub fn nodes() -> Self {
         Self::all("node")
     }
 
-    /// One job. Its texts are not escaped, so decide nothing by them.
+    /// Shows one job. Free text such as the comment is not escaped, so do not base decisions on
+    /// this output.
     pub fn job(job: JobRef) -> Self {
         Self { job: Some(job), ..Self::all("job") }
     }
@@ -291,12 +317,12 @@ impl Show {
         Self { entity, job: None, cluster: None }
     }
 
-    /// Asks another cluster than the default one, unless the job's id names its own.
+    /// Queries `cluster` in place of the default cluster, unless the job's id names a cluster.
     pub fn cluster(self, cluster: impl Into<Option<ClusterName>>) -> Self {
         Self { cluster: cluster.into(), ..self }
     }
 
-    /// The call to scontrol.
+    /// Returns the call to scontrol.
     pub fn scontrol(&self, env: &ToolEnv) -> Invocation {
         let cluster = self.job.as_ref().and_then(JobRef::cluster).or(self.cluster.as_ref());
         let mut call = Invocation::query(Tool::Scontrol, env, cluster);

@@ -9,8 +9,8 @@ use crate::text::{MAX_TOTAL, MAX_WORD, Text, impl_validated_serde, quote};
 /// Slurm's default limit is 4 MiB, and the line that enters the job's folder needs room too.
 const MAX_SCRIPT: usize = 4_000_000;
 
-/// One word of a [`Script::command`]. Strings and paths convert into it, so you need this type only
-/// to pass on what is not known before the job runs.
+/// One word of a [`Script::command`]. Strings and paths convert into it, so you need to name this
+/// type only for the job's id.
 ///
 /// ```
 /// use slurm_argv::{Script, Word};
@@ -58,19 +58,20 @@ pub(crate) fn check_command<'a>(
         require(
             fits,
             "command",
-            "a word has no NUL and is under 128 KiB, and all are under 1 MiB",
+            "each word must have no NUL byte and be under 128 KiB, and the whole command must be under 1 MiB",
         )?;
     }
     Ok(())
 }
 
-/// A batch script that sbatch accepts, and that holds no directive.
+/// A batch script that sbatch accepts, and that has no `#SBATCH` directives. See [`Word`] for an
+/// example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Script(Text);
 impl_validated_serde!(Script, Text, |script| &script.0, |text| Self::new(text.0.into_vec()));
 
 impl Script {
-    /// A script of your own, in any language.
+    /// Creates a script from your own text, in any language.
     ///
     /// # Errors
     /// If it does not start with `#!`, has a NUL or CRLF, is too long, or has an `#SBATCH` or
@@ -92,7 +93,7 @@ impl Script {
         Ok(Self(Text(OsString::from_vec(text))))
     }
 
-    /// A script that becomes this command, whose words arrive byte for byte.
+    /// Creates a shell script that executes this command. Each word arrives byte for byte.
     ///
     /// # Errors
     /// If there is no program, or a word has a NUL or is too long.
@@ -112,7 +113,7 @@ impl Script {
         Self::new(script)
     }
 
-    /// The script's text.
+    /// Returns the script's text.
     #[must_use]
     pub fn as_bytes(&self) -> &[u8] {
         self.0.bytes()

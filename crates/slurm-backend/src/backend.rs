@@ -274,7 +274,7 @@ impl Backend for Slurm {
         match code.map_err(|error| failed(&error))? {
             _ if cancellation.was_seen() => Err(BackendError::new(
                 "not_running",
-                "Slurm ended the step, as it does when its run ends",
+                "Slurm cancelled the step before it finished, as it does when the run ends",
             )),
             code => Ok(code),
         }

@@ -1,4 +1,4 @@
-//! What `doctor` finds out about Slurm. Nothing is submitted.
+//! Checks that a site and its profiles work, without submitting anything.
 
 use std::fmt::Display;
 
@@ -14,12 +14,12 @@ use crate::backend::{REQUIRED_TOOLS, Slurm};
 use crate::error::{failed, invalid};
 use crate::settings::Settings;
 
-/// How one check came out.
+/// The result of one check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Health {
-    /// All is well.
+    /// The check passed.
     Ok,
     /// Runs work, with a drawback.
     Warning,
@@ -27,20 +27,20 @@ pub enum Health {
     Fault,
 }
 
-/// One check, and what came of it.
+/// One check of a site, and its result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
     /// What was checked.
     pub check: String,
-    /// How it came out.
+    /// The result.
     pub health: Health,
-    /// What was found, and for a fault or a warning, the remedy.
+    /// What was found. For a fault or a warning, it also says how to fix it.
     pub message: String,
 }
 
 impl Finding {
-    /// A check that passed or found a fault.
+    /// Creates a finding that is [`Health::Ok`] for `Ok`, and [`Health::Fault`] for `Err`.
     pub fn of(check: impl Into<String>, result: Result<impl Display, impl Display>) -> Self {
         let (health, message) = match result {
             Ok(found) => (Health::Ok, found.to_string()),
@@ -55,9 +55,19 @@ impl Finding {
 }
 
 impl Slurm {
-    /// Checks the tools, the controller, accounting, and each Slurm profile with
-    /// `sbatch --test-only`. With no such profile there is nothing to check.
+    /// Checks the tools, the controller and accounting, and tests each Slurm profile with `sbatch
+    /// --test-only`. It submits nothing, and returns no findings if no profile uses Slurm.
+    ///
+    /// ```
+    /// use slurm_backend::{Cancel, Health, Slurm, cluster_profile::Config};
+    ///
+    /// let config = Config::parse("[profiles.small]", "cluster.toml")?;
+    /// let findings = Slurm::new([("PATH", "/nowhere")]).examine(&config, &Cancel::new());
+    /// assert_eq!((findings[0].check.as_str(), findings[0].health), ("tools", Health::Fault));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[must_use]
+    #[doc(alias = "doctor")]
     pub fn examine(&self, config: &Config, cancel: &Cancel) -> Vec<Finding> {
         let profiles: Vec<&Profile> =
             config.profiles().iter().filter(|it| it.backend() == Backend::Slurm).collect();
@@ -91,7 +101,7 @@ impl Slurm {
         findings.push(match self.broker.has_accounting(cancel) {
             Ok(false) => Finding::warning(
                 "accounting",
-                "it is off, so a preemption is recognised only while the queue remembers the job; keep a `wait` running to have such runs retried",
+                "it is off, so a preemption is recognised only while the queue remembers the job; to have such runs retried, keep a process waiting for them",
             ),
             answer => Finding::of("accounting", answer.map(|_| "it answers")),
         });
@@ -148,7 +158,8 @@ pub(crate) fn max_job_nodes(partition: &Partition) -> usize {
     partition.nodes.len().min(partition.max_nodes.map_or(usize::MAX, |most| most as usize))
 }
 
-/// What Slurm may accept and then never start: in the profile's defaults, or at its maxima.
+/// Describes a request that Slurm may accept and then never start, in the profile's defaults or at
+/// its maxima.
 fn exceeded_limit(partition: &Partition, profile: &Profile, check_maxima: bool) -> Option<String> {
     let (prefix, time, nodes) = if check_maxima {
         ("max_", profile.max_walltime(), profile.max_nodes())
@@ -156,7 +167,7 @@ fn exceeded_limit(partition: &Partition, profile: &Profile, check_maxima: bool) 
         ("", profile.walltime(), profile.nodes())
     };
     let name = &partition.name;
-    // A QoS can lift the partition's limits, so with one the last word is Slurm's.
+    // A QoS can lift the partition's limits, so with one only Slurm can tell.
     let most =
         if profile.qos().is_none() { max_job_nodes(partition) } else { partition.nodes.len() };
     match partition.time_limit.filter(|limit| time.is_some_and(|time| time > *limit)) {

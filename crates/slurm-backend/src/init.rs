@@ -38,11 +38,22 @@ max_walltime_s = 2592000
 "#;
 
 impl Slurm {
-    /// The text of a commented `cluster.toml`: a profile for each partition that is up, and one for
-    /// this machine, which is the only one where Slurm is not installed. Nothing is submitted.
+    /// Returns the text of a commented `cluster.toml` for this site, without submitting anything.
+    ///
+    /// It has a profile for each partition that is up, with the sizes that the site allows, and a
+    /// profile for this machine. Where Slurm is not installed, it has only the last.
+    ///
+    /// ```
+    /// use slurm_backend::{Cancel, Slurm};
+    ///
+    /// let text = Slurm::new([("PATH", "/nowhere")]).suggest_config(&Cancel::new())?;
+    /// assert!(text.contains("[profiles.local]"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// If Slurm is installed and does not answer.
+    #[doc(alias = "init")]
     pub fn suggest_config(&self, cancel: &Cancel) -> Result<String, BackendError> {
         let mut partitions = match self.broker.locate(Tool::Sinfo) {
             Ok(_) => self.broker.partitions(None, cancel).map_err(|error| {

@@ -72,7 +72,7 @@ impl<'a> LaunchCheck<'a> {
         });
         drained.iter().any(|node| {
             node.since.is_some_and(|since| distance(since, end) <= DRAIN_WINDOW)
-                && nodes.iter().any(|name| name.to_string() == node.name)
+                && nodes.iter().any(|name| name == node.name.as_str())
         })
     }
 }

@@ -16,6 +16,17 @@ const MAX_STDOUT: usize = 256 << 20;
 const MAX_STDERR: usize = 1 << 20;
 
 /// Runs Slurm's tools as the calling user. It keeps no state, and is cheap to clone.
+///
+/// ```
+/// use slurm_broker::{Broker, slurm_argv::Tool};
+/// use std::time::Duration;
+///
+/// let broker = Broker::new(std::env::vars_os()).timeout(Duration::from_secs(60));
+/// match broker.locate(Tool::Sbatch) {
+///     Ok(path) => println!("sbatch is {}", path.display()),
+///     Err(error) => assert_eq!(error.code(), "slurm_missing"),
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Broker {
     pub(crate) env: ToolEnv,
@@ -24,9 +35,10 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// A broker for a caller with these variables, usually [`std::env::vars_os`]. It keeps those
-    /// that [`ToolEnv::new`] keeps, and looks for the tools on that `PATH`. Nothing is run, and
-    /// [`locate`](Self::locate) says whether a tool is there.
+    /// Creates a broker for a caller with these variables, usually [`std::env::vars_os`].
+    ///
+    /// The broker keeps the variables that [`ToolEnv::new`] keeps, and looks for the tools on that
+    /// `PATH`. It runs nothing yet: use [`locate`](Self::locate) to check that a tool is installed.
     pub fn new(caller: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Self {
         Self {
             env: with_absolute_conf(ToolEnv::new(caller)),
@@ -35,7 +47,8 @@ impl Broker {
         }
     }
 
-    /// Bounds each run of a tool, a step aside. The default is 30 s; Slurm's own is 10 to 20 s.
+    /// Sets the timeout for each call to a tool, except for steps. The default is 30 s. Slurm's own
+    /// timeouts are 10 to 20 s.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
@@ -47,16 +60,16 @@ impl Broker {
         Self { env: with_absolute_conf(self.env.with(name, value)), ..self }
     }
 
-    /// The tools' environment, with which a specification renders as the broker would run it.
+    /// Returns the environment that the tools run in.
     #[must_use]
     pub fn tool_env(&self) -> &ToolEnv {
         &self.env
     }
 
-    /// The absolute path of a tool. Nothing is run.
+    /// Returns the absolute path of a tool, without running it.
     ///
     /// # Errors
-    /// [`Error::ToolMissing`].
+    /// [`Error::ToolMissing`] if the tool is not on the `PATH`.
     pub fn locate(&self, tool: Tool) -> Result<PathBuf, Error> {
         env::split_paths(self.env.get("PATH").unwrap_or_default())
             .filter_map(|folder| Some(path::absolute(folder).ok()?.join(tool.as_str())))
@@ -64,11 +77,12 @@ impl Broker {
             .ok_or(Error::ToolMissing { tool })
     }
 
-    /// Asks Slurm to end these jobs. One that has ended, or is unknown, is no error. As in every
-    /// call, `cancel` interrupts the call itself.
+    /// Asks Slurm to end these jobs, and does not wait for them to end. A job that has already
+    /// ended or is unknown is not an error. As in every call, `cancel` interrupts the call itself.
     ///
     /// # Errors
-    /// The first failure, after every cluster was tried. Some jobs may be cancelled all the same.
+    /// The first failure, after every cluster has been tried. Some jobs may have been cancelled
+    /// anyway.
     pub fn cancel(&self, jobs: &Targets, cancel: &Cancel) -> Result<(), Error> {
         self.run_all(&jobs.cancel(&self.env), cancel)
     }

@@ -1,3 +1,5 @@
+//! The broker's error type.
+
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -5,7 +7,8 @@ use std::time::Duration;
 use slurm_argv::Tool;
 use slurm_parse::{ErrorClass, Stderr};
 
-/// Why a call to Slurm gave no answer, or the answer no.
+/// An error from a Slurm command: it could not be run, timed out, was refused, or printed something
+/// unexpected.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -16,28 +19,29 @@ pub enum Error {
         /// The tool.
         tool: Tool,
     },
-    /// The system would not start the tool, or follow it. Code `io`.
+    /// The tool could not be started, or its output could not be read. Code `io`.
     #[error("cannot run {tool}: {cause}")]
     #[non_exhaustive]
     Io {
         /// The tool.
         tool: Tool,
-        /// What the system said.
+        /// The error from the operating system.
         #[source]
         cause: Arc<io::Error>,
     },
-    /// The tool ran, and failed. The code is its class's, or else `slurm_failed`.
+    /// The tool ran and failed. The code is that of `class`, or `slurm_failed` for an unknown
+    /// class.
     #[error("{tool} failed: {said}{}", remedy(*class))]
     #[non_exhaustive]
     Failed {
         /// The tool.
         tool: Tool,
-        /// What its words mean.
+        /// The kind of failure that the tool's message reports.
         class: ErrorClass,
-        /// Its last words, on one line and without control characters.
+        /// The end of the tool's standard error, on one line and without control characters.
         said: String,
     },
-    /// The tool was ended at the broker's timeout. Code `timed_out`.
+    /// The tool was killed because it reached the broker's timeout. Code `timed_out`.
     #[error("{tool} gave no answer in {timeout:?}; check the controller with `scontrol ping`")]
     #[non_exhaustive]
     TimedOut {
@@ -55,7 +59,7 @@ pub enum Error {
         /// What is wrong with the answer.
         problem: String,
     },
-    /// The call's [`Cancel`](crate::Cancel) was raised. Code `cancelled`.
+    /// The call was interrupted by its [`Cancel`](crate::Cancel) token. Code `cancelled`.
     #[error("the call to {tool} was cancelled")]
     #[non_exhaustive]
     Cancelled {
@@ -73,7 +77,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable identifier for programs to match on. Messages may change, but codes never
+    /// do.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
@@ -88,7 +93,7 @@ impl Error {
         }
     }
 
-    /// Whether the cause passes, as an outage does, so that the same call may succeed later.
+    /// Returns `true` if the error is temporary and a retry may succeed.
     #[must_use]
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::TimedOut { .. }) || self.class().is_some_and(ErrorClass::is_transient)
@@ -101,7 +106,7 @@ impl Error {
         matches!(self, Self::Failed { said, .. } if Stderr::new(said).is_temporary_refusal())
     }
 
-    /// What the tool's own words mean, if it failed with any.
+    /// Returns the kind of failure, if the tool ran and failed.
     #[must_use]
     pub fn class(&self) -> Option<ErrorClass> {
         match self {
@@ -151,7 +156,8 @@ fn remedy(class: ErrorClass) -> &'static str {
     }
 }
 
-/// The end of a tool's words, where its verdict is, made safe for a terminal or a log.
+/// Returns the end of a tool's output, where the reason for a failure is, on one line that is safe
+/// for a terminal or a log.
 pub(crate) fn one_line(text: &[u8]) -> String {
     const KEPT: usize = 2000;
     let text = text.trim_ascii();

@@ -23,11 +23,11 @@ const COLUMNS: [&str; 10] = [
     "Gres",
 ];
 
-/// A host that runs the controller, or stands by to.
+/// A host that runs the controller, or a backup for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Controller {
-    /// Its host name.
+    /// The host name.
     pub host: String,
     /// The name or address at which Slurm reaches it.
     pub address: String,
@@ -39,15 +39,15 @@ pub struct Controller {
 pub struct Node {
     /// Slurm's name for it.
     pub name: String,
-    /// Its host name.
+    /// The host name.
     pub host: String,
     /// The name or address at which Slurm reaches it.
     pub address: String,
-    /// Its CPUs.
+    /// The number of CPUs.
     pub cpus: u32,
-    /// Its memory, in MiB.
+    /// The memory, in MiB.
     pub memory_mib: u64,
-    /// Its GPUs, of all models.
+    /// The number of GPUs, of all models.
     pub gpus: u32,
     /// The site's names for those models, where it has any.
     pub gpu_types: Vec<String>,
@@ -57,17 +57,17 @@ pub struct Node {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Partition {
-    /// Its name.
+    /// The partition's name.
     pub name: String,
-    /// Whether jobs go here unless they say otherwise.
+    /// Whether this is the default partition.
     pub is_default: bool,
     /// Whether it accepts and starts jobs.
     pub is_up: bool,
-    /// The longest that a job may ask for, if there is a limit.
+    /// The longest time limit that a job may request, if there is a maximum.
     pub time_limit: Option<Duration>,
     /// The most nodes that a job may ask for, if there is a limit.
     pub max_nodes: Option<u32>,
-    /// Its nodes, which need not be alike.
+    /// The partition's nodes, which may differ in size.
     pub nodes: Vec<Node>,
 }
 
@@ -84,7 +84,7 @@ pub struct UnavailableNode {
 }
 
 impl Broker {
-    /// The release of the tools, such as `24.11.5`. The controller is not asked.
+    /// Returns the release of the tools, such as `24.11.5`, without contacting the controller.
     ///
     /// # Errors
     /// If sbatch cannot be run.
@@ -99,7 +99,7 @@ impl Broker {
         Ok(release.replace(char::is_control, ""))
     }
 
-    /// The controllers of `cluster`, or else of the default one, the primary first.
+    /// Lists the controllers of `cluster`, or else of the default cluster. The primary comes first.
     ///
     /// # Errors
     /// If no controller answers.
@@ -117,7 +117,8 @@ impl Broker {
         Ok(controllers)
     }
 
-    /// The partitions of `cluster`, or else of the default one, by name. A node can be in several.
+    /// Lists the partitions of `cluster`, or else of the default cluster, sorted by name. A node
+    /// can be in several partitions.
     ///
     /// # Errors
     /// If the controller does not answer.
@@ -178,11 +179,11 @@ impl Broker {
         Ok(nodes)
     }
 
-    /// Whether the site keeps a record of finished jobs. If not, a job is forgotten a few minutes
-    /// after it ends.
+    /// Returns `true` if the site keeps a record of finished jobs. Without accounting, Slurm
+    /// forgets a job a few minutes after it ends.
     ///
     /// # Errors
-    /// If it does, and the database does not answer.
+    /// If the site has accounting and its database does not answer.
     pub fn has_accounting(&self, cancel: &Cancel) -> Result<bool, Error> {
         let query = |columns| Ok(AccountingQuery::recent(columns, Duration::ZERO));
         match self.accounting_rows(query, cancel, |_| ()) {

@@ -15,7 +15,7 @@ const MAX_STDERR: usize = 64 << 10;
 /// On `SIGTERM` srun has its tasks killed, which takes a round trip to the controller.
 const KILL_GRACE: Duration = Duration::from_secs(10);
 
-/// How a step's tasks ended, and the first of what they printed.
+/// The exit code of a step, and the start of its output.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StepOutput {
@@ -28,14 +28,15 @@ pub struct StepOutput {
 }
 
 impl Broker {
-    /// Runs a step to its end, without a timeout, and hands `sink` its output as it comes.
+    /// Runs a step until it ends, without a timeout, and passes its output to `sink` as it arrives.
     ///
-    /// It returns the task's exact exit code: 128 and the signal's number if one killed it, and
-    /// 127 if there is no such program. Of several tasks, the highest code is given.
+    /// Returns the task's exact exit code. That is 128 plus the signal's number if a signal killed
+    /// the task, and 127 if the program does not exist. With several tasks, it is the highest code.
     ///
     /// # Errors
-    /// If the tasks did not all start, as in a job that is pending, over or another user's. Also if
-    /// srun was killed, `cancel` was raised or `sink` failed; the tasks are then ended.
+    /// If some task did not start, for example because the job is pending, has ended or belongs to
+    /// another user. Also if srun was killed, `cancel` was cancelled or `sink` failed, and in those
+    /// cases the tasks are ended.
     pub fn step(
         &self,
         step: &StepSpec,
@@ -69,7 +70,7 @@ impl Broker {
         }
     }
 
-    /// Runs a step as [`step`](Self::step) does, and keeps the first of its output.
+    /// Runs a step as [`step`](Self::step) does, and collects the start of its output.
     ///
     /// # Errors
     /// As for [`step`](Self::step).

@@ -10,20 +10,31 @@ use slurm_parse::{Stderr, Submitted};
 use crate::broker::{Broker, command_error};
 use crate::error::{Error, one_line};
 
-/// What came of a submission. No fourth answer can exist, so match all three.
+/// The result of a submission. No other result is possible, so match all three.
 #[derive(Clone, Debug)]
 #[must_use]
 pub enum Submission {
     /// The job exists.
     Created(JobRef),
-    /// No job was made. If the error [is transient](Error::is_transient), submit again later.
+    /// No job was created. If the error [is transient](Error::is_transient), submit again later.
     Rejected(Error),
-    /// A job may exist, or may still land. Look for its name with [`Broker::find`].
+    /// A job may have been created, or may still appear. Look for it with [`Broker::find`].
     Unknown(Error),
 }
 
 impl Broker {
-    /// Submits a job, once.
+    /// Submits a job with one call to sbatch. It never retries.
+    ///
+    /// ```
+    /// use slurm_broker::slurm_argv::{JobSpec, Script};
+    /// use slurm_broker::{Broker, Cancel, Submission};
+    ///
+    /// let job = JobSpec::builder("hello-7f3a9c".parse()?, Script::command(["hostname"])?).build()?;
+    /// // There is no sbatch on this PATH, so it is certain that no job exists.
+    /// let broker = Broker::new([("PATH", "/nowhere")]);
+    /// assert!(matches!(broker.submit(&job, &Cancel::new()), Submission::Rejected(_)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn submit(&self, job: &JobSpec, cancel: &Cancel) -> Submission {
         let call = self.sbatch_invocation(job);
         let command = match self.command(&call) {
@@ -41,11 +52,11 @@ impl Broker {
         }
     }
 
-    /// Asks whether Slurm would accept a job, and returns its estimate of when and where the job
-    /// would start, as a sentence. No job is made.
+    /// Asks whether Slurm would accept a job, without creating it. Returns Slurm's estimate of when
+    /// and where the job would start, as a sentence.
     ///
     /// # Errors
-    /// If it would not, or could not be asked.
+    /// If Slurm would refuse the job, or could not be asked.
     pub fn test_only(&self, job: &JobSpec, cancel: &Cancel) -> Result<String, Error> {
         let call = self.sbatch(job).test_only(true).invocation(&self.env);
         Ok(one_line(&self.run(&call, cancel)?.stderr.bytes))

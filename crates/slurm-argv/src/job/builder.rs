@@ -16,7 +16,7 @@ use crate::ids::{ClusterName, JobName};
 use crate::script::Script;
 use crate::text::Text;
 
-/// Sets up a [`JobSpec`]. Nothing is checked until [`build`](Self::build).
+/// A builder for a [`JobSpec`]. Nothing is checked until [`build`](Self::build).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct JobSpecBuilder(JobFields);
@@ -26,7 +26,8 @@ fn whole_seconds(time: Duration) -> u64 {
 }
 
 impl JobSpec {
-    /// A job on one node that is never requeued. What you do not set is left to the site.
+    /// Creates a builder for a job on one node that is never requeued. The site's defaults apply to
+    /// whatever you do not set.
     pub fn builder(name: JobName, script: Script) -> JobSpecBuilder {
         JobSpecBuilder(JobFields::new(name, script))
     }
@@ -45,7 +46,7 @@ impl JobSpecBuilder {
         self
     }
 
-    /// Sets the partition, or several with commas between.
+    /// Sets the partition, or a comma-separated list of partitions.
     pub fn partition(mut self, partition: impl Into<String>) -> Self {
         self.0.partition = Some(partition.into());
         self
@@ -57,7 +58,7 @@ impl JobSpecBuilder {
         self
     }
 
-    /// Sets the account that pays.
+    /// Sets the account that the job is charged to.
     pub fn account(mut self, account: impl Into<String>) -> Self {
         self.0.account = Some(account.into());
         self
@@ -87,7 +88,7 @@ impl JobSpecBuilder {
         self
     }
 
-    /// Sets the number of tasks in all (`--ntasks`).
+    /// Sets the total number of tasks (`--ntasks`).
     pub fn tasks(mut self, count: NonZeroU32) -> Self {
         self.0.tasks = Some(count);
         self
@@ -135,27 +136,28 @@ impl JobSpecBuilder {
         self
     }
 
-    /// Sets the job's folder, an absolute path. Where it is missing, a shell script exits with 125
-    /// before its first line; Slurm runs any other script in `/tmp`.
+    /// Sets the job's working directory, an absolute path. If it is missing, a shell script exits
+    /// with 125 before its first line, and Slurm runs any other script in `/tmp`.
     pub fn chdir(mut self, folder: impl AsRef<Path>) -> Self {
         self.0.chdir = Some(Text::new(folder.as_ref()));
         self
     }
 
-    /// Sets the file for the script's output, an absolute path whose folder must exist. The default
-    /// is `slurm-ID.out` in the job's folder.
+    /// Sets the file for the script's standard output. The path must be absolute, and its directory
+    /// must exist. The default is `slurm-ID.out` in the job's working directory.
     pub fn stdout(mut self, file: impl Into<OutputFile>) -> Self {
         self.0.stdout = Some(file.into());
         self
     }
 
-    /// Sets the file for the script's errors. The default is that of its output.
+    /// Sets the file for the script's standard error. The default is the file for its standard
+    /// output.
     pub fn stderr(mut self, file: impl Into<OutputFile>) -> Self {
         self.0.stderr = Some(file.into());
         self
     }
 
-    /// Adds to those files, where Slurm's default is to empty them first.
+    /// Appends to the output files. By default, Slurm truncates them.
     pub fn append_output(mut self, append: bool) -> Self {
         self.0.append_output = append;
         self
@@ -188,7 +190,8 @@ impl JobSpecBuilder {
     /// Checks the job, so that rendering it cannot fail.
     ///
     /// # Errors
-    /// If a value is invalid, two disagree, or an extra option would override one.
+    /// If a value is invalid, two values contradict each other, or an extra option would override a
+    /// value.
     pub fn build(self) -> Result<JobSpec, SpecError> {
         JobSpec::new(self.0)
     }

@@ -25,10 +25,10 @@ pub struct Array {
 impl_string_conversions!(Array);
 
 impl Array {
-    /// A task for each of `indexes`.
+    /// Creates an array with one task for each of `indexes`.
     ///
     /// # Errors
-    /// If the range is empty or goes too high.
+    /// If the range is empty, or goes above 4,000,000.
     pub fn new(indexes: RangeInclusive<u32>) -> Result<Self, SpecError> {
         format!("{}-{}", indexes.start(), indexes.end()).parse()
     }
@@ -72,8 +72,8 @@ impl fmt::Display for Array {
 
 /// A condition for a job to start.
 ///
-/// Slurm drops a condition on a job that it has forgotten, a few minutes after that job ended. So
-/// where the outcome matters, check it in the job too.
+/// Slurm forgets a job a few minutes after it ends, and then ignores conditions on it. If the
+/// outcome matters, also check it inside the dependent job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
@@ -130,8 +130,8 @@ impl<P: AsRef<Path>> From<P> for OutputFile {
 }
 
 impl OutputFile {
-    /// The file at `before`, the job's number and `after`, joined without separators. Each task of
-    /// an array has a number of its own. Slurm cannot do this for a path with a backslash.
+    /// Names the file `before`, the job's number and `after`, joined without separators. Each task
+    /// of an array has its own number. Slurm cannot do this for a path that contains a backslash.
     ///
     /// `per_job("/logs/train-", ".out")` is `/logs/train-12.out` for job 12.
     pub fn per_job(before: impl AsRef<Path>, after: &str) -> Self {

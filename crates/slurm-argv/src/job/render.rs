@@ -49,15 +49,17 @@ impl JobSpec {
         call
     }
 
-    /// The same call, which only asks whether Slurm would accept the job.
+    /// Returns the same call as [`sbatch`](Self::sbatch), but it only asks whether Slurm would
+    /// accept the job.
     pub fn test_only(&self, env: &ToolEnv, export_file: impl AsRef<Path>) -> Invocation {
         let mut call = self.sbatch(env, export_file);
         call.args.insert(0, "--test-only".into());
         call
     }
 
-    /// The job's whole environment, as `NAME=value` entries that each end in NUL. So that srun
-    /// works in the job, it has `env`'s `PATH` and `SLURM_CONF` unless it sets its own.
+    /// Returns the job's whole environment, as `NAME=value` entries that each end in NUL. It
+    /// includes `PATH` and `SLURM_CONF` from `env` unless the job sets its own, so that srun works
+    /// in the job.
     #[must_use]
     pub fn export_file(&self, env: &ToolEnv) -> Vec<u8> {
         let mut vars =

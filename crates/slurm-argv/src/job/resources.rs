@@ -21,15 +21,15 @@ const INVALID_MEMORY: SpecError = SpecError::Invalid {
 };
 
 impl Mebibytes {
-    /// This many MiB.
+    /// Creates an amount of `count` MiB.
     ///
     /// # Errors
-    /// For zero, which Slurm reads as all of a node's memory, and for too many.
+    /// If `count` is above 2^40, or is zero, which Slurm reads as all of a node's memory.
     pub fn new(count: u64) -> Result<Self, SpecError> {
         (1..=1 << 40).contains(&count).then_some(Self(count)).ok_or(INVALID_MEMORY)
     }
 
-    /// The number of MiB.
+    /// Returns the number of MiB.
     #[must_use]
     pub fn get(self) -> u64 {
         self.0
@@ -68,7 +68,7 @@ impl fmt::Display for Mebibytes {
     }
 }
 
-/// A job's memory, in one of the spellings that exclude each other.
+/// A request for memory. Slurm accepts only one of these options for a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
@@ -80,7 +80,7 @@ pub enum Memory {
     PerCpu(Mebibytes),
     /// `--mem-per-gpu`.
     PerGpu(Mebibytes),
-    /// `--mem=0`: all that each node has.
+    /// `--mem=0`, which requests all the memory of each node.
     WholeNode,
 }
 
@@ -95,7 +95,7 @@ impl Memory {
     }
 }
 
-/// How GPUs are counted and spelled.
+/// The sbatch option that requests GPUs, which also decides what the count refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
@@ -113,7 +113,7 @@ pub enum GpuFlag {
     PerSocket,
 }
 
-/// A job's GPUs.
+/// A request for GPUs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
@@ -125,7 +125,7 @@ pub struct Gpus {
 }
 
 impl Gpus {
-    /// This many GPUs of any model.
+    /// Creates a request for `count` GPUs of any model.
     pub fn new(flag: GpuFlag, count: NonZeroU32) -> Self {
         Self { flag, count, model: None }
     }

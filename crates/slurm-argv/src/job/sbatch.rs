@@ -108,7 +108,7 @@ impl<'a> Sbatch<'a> {
     }
 
     /// The names of the tools' variables that the job must not get.
-    fn withheld<'e>(self, env: &'e ToolEnv) -> Vec<&'e str> {
+    fn withheld(self, env: &ToolEnv) -> Vec<&str> {
         let spec = &self.job.0;
         // With no shell to set it later, the job's own value replaces the tools' in `invocation`.
         let is_replaced = |name: &str| {

@@ -27,7 +27,20 @@ const IDS_PER_CALL: usize = 10_000;
 type ClusterChoice<'a> = Option<&'a ClusterName>;
 
 impl Broker {
-    /// Finds each submission's jobs by their name, and answers in the same order.
+    /// Finds the jobs of each submission, and returns one status for each, in order.
+    ///
+    /// It runs one squeue for each cluster, and one sacct only if the queue lacks a job.
+    ///
+    /// ```
+    /// use slurm_broker::{Broker, Cancel, Status, Wanted};
+    /// use std::time::SystemTime;
+    ///
+    /// let wanted = Wanted::new("hello-7f3a9c".parse()?, SystemTime::now());
+    /// // If squeue cannot be run, the job is unknown. It is never reported as absent.
+    /// let statuses = Broker::new([("PATH", "/nowhere")]).find([&wanted], &Cancel::new());
+    /// assert!(matches!(statuses[..], [Status::Unknown(_)]));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[must_use]
     pub fn find<'a>(
         &self,
@@ -39,8 +52,8 @@ impl Broker {
         })
     }
 
-    /// Looks up jobs by the ids that sbatch gave, or by a task or component of one, and answers in
-    /// the same order. Slurm reuses ids after a reset, so prefer [`find`](Self::find).
+    /// Looks up jobs, array tasks or components by id, and returns one status for each, in order.
+    /// Slurm reuses ids after a reset, so prefer [`find`](Self::find).
     #[must_use]
     pub fn status<'a>(
         &self,

@@ -1,4 +1,4 @@
-//! What a lookup asks, and what it answers.
+//! The queries and results of a lookup.
 
 use std::time::SystemTime;
 
@@ -7,8 +7,9 @@ use slurm_parse::{Exit, HostList, Outcome, Reason, State};
 
 use crate::error::Error;
 
-/// A submission for [`Broker::find`](crate::Broker::find) to look for.
+/// A query for [`Broker::find`](crate::Broker::find), which describes the jobs of one submission.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "JobQuery")]
 #[must_use]
 pub struct Wanted {
     pub(super) name: JobName,
@@ -20,25 +21,27 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    /// The jobs with exactly this name. Accounting is searched from a little before `since`, the
-    /// time of the first submission.
+    /// Creates a query for the jobs with exactly this name. `since` is the time of the first
+    /// submission, and accounting is searched from a little before it.
     pub fn new(name: JobName, since: SystemTime) -> Self {
         Self { name, since, cluster: None, known: Vec::new(), comment: None, directory_name: None }
     }
 
-    /// Looks on `cluster`. The default is that of the known jobs, or else the default cluster.
+    /// Sets the cluster to search. The default is the cluster of the known jobs, or else the
+    /// default cluster.
     pub fn cluster(mut self, cluster: impl Into<Option<ClusterName>>) -> Self {
         self.cluster = cluster.into();
         self
     }
 
-    /// Adds jobs that are known to have the name. Accounting is asked if the queue lacks one.
+    /// Adds the ids of jobs that are known to belong to the submission. Accounting is searched if
+    /// the queue lacks one of them.
     pub fn known(mut self, jobs: impl IntoIterator<Item = JobRef>) -> Self {
         self.known.extend(jobs);
         self
     }
 
-    /// Also takes a known job in the queue that has this comment, should someone have renamed it.
+    /// Also accepts a known job in the queue that has this comment, in case the job was renamed.
     pub fn comment(mut self, comment: impl Into<String>) -> Self {
         self.comment = Some(comment.into());
         self
@@ -57,15 +60,16 @@ impl Wanted {
     }
 }
 
-/// What Slurm says about one name or id. These four answers are all that the queue and accounting
-/// can give together, so match each.
+/// The result of looking up one name or id. No other result is possible, so match all four.
 #[derive(Clone, Debug)]
+#[doc(alias = "LookupResult")]
 pub enum Status {
-    /// There is at least one such job.
+    /// At least one matching job was found.
     Present(Found),
-    /// Neither the queue nor accounting, if the site has any, shows one just now.
+    /// Neither the queue nor accounting, if the site has it, shows a matching job at this moment.
     Absent,
-    /// The queue has none, so none is waiting or running. Accounting could not be asked.
+    /// The queue has no matching job, so none is waiting or running. Accounting could not be
+    /// searched.
     NotInQueue(Error),
     /// The queue could not be asked. This says nothing about the job.
     Unknown(Error),
@@ -79,28 +83,29 @@ pub struct Found {
 }
 
 impl Found {
-    /// One or more jobs, in the order of their numbers. An id finds one, and a name finds as many
-    /// as were submitted with it.
+    /// Returns the jobs, sorted by number. There is at least one. A name finds as many jobs as were
+    /// submitted with it.
     #[must_use]
     pub fn jobs(&self) -> &[Job] {
         &self.jobs
     }
 
-    /// Whether every job has ended and freed its nodes.
+    /// Returns `true` if every job has ended and freed its nodes.
     #[must_use]
     pub fn has_ended(&self) -> bool {
         self.jobs.iter().all(Job::has_ended)
     }
 
-    /// Why accounting, which may be off, could not add what the queue has forgotten: a known job,
-    /// or an array's earlier tasks. `None` if nothing can be missing.
+    /// Returns the error, if accounting was needed and was down or disabled. The result may then
+    /// lack a known job, or an array's earlier tasks, that the queue has forgotten.
     #[must_use]
     pub fn accounting_error(&self) -> Option<&Error> {
         self.accounting_error.as_ref()
     }
 }
 
-/// One job. An array or a heterogeneous job is one job, judged by all of its parts.
+/// The state of one job. An array or a heterogeneous job counts as one job, whose state comes from
+/// all of its parts.
 #[derive(Clone, Debug)]
 pub struct Job {
     pub(super) id: JobRef,
@@ -116,37 +121,39 @@ pub struct Job {
 }
 
 impl Job {
-    /// The job's id.
+    /// Returns the job's id.
     #[must_use]
     pub fn id(&self) -> &JobRef {
         &self.id
     }
 
-    /// Its state and flags. Only accounting knows [who cancelled it](State::cancelled_by).
+    /// Returns the job's state and flags. Only accounting knows [who cancelled a
+    /// job](State::cancelled_by).
     #[must_use]
     pub fn state(&self) -> &State {
         &self.state
     }
 
-    /// Why it waits, or failed.
+    /// Returns Slurm's reason why the job is waiting or has failed.
     #[must_use]
     pub fn reason(&self) -> Option<Reason<'_>> {
         Reason::new(&self.reason)
     }
 
-    /// Its comment, while it is in the queue.
+    /// Returns the job's comment, if the job is still in the queue.
     #[must_use]
     pub fn comment(&self) -> Option<&str> {
         self.comment.as_deref()
     }
 
-    /// Its script's exit code and signal. A job that was cancelled or timed out may show zero.
+    /// Returns the exit code and signal of the job's script. A job that was cancelled or timed out
+    /// may show zero.
     #[must_use]
     pub fn exit(&self) -> Option<Exit> {
         self.outcome.exit()
     }
 
-    /// Whether it has ended and freed its nodes.
+    /// Returns `true` if the job has ended and freed its nodes.
     #[must_use]
     pub fn has_ended(&self) -> bool {
         self.outcome.is_terminal()
@@ -164,28 +171,33 @@ impl Job {
         self.end_time.filter(|_| self.has_ended())
     }
 
-    /// Whether it was chosen for preemption. A job that exits within a `GraceTime` can end as
-    /// `FAILED` or `COMPLETED`, and then only the queue tells, for as long as it remembers the job.
+    /// Returns `true` if the job was chosen for preemption.
+    ///
+    /// A job that exits within its `GraceTime` can end as `FAILED` or `COMPLETED`. Its preemption
+    /// is then known only for as long as the queue remembers the job.
     #[must_use]
     pub fn was_preempted(&self) -> bool {
         self.preempted
     }
 
-    /// Whether the controller still knows it. A job that has not ended, and that stays out of the
-    /// queue, was lost by the controller: accounting will call it running for ever.
+    /// Returns `true` if the controller still knows the job.
+    ///
+    /// If a job has not ended and stays out of the queue, the controller has lost it. Accounting
+    /// will then show it as running forever.
     #[must_use]
     pub fn is_in_queue(&self) -> bool {
         self.in_queue
     }
 
-    /// The ids that a step can run in: the job's, or that of each task or component, if the queue
-    /// showed it running.
+    /// Returns the ids that a step can run in: that of the job, or of each of its tasks or
+    /// components, if the queue shows it as running.
     #[must_use]
     pub fn running_ids(&self) -> &[JobRef] {
         &self.running
     }
 
-    /// Whether it [succeeded](Outcome::succeeded), and the state of each task or component.
+    /// Returns whether the job [succeeded](Outcome::succeeded), and the state of each task or
+    /// component.
     #[must_use]
     pub fn outcome(&self) -> &Outcome {
         &self.outcome
