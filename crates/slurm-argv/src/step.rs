@@ -16,12 +16,20 @@ use crate::query::Marker;
 use crate::script::check_command;
 use crate::text::{Text, impl_validated_serde};
 
-/// A command to run inside a job that is running. It never allocates.
+/// A command to run inside a job that is already running. It never creates an allocation.
+///
+/// ```
+/// use slurm_argv::{StepSpec, ToolEnv};
+///
+/// let step = StepSpec::builder("12".parse()?, ["nvidia-smi"]).build()?;
+/// assert!(step.srun(&ToolEnv::default(), None).args().contains(&"--jobid=12".into()));
+/// # Ok::<(), slurm_argv::SpecError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StepSpec(StepFields);
 impl_validated_serde!(StepSpec, StepFields, |spec| &spec.0, StepFields::check);
 
-/// Sets up a [`StepSpec`]. Nothing is checked until [`build`](Self::build).
+/// A builder for a [`StepSpec`]. Nothing is checked until [`build`](Self::build).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct StepSpecBuilder(StepFields);
@@ -42,12 +50,15 @@ struct StepFields {
     exclusive: bool,
     #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "SrunOptions::is_empty"))]
     extra: SrunOptions,
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "std::ops::Not::not"))]
+    withhold_tool_env: bool,
 }
 
 impl StepSpec {
-    /// One task on one node, sharing the job's CPUs, memory and GPUs with its other steps.
+    /// Creates a builder for one task on one node. The task shares the job's CPUs, memory and GPUs
+    /// with the job's other steps.
     ///
-    /// `job` is a plain number. For an array's task or a component, that is its own `SLURM_JOB_ID`.
+    /// `job` must be a plain number. For an array task or a component, use its own `SLURM_JOB_ID`.
     pub fn builder(
         job: JobRef,
         command: impl IntoIterator<Item = impl AsRef<OsStr>>,
@@ -62,25 +73,27 @@ impl StepSpec {
             environment: Environment::new(),
             exclusive: false,
             extra: SrunOptions::default(),
+            withhold_tool_env: false,
         })
     }
 
-    /// The job that the step runs in.
+    /// Returns the job that the step runs in.
     #[must_use]
     pub fn job(&self) -> &JobRef {
         &self.0.job
     }
 
-    /// The number of tasks.
+    /// Returns the number of tasks.
     #[must_use]
     pub fn tasks(&self) -> NonZeroU32 {
         self.0.tasks.or(self.0.nodes).unwrap_or(NonZeroU32::MIN)
     }
 
-    /// The call to srun. The tasks get `env`, the step's variables and Slurm's own.
+    /// Returns the call to srun. The tasks get `env`, the step's variables and Slurm's own
+    /// variables.
     ///
-    /// Given a `marker`, each task writes it and a newline to stderr just before it becomes the
-    /// command. srun's exit code does not say whether a task ever started; the marker does.
+    /// With a `marker`, each task writes the marker and a newline to stderr just before it executes
+    /// the command. That tells you whether a task started, which srun's exit code does not.
     pub fn srun(&self, env: &ToolEnv, marker: Option<&Marker>) -> Invocation {
         let spec = &self.0;
         let mut call = Invocation::new(Tool::Srun, env, spec.job.cluster());
@@ -106,6 +119,10 @@ impl StepSpec {
         if words.iter().any(|word| word == ":") {
             words = words.iter().map(|word| escape(word)).collect();
             wrapper += UNESCAPE;
+        }
+        let is_own = |name: &&str| spec.environment.iter().any(|(own, _)| own == *name);
+        for name in env.added_names().filter(|name| spec.withhold_tool_env && !is_own(name)) {
+            wrapper += &format!("unset {name}; ");
         }
         if spec.chdir.is_some() {
             // Slurm would run the task in /tmp.
@@ -140,7 +157,8 @@ impl StepSpecBuilder {
         self
     }
 
-    /// Sets the tasks' folder, an absolute path. Where it is missing, no task starts.
+    /// Sets the tasks' working directory, an absolute path. If it is missing on a node, the command
+    /// does not start there.
     pub fn chdir(mut self, folder: impl AsRef<Path>) -> Self {
         self.0.chdir = Some(Text::new(folder.as_ref()));
         self
@@ -164,11 +182,18 @@ impl StepSpecBuilder {
         self
     }
 
+    /// Unsets the variables that were added with [`ToolEnv::with`] before the command starts. By
+    /// default the tasks get srun's whole environment.
+    pub fn withhold_tool_env(mut self, withhold: bool) -> Self {
+        self.0.withhold_tool_env = withhold;
+        self
+    }
+
     /// Checks the step, so that rendering it cannot fail.
     ///
     /// # Errors
-    /// If the job, command, folder or a count is invalid, or a variable is an option to Slurm. srun
-    /// has the step's variables as its own, so no policy can allow one of those here.
+    /// If the job, command, directory or a count is invalid, or a variable is an option to Slurm.
+    /// No policy can allow such a variable here, because srun itself would read it.
     pub fn build(self) -> Result<StepSpec, SpecError> {
         self.0.check()
     }
@@ -176,7 +201,7 @@ impl StepSpecBuilder {
 
 impl StepFields {
     fn check(self) -> Result<StepSpec, SpecError> {
-        let rule = "name an array's task by its own number, its SLURM_JOB_ID, as srun 22.05 must";
+        let rule = "give an array task's own number, its SLURM_JOB_ID, because srun 22.05 accepts no other form";
         require(self.job.is_whole(), "job for a step", rule)?;
         check_command(self.command.iter().map(|word| Some(word.0.as_os_str())))?;
         let Self { nodes, tasks, cpus_per_task, .. } = self;

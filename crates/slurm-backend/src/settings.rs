@@ -182,7 +182,8 @@ impl Settings {
         job: JobRef,
         command: &[OsString],
     ) -> Result<StepSpecBuilder, SpecError> {
-        let step = StepSpec::builder(job, command).extra(SrunOptions::parse(&self.extra_srun)?);
+        let extra = SrunOptions::parse(&self.extra_srun)?;
+        let step = StepSpec::builder(job, command).extra(extra).withhold_tool_env(true);
         Ok(self.known_cpus().into_iter().fold(step, StepSpecBuilder::cpus_per_task))
     }
 

@@ -171,3 +171,20 @@ fn a_run_waits_for_a_partition_that_has_no_nodes_yet() {
     lab.run(&["scontrol", "update", "PartitionName=elastic", "Nodes=n1"]);
     site.call(&format!("wait {run}")).exits(0);
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn tool_env_reaches_the_tools_but_neither_a_rank_nor_an_exec() {
+    let site = Site::on_slurm();
+    site.configure("tool_env = ['SITE_TICKET']", "");
+    site.wrap("sbatch", r#"[ "$SITE_TICKET" = hunter2 ] && real "$@""#);
+    let show = "echo ${SITE_TICKET-unset}";
+    let call = |words: &str, script: &str| {
+        site.script(words, script).env("SITE_TICKET", "hunter2").ran().exits(0).stdout
+    };
+    let run = call("submit", &format!("{show} >seen.new; mv seen.new seen; exec sleep 600"));
+    site.await_file("seen");
+    assert_eq!(site.read("seen"), "unset\n");
+    assert_eq!(call(&format!("exec {run}"), show), "unset\n");
+    site.call(&format!("cancel {run}")).exits(0);
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use slurm_argv::{
     Dependency, Environment, ExtraOptions, GpuFlag, Gpus, JobSpec, Launcher, Memory, OutputFile,
-    Recipients, Script, Signal, Word,
+    Recipients, Script, Signal, Word, time_limit_command,
 };
 use slurm_broker::{Broker, Status, Submission};
 use slurm_lab::Lab;
@@ -239,4 +239,29 @@ fn slurm_owns_cuda_visible_devices() {
     let job = shell("cuda", "echo $CUDA_VISIBLE_DEVICES").partition("gpu").environment(env);
     let job = job.gpus(Gpus::new(GpuFlag::PerNode, count(2)));
     assert_eq!(output_of(&broker(Lab::shared()), job), b"0,1\n");
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_job_reads_the_time_limit_that_it_has_now() {
+    let code = r#""$@"; for limit in 1-00:08:00 UNLIMITED; do
+        scontrol update JobId="$SLURM_JOB_ID" TimeLimit=$limit; "$@"; done"#;
+    let command = ["sh", "-c", code, "sh"].into_iter().chain(time_limit_command());
+    let job = JobSpec::builder(name("limit"), Script::command(command).unwrap());
+    let printed = output_of(&broker(Lab::shared()), job.time_limit(Duration::from_secs(540)));
+    assert_eq!(printed, b"540\n86880\nunlimited\n");
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn tasks_that_share_a_node_are_in_block_order_and_each_has_all_its_cpus() {
+    let report =
+        ["sh", "-c", "echo $SLURM_PROCID:$SLURM_NODEID:$SLURM_CPUS_ON_NODE:${PMI_FD:+pmi}"];
+    let launcher = Launcher::new(count(2)).sharing_each_node(count(3)).mpi("pmi2".parse().unwrap());
+    let job = JobSpec::builder(name("shared"), Script::command(launcher.words(report)).unwrap());
+    let job = job.nodes(count(2)).tasks_per_node(count(1)).cpus_per_task(count(2));
+    let printed = String::from_utf8(output_of(&broker(Lab::shared()), job)).unwrap();
+    let mut tasks: Vec<&str> = printed.lines().filter(|line| !line.starts_with("srun")).collect();
+    tasks.sort_unstable();
+    assert_eq!(tasks.join(" "), "0:0:2:pmi 1:0:2:pmi 2:0:2:pmi 3:1:2:pmi 4:1:2:pmi 5:1:2:pmi");
 }
