@@ -143,7 +143,7 @@ impl Rows {
     fn print(self, tool: Tool, global: &Global) -> Result<ExitCode, Failure> {
         let output = RefCell::new(BufWriter::with_capacity(64 << 10, io::stdout().lock()));
         let input = FlushFirst { input: self.open()?, output: &output };
-        let mut builder = Reader::builder(tool).columns(self.columns);
+        let mut builder = Reader::builder(tool).columns(self.columns).partial_rows(true);
         if let Some(delimiter) = self.delimiter {
             builder = builder.delimiter(delimiter);
         }

@@ -178,3 +178,22 @@ fn memory_has_no_digits_that_slurm_did_not_mean() {
     let amounts: Vec<_> = rows.iter().map(|row| row["mem_mib"].to_string()).collect();
     assert_eq!(amounts, ["1996.8", "0.0009765625", "2048"]);
 }
+
+#[test]
+fn a_key_that_the_row_cannot_tell_is_left_out() {
+    let row = |tool, text| {
+        let (code, mut rows, errors) = parse(&[tool], text);
+        assert_eq!((code, rows.len()), (0, 1), "{errors}");
+        rows.remove(0)
+    };
+    let ambiguous = row("sacct", "JobID|JobName|Constraints|State\n44|wrap|alpha|beta|PENDING\n");
+    assert_eq!(ambiguous["ambiguous"], json!(["JobName", "Constraints"]));
+    assert_eq!(ambiguous["fields"], json!({"JobID": "44", "State": "PENDING"}));
+    assert_eq!((&ambiguous["job_id"], ambiguous.get("name")), (&json!("44"), None));
+
+    assert_eq!(row("squeue", "JOBID|NODES|TRES_PER_NODE\n40|1|N/A\n").get("gpus"), None);
+
+    let cut = row("sinfo", "HOSTNAMES           GRES      \ngpu-03.cluster.exampgpu:2     \n");
+    assert_eq!((&cut["gpus"], cut.get("nodes")), (&json!(2), None));
+    assert_eq!(cut["truncated"], json!(["HOSTNAMES"]));
+}

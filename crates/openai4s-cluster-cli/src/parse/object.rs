@@ -73,6 +73,7 @@ fn fields<S: Serializer>(row: &Row<'_>, serializer: S) -> Result<S::Ok, S::Error
     for field in row.fields() {
         // `squeue -o %all` has two columns named JOBID, and a JSON object can keep only one.
         match *seen.entry(field.name()).and_modify(|count| *count += 1).or_insert(1_u32) {
+            _ if field.is_ambiguous() => continue,
             1 => map.serialize_key(field.name())?,
             count => map.serialize_key(&format!("{}#{count}", field.name()))?,
         }

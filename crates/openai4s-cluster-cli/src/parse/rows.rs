@@ -42,6 +42,8 @@ pub(super) fn object<'a>(row: &Row<'a>) -> Result<Object<'a>, ValueError> {
     if row.has(Property::Nodes) {
         object.set_lazy("nodes", row.nodes()?.map(Member::Hosts));
     }
+    let ambiguous = row.fields().filter(Field::is_ambiguous);
+    let ambiguous: Vec<_> = ambiguous.map(|field| field.name()).collect();
     let cut: Vec<_> = row.fields().filter(Field::is_cut).map(|field| field.name()).collect();
     match row.gpus() {
         // A table cuts nearly every list of resources. `truncated` says so, and the row is still of use.
@@ -59,6 +61,7 @@ pub(super) fn object<'a>(row: &Row<'a>) -> Result<Object<'a>, ValueError> {
         .set_some("qos", row.qos())
         .set_some("cluster", row.cluster())
         .set_some("truncated", (!cut.is_empty()).then_some(cut))
+        .set_some("ambiguous", (!ambiguous.is_empty()).then_some(ambiguous))
         .set_lazy("fields", Some(Member::Fields(*row)));
     Ok(object)
 }

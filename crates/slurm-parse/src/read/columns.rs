@@ -110,4 +110,17 @@ pub(super) struct Cells {
     pub(super) spans: Vec<Span>,
     /// The columns whose values were, or may have been, cut short.
     pub(super) cut: Vec<usize>,
+    /// Those of them that fill a column with no separator. A getter does not trust these at all.
+    pub(super) full: Vec<usize>,
+    /// The columns whose values differ between the row's readings. Their spans are empty.
+    pub(super) ambiguous: Vec<usize>,
+}
+
+impl Cells {
+    #[inline]
+    pub(super) fn clear_marks(&mut self) {
+        self.cut.clear();
+        self.full.clear();
+        self.ambiguous.clear();
+    }
 }

@@ -1,5 +1,7 @@
 //! Bytes, however they were saved and however they arrive, to text with `\n` for a line end.
 
+use super::colour::ColourFilter;
+
 /// What may stand before `\n` as a part of the line end: CR, and ASCII's record separator.
 const BEFORE_NEWLINE: [char; 2] = ['\r', '\x1e'];
 
@@ -13,6 +15,8 @@ pub(super) struct Decoder {
     /// The start of a character whose end has not arrived.
     pending: Vec<u8>,
     pub(super) line_ends: LineEnds,
+    /// Set once the input has turned out to be coloured.
+    pub(super) colour_filter: Option<ColourFilter>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -43,7 +47,10 @@ impl Decoder {
                 _ => (None, bytes),
             };
         }
-        let mut push = |piece: &str| self.line_ends.push(piece, text, fixed);
+        let mut push = |piece: &str| match &mut self.colour_filter {
+            Some(filter) => self.line_ends.push(&filter.apply(piece), text, fixed),
+            None => self.line_ends.push(piece, text, fixed),
+        };
         let used = match self.utf16 {
             _ if !self.started => 0,
             Some(unit) => utf16(bytes, unit, last, &mut push),

@@ -1,5 +1,6 @@
 //! Finds out which layout the input has, and passes over what stands above its first row.
 
+use super::colour::{ColourFilter, ESCAPE};
 use super::columns::Columns;
 use super::delimited::Delimited;
 use super::header::{self, Header};
@@ -32,6 +33,11 @@ pub(super) fn detect(
     for number in (input.line_number()..).take(MAX_BANNER) {
         let Some(line) = next else { break };
         let text = line.of(input.rest());
+        // Users' names and comments can hold escape sequences too, so only a header switches this on.
+        if is_coloured_header(options, given.as_ref(), text) {
+            input.remove_colours();
+            return detect(options, input, cluster);
+        }
         if let Some(name) = header::cluster(text).filter(|_| doubtful.is_none()) {
             *cluster = Some(name.to_owned());
         }
@@ -104,6 +110,14 @@ pub(super) fn detect(
             Ok(Layout::Unknown)
         }
     }
+}
+
+fn is_coloured_header(options: &ReaderBuilder, given: Option<&Columns>, line: &str) -> bool {
+    let plain = || ColourFilter::default().apply(line);
+    line.contains(ESCAPE)
+        && Header::parse(options.tool, &plain(), options.delimiter.as_deref()).is_some_and(
+            |header| header.is_certain() || given.is_none_or(|given| agree(given, &header)),
+        )
 }
 
 /// Whether the line opens JSON, as a prompt such as `[alice@login ~]$` does not.

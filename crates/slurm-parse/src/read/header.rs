@@ -18,6 +18,8 @@ const MAX_NAME: usize = 20;
 const MAX_TOUCHING_TRIES: usize = 512;
 /// How many of the names that touch in one word may be too short to know.
 const MAX_STUBS: usize = 2;
+/// A shorter end of a word is more likely a part of a name that we do not know.
+const MIN_LAST_STUB: usize = 4;
 
 /// A line of column names.
 #[derive(Debug)]
@@ -73,7 +75,16 @@ impl Header {
         }
         let kinds = names.iter().filter_map(|name| names::find(tool, Spelling::Header, name));
         let kinds: Vec<_> = kinds.map(|(kind, _)| kind).collect();
-        let (known, unknown) = (kinds.len(), names.len() - kinds.len());
+        // A narrow column's name may not tell which column it is, but it is still one of the tool's.
+        let is_stub = |name: &&&str| {
+            tool != Tool::Sacct
+                && name.len() >= MIN_LAST_STUB
+                && !name.contains(char::is_lowercase)
+                && names::is_cut(tool, name)
+                && names::find(tool, Spelling::Header, name).is_none()
+        };
+        let known = kinds.len();
+        let unknown = names.len() - known - names.iter().filter(is_stub).count();
         let has_id = kinds.iter().any(|kind| matches!(kind, Kind::JobId | Kind::RawId));
         // A sentence in a banner can hold a column's name, but it is not made of them.
         let convincing = known > unknown
@@ -154,8 +165,15 @@ fn delimiters(tool: Tool, line: &str) -> Vec<&str> {
         let is_single =
             !text.contains(|c: char| !c.is_alphabetic()) && line.matches(text).count() < 2;
         let is_tail = is_single && (text.len() < 3 || line.ends_with(text));
+        // In a padded header, `_PER` is the end of a cut name that touches the next.
+        let is_name_end = text.starts_with('_') && is_words(text) && line.contains("  ");
         // No-break spaces are the padding of a table that was copied from a web page.
-        if !is_spaced && !is_tail && !text.contains('\u{a0}') && !unique.contains(&text) {
+        if !is_spaced
+            && !is_tail
+            && !is_name_end
+            && !text.contains('\u{a0}')
+            && !unique.contains(&text)
+        {
             unique.push(text);
         }
     }
@@ -174,13 +192,28 @@ pub(super) fn table_names(tool: Tool, line: &str) -> Vec<Span> {
                 may_touch && (*stubs == 0 || !names::is_cut(tool, word.of(line)))
             })
             .filter_map(|(stubs, tries)| touching(tool, line, word, stubs, tries));
-        found.extend(parted.next().unwrap_or_else(|| vec![word]));
+        for name in parted.next().unwrap_or_else(|| vec![word]) {
+            match may_touch.then(|| two_headers(tool, line, name)).flatten() {
+                Some(pair) => found.extend(pair),
+                None => found.push(name),
+            }
+        }
     }
     found
 }
 
-/// The names that `word` is made of, each as long as it can be. So many of them, but not the last,
-/// may be `stubs`: cut too short to tell their column, as in `NODSTATE`.
+/// The two headers that make up a word such as `USERNAME`, which also spells a field's name.
+fn two_headers(tool: Tool, line: &str, word: Span) -> Option<[Span; 2]> {
+    let is_header = |name: &Span| names::is_header(tool, name.of(line));
+    if is_header(&word) || !names::is_whole(tool, word.of(line)) {
+        return None;
+    }
+    let pair = |at| [Span { end: at, ..word }, Span { start: at, ..word }];
+    (word.start + 1..word.end).map(pair).find(|pair| pair.iter().all(is_header))
+}
+
+/// The names that `word` is made of, each as long as it can be. So many of them may be `stubs`:
+/// cut too short to tell their column, as in `NODSTATE`.
 fn touching(
     tool: Tool,
     line: &str,
@@ -193,7 +226,9 @@ fn touching(
         *tries = tries.checked_sub(1)?;
         let name = Span { end, ..word };
         let is_known = names::find(tool, Spelling::Header, name.of(line)).is_some();
-        if is_known && end == word.end {
+        let is_long_stub =
+            || stubs > 0 && name.len() >= MIN_LAST_STUB && names::is_cut(tool, name.of(line));
+        if end == word.end && (is_known || is_long_stub()) {
             return Some(vec![name]);
         }
         if (is_known || (stubs > 0 && names::is_cut(tool, name.of(line))))

@@ -32,6 +32,7 @@ pub(super) enum Kind {
     ReqTres,
     JobTres,
     NodeTres,
+    SocketTres,
     TaskTres,
     Gres,
     AllocGres,
@@ -126,7 +127,7 @@ impl Kind {
     pub(super) fn is_tres(self) -> bool {
         use Kind as K;
         matches!(self, K::AllocTres | K::ReqTres | K::JobTres | K::NodeTres | K::TaskTres | K::Tres)
-            || matches!(self, K::Gres | K::AllocGres | K::ReqGres)
+            || matches!(self, K::SocketTres | K::Gres | K::AllocGres | K::ReqGres)
     }
 
     pub(super) fn is_id(self) -> bool {
@@ -149,10 +150,25 @@ impl Kind {
     pub(super) fn is_surely_whole(self, text: &str) -> bool {
         match self {
             _ if self.is_id() => text.ends_with(']'),
+            _ if self.is_span() => match text.rsplit_once(':') {
+                Some((rest, seconds)) => rest.contains(':') && seconds.len() == 2,
+                None => text.contains(char::is_alphabetic) && text.parse::<TimeSpan>().is_ok(),
+            },
+            _ if self.is_tres() => text == "(null)" || text == "N/A",
             _ if self.is_time() => {
                 is_nothing(text) || is_epoch(text) || standard_time(text.as_bytes()).is_some()
             }
             _ => false,
+        }
+    }
+
+    /// Whether the text could be what is left of a value that was cut at any point.
+    pub(super) fn may_start_with(self, text: &str) -> bool {
+        match self {
+            _ if text.contains(char::is_whitespace) => false,
+            Self::JobId | Self::RawId => text.starts_with(|c: char| c.is_ascii_digit()),
+            Self::State => text.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_'),
+            _ => !text.is_empty(),
         }
     }
 

@@ -3,6 +3,7 @@
 //! `source` holds a window of decoded text, `detect` chooses a layout, and the layout says how much
 //! of the window is the next row and where its cells are. `solve` settles what a split cannot.
 
+mod colour;
 mod columns;
 mod decode;
 mod delimited;
@@ -40,6 +41,7 @@ pub struct ReaderBuilder {
     columns: Vec<String>,
     delimiter: Option<String>,
     is_terminator: bool,
+    partial_rows: bool,
 }
 
 impl ReaderBuilder {
@@ -62,6 +64,28 @@ impl ReaderBuilder {
     /// [`columns`](Self::columns). Values are kept exactly, and a banner's lines are passed over.
     pub fn terminator(self, text: impl Into<String>) -> Self {
         Self { delimiter: Some(text.into()), is_terminator: true, ..self }
+    }
+
+    /// Sets whether a delimited row that can be read in several ways is returned with the fields
+    /// on which all readings agree. By default it is a [`ReadError::Ambiguous`].
+    ///
+    /// Each other field [is ambiguous](Field::is_ambiguous): its text is empty, its getter returns
+    /// `None`, and [`Row::has`] returns `false` for it. A row is still an error if its job id or
+    /// its state is ambiguous, if no field is certain, or if it is not clear on which line it ends.
+    ///
+    /// ```
+    /// use slurm_parse::{Property, Reader, Tool};
+    ///
+    /// // Either the name or the constraint holds a `|`.
+    /// let sacct = "JobID|JobName|Constraints|State\n44|fit|a100|h100|PENDING\n";
+    /// let mut reader = Reader::builder(Tool::Sacct).partial_rows(true).build(sacct.as_bytes())?;
+    /// let row = reader.next_row()?.ok_or("no row")?;
+    /// assert_eq!(row.get("State"), Some("PENDING"));
+    /// assert!(!row.has(Property::Name));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn partial_rows(self, enabled: bool) -> Self {
+        Self { partial_rows: enabled, ..self }
     }
 
     /// Makes a reader of `input`, without reading yet.
@@ -133,7 +157,13 @@ pub struct Reader<R> {
 impl Reader<()> {
     /// Sets up a reader of `tool`'s output.
     pub fn builder(tool: Tool) -> ReaderBuilder {
-        ReaderBuilder { tool, columns: Vec::new(), delimiter: None, is_terminator: false }
+        ReaderBuilder {
+            tool,
+            columns: Vec::new(),
+            delimiter: None,
+            is_terminator: false,
+            partial_rows: false,
+        }
     }
 }
 
@@ -187,6 +217,8 @@ enum Layout {
 /// What a layout makes of the next so many bytes.
 enum Step {
     Row(usize),
+    /// A row of which only some fields are certain.
+    Partial(usize),
     Padding(usize),
     Malformed(usize, String),
     Ambiguous(usize),
@@ -217,7 +249,7 @@ impl State {
     /// Takes the next row from the input, and returns its line number and length.
     fn advance(&mut self, input: &mut Input<'_>) -> Result<Option<(u64, usize)>, ReadError> {
         loop {
-            self.cells.cut.clear();
+            self.cells.clear_marks();
             match &mut self.layout {
                 Layout::Ended => return Ok(None),
                 #[cfg(feature = "json")]
@@ -261,6 +293,9 @@ impl State {
                 input.line_number() - u64::from(input.just_taken(passed)[..passed].ends_with('\n'))
             };
             match step {
+                Step::Partial(length) if self.options.partial_rows => {
+                    return Ok(Some((line, input.take(length))));
+                }
                 Step::Row(length) if length == first.end + 1 => {
                     return Ok(Some((line, input.take_line(length))));
                 }
@@ -268,7 +303,7 @@ impl State {
                 Step::Malformed(length, problem) => {
                     return Err(ReadError::Malformed { line, last: pass(length), problem });
                 }
-                Step::Ambiguous(length) => {
+                Step::Ambiguous(length) | Step::Partial(length) => {
                     return Err(ReadError::Ambiguous { line, last: pass(length) });
                 }
                 Step::TooLong(length) => {

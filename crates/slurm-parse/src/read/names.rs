@@ -83,6 +83,7 @@ const SQUEUE: Names = &[
     (AllocTres, "tres-alloc=TRES_ALLOC Tres"),
     (JobTres, "tres-per-job=TRES_PER_JOB tres-per-step=TRES_PER_STEP"),
     (NodeTres, "tres-per-node=TRES_PER_NODE Gres"),
+    (SocketTres, "tres-per-socket=TRES_PER_SOCKET"),
     (TaskTres, "tres-per-task=TRES_PER_TASK"),
     (NodeCount, "NumNodes=NODES"),
     (TaskCount, "NumTasks=TASKS"),
@@ -98,7 +99,7 @@ const SQUEUE: Names = &[
     ),
     (Span, "TimeLeft=TIME_LEFT MinTime=TIME_MIN DelayBoot=DELAY_BOOT PendingTime=PENDING_TIME"),
     (Hosts, "ExcNodes=EXC_NODES ReqNodes=REQ_NODES SchedNodes"),
-    (Tres, "cpus-per-tres=CPUS_PER_TRES mem-per-tres=MEM_PER_TRES tres-per-socket=TRES_PER_SOCKET"),
+    (Tres, "cpus-per-tres=CPUS_PER_TRES mem-per-tres=MEM_PER_TRES"),
     (
         Number,
         "AllocSID=ALLOC_SID ArrayJobID=ARRAY_JOB_ID ArrayTaskID=ARRAY_TASK_ID AssocID=ASSOC_ID \
@@ -206,12 +207,22 @@ fn whole(tool: Tool, spelling: Spelling, name: &str) -> Option<(Kind, &'static s
     let alike = || names().find(|(_, known)| letters(known).eq(letters(name)));
     // `TIME_` is not `TIME`, but what is left of a longer name.
     let same = names().find(|(_, known)| known.eq_ignore_ascii_case(name));
-    same.or_else(|| alike().filter(|_| !name.ends_with(MARKS)))
+    same.or_else(|| alike().filter(|_| name.trim_matches(MARKS) == name))
 }
 
 /// Whether it is all of a name that the tool has.
 pub(super) fn is_whole(tool: Tool, name: &str) -> bool {
     whole(tool, Spelling::Header, name).is_some()
+}
+
+/// How many columns the tool has.
+fn count(tool: Tool) -> usize {
+    all(tool, Spelling::Header).count() / 2
+}
+
+/// Whether the tool prints exactly this in a header, apart from the letter case.
+pub(super) fn is_header(tool: Tool, name: &str) -> bool {
+    all(tool, Spelling::Header).take(count(tool)).any(|(_, known)| known.eq_ignore_ascii_case(name))
 }
 
 /// Whether it is only the start of a header's name, and so as wide as its column.
@@ -224,15 +235,17 @@ pub(super) fn is_cut(tool: Tool, name: &str) -> bool {
 ///
 /// Like sacct, it takes the start of a name, which is also what a narrow column shows.
 pub(super) fn find(tool: Tool, spelling: Spelling, name: &str) -> Option<(Kind, String)> {
-    let begun = || {
-        let mut longer =
-            all(tool, spelling).copied().filter(|(_, known)| strip_word(known, name).is_some());
+    let begun = |among: usize| {
+        let names = all(tool, spelling).take(among).copied();
+        let mut longer = names.filter(|(_, known)| strip_word(known, name).is_some());
         let first = longer.next().filter(|_| name.len() >= 4)?;
         longer
             .all(|(kind, _)| kind == first.0 || (kind.is_id() && first.0.is_id()))
             .then_some(first)
     };
-    let (kind, known) = whole(tool, spelling, name).or_else(begun)?;
+    // `REASO` starts two of squeue's fields, but only one of its headers.
+    let (kind, known) =
+        whole(tool, spelling, name).or_else(|| begun(usize::MAX)).or_else(|| begun(count(tool)))?;
     let name =
         known.get(..name.len()).filter(|known| known.eq_ignore_ascii_case(name)).unwrap_or(name);
     let shouted = spelling == Spelling::Header && tool != Tool::Sacct;

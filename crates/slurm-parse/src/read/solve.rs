@@ -1,6 +1,6 @@
 //! Counts the ways in which a row's text can be shared among its columns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::kind::Fit;
 use super::source::Span;
@@ -34,10 +34,13 @@ struct Path {
     cell: Span,
 }
 
+/// For each number of columns from 0, the positions that can be reached after so many.
+type Layers = Vec<BTreeMap<usize, Path>>;
+
 /// Finds the paths of `columns` cells from position `start` to position `goal`.
 ///
 /// `cells(column, position)` lists the cells that could start there, each with the position after
-/// it, and `fits` judges one. The work is held to a multiple of `length`, the size of the row.
+/// it, and `fits` checks one. The work is held to a multiple of `length`, the size of the row.
 pub(super) fn solve<I: Iterator<Item = (Span, usize)>>(
     columns: usize,
     (start, goal): (usize, usize),
@@ -45,32 +48,11 @@ pub(super) fn solve<I: Iterator<Item = (Span, usize)>>(
     cells: impl Fn(usize, usize) -> I,
     fits: impl Fn(usize, Span) -> bool,
 ) -> Readings {
-    let mut budget = 8192 + 32 * length.min(1 << 16);
-    let mut kept = 0;
-    let origin = Path { many: false, from: start, cell: Span::default() };
-    let mut layers = vec![BTreeMap::from([(start, origin)])];
-    for column in 0..columns {
-        let mut reached = BTreeMap::<usize, Path>::new();
-        for (&from, path) in &layers[column] {
-            for (cell, to) in cells(column, from) {
-                let Some(left) = budget.checked_sub(1 + cell.len() / 64) else {
-                    return Readings::Many;
-                };
-                budget = left;
-                if (column + 1 < columns || to == goal) && fits(column, cell) {
-                    let first = Path { many: path.many, from, cell };
-                    reached.entry(to).and_modify(|path| path.many = true).or_insert(first);
-                }
-            }
-        }
-        kept += reached.len();
-        if kept > MAX_PATHS {
-            return Readings::Many;
-        }
-        if reached.is_empty() {
-            return Readings::None;
-        }
-        layers.push(reached);
+    let Some(layers) = search(columns, (start, goal), length, &cells, &fits) else {
+        return Readings::Many;
+    };
+    if layers.len() <= columns {
+        return Readings::None;
     }
     let (mut spans, mut at) = (Vec::with_capacity(columns), goal);
     for layer in layers[1..].iter().rev() {
@@ -84,4 +66,70 @@ pub(super) fn solve<I: Iterator<Item = (Span, usize)>>(
     }
     spans.reverse();
     Readings::One(spans)
+}
+
+/// Like [`solve`], but returns for each column the cell whose text is the same on every path, if
+/// there is one. The list is empty if there is no path, and `None` if there are too many to try.
+pub(super) fn common_cells<I: Iterator<Item = (Span, usize)>>(
+    columns: usize,
+    (start, goal): (usize, usize),
+    text: &str,
+    cells: impl Fn(usize, usize) -> I,
+    fits: impl Fn(usize, Span) -> bool,
+) -> Option<Vec<Option<Span>>> {
+    let layers = search(columns, (start, goal), text.len(), &cells, &fits)?;
+    if layers.len() <= columns {
+        return Some(Vec::new());
+    }
+    // Walking back from the goal leaves out the cells that lead nowhere.
+    let (mut common, mut targets) = (vec![None; columns], BTreeSet::from([goal]));
+    for column in (0..columns).rev() {
+        let (mut sources, mut first, mut all_agree) = (BTreeSet::new(), None::<Span>, true);
+        for &from in layers[column].keys() {
+            for (cell, to) in cells(column, from) {
+                if targets.contains(&to) && fits(column, cell) {
+                    sources.insert(from);
+                    all_agree = all_agree && first.get_or_insert(cell).of(text) == cell.of(text);
+                }
+            }
+        }
+        common[column] = first.filter(|_| all_agree);
+        targets = sources;
+    }
+    Some(common)
+}
+
+/// Stops early, with fewer layers, at a column that nothing fits. Returns `None` past its limits.
+fn search<I: Iterator<Item = (Span, usize)>>(
+    columns: usize,
+    (start, goal): (usize, usize),
+    length: usize,
+    cells: &impl Fn(usize, usize) -> I,
+    fits: &impl Fn(usize, Span) -> bool,
+) -> Option<Layers> {
+    let mut budget = 8192 + 32 * length.min(1 << 16);
+    let mut kept = 0;
+    let origin = Path { many: false, from: start, cell: Span::default() };
+    let mut layers = vec![BTreeMap::from([(start, origin)])];
+    for column in 0..columns {
+        let mut reached = BTreeMap::<usize, Path>::new();
+        for (&from, path) in &layers[column] {
+            for (cell, to) in cells(column, from) {
+                budget = budget.checked_sub(1 + cell.len() / 64)?;
+                if (column + 1 < columns || to == goal) && fits(column, cell) {
+                    let first = Path { many: path.many, from, cell };
+                    reached.entry(to).and_modify(|path| path.many = true).or_insert(first);
+                }
+            }
+        }
+        kept += reached.len();
+        if kept > MAX_PATHS {
+            return None;
+        }
+        if reached.is_empty() {
+            break;
+        }
+        layers.push(reached);
+    }
+    Some(layers)
 }

@@ -133,6 +133,13 @@ impl<R: BufRead + ?Sized> Source<R> {
         Ok(())
     }
 
+    /// Removes escape sequences from all that has not been taken, and from all that is yet to come.
+    pub(super) fn remove_colours(&mut self) {
+        let filter = self.decoder.colour_filter.get_or_insert_default();
+        let plain = filter.apply(&self.text[self.taken..]);
+        self.text.replace_range(self.taken.., &plain);
+    }
+
     /// The line that starts at `start`, without its end. One past the limit may be incomplete.
     #[inline]
     pub(super) fn line_at(&mut self, start: usize) -> io::Result<Option<Span>> {

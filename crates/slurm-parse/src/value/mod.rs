@@ -67,6 +67,20 @@ pub(crate) fn number<T: TryFrom<u64>>(text: &str) -> Option<T> {
     T::try_from(value).ok()
 }
 
+/// Reads a count. A spreadsheet or pandas writes 1 as `1.0` in a column that has empty cells.
+#[inline]
+pub(crate) fn count(text: &str) -> Option<u64> {
+    number(text).or_else(|| number(without_zero_fraction(text)))
+}
+
+/// Returns `12` for `12.0` or `12.00`, and any other text unchanged.
+pub(crate) fn without_zero_fraction(text: &str) -> &str {
+    match text.split_once('.') {
+        Some((whole, zeros)) if !zeros.is_empty() && zeros.bytes().all(|b| b == b'0') => whole,
+        _ => text,
+    }
+}
+
 /// Splits off the leading ASCII digits.
 #[inline]
 pub(crate) fn split_digits(text: &str) -> (&str, &str) {

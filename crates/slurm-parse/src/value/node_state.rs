@@ -63,11 +63,25 @@ impl NodeState {
         self.flags.iter().map(String::as_str)
     }
 
+    /// Parses a state from a column that sinfo may have cut without a mark. The start of a known
+    /// state is not a new state.
+    pub(crate) fn from_unmarked(text: &str) -> Result<Self, ValueError> {
+        let state: Self = text.parse()?;
+        let starts_known = known_names().any(|name| name.starts_with(&state.name));
+        if starts_known && !state.is_known() && state.flags.is_empty() {
+            return Err(ValueError::truncated(text));
+        }
+        Ok(state)
+    }
+
     /// Whether the name is one of Slurm's, rather than any word.
     pub(crate) fn is_known(&self) -> bool {
-        ["IDLE", "DOWN", "FAIL", "INVAL", "MAINT"].contains(&self.name())
-            || SHORT.iter().any(|(_, long)| *long == self.name)
+        known_names().any(|name| name == self.name)
     }
+}
+
+fn known_names() -> impl Iterator<Item = &'static str> {
+    ["IDLE", "DOWN", "FAIL", "INVAL", "MAINT"].into_iter().chain(SHORT.map(|(_, long)| long))
 }
 
 impl FromStr for NodeState {

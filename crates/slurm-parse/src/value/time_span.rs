@@ -2,7 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{ValueError, number, pad, strip_word};
+use super::{ValueError, count, number, pad, strip_word};
 
 /// A length of time, or one of the words that Slurm prints for a time limit.
 ///
@@ -38,7 +38,7 @@ impl TimeSpan {
     /// Reads a column in which a bare number counts `unit` seconds.
     #[inline]
     pub(crate) fn with_unit(text: &str, unit: u64) -> Result<Self, ValueError> {
-        match number::<u64>(text).and_then(|count| count.checked_mul(unit)) {
+        match count(text).and_then(|count| count.checked_mul(unit)) {
             Some(seconds) => Ok(Self::Finite(Duration::from_secs(seconds))),
             None => Self::from_clock(text),
         }

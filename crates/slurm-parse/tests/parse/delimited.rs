@@ -1,4 +1,5 @@
 use proptest::prelude::*;
+use slurm_parse::{Property, Reader, Row, Tool};
 
 use crate::support::{each, rows, sacct, seeded, shown, squeue};
 
@@ -78,7 +79,7 @@ fn a_row_with_two_readings_is_reported_and_invents_no_job() {
 
 #[test]
 fn a_damaged_row_is_reported_and_costs_no_other() {
-    let show = |row: slurm_parse::Row<'_>| match (row.job_id(), row.state(), row.exit()) {
+    let show = |row: Row<'_>| match (row.job_id(), row.state(), row.exit()) {
         (Ok(Some(id)), Ok(_), Ok(_)) => id.to_string(),
         _ => format!("value at {}", row.line()),
     };
@@ -171,7 +172,7 @@ proptest! {
 #[test]
 fn a_job_that_names_gpus_never_reads_as_one_without() {
     let gpus = |options, text: &str| {
-        each(options, text.as_bytes(), |row| match row.has(slurm_parse::Property::Gpus) {
+        each(options, text.as_bytes(), |row| match row.has(Property::Gpus) {
             true => shown(row.gpus()),
             false => "unknown".to_owned(),
         })
@@ -190,5 +191,44 @@ JOBID|TRES_PER_TASK|TRES_PER_NODE|TASKS
 2|N/A|gres/gpu:2|4
 3|cpu=2|N/A|4
 ";
-    assert_eq!(gpus(squeue(), text), ["8", "unknown", "-"]);
+    assert_eq!(gpus(squeue(), text), ["8", "unknown", "unknown"]);
+}
+
+#[test]
+fn a_row_has_no_gpus_only_if_its_columns_cover_every_way_to_ask_for_them() {
+    let can_tell = |options, text: &str| {
+        each(options, text.as_bytes(), |row| row.has(Property::Gpus).to_string())
+    };
+    // The job asked with `--gpus`, which `%b` does not show.
+    assert_eq!(can_tell(squeue(), "JOBID|NODES|TRES_PER_NODE\n40|1|N/A\n"), ["false"]);
+    let every_way = "JOBID|TRES_PER_JOB|TRES_PER_NODE|TRES_PER_SOCKET|TRES_PER_TASK";
+    assert_eq!(can_tell(squeue(), &format!("{every_way}\n41|N/A|N/A|N/A|N/A\n")), ["true"]);
+    assert_eq!(can_tell(sacct(), "JobID|AllocTRES\n1|\n2|cpu=1\n"), ["false", "true"]);
+    assert_eq!(can_tell(sacct(), "JobID|AllocTRES|ReqTRES\n1||cpu=1\n"), ["true"]);
+    assert_eq!(can_tell(Reader::builder(Tool::Sinfo), "NODELIST|GRES\nn1|(null)\n"), ["true"]);
+}
+
+#[test]
+fn a_partial_row_has_the_fields_that_all_its_readings_agree_on() {
+    let show = |row: Row<'_>| {
+        let fields =
+            row.fields().map(|field| if field.is_ambiguous() { "?" } else { field.text() });
+        format!("{} {}", fields.collect::<Vec<_>>().join("·"), row.has(Property::Name))
+    };
+    let read = |text: &str| each(sacct().partial_rows(true), text.as_bytes(), show);
+    assert_eq!(
+        read("JobID|JobName|Constraints|State\n44|wrap|alpha|beta|PENDING\n45|b||FAILED\n"),
+        ["44·?·?·PENDING false", "45·b··FAILED true"]
+    );
+    assert_eq!(
+        read("JobID|JobName|State|Comment|User|WorkDir|\n1|a|b|FAILED|x|y|al|/w|\n"),
+        ["1·a|b·FAILED·?·?·? true"]
+    );
+    for unusable in [
+        "JobID|JobName|State|Comment\n1|a|FAILED|RUNNING|x\n",
+        "JobID|JobName|State|Comment\n1|a\n4242|b|COMPLETED|x\n",
+        "JobName|Comment\na|b|c\n",
+    ] {
+        assert_eq!(read(unusable), ["ambiguous_row at 2"], "{unusable}");
+    }
 }

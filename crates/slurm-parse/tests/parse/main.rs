@@ -15,5 +15,6 @@ mod round_trips;
 mod saved_files;
 mod support;
 mod tables;
+mod touching_columns;
 mod usual_spellings;
 mod values;

@@ -2,7 +2,7 @@ use std::io::BufReader;
 
 use slurm_parse::{Reader, Row, Tool};
 
-use crate::support::{capture, each, rows, sacct, shown};
+use crate::support::{capture, each, joined, rows, sacct, shown};
 
 const SAMPLES: [(Tool, &str); 7] = [
     (Tool::Sacct, "sacct-default-22"),
@@ -124,4 +124,39 @@ fn a_tools_message_alone_is_quoted() {
     let text = "slurm_load_jobs error: Invalid job id specified\n";
     let error = sacct().build(text.as_bytes()).unwrap().next_row().unwrap_err();
     assert!(error.to_string().contains("Invalid job id"), "{error}");
+}
+
+#[test]
+fn colours_change_nothing_if_the_header_has_them() {
+    let table = "JobID      State \n----- ---------- \n7         FAILED \n";
+    for (text, start, end) in
+        [("JobID|State\n7|FAILED\n", "\x1b[1;34m", "\x1b[0m"), (table, "\x1b[1m", "\x1b(B\x1b[m")]
+    {
+        let colour = |word| format!("{start}{word}{end}");
+        let header = text.lines().next().unwrap();
+        let words = text.replace("State", &colour("State")).replace("FAILED", &colour("FAILED"));
+        for text in [text.replace(header, &colour(header)), words] {
+            let bytewise = BufReader::with_capacity(1, text.as_bytes());
+            assert_eq!(each(sacct(), bytewise, joined), ["7·FAILED"], "{text:?}");
+        }
+    }
+    assert_eq!(rows(sacct(), "JobID|JobName\n7|\x1b[31mred\n"), ["7·\x1b[31mred"]);
+}
+
+#[test]
+fn counts_that_were_saved_with_a_zero_fraction_are_whole_numbers() {
+    let text = "\
+JobID,NNodes,AllocCPUS,ElapsedRaw,TimelimitRaw,Start
+7.0,1.0,16.00,90.0,5.0,1798214013.0
+8,1.5,2.5,,,
+";
+    let show = |row: Row<'_>| {
+        let start = row.start().map(|time| time.and_then(|time| time.unix()));
+        let counts = [row.node_count(), row.cpus()].map(|count| shown(Ok(count))).join(" ");
+        let spans = [row.elapsed(), row.time_limit()].map(shown).join(" ");
+        format!("{} {counts} {spans} {}", shown(row.job_id()), shown(start))
+    };
+    // `7.0` is step 0 of job 7.
+    let wanted = ["7.0 1 16 00:01:30 00:05:00 1798214013", "8 - - - - -"];
+    assert_eq!(each(sacct(), text.as_bytes(), show), wanted);
 }

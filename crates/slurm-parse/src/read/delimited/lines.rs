@@ -187,7 +187,7 @@ impl Delimited {
                     return Ok(Step::Ambiguous(end.end + 1));
                 }
             }
-            (_, Readings::None) => return Ok(Step::Ambiguous(last.end + 1)),
+            (_, Readings::None) => return Ok(self.keep_certain_fields(&text[..last.end], cells)),
             _ => return Ok(Step::Ambiguous(end.end + 1)),
         };
         cells.spans = spans;

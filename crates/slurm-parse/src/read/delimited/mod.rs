@@ -14,7 +14,7 @@ use super::columns::{Cells, Columns};
 use super::header::{self, Header};
 use super::kind::{Fit, Kind, is_tres_entry};
 use super::names::Spelling;
-use super::solve::{Readings, solve};
+use super::solve::{Readings, common_cells, solve};
 use super::source::{Input, Span};
 use crate::{Tool, is_nothing};
 
@@ -148,11 +148,11 @@ impl Delimited {
         cells: &mut Cells,
     ) -> io::Result<Step> {
         let step = self.find_row(input, line, cells)?;
-        if let (Some(narrow), Step::Row(_)) = (&mut self.narrow, &step) {
+        if let (Some(narrow), Step::Row(_) | Step::Partial(_)) = (&mut self.narrow, &step) {
             narrow.mark(input.rest(), cells);
         }
+        self.unquoted.clear();
         if let (Some(delimiter), &Step::Row(length)) = (self.csv, &step) {
-            self.unquoted.clear();
             let row = Span { start: 0, end: length - 1 }.of(input.rest());
             quoted::undouble(row, delimiter, &mut cells.spans, &mut self.unquoted);
         }
@@ -261,28 +261,64 @@ impl Delimited {
         if let Some(cells) = saved.filter(|cells| self.columns.fit(text, cells, Fit::Open)) {
             return Readings::One(cells);
         }
+        let cells = self.candidate_cells(text, &pieces);
+        Readings::strict_or_open(|fit| {
+            let fits = |column, cell: Span| self.fits(column, cell.of(text), fit);
+            solve(kinds.len(), (0, pieces.len()), text.len(), &cells, fits)
+        })
+    }
+
+    /// Fills `cells` with the fields that all readings of an ambiguous row agree on.
+    fn keep_certain_fields(&self, text: &str, cells: &mut Cells) -> Step {
+        let (pieces, columns) = (self.splitter.pieces(text), self.columns.kinds.len());
+        let candidates = self.candidate_cells(text, &pieces);
+        let common = |fit| {
+            let fits = |column, cell: Span| self.fits(column, cell.of(text), fit);
+            common_cells(columns, (0, pieces.len()), text, &candidates, fits)
+        };
+        let common = match common(Fit::Strict) {
+            Some(none) if none.is_empty() => common(Fit::Open),
+            common => common,
+        };
+        let common = common.unwrap_or_default();
+        // A caller who filters by id or state would pass over such a row without noticing.
+        let lacks = |column| common.get(column).is_none_or(Option::is_none);
+        let states = [Kind::State, Kind::NodeState].map(|kind| self.columns.index(kind));
+        let mut essential = states.into_iter().chain([self.id]).flatten();
+        if essential.any(lacks) || (0..self.columns.shown()).all(lacks) {
+            return Step::Ambiguous(text.len() + 1);
+        }
+        cells.ambiguous.extend((0..columns).filter(|&column| common[column].is_none()));
+        cells.spans = common.into_iter().map(Option::unwrap_or_default).collect();
+        Step::Partial(text.len() + 1)
+    }
+
+    /// Returns a function that lists a column's possible cells from a piece on, each with the index
+    /// of the piece after it. There must be at least as many pieces as columns.
+    fn candidate_cells<'a>(
+        &'a self,
+        text: &'a str,
+        pieces: &'a [Span],
+    ) -> impl Fn(usize, usize) -> Box<dyn Iterator<Item = (Span, usize)> + 'a> {
+        let kinds = &self.columns.kinds;
         let holds = |kind: &Kind| kind.may_hold(&self.splitter.delimiter);
         let last_holder = kinds.iter().rposition(holds);
-        let cells = |column: usize, first: usize| {
+        move |column, first| {
             let latest = pieces.len() - (kinds.len() - column);
             let lasts = match holds(&kinds[column]) {
                 true if Some(column) == last_holder => latest..=latest,
                 true => first..=latest,
                 false => first..=first,
             };
-            let pieces = &pieces;
-            lasts.map(move |last| {
+            Box::new(lasts.map(move |last| {
                 let cell = Span { start: pieces[first].start, end: pieces[last].end };
                 (self.unwrap(text, column, cell), last + 1)
-            })
-        };
-        Readings::strict_or_open(|fit| {
-            let fits = |column: usize, cell: Span| {
-                kinds[column].fits(cell.of(text), fit)
-                    && !self.takes_from_list(column, cell.of(text))
-            };
-            solve(kinds.len(), (0, pieces.len()), text.len(), cells, fits)
-        })
+            }))
+        }
+    }
+
+    fn fits(&self, column: usize, value: &str, fit: Fit) -> bool {
+        self.columns.kinds[column].fits(value, fit) && !self.takes_from_list(column, value)
     }
 
     /// Whether free text has taken an entry of the list beside it, whose commas are the delimiter.

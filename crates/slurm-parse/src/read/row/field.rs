@@ -26,6 +26,12 @@ impl<'a> Field<'a> {
         self.row.cells.cut.contains(&self.index)
     }
 
+    /// Returns `true` if the row can be read in several ways that give this field different values.
+    /// Its text is then empty. See [`ReaderBuilder::partial_rows`](crate::ReaderBuilder::partial_rows).
+    pub fn is_ambiguous(&self) -> bool {
+        self.row.cells.ambiguous.contains(&self.index)
+    }
+
     /// Whether [`Field::text`] is JSON source, such as `7`, `null` or `["RUNNING"]`. That is so for
     /// each member of a JSON record but its strings, which come decoded, and for no other layout.
     pub fn is_json(&self) -> bool {

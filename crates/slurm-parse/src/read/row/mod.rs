@@ -108,12 +108,31 @@ impl<'a> Row<'a> {
         self.columns.index(kind).is_some_and(|index| self.cells.cut.contains(&index))
     }
 
+    /// Whether the value may have been cut where it touches the next, so that it must not be used.
+    #[inline(always)]
+    fn is_full(&self, kind: Kind) -> bool {
+        !self.cells.full.is_empty()
+            && self.columns.index(kind).is_some_and(|index| self.cells.full.contains(&index))
+    }
+
+    fn is_ambiguous(&self, kind: Kind) -> bool {
+        self.columns.index(kind).is_some_and(|index| self.cells.ambiguous.contains(&index))
+    }
+
+    /// The value, for a getter that would give a wrong answer from the start of one.
+    fn uncut(&self, kind: Kind) -> Result<Option<&'a str>, ValueError> {
+        match self.value(kind) {
+            Some(text) if self.is_full(kind) => Err(ValueError::truncated(text)),
+            text => Ok(text),
+        }
+    }
+
     fn value(&self, kind: Kind) -> Option<&'a str> {
         self.cell(kind).map(str::trim_ascii).filter(|text| !is_nothing(text))
     }
 
     fn parsed<T: FromStr<Err = ValueError>>(self, kind: Kind) -> Result<Option<T>, ValueError> {
-        self.value(kind).map(str::parse).transpose()
+        self.uncut(kind)?.map(str::parse).transpose()
     }
 
     /// The cell's number, if it is up to eight digits and nothing else.
@@ -121,7 +140,7 @@ impl<'a> Row<'a> {
     fn digits(&self, kind: Kind) -> Option<u32> {
         let span = self.span(kind)?;
         let (number, digits) = number_at(self.text.as_bytes(), span.start)?;
-        (span.start + digits == span.end).then_some(number)
+        (span.start + digits == span.end && self.cells.full.is_empty()).then_some(number)
     }
 
     /// A user may well call a job `None`, so only these two mean nothing.
@@ -140,8 +159,8 @@ impl<'a> Row<'a> {
     /// The id, spelled with its array task or component wherever the row shows them. sacct has a
     /// row for each step beside the job's own: to count jobs, skip ids that have a [step](JobId::step).
     ///
-    /// An id that fills a column of squeue's is given as printed, and may be the start of a longer
-    /// one: see [`Field::is_cut`].
+    /// An id that touches the next column may be the start of a longer one, and is an error. One
+    /// that fills its column but has a separator after it is given as printed: see [`Field::is_cut`].
     #[inline]
     pub fn job_id(&self) -> Result<Option<JobId>, ValueError> {
         let usual = self.columns.sole_id().and_then(|kind| self.digits(kind));
@@ -152,7 +171,7 @@ impl<'a> Row<'a> {
     }
 
     fn any_job_id(self) -> Result<Option<JobId>, ValueError> {
-        let text = match (self.value(Kind::JobId), self.value(Kind::RawId)) {
+        let text = match (self.uncut(Kind::JobId)?, self.uncut(Kind::RawId)?) {
             (Some(first), Some(second))
                 if !second.contains(['_', '+']) || first.contains(['_', '+']) =>
             {
@@ -187,8 +206,11 @@ impl<'a> Row<'a> {
     /// The number that an array task or a component has of its own, as in sacct's `JobIDRaw`.
     pub fn raw_id(&self) -> Result<Option<u32>, ValueError> {
         let is_raw = |text: &&str| !text.split('.').next().unwrap_or_default().contains(['_', '+']);
-        let other = || self.value(Kind::JobId).filter(|_| self.columns.has(Kind::RawId));
-        let text = self.value(Kind::RawId).filter(is_raw).or_else(other).filter(is_raw);
+        let other = if self.columns.has(Kind::RawId) { self.uncut(Kind::JobId) } else { Ok(None) };
+        let text = match self.uncut(Kind::RawId)?.filter(is_raw) {
+            None => other?.filter(is_raw),
+            raw => raw,
+        };
         let job = text.and_then(|text| text.split('.').next()).map(str::parse::<JobId>);
         Ok(job.transpose()?.map(|id| id.number()))
     }
@@ -209,8 +231,12 @@ impl<'a> Row<'a> {
     /// The state of sinfo's nodes.
     pub fn node_state(&self) -> Result<Option<NodeState>, ValueError> {
         let text = self.cell(Kind::NodeState).map(str::trim_ascii);
+        let read = |text| match self.is_full(Kind::NodeState) {
+            true => Err(ValueError::truncated(text)),
+            false => NodeState::from_unmarked(text),
+        };
         text.filter(|text| !is_nothing(text) || text.eq_ignore_ascii_case("unknown"))
-            .map(str::parse)
+            .map(read)
             .transpose()
     }
 

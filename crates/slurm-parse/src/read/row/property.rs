@@ -48,7 +48,10 @@ pub enum Property {
 
 impl Row<'_> {
     /// Whether the input has a column for it, which tells "nothing" from "not asked for".
-    /// A row that names GPUs but lacks what it takes to count them has no [`Property::Gpus`].
+    ///
+    /// A row has [`Property::Gpus`] only if it tells their number, or that there are none. squeue's
+    /// `%b` alone does not, because it is `N/A` for a job that asked with `--gpus`. A row has no
+    /// property whose field [is ambiguous](crate::Field::is_ambiguous).
     pub fn has(&self, property: Property) -> bool {
         use {Kind as K, Property as P};
         let kinds: &[Kind] = match property {
@@ -64,10 +67,11 @@ impl Row<'_> {
             P::End => &[K::End],
             P::Elapsed => &[K::Elapsed],
             P::TimeLimit => &[K::Limit],
+            // sinfo's host names only stand in for the nodes' names, and are often too long for it.
+            P::Nodes if self.is_cut(K::Hosts) => &[K::Nodes],
             P::Nodes => &[K::Nodes, self.other_nodes()],
-            P::Gpus if self.names_gpus() => return self.gpus() != Ok(None),
-            P::Gpus => &[K::AllocTres, K::ReqTres, K::JobTres, K::NodeTres, K::Gres, K::AllocGres],
+            P::Gpus => return self.can_count_gpus(),
         };
-        kinds.iter().any(|&kind| self.columns.has(kind))
+        kinds.iter().any(|&kind| self.columns.has(kind) && !self.is_ambiguous(kind))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Row;
 use crate::read::kind::Kind;
-use crate::value::number;
+use crate::value::{count, number};
 use crate::{Memory, Tres, ValueError};
 
 const TRES: [Kind; 2] = [Kind::AllocTres, Kind::ReqTres];
@@ -27,7 +27,9 @@ impl<'a> Row<'a> {
     }
 
     fn any_tres(self) -> Result<Option<Tres<'a>>, ValueError> {
-        TRES.into_iter().find_map(|kind| self.list(kind).transpose()).transpose()
+        // What the job asked for cannot stand in for an allocation that may be there.
+        let mut known = TRES.into_iter().take_while(|&kind| !self.is_ambiguous(kind));
+        known.find_map(|kind| self.list(kind).transpose()).transpose()
     }
 
     /// A job's GPUs on all its nodes, or the GPUs of each of sinfo's nodes.
@@ -46,14 +48,38 @@ impl<'a> Row<'a> {
         // These have had other spellings, which must not cost the row.
         let if_valid = |kind| gpus(kind).ok().flatten();
         let by_task =
-            || if_valid(Kind::TaskTres)?.checked_mul(number(self.value(Kind::TaskCount)?)?);
+            || if_valid(Kind::TaskTres)?.checked_mul(count(self.uncut(Kind::TaskCount).ok()??)?);
         // Releases differ on whether a request counts for each node or for all.
         let asked =
             || if_valid(Kind::ReqGres).filter(|&gpus| gpus > 0 && self.node_count() == Some(1));
         Ok(if_valid(Kind::AllocGres).or_else(by_task).or_else(asked))
     }
 
-    pub(super) fn names_gpus(&self) -> bool {
+    /// Whether the row tells how many GPUs there are, or that there are none.
+    pub(super) fn can_count_gpus(&self) -> bool {
+        let kinds = &self.columns.kinds;
+        if self
+            .cells
+            .ambiguous
+            .iter()
+            .any(|&index| kinds.get(index).is_some_and(|kind| kind.is_tres()))
+        {
+            return false;
+        }
+        if self.names_gpus() {
+            return self.gpus() != Ok(None);
+        }
+        let has = |kind| self.columns.has(kind);
+        // A job can ask for GPUs in any of these ways, and each column shows only its own.
+        let requests = [Kind::JobTres, Kind::NodeTres, Kind::SocketTres, Kind::TaskTres];
+        // sacct's `AllocTRES` is empty until the job starts, whatever it asks for.
+        TRES.into_iter().any(|kind| self.value(kind).is_some())
+            || has(Kind::Gres)
+            || has(Kind::ReqGres)
+            || requests.into_iter().all(has)
+    }
+
+    fn names_gpus(&self) -> bool {
         let lists =
             self.columns.kinds.iter().zip(&self.cells.spans).filter(|(kind, _)| kind.is_tres());
         let mut words = lists.flat_map(|(_, span)| span.of(self.text).split([',', ':', '/', '=']));
@@ -62,9 +88,10 @@ impl<'a> Row<'a> {
 
     /// The number of nodes, where the row gives it exactly.
     pub fn node_count(&self) -> Option<u64> {
-        let counted = self.value(Kind::NodeCount).and_then(|text| match text.split_once('-') {
+        let counted = self.uncut(Kind::NodeCount).ok().flatten();
+        let counted = counted.and_then(|text| match text.split_once('-') {
             Some((least, most)) => number(least).filter(|_| least == most),
-            None => number(text),
+            None => count(text),
         });
         let listed = || Some(self.nodes().ok()??.len() as u64);
         counted.or_else(|| self.tres().ok()??.nodes()).or_else(listed)
@@ -73,13 +100,14 @@ impl<'a> Row<'a> {
     /// A job's CPUs on all its nodes, or those of each of sinfo's nodes, where the row gives them
     /// exactly.
     pub fn cpus(&self) -> Option<u64> {
-        let cells = self.columns.kinds.iter().zip(&self.cells.spans);
-        let counts = cells.filter(|(kind, _)| **kind == Kind::Cpus);
-        let mut counts = counts.map(|(_, span)| span.of(self.text).trim_ascii());
+        let cells = self.columns.kinds.iter().zip(&self.cells.spans).enumerate();
+        let counts = cells
+            .filter(|(index, (kind, _))| **kind == Kind::Cpus && !self.cells.full.contains(index));
+        let mut counts = counts.map(|(_, (_, span))| span.of(self.text).trim_ascii());
         // sinfo's allocated, idle, other and total are sums over the row's nodes.
         let of_one =
             |text: &str| number(text.split('/').nth(3)?).filter(|_| self.node_count() == Some(1));
-        let counted = counts.clone().find_map(number).or_else(|| counts.find_map(of_one));
+        let counted = counts.clone().find_map(count).or_else(|| counts.find_map(of_one));
         counted.or_else(|| self.tres().ok()??.cpus())
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Row;
 use crate::read::kind::Kind;
-use crate::value::{is_epoch, number, standard_time};
+use crate::value::{is_epoch, number, standard_time, without_zero_fraction};
 use crate::{TimeSpan, Timestamp, ValueError};
 
 #[allow(clippy::missing_errors_doc, reason = "they all fail alike, as the type's page says")]
@@ -19,7 +19,9 @@ impl Row<'_> {
     }
 
     fn any_time(self, kind: Kind) -> Result<Option<Timestamp>, ValueError> {
-        let Some(text) = self.value(kind) else { return Ok(None) };
+        let Some(text) = self.uncut(kind)? else { return Ok(None) };
+        // A spreadsheet may have saved seconds since 1970 with a fraction.
+        let text = Some(without_zero_fraction(text)).filter(|text| is_epoch(text)).unwrap_or(text);
         // JSON's times, which have no column of their own, are always seconds.
         let is_printed = self.columns.index(kind) < Some(self.columns.shown());
         let is_odd = is_printed && number::<u64>(text).is_some() && !is_epoch(text);
@@ -64,7 +66,7 @@ impl Row<'_> {
     }
 
     fn any_elapsed(self) -> Result<Option<TimeSpan>, ValueError> {
-        self.value(Kind::Elapsed).map(|text| TimeSpan::with_unit(text, 1)).transpose()
+        self.uncut(Kind::Elapsed)?.map(|text| TimeSpan::with_unit(text, 1)).transpose()
     }
 
     /// How long it may run.
@@ -78,6 +80,10 @@ impl Row<'_> {
 
     fn any_time_limit(self) -> Result<Option<TimeSpan>, ValueError> {
         let read = |text: &str| {
+            if self.is_full(Kind::Limit) {
+                return TimeSpan::limit_from_prefix(text)
+                    .ok_or_else(|| ValueError::truncated(text));
+            }
             let completed = || {
                 TimeSpan::limit_from_prefix(
                     text.strip_suffix('+')

@@ -1,16 +1,48 @@
 //! Tells which of a row's values were cut short.
 
+use super::grid::{DEFAULT_WIDTH, splits_word};
 use super::{Edges, Table, Widths, touch};
 use crate::Tool;
+use crate::read::columns::Cells;
 use crate::read::kind::Kind;
+use crate::read::solve::Readings;
 use crate::read::source::Span;
 
-/// The width of a column of `-O`, unless one is given. Nothing stands between two of them.
-const DEFAULT_WIDTH: usize = 20;
-
 impl Table {
+    /// Notes in `cells` which of the row's values may have been cut.
+    pub(super) fn mark_cut_values(&self, line: &Widths<'_>, spans: &[Span], cells: &mut Cells) {
+        let full = self.full_columns(line, spans);
+        for (column, span) in spans.iter().enumerate() {
+            let is_full = full.contains(&column);
+            if is_full || self.is_cut(line, column, spans) {
+                cells.cut.push(column);
+                cells.full.extend((is_full || splits_word(line.text, span.end)).then_some(column));
+            }
+        }
+    }
+
+    /// The columns that have no separator and are filled by their values, which may have lost their ends.
+    fn full_columns(&self, line: &Widths<'_>, cells: &[Span]) -> Vec<usize> {
+        let Some(grid) = self.grid().filter(|grid| grid.may_hold(line)) else { return Vec::new() };
+        let is_full = |&column: &usize| {
+            let kind = self.columns.kinds[column];
+            // What is left of a job's state shows by itself whether it is enough.
+            kind != Kind::State
+                && grid.is_full(line, column, cells)
+                && !kind.is_surely_whole(cells[column].of(line.text))
+        };
+        let mut full: Vec<_> = (0..cells.len()).filter(is_full).collect();
+        // In a row that was shifted, a value can end at the edge of a column by chance.
+        if !full.is_empty()
+            && !matches!(grid.read(line), Readings::One(read) if has_same_values(line, &read, cells))
+        {
+            full.clear();
+        }
+        full
+    }
+
     /// Whether the value is marked as cut, or fills a column in which it would be cut unmarked.
-    pub(super) fn is_cut(&self, line: &Widths<'_>, column: usize, cells: &[Span]) -> bool {
+    fn is_cut(&self, line: &Widths<'_>, column: usize, cells: &[Span]) -> bool {
         let cell = cells[column];
         let (kind, start) = (self.columns.kinds[column], line.column(cell.start));
         let length = line.column(cell.end) - start;
@@ -20,8 +52,10 @@ impl Table {
             Edges::Ruled(dashes) if length < dashes[column].len() => return false,
             Edges::Ruled(_) if cuts => return true,
             _ if tool == Tool::Sacct => return text.ends_with('+'),
-            _ if cuts && self.widths.get(column) == Some(&Some(length)) => return true,
-            Edges::Aligned(names) if cuts || kind.is_hosts() => names,
+            _ if (cuts || kind.is_hosts()) && self.widths.get(column) == Some(&Some(length)) => {
+                return true;
+            }
+            Edges::Aligned if cuts || kind.is_hosts() => &self.names,
             _ => {
                 let is_headless = self.header.is_empty();
                 return cuts && is_headless && kind.is_id() && may_fill(line.text, column, cells);
@@ -85,4 +119,8 @@ fn may_fill(text: &str, column: usize, cells: &[Span]) -> bool {
         (_, Some(next)) => next.start == cell.start + DEFAULT_WIDTH,
     };
     !has_room && (text.starts_with(' ') || cells.windows(2).any(is_padded))
+}
+
+fn has_same_values(line: &Widths<'_>, some: &[Span], others: &[Span]) -> bool {
+    some.iter().zip(others).all(|(one, other)| one.of(line.text) == other.of(line.text))
 }

@@ -5,11 +5,13 @@
 //! between full columns. All three let durations and some lists overflow, which shifts what follows.
 
 mod cut;
+mod grid;
 mod placed;
 mod spaced;
 
 use std::io;
 
+use self::grid::{Alignment, Grid};
 use self::placed::Widths;
 use super::Step;
 use super::columns::{Cells, Columns, MAX_COLUMNS};
@@ -28,8 +30,12 @@ pub(super) struct Table {
     pub(super) columns: Columns,
     edges: Edges,
     header: String,
+    /// Where the names are in the header.
+    names: Vec<Span>,
     /// For each column whose name was cut short, its width.
     widths: Vec<Option<usize>>,
+    /// For each column, the alignment that the rows so far have shown.
+    alignments: Vec<Option<Alignment>>,
 }
 
 #[derive(Debug)]
@@ -37,14 +43,21 @@ enum Edges {
     /// The runs of dashes.
     Ruled(Vec<Span>),
     /// The names in the header.
-    Aligned(Vec<Span>),
+    Aligned,
     /// Only spaces part the fields.
     Unknown,
 }
 
 impl Table {
     pub(super) fn unaligned(columns: Columns) -> Self {
-        Self { columns, edges: Edges::Unknown, header: String::new(), widths: Vec::new() }
+        Self {
+            columns,
+            edges: Edges::Unknown,
+            header: String::new(),
+            names: Vec::new(),
+            widths: Vec::new(),
+            alignments: Vec::new(),
+        }
     }
 
     pub(super) fn headed(tool: Tool, line: &str, rule: Option<&str>) -> Self {
@@ -54,15 +67,33 @@ impl Table {
             Columns::named(tool, Spelling::Header, names.iter().map(|name| name.of(line)));
         let width = |name: &Span| names::is_cut(tool, name.of(line)).then_some(name.len());
         let widths = names.iter().map(width).collect();
+        let alignments = vec![None; names.len()];
         let dashes = rule.map(|rule| words(rule).take(MAX_COLUMNS + 1).collect::<Vec<_>>());
         let edges = match dashes {
             Some(dashes) if dashes.len() == names.len() => Edges::Ruled(dashes),
             _ if line.trim_end().contains("  ") || line.starts_with(' ') || touch(&names) => {
-                Edges::Aligned(names)
+                Edges::Aligned
             }
             _ => Edges::Unknown,
         };
-        Self { columns, edges, header: line.to_owned(), widths }
+        Self { columns, edges, header: line.to_owned(), names, widths, alignments }
+    }
+
+    fn grid(&self) -> Option<Grid<'_>> {
+        let Self { header, names, widths, alignments, columns, .. } = self;
+        let grid = Grid { header, names, kinds: &columns.kinds, widths, alignments };
+        (columns.tool != Tool::Sacct && !names.is_empty()).then_some(grid)
+    }
+
+    /// Notes the alignments that a row shows, which help to split later rows whose values touch.
+    fn learn_alignments(&mut self, line: &Widths<'_>, cells: &[Span]) {
+        // A row of another length may have been shifted.
+        if line.column(line.text.len()) != self.header.len() && self.header.ends_with(' ') {
+            return;
+        }
+        for ((alignment, &name), &cell) in self.alignments.iter_mut().zip(&self.names).zip(cells) {
+            *alignment = alignment.or(Alignment::shown_by(line.columns(cell), name));
+        }
     }
 
     pub(super) fn is_surely_row(&self, line: &str) -> bool {
@@ -94,7 +125,7 @@ impl Table {
     }
 
     pub(super) fn next(
-        &self,
+        &mut self,
         input: &mut Input<'_>,
         line: Span,
         cells: &mut Cells,
@@ -119,7 +150,8 @@ impl Table {
         Ok(match readings {
             Readings::One(spans) => {
                 let text = Widths::new(&input.rest()[..last.end]);
-                cells.cut.extend((0..spans.len()).filter(|&at| self.is_cut(&text, at, &spans)));
+                self.mark_cut_values(&text, &spans, cells);
+                self.learn_alignments(&text, &spans);
                 cells.spans = spans;
                 Step::Row(last.end + 1)
             }
@@ -176,7 +208,35 @@ impl Table {
     }
 
     fn read(&self, text: &str) -> Readings {
-        self.read_by_position(text).or_else(|| self.read_by_words(text))
+        let by_words = || match self.read_by_words(text) {
+            Readings::One(cells) if self.takes_next_value(text, &cells) => Readings::None,
+            readings => readings,
+        };
+        // Only the grid accepts a value that was cut at any point, such as `1-02:03:`.
+        let with_cut_values = || {
+            let line = Widths::new(text);
+            let grid = self.grid().filter(|grid| grid.is_as_long(&line) && grid.may_hold(&line));
+            grid.map_or(Readings::None, |grid| grid.read(&line))
+        };
+        self.read_by_position(text).or_else(by_words).or_else(with_cut_values)
+    }
+
+    /// Whether a value runs across the start of a column of fixed width, and leaves that one empty.
+    /// Two values that touch have then been taken for one.
+    fn takes_next_value(&self, text: &str, cells: &[Span]) -> bool {
+        let Some(grid) = self.grid() else { return false };
+        if touch(&self.names) {
+            return cells.iter().any(|cell| cell.len() == 0);
+        }
+        let line = Widths::new(text);
+        self.names.windows(2).zip(cells.windows(2)).any(|(names, cells)| {
+            let value = line.columns(cells[0]);
+            let has_width = grid.has_no_separators() || names[1].start > names[0].end + 1;
+            has_width
+                && cells[1].len() == 0
+                && (value.start..value.end).contains(&names[1].start)
+                && (value.start == names[0].start || grid.has_no_separators())
+        })
     }
 }
 

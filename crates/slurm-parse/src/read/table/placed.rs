@@ -1,6 +1,7 @@
 //! Finds a row's cells by where the header, or its rule, says that the columns are.
 
-use super::{Edges, Table, fits_between_spaces, skip_spaces};
+use super::grid::splits_word;
+use super::{Edges, Table, fits_between_spaces, skip_spaces, touch};
 use crate::read::header::words;
 use crate::read::kind::{Fit, Kind};
 use crate::read::solve::{Readings, solve};
@@ -21,7 +22,11 @@ impl<'a> Widths<'a> {
         offset - 2 * self.replaced.partition_point(|&at| at < offset)
     }
 
-    fn offset(&self, column: usize) -> Option<usize> {
+    pub(super) fn columns(&self, span: Span) -> Span {
+        Span { start: self.column(span.start), end: self.column(span.end) }
+    }
+
+    pub(super) fn offset(&self, column: usize) -> Option<usize> {
         let before = self.replaced.iter().enumerate().take_while(|(n, at)| *at - 2 * n < column);
         let offset = (column + 2 * before.count()).min(self.text.len());
         self.text.is_char_boundary(offset).then_some(offset)
@@ -35,13 +40,45 @@ impl Table {
             Edges::Ruled(dashes) => {
                 self.read_ruled(&text, dashes).map_or(Readings::None, Readings::One)
             }
-            Edges::Aligned(names) => {
-                self.read_aligned(&text, names, false, Fit::Open).or_else(|| {
-                    Readings::strict_or_open(|fit| self.read_aligned(&text, names, true, fit))
-                })
+            // Where names touch, a padded row that the grid cannot split has been shifted.
+            Edges::Aligned if touch(&self.names) && text.text.ends_with(' ') => {
+                self.read_grid(&text)
             }
-            Edges::Unknown => Readings::None,
+            Edges::Aligned => self.read_grid(&text).or_else(|| {
+                self.read_aligned(&text, false, Fit::Open).or_else(|| {
+                    if touch(&self.names) {
+                        return Readings::None;
+                    }
+                    Readings::strict_or_open(|fit| self.read_aligned(&text, true, fit))
+                })
+            }),
+            Edges::Unknown => self.read_grid(&text),
         }
+    }
+
+    /// Reads the row as one of fixed widths, if its length or the header shows that it is.
+    fn read_grid(&self, line: &Widths<'_>) -> Readings {
+        let Some(grid) = self.grid().filter(|grid| grid.may_hold(line)) else {
+            return Readings::None;
+        };
+        let readings = grid.read(line);
+        if grid.has_no_separators() {
+            return readings;
+        }
+        let Readings::One(cells) = &readings else { return Readings::None };
+        // `read_aligned` does better where nothing touches: it knows of separators and overflow.
+        let is_needed = cells.iter().any(|cell| splits_word(line.text, cell.end))
+            || (matches!(self.edges, Edges::Unknown) && self.header.ends_with(' '));
+        let fills_every_column = |other: Readings| match other {
+            Readings::None => false,
+            Readings::One(cells) => cells.iter().all(|cell| cell.len() > 0),
+            Readings::Many => true,
+        };
+        let has_spaced_reading = || {
+            fills_every_column(self.read_aligned(line, false, Fit::Open))
+                || (grid.may_be_shifted(line) && fills_every_column(self.read_by_words(line.text)))
+        };
+        if is_needed && !has_spaced_reading() { readings } else { Readings::None }
     }
 
     fn read_ruled(&self, line: &Widths<'_>, dashes: &[Span]) -> Option<Vec<Span>> {
@@ -71,8 +108,8 @@ impl Table {
 
     /// Each value starts where its name starts, or ends where it ends. If `glued`, it may end in
     /// the middle of a word.
-    fn read_aligned(&self, line: &Widths<'_>, names: &[Span], glued: bool, fit: Fit) -> Readings {
-        let (text, kinds) = (line.text, &self.columns.kinds);
+    fn read_aligned(&self, line: &Widths<'_>, glued: bool, fit: Fit) -> Readings {
+        let (text, names, kinds) = (line.text, &self.names, &self.columns.kinds);
         let cells = |column: usize, start: usize| {
             let next = names.get(column + 1);
             let room = next.map_or(Some(text.len()), |next| line.offset(next.start)).unwrap_or(0);

@@ -47,8 +47,8 @@ impl Table {
 
     /// Whether the header shows that a list is empty, and that `cell` is the next column's.
     fn follows_blank(&self, text: &str, column: usize, cell: Span) -> bool {
-        let (Edges::Aligned(names), 1..) = (&self.edges, column) else { return false };
-        let (previous, name) = (names[column - 1], names[column]);
+        let (Edges::Aligned, 1..) = (&self.edges, column) else { return false };
+        let (previous, name) = (self.names[column - 1], self.names[column]);
         self.columns.kinds[column].is_hosts()
             && cell.len() > 0
             && text[..cell.start].trim_end().len() == previous.end
