@@ -1,10 +1,18 @@
 #![doc = include_str!("../README.md")]
 
-mod outcome;
-mod read;
+// Slurm's tools, and the single values that they print.
+mod tool;
+mod value;
+
+// What a tool answers on standard output and standard error, other than rows.
 mod sbatch;
 mod stderr;
-mod value;
+
+// Rows, in every layout.
+mod read;
+
+// One result from all the rows of a job.
+mod outcome;
 
 /// The crate of the date and time in a [`Timestamp::Local`].
 pub use jiff;
@@ -12,27 +20,8 @@ pub use outcome::{Outcome, Part};
 pub use read::{Field, Property, ReadError, Reader, ReaderBuilder, Row};
 pub use sbatch::Submitted;
 pub use stderr::{ErrorClass, Stderr};
+pub use tool::Tool;
 pub use value::{
     Exit, HostList, HostName, Hosts, JobId, JobState, Memory, MemoryScope, NodeState, Reason,
     State, StateFlag, StepId, TaskSet, TimeSpan, Timestamp, Tres, ValueError, is_nothing,
 };
-
-/// The program that printed a text. The same word can mean different things to two of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Tool {
-    /// `sacct`, or slurmrestd's `/slurmdb` replies.
-    Sacct,
-    /// `sbatch`.
-    Sbatch,
-    /// `scancel`.
-    Scancel,
-    /// `scontrol`.
-    Scontrol,
-    /// `sinfo`.
-    Sinfo,
-    /// `squeue`, or slurmrestd's `/slurm` replies.
-    Squeue,
-    /// `srun`.
-    Srun,
-}

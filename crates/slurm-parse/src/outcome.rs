@@ -2,7 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{Exit, JobId, JobState, Row, State, Timestamp, Tool, ValueError};
+use crate::read::Row;
+use crate::tool::Tool;
+use crate::value::{Exit, JobId, JobState, State, Timestamp, ValueError};
 
 /// Folds the rows of one job, with its steps, requeues, array tasks and heterogeneous components.
 ///
@@ -23,7 +25,7 @@ use crate::{Exit, JobId, JobState, Row, State, Timestamp, Tool, ValueError};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
-    parts: Vec<Attempt>,
+    parts: Vec<LatestAttempt>,
     index: HashMap<JobId, usize>,
     /// Whether a row could not be read, so that the others may not be the whole story.
     incomplete: bool,
@@ -43,21 +45,21 @@ pub struct Part<'a> {
 
 /// The latest attempt of a job, a task, a set of tasks or a component.
 #[derive(Clone, Debug)]
-struct Attempt {
+struct LatestAttempt {
     id: JobId,
-    seen: Option<Sighting>,
-    failed_steps: Vec<(JobId, Sighting)>,
+    snapshot: Option<JobSnapshot>,
+    failed_steps: Vec<(JobId, JobSnapshot)>,
 }
 
 #[derive(Clone, Debug)]
-struct Sighting {
+struct JobSnapshot {
     state: State,
     exit: Option<Exit>,
     submit: Option<Timestamp>,
     queued: bool,
 }
 
-impl Sighting {
+impl JobSnapshot {
     fn of<'a>(&'a self, id: &'a JobId) -> Part<'a> {
         Part { id, state: &self.state, exit: self.exit }
     }
@@ -71,7 +73,7 @@ impl Sighting {
     }
 
     /// The highest speaks for the job: work in progress, then a failure, then success.
-    fn weight(&self) -> u8 {
+    fn priority(&self) -> u8 {
         match self.state.base() {
             Some(JobState::Running) => 6,
             Some(JobState::Pending) => 4,
@@ -99,112 +101,122 @@ impl Outcome {
             let missing = || ValueError::invalid("", "a row with a job id and a state");
             let (id, state) = row.job_id()?.zip(row.state()?).ok_or_else(missing)?;
             let (exit, submit) = (row.exit()?, row.submit().ok().flatten());
-            Ok((id, Sighting { state, exit, submit, queued: row.tool() != Tool::Sacct }))
+            Ok((id, JobSnapshot { state, exit, submit, queued: row.tool() != Tool::Sacct }))
         };
-        let (id, seen) = read().inspect_err(|_| self.incomplete = true)?;
-        self.add(&id, seen);
+        let (id, snapshot) = read().inspect_err(|_| self.incomplete = true)?;
+        self.add(&id, snapshot);
         Ok(())
     }
 
     /// Adds what sacct said. Add attempts oldest first, as sacct prints them.
     pub fn add_record(&mut self, id: &JobId, state: &State, exit: Option<Exit>) {
-        self.add(id, Sighting { state: state.clone(), exit, submit: None, queued: false });
+        self.add(id, JobSnapshot { state: state.clone(), exit, submit: None, queued: false });
     }
 
     /// Adds what squeue or scontrol said.
     pub fn add_queued(&mut self, id: &JobId, state: &State, exit: Option<Exit>) {
-        self.add(id, Sighting { state: state.clone(), exit, submit: None, queued: true });
+        self.add(id, JobSnapshot { state: state.clone(), exit, submit: None, queued: true });
     }
 
-    fn add(&mut self, id: &JobId, mut seen: Sighting) {
+    fn add(&mut self, id: &JobId, mut snapshot: JobSnapshot) {
         let index = *self.index.entry(id.without_step()).or_insert_with_key(|id| {
-            self.parts.push(Attempt { id: id.clone(), seen: None, failed_steps: Vec::new() });
+            self.parts.push(LatestAttempt {
+                id: id.clone(),
+                snapshot: None,
+                failed_steps: Vec::new(),
+            });
             self.parts.len() - 1
         });
         let part = &mut self.parts[index];
         if id.step().is_some() {
-            let starts =
-                seen.submit.as_ref().zip(part.seen.as_ref().and_then(|s| s.submit.as_ref()));
+            let starts = snapshot
+                .submit
+                .as_ref()
+                .zip(part.snapshot.as_ref().and_then(|s| s.submit.as_ref()));
             let stale = starts.is_some_and(|(step, job)| step.is_before(job));
-            if seen.state.is_terminal() && seen.weight() > 0 && !stale {
-                part.failed_steps.push((id.clone(), seen));
+            if snapshot.state.is_terminal() && snapshot.priority() > 0 && !stale {
+                part.failed_steps.push((id.clone(), snapshot));
             }
             return;
         }
-        if let Some(old) = &mut part.seen {
-            if old.state.name() == seen.state.name() && old.queued != seen.queued {
+        if let Some(old) = &mut part.snapshot {
+            if old.state.name() == snapshot.state.name() && old.queued != snapshot.queued {
                 // Both tools saw the same thing, and only sacct knows who cancelled it.
                 let (queue, record) =
-                    if seen.queued { (&mut seen, &*old) } else { (&mut *old, &seen) };
+                    if snapshot.queued { (&mut snapshot, &*old) } else { (&mut *old, &snapshot) };
                 queue.exit = queue.exit.or(record.exit);
                 if queue.state.flags().is_empty() && record.state.cancelled_by().is_some() {
                     queue.state = record.state.clone();
                 }
-            } else if seen.replaces(old) && !(seen.queued && seen.state.is_terminal()) {
+            } else if snapshot.replaces(old) && !(snapshot.queued && snapshot.state.is_terminal()) {
                 part.failed_steps.clear();
             }
-            if !seen.replaces(old) {
+            if !snapshot.replaces(old) {
                 return;
             }
         }
-        part.seen = Some(seen);
+        part.snapshot = Some(snapshot);
     }
 
     /// The parts that still stand for something. A set of waiting tasks does not, once each of its
     /// tasks has a row of its own.
-    fn current(&self) -> impl DoubleEndedIterator<Item = (&JobId, &Sighting)> {
-        let seen = || self.parts.iter().filter_map(|part| Some((&part.id, part.seen.as_ref()?)));
+    fn current(&self) -> impl DoubleEndedIterator<Item = (&JobId, &JobSnapshot)> {
+        let snapshot =
+            || self.parts.iter().filter_map(|part| Some((&part.id, part.snapshot.as_ref()?)));
         let mut started = HashSet::new();
-        if seen().any(|(id, _)| id.task_set().is_some()) {
-            started.extend(seen().filter_map(|(id, _)| id.task()));
+        if snapshot().any(|(id, _)| id.task_set().is_some()) {
+            started.extend(snapshot().filter_map(|(id, _)| id.task()));
         }
         let ended = move |task| {
-            let mut sets = seen().filter(|(_, seen)| seen.state.is_terminal());
+            let mut sets = snapshot().filter(|(_, snapshot)| snapshot.state.is_terminal());
             sets.any(|(id, _)| id.task_set().is_some_and(|tasks| tasks.contains(task)))
         };
-        seen().filter(move |(id, seen)| match id.task_set() {
-            Some(tasks) if !seen.queued && !seen.state.is_terminal() => {
+        snapshot().filter(move |(id, snapshot)| match id.task_set() {
+            Some(tasks) if !snapshot.queued && !snapshot.state.is_terminal() => {
                 !tasks.iter().all(|task| started.contains(&task) || ended(task))
             }
             _ => true,
         })
     }
 
-    fn decisive(&self) -> Option<&Sighting> {
-        self.current().rev().map(|(_, seen)| seen).max_by_key(|seen| seen.weight())
+    fn representative(&self) -> Option<&JobSnapshot> {
+        self.current()
+            .rev()
+            .map(|(_, snapshot)| snapshot)
+            .max_by_key(|snapshot| snapshot.priority())
     }
 
     /// The state that speaks for the job: that of a part that runs, else of one that waits, else of
     /// the first that failed. `None` means no record yet, and never that the job is gone.
     pub fn state(&self) -> Option<&State> {
-        self.decisive().map(|seen| &seen.state)
+        self.representative().map(|snapshot| &snapshot.state)
     }
 
     /// The exit code that goes with [`Outcome::state`].
     pub fn exit(&self) -> Option<Exit> {
-        self.decisive()?.exit
+        self.representative()?.exit
     }
 
     /// Whether every part has ended. Where [`State::may_requeue`], add the queue's rows first.
     pub fn is_terminal(&self) -> bool {
         !self.incomplete
-            && self.parts.iter().all(|part| part.seen.is_some())
+            && self.parts.iter().all(|part| part.snapshot.is_some())
             && self.state().is_some_and(State::is_terminal)
     }
 
     /// Whether every part has completed.
     pub fn succeeded(&self) -> bool {
-        self.is_terminal() && self.decisive().is_some_and(|seen| seen.weight() == 0)
+        self.is_terminal() && self.representative().is_some_and(|snapshot| snapshot.priority() == 0)
     }
 
     /// Each task, set of tasks or component, or else the job itself.
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
-        self.current().map(|(id, seen)| seen.of(id))
+        self.current().map(|(id, snapshot)| snapshot.of(id))
     }
 
     /// The steps of the latest attempts that ended without completing.
     pub fn failed_steps(&self) -> impl Iterator<Item = Part<'_>> {
         let steps = self.parts.iter().flat_map(|part| &part.failed_steps);
-        steps.map(|(id, seen)| seen.of(id))
+        steps.map(|(id, snapshot)| snapshot.of(id))
     }
 }

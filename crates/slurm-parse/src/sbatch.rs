@@ -3,8 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::ValueError;
-use crate::value::{number, pad, strip_word};
+use crate::value::{ValueError, number, pad, strip_word};
 
 /// The job that sbatch made, read from its standard output.
 ///

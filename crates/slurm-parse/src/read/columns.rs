@@ -3,7 +3,7 @@
 use super::kind::{Fit, Kind};
 use super::names::{self, Spelling};
 use super::source::Span;
-use crate::Tool;
+use crate::tool::Tool;
 
 pub(super) const MAX_COLUMNS: usize = 1024;
 

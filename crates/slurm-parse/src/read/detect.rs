@@ -3,30 +3,46 @@
 use super::colour::{ColourFilter, ESCAPE};
 use super::columns::Columns;
 use super::delimited::Delimited;
+use super::error::ReadError;
 use super::header::{self, Header};
 use super::kind::Kind;
 use super::names::Spelling;
+use super::options::ReadOptions;
 use super::records::{self, Records};
 use super::source::{Input, MAX_ROW, Span};
 use super::table::Table;
-use super::{Layout, ReadError, ReaderBuilder};
-use crate::Tool;
+use super::terminated::Terminated;
+use crate::tool::Tool;
 
 /// How many lines may stand above the header.
 const MAX_BANNER: usize = 1000;
 
 /// How many lines after a title that looks like a header the real one may come.
-const MAX_DOUBT: u64 = 16;
+const MAX_TITLE_LINES: u64 = 16;
+
+/// The layout of the input, with what is needed to read it.
+#[derive(Debug)]
+pub(super) enum Layout {
+    Unread,
+    Unknown,
+    Delimited(Delimited),
+    Terminated(Terminated),
+    Table(Table),
+    Records(Records),
+    #[cfg(feature = "json")]
+    Json(super::json::Json),
+    Ended,
+}
 
 /// Also notes the cluster's name, if a line above the rows gives it.
 pub(super) fn detect(
-    options: &ReaderBuilder,
+    options: &ReadOptions,
     input: &mut Input<'_>,
     cluster: &mut Option<String>,
 ) -> Result<Layout, ReadError> {
     let (given, delimiter) = (options.given_columns(), options.delimiter.as_deref());
     // A header that may turn out to be a title, and the first line that is not padding.
-    let (mut doubtful, mut stray) = (None::<(Span, Header, u64)>, None);
+    let (mut tentative, mut stray) = (None::<(Span, Header, u64)>, None);
     let (mut next, mut passed, mut only_messages) = (input.line_at(0)?, 0, true);
     // Where the list of options that `--verbose` prints ends.
     let mut listed = 0;
@@ -38,7 +54,7 @@ pub(super) fn detect(
             input.remove_colours();
             return detect(options, input, cluster);
         }
-        if let Some(name) = header::cluster(text).filter(|_| doubtful.is_none()) {
+        if let Some(name) = header::cluster(text).filter(|_| tentative.is_none()) {
             *cluster = Some(name.to_owned());
         }
         if let Some(layout) = self_describing(options, text, number)? {
@@ -58,7 +74,7 @@ pub(super) fn detect(
             listed = line.end + 1;
         }
         let is_numbered = text.trim_start().starts_with(|c: char| c.is_ascii_digit());
-        match (Header::parse(options.tool, text, delimiter), &given, &doubtful) {
+        match (Header::parse(options.tool, text, delimiter), &given, &tentative) {
             (Some(header), ..) if header.is_certain() => {
                 return headed(options, input, line, &header);
             }
@@ -68,9 +84,9 @@ pub(super) fn detect(
             (Some(header), None, old)
                 if old.as_ref().is_none_or(|old| header.known > old.1.known) =>
             {
-                doubtful = Some((line, header, number));
+                tentative = Some((line, header, number));
             }
-            (_, _, Some((.., at))) if number > at + MAX_DOUBT || is_numbered => break,
+            (_, _, Some((.., at))) if number > at + MAX_TITLE_LINES || is_numbered => break,
             (_, Some(given), _) if !is_padding && !is_option => {
                 let may_be_table =
                     delimiter.map_or(given.shown() > 1 && !text.contains('|'), |text| text == " ");
@@ -91,7 +107,7 @@ pub(super) fn detect(
         next = if passed <= MAX_ROW { input.line_at(passed)? } else { None };
         next = next.filter(|next| next.len() <= MAX_ROW || opens_json(next.of(input.rest())));
     }
-    match (doubtful, given, stray) {
+    match (tentative, given, stray) {
         (Some((line, header, _)), ..) => headed(options, input, line, &header),
         (_, Some(given), _) => {
             input.take(listed);
@@ -112,7 +128,7 @@ pub(super) fn detect(
     }
 }
 
-fn is_coloured_header(options: &ReaderBuilder, given: Option<&Columns>, line: &str) -> bool {
+fn is_coloured_header(options: &ReadOptions, given: Option<&Columns>, line: &str) -> bool {
     let plain = || ColourFilter::default().apply(line);
     line.contains(ESCAPE)
         && Header::parse(options.tool, &plain(), options.delimiter.as_deref()).is_some_and(
@@ -131,7 +147,7 @@ pub(super) fn opens_json(line: &str) -> bool {
 
 /// The layout that the line opens, if it is one that names its own fields.
 fn self_describing(
-    options: &ReaderBuilder,
+    options: &ReadOptions,
     text: &str,
     line: u64,
 ) -> Result<Option<Layout>, ReadError> {
@@ -168,7 +184,7 @@ fn agree(given: &Columns, header: &Header) -> bool {
 
 /// Sets up the layout that `header`, found on `line`, describes.
 fn headed(
-    options: &ReaderBuilder,
+    options: &ReadOptions,
     input: &mut Input<'_>,
     line: Span,
     header: &Header,

@@ -1,6 +1,6 @@
 use std::io;
 
-use crate::ErrorClass;
+use crate::stderr::ErrorClass;
 
 /// Why a row, or the whole input, could not be read. Lines are counted from 1.
 #[derive(Debug, thiserror::Error)]

@@ -6,7 +6,7 @@ use super::columns::MAX_COLUMNS;
 use super::kind::Kind;
 use super::names::{self, Spelling};
 use super::source::Span;
-use crate::Tool;
+use crate::tool::Tool;
 use crate::value::strip_word;
 
 const MAX_HEADER: usize = 64 << 10;
@@ -104,12 +104,12 @@ impl Header {
     pub(super) fn other_tool(&self, tool: Tool) -> Option<Tool> {
         let names = || self.names().filter(|name| !name.is_empty());
         let whole = |tool| names().filter(|name| names::is_whole(tool, name)).count();
-        let is_shouted = !names().any(|name| name.contains(char::is_lowercase));
+        let is_uppercase = !names().any(|name| name.contains(char::is_lowercase));
         [Tool::Sacct, Tool::Squeue, Tool::Sinfo].into_iter().find(|&other| {
             let is_known = |name| {
                 names::find(other, Spelling::Header, name).is_some() || names::is_cut(other, name)
             };
-            is_shouted == (other != Tool::Sacct)
+            is_uppercase == (other != Tool::Sacct)
                 && whole(other) > whole(tool)
                 && names().all(is_known)
         })

@@ -1,9 +1,9 @@
 //! What a column holds, and so which texts can stand in it.
 
-use crate::value::{is_epoch, standard_time};
-use crate::{
-    Exit, HostList, JobId, NodeState, State, TimeSpan, Timestamp, Tool, Tres, ValueError,
-    is_nothing,
+use crate::tool::Tool;
+use crate::value::{
+    Exit, HostList, JobId, NodeState, State, TimeSpan, Timestamp, Tres, ValueError, is_epoch,
+    is_nothing, standard_time,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,12 +64,12 @@ pub(super) enum Kind {
     Blank,
 }
 
-/// How much benefit of the doubt a text gets.
+/// How strictly a text is checked against its column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fit {
     Strict,
     /// Also a later release's state, and a site's own format of time.
-    Open,
+    Lenient,
 }
 
 /// A value that was cut short still shows where its field is. The getter reports it.
@@ -82,9 +82,9 @@ fn shaped<T>(value: Result<T, ValueError>) -> bool {
 fn is_state(text: &str, fit: Fit) -> bool {
     let is_capitals = || !text.contains(char::is_lowercase);
     match text.parse::<State>() {
-        Ok(state) if state.is_known() => text.len() > 3 || fit == Fit::Open || is_capitals(),
+        Ok(state) if state.is_known() => text.len() > 3 || fit == Fit::Lenient || is_capitals(),
         Err(ValueError::Invalid { .. }) => false,
-        _ if fit == Fit::Open => is_capitals(),
+        _ if fit == Fit::Lenient => is_capitals(),
         _ => {
             is_capitals()
                 && text.len() > 4
@@ -206,7 +206,7 @@ impl Kind {
             Self::Exit => text.parse::<Exit>().is_ok(),
             Self::NodesOrReason if text.starts_with('(') => true,
             _ if self.is_time() => match text.parse() {
-                Ok(Timestamp::Other(_)) | Err(ValueError::Truncated { .. }) => fit == Fit::Open,
+                Ok(Timestamp::Other(_)) | Err(ValueError::Truncated { .. }) => fit == Fit::Lenient,
                 time => time.is_ok(),
             },
             _ if self.is_span() => shaped(text.parse::<TimeSpan>()),
@@ -218,7 +218,7 @@ impl Kind {
             }
             // squeue cuts these anywhere, with no mark.
             _ if self.is_tres() => {
-                shaped(Tres::parse(text)) || (fit == Fit::Open && !text.contains([' ', '|']))
+                shaped(Tres::parse(text)) || (fit == Fit::Lenient && !text.contains([' ', '|']))
             }
             Self::NodeCount | Self::TaskCount | Self::Cpus | Self::Memory | Self::Number => {
                 text.starts_with(|c: char| c.is_ascii_digit() || c == '-' || c == '*')

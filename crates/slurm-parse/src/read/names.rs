@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use super::kind::Kind::{self, *};
-use crate::Tool;
+use crate::tool::Tool;
 use crate::value::strip_word;
 
 type Names = &'static [(Kind, &'static str)];
@@ -248,6 +248,6 @@ pub(super) fn find(tool: Tool, spelling: Spelling, name: &str) -> Option<(Kind, 
         whole(tool, spelling, name).or_else(|| begun(usize::MAX)).or_else(|| begun(count(tool)))?;
     let name =
         known.get(..name.len()).filter(|known| known.eq_ignore_ascii_case(name)).unwrap_or(name);
-    let shouted = spelling == Spelling::Header && tool != Tool::Sacct;
-    Some((kind, if shouted { name.to_ascii_uppercase() } else { name.to_owned() }))
+    let is_uppercase = spelling == Spelling::Header && tool != Tool::Sacct;
+    Some((kind, if is_uppercase { name.to_ascii_uppercase() } else { name.to_owned() }))
 }

@@ -2,12 +2,12 @@
 
 use std::io;
 
-use super::Step;
 use super::columns::{Cells, Columns};
 use super::header::{self, words};
 use super::kind::Kind;
+use super::scan::Scanned;
 use super::source::{Input, MAX_ROW, Span};
-use crate::Tool;
+use crate::tool::Tool;
 use crate::value::strip_word;
 
 /// `scontrol --details` prints four fields for each node.
@@ -89,7 +89,7 @@ pub(super) struct Records {
 
 /// A word that looks like `Key=`, and so starts a field unless it is in a user's text.
 #[derive(Clone, Copy)]
-struct Key {
+struct FieldKey {
     span: Span,
     starts_line: bool,
     /// A node's reason is an administrator's text, where a job's is one word.
@@ -97,7 +97,7 @@ struct Key {
     known: Option<(Kind, &'static str)>,
 }
 
-impl Key {
+impl FieldKey {
     fn is(&self, name: &str) -> bool {
         self.known.is_some_and(|(_, known)| known == name)
     }
@@ -145,18 +145,18 @@ impl Records {
         input: &mut Input<'_>,
         first: Span,
         cells: &mut Cells,
-    ) -> io::Result<Step> {
+    ) -> io::Result<Scanned> {
         let text = first.of(input.rest());
         if text.trim().is_empty() || header::is_noise(text) {
-            return Ok(Step::Padding(first.end + 1));
+            return Ok(Scanned::Padding(first.end + 1));
         }
         if header::is_message(text) {
-            return Ok(Step::message(text));
+            return Ok(Scanned::message(text));
         }
         if !starts_record(text) {
-            return Ok(Step::Malformed(first.end + 1, "the line belongs to no record".into()));
+            return Ok(Scanned::Malformed(first.end + 1, "the line belongs to no record".into()));
         }
-        let (mut last, mut line, mut loose, mut doubted) = (first, first, 0, false);
+        let (mut last, mut line, mut loose, mut is_ambiguous) = (first, first, 0, false);
         while let Some(next) = input.line_after(line)? {
             let (text, after_blank) = (next.of(input.rest()), line != last);
             line = next;
@@ -167,38 +167,38 @@ impl Records {
             let is_start = starts_record(text) && !text.starts_with("   ReservationName=");
             if is_start || key_length(text.trim_start()).is_none() {
                 let Some(fields) = self.fields(&input.rest()[..last.end]) else { break };
-                let in_text = fields.last().is_some_and(Key::is_free);
+                let in_text = fields.last().is_some_and(FieldKey::is_free);
                 let is_apart =
                     is_start || after_blank || header::is_noise(text) || header::is_message(text);
                 if !in_text || (is_apart && !is_unfinished(&fields, input.rest())) {
                     break;
                 }
                 // A record that stops after its name may as well have been cut off.
-                doubted |= is_start && fields.last().is_some_and(|key| key.is("JobName"));
+                is_ambiguous |= is_start && fields.last().is_some_and(|key| key.is("JobName"));
                 loose += 1;
             }
             last = next;
             if loose > MAX_LOOSE_LINES {
-                return Ok(Step::Ambiguous(last.end + 1));
+                return Ok(Scanned::Ambiguous(last.end + 1));
             }
         }
         if last.end > MAX_ROW {
-            return Ok(Step::TooLong(last.end + 1));
+            return Ok(Scanned::TooLong(last.end + 1));
         }
         let text = &input.rest()[..last.end];
-        Ok(match self.fields(text).filter(|_| !doubted) {
+        Ok(match self.fields(text).filter(|_| !is_ambiguous) {
             Some(fields) if fields.len() > MAX_FIELDS => {
-                Step::Malformed(last.end + 1, "the record has more than 100,000 fields".into())
+                Scanned::Malformed(last.end + 1, "the record has more than 100,000 fields".into())
             }
             Some(fields) => {
                 self.fill(text, &fields, cells);
-                Step::Row(last.end + 1)
+                Scanned::Row(last.end + 1)
             }
-            None => Step::Ambiguous(last.end + 1),
+            None => Scanned::Ambiguous(last.end + 1),
         })
     }
 
-    fn candidates<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Key> + 'a {
+    fn candidates<'a>(&'a self, text: &'a str) -> impl Iterator<Item = FieldKey> + 'a {
         let is_node =
             strip_word(text.trim_start_matches(header::is_wrapping), "NodeName=").is_some();
         words(text).filter_map(move |word| {
@@ -209,14 +209,14 @@ impl Records {
             // `--details` has a `GRES` for each node, and a container has a `Runtime`.
             let known = known.filter(|_| !matches!(span.of(text), "GRES" | "Runtime")).copied();
             let is_node_reason = is_node && matches!(known, Some((Kind::Reason, _)));
-            Some(Key { span, starts_line, is_node_reason, known })
+            Some(FieldKey { span, starts_line, is_node_reason, known })
         })
     }
 
     /// The keys that start fields, or `None` if a user's text could supply one of them.
-    fn fields(&self, text: &str) -> Option<Vec<Key>> {
+    fn fields(&self, text: &str) -> Option<Vec<FieldKey>> {
         // On many lines, free text ends its line. A step's name does not.
-        let is_indented = |key: &Key| key.starts_line && text[..key.span.start].ends_with(' ');
+        let is_indented = |key: &FieldKey| key.starts_line && text[..key.span.start].ends_with(' ');
         let is_spread = self.candidates(text).any(|key| is_indented(&key))
             && self.candidates(text).all(|key| !key.is("RunTime") || key.starts_line);
         let has_owner = self.candidates(text).any(|key| key.is("UserId"));
@@ -225,7 +225,7 @@ impl Records {
         let stamp = self.candidates(text).find(|key| key.is_node_reason).and_then(|reason| {
             words(text).skip_while(|word| word.start < reason.span.start).find(is_stamp)
         });
-        let mut fields: Vec<Key> = Vec::new();
+        let mut fields: Vec<FieldKey> = Vec::new();
         // Each known key so far, and whether it came before the free texts at the record's end.
         let (mut seen, mut early) = (Vec::new(), true);
         for key in self.candidates(text) {
@@ -238,7 +238,7 @@ impl Records {
                     !AFTER_NAME.iter().any(|name| key.is(name))
                 }
                 Some(last) if last.is_node_reason && last.starts_line => {
-                    let indent = |key: &Key| text[..key.span.start].ends_with(REASON_INDENT);
+                    let indent = |key: &FieldKey| text[..key.span.start].ends_with(REASON_INDENT);
                     !key.starts_line || (indent(&key) && !indent(last))
                 }
                 Some(last) if last.is_node_reason => {
@@ -268,7 +268,7 @@ impl Records {
         Some(fields)
     }
 
-    fn fill(&mut self, text: &str, fields: &[Key], cells: &mut Cells) {
+    fn fill(&mut self, text: &str, fields: &[FieldKey], cells: &mut Cells) {
         let is = |name| fields.first().is_some_and(|first| first.is(name));
         let (is_job, is_node) = (is("JobId") || is("StepId"), is("NodeName"));
         self.columns = Columns::new(self.columns.tool);
@@ -292,7 +292,7 @@ impl Records {
 }
 
 /// Whether Slurm always prints more after the last of these fields.
-fn is_unfinished(fields: &[Key], text: &str) -> bool {
+fn is_unfinished(fields: &[FieldKey], text: &str) -> bool {
     let has = |name| fields.iter().any(|key| key.is(name));
     let is_batch =
         fields.iter().any(|key| key.is("BatchFlag") && !text[key.span.end..].starts_with("=0"));

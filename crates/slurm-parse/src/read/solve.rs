@@ -21,21 +21,21 @@ impl Readings {
         if self == Self::None { other() } else { self }
     }
 
-    /// Gives the benefit of the doubt only where there is no reading without it.
-    pub(super) fn strict_or_open(read: impl Fn(Fit) -> Self) -> Self {
-        read(Fit::Strict).or_else(|| read(Fit::Open))
+    /// Reads leniently only if there is no strict reading.
+    pub(super) fn strict_or_lenient(read: impl Fn(Fit) -> Self) -> Self {
+        read(Fit::Strict).or_else(|| read(Fit::Lenient))
     }
 }
 
 /// The ways to reach a position after some columns, and the last cell of the first of them.
-struct Path {
+struct PathEnd {
     many: bool,
     from: usize,
     cell: Span,
 }
 
 /// For each number of columns from 0, the positions that can be reached after so many.
-type Layers = Vec<BTreeMap<usize, Path>>;
+type Layers = Vec<BTreeMap<usize, PathEnd>>;
 
 /// Finds the paths of `columns` cells from position `start` to position `goal`.
 ///
@@ -57,7 +57,7 @@ pub(super) fn solve<I: Iterator<Item = (Span, usize)>>(
     let (mut spans, mut at) = (Vec::with_capacity(columns), goal);
     for layer in layers[1..].iter().rev() {
         match layer.get(&at) {
-            Some(Path { many: false, from, cell }) => {
+            Some(PathEnd { many: false, from, cell }) => {
                 spans.push(*cell);
                 at = *from;
             }
@@ -109,15 +109,15 @@ fn search<I: Iterator<Item = (Span, usize)>>(
 ) -> Option<Layers> {
     let mut budget = 8192 + 32 * length.min(1 << 16);
     let mut kept = 0;
-    let origin = Path { many: false, from: start, cell: Span::default() };
+    let origin = PathEnd { many: false, from: start, cell: Span::default() };
     let mut layers = vec![BTreeMap::from([(start, origin)])];
     for column in 0..columns {
-        let mut reached = BTreeMap::<usize, Path>::new();
+        let mut reached = BTreeMap::<usize, PathEnd>::new();
         for (&from, path) in &layers[column] {
             for (cell, to) in cells(column, from) {
                 budget = budget.checked_sub(1 + cell.len() / 64)?;
                 if (column + 1 < columns || to == goal) && fits(column, cell) {
-                    let first = Path { many: path.many, from, cell };
+                    let first = PathEnd { many: path.many, from, cell };
                     reached.entry(to).and_modify(|path| path.many = true).or_insert(first);
                 }
             }

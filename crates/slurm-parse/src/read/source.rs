@@ -2,8 +2,8 @@
 
 use std::io::{self, BufRead};
 
-use super::ReadError;
 use super::decode::{Decoder, LineEnds};
+use super::error::ReadError;
 
 pub(super) const MAX_ROW: usize = 2 << 20;
 /// How much of an overlong row is passed over in search of its end.

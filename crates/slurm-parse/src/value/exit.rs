@@ -1,7 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{ValueError, number, pad};
+use super::error::ValueError;
+use super::text::{number, pad};
 
 /// How a script or step ended: `7:0` is exit code 7, and `0:9` is signal 9.
 ///

@@ -1,7 +1,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{TaskSet, ValueError, number, pad, split_digits, strip_word};
+use super::error::ValueError;
+use super::tasks::TaskSet;
+use super::text::{number, pad, split_digits, strip_word};
 
 /// A job id as Slurm prints it: `12`, `12_4`, `12_[3-5%2]` or `13+1`, with or without a step.
 /// Ids sort by their numbers, each before its steps.
@@ -17,12 +19,12 @@ use super::{TaskSet, ValueError, number, pad, split_digits, strip_word};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId {
     job: u32,
-    part: Part,
+    part: IdSuffix,
     step: Option<StepId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Part {
+enum IdSuffix {
     Whole,
     Task(u32),
     Tasks(Box<TaskSet>),
@@ -60,17 +62,17 @@ impl JobId {
 
     /// The one array task, as in `12_4`.
     pub fn task(&self) -> Option<u32> {
-        if let Part::Task(task) = self.part { Some(task) } else { None }
+        if let IdSuffix::Task(task) = self.part { Some(task) } else { None }
     }
 
     /// The array tasks that share this record, as in `12_[3-5]`.
     pub fn task_set(&self) -> Option<&TaskSet> {
-        if let Part::Tasks(tasks) = &self.part { Some(tasks) } else { None }
+        if let IdSuffix::Tasks(tasks) = &self.part { Some(tasks) } else { None }
     }
 
     /// The component of a heterogeneous job, as in `13+1`.
     pub fn het_offset(&self) -> Option<u32> {
-        if let Part::Het(offset) = self.part { Some(offset) } else { None }
+        if let IdSuffix::Het(offset) = self.part { Some(offset) } else { None }
     }
 
     /// The step, or `None` for the job itself.
@@ -117,7 +119,7 @@ impl JobId {
     /// `job` is not 0.
     #[inline]
     pub(crate) fn whole(job: u32) -> Self {
-        Self { job, part: Part::Whole, step: None }
+        Self { job, part: IdSuffix::Whole, step: None }
     }
 
     fn with_suffix(text: &str) -> Result<Self, ValueError> {
@@ -134,13 +136,16 @@ impl JobId {
                 let listed = list.bytes().all(|b| b.is_ascii_digit() || b",-:%.".contains(&b));
                 if listed { ValueError::truncated(text) } else { invalid() }
             })?;
-            (Part::Tasks(Box::new(list.parse()?)), rest)
+            (IdSuffix::Tasks(Box::new(list.parse()?)), rest)
         } else if let Some(after) = rest.strip_prefix(['_', '+']) {
             let (digits, after) = split_digits(after);
             let index = number(digits).ok_or_else(invalid)?;
-            (if rest.starts_with('_') { Part::Task(index) } else { Part::Het(index) }, after)
+            (
+                if rest.starts_with('_') { IdSuffix::Task(index) } else { IdSuffix::Het(index) },
+                after,
+            )
         } else {
-            (Part::Whole, rest)
+            (IdSuffix::Whole, rest)
         };
         let step = match rest {
             "" => None,
@@ -196,10 +201,10 @@ impl fmt::Display for JobId {
         }
         write!(f, "{}", self.job)?;
         match &self.part {
-            Part::Whole => {}
-            Part::Task(task) => write!(f, "_{task}")?,
-            Part::Tasks(tasks) => write!(f, "_[{tasks}]")?,
-            Part::Het(offset) => write!(f, "+{offset}")?,
+            IdSuffix::Whole => {}
+            IdSuffix::Task(task) => write!(f, "_{task}")?,
+            IdSuffix::Tasks(tasks) => write!(f, "_[{tasks}]")?,
+            IdSuffix::Het(offset) => write!(f, "+{offset}")?,
         }
         self.step.map_or(Ok(()), |step| write!(f, ".{step}"))
     }

@@ -1,7 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{ValueError, number, pad, split_digits};
+use super::error::ValueError;
+use super::text::{number, pad, split_digits};
 
 pub(crate) const MIB: u64 = 1 << 20;
 

@@ -1,7 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{ValueError, pad};
+use super::error::ValueError;
+use super::text::pad;
 
 /// The short forms of `sinfo -o %t`, and what they stand for.
 const SHORT: [(&str, &str); 18] = [

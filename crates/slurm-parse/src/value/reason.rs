@@ -1,6 +1,6 @@
 use std::fmt;
 
-use super::is_nothing;
+use super::text::is_nothing;
 
 /// Why a job waits or failed: a code such as `Priority`, a code with details, or a sentence.
 ///

@@ -1,7 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{ValueError, is_nothing, number, pad, strip_word};
+use super::error::ValueError;
+use super::text::{is_nothing, number, pad, strip_word};
 
 /// Declares an open enum of Slurm's words, so that each word is spelled in one place.
 macro_rules! words {

@@ -1,7 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{ValueError, number, pad, strip_word};
+use super::error::ValueError;
+use super::text::{number, pad, strip_word};
 
 /// The largest `MaxArraySize` that Slurm accepts.
 const MAX_TASKS: u64 = 4_000_001;

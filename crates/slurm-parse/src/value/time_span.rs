@@ -2,7 +2,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{ValueError, count, number, pad, strip_word};
+use super::error::ValueError;
+use super::text::{count, number, pad, strip_word};
 
 /// A length of time, or one of the words that Slurm prints for a time limit.
 ///

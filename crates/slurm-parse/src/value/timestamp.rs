@@ -5,7 +5,8 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::Offset;
 
 use super::digits::three_pairs;
-use super::{ValueError, number, pad};
+use super::error::ValueError;
+use super::text::{number, pad};
 
 /// A point in time, in the shape that `SLURM_TIME_FORMAT` gave it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

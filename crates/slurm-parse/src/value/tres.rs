@@ -1,7 +1,11 @@
 use std::fmt;
 
+use super::digits::number_at;
+use super::error::ValueError;
+use super::memory::Memory;
 use super::memory::{MIB, quantity};
-use super::{Memory, TimeSpan, ValueError, is_nothing, number_at, strip_word};
+use super::text::{is_nothing, strip_word};
+use super::time_span::TimeSpan;
 
 /// A list of resources, spelled as TRES (`cpu=2,mem=3000M,gres/gpu:a100=2`) or as GRES
 /// (`gpu:a100:2(S:0-1)`, `gres:gpu:2`, `gres/gpu`).

@@ -6,31 +6,32 @@ mod scan;
 
 use serde_json::{Map, Value};
 
-use self::record::{Record, Whose};
+use self::record::{JsonRow, RecordKind};
 use self::scan::{skip_space, value_end};
-use super::ReadError;
 use super::columns::Cells;
+use super::error::ReadError;
 use super::header;
 use super::source::Input;
-use crate::{ErrorClass, Tool};
+use crate::stderr::ErrorClass;
+use crate::tool::Tool;
 
 #[derive(Debug)]
 pub(super) struct Json {
-    pub(super) row: Record,
-    place: Place,
+    pub(super) row: JsonRow,
+    position: JsonPosition,
     /// The steps of the last job that have not been given out, and the line of that job.
     steps: std::vec::IntoIter<Value>,
     line: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Place {
+enum JsonPosition {
     /// Before, between or after documents.
     Outside,
     /// Among the members of a reply.
     Reply,
     /// In a list of records, which is a member of a reply or, as `jq .jobs` prints it, alone.
-    List { whose: Whose, in_reply: bool },
+    List { subject: RecordKind, in_reply: bool },
 }
 
 fn broken(input: &Input<'_>) -> ReadError {
@@ -44,7 +45,12 @@ fn malformed(line: u64, problem: impl Into<String>) -> ReadError {
 
 impl Json {
     pub(super) fn new(tool: Tool, line: u64) -> Self {
-        Self { row: Record::new(tool), place: Place::Outside, steps: Vec::new().into_iter(), line }
+        Self {
+            row: JsonRow::new(tool),
+            position: JsonPosition::Outside,
+            steps: Vec::new().into_iter(),
+            line,
+        }
     }
 
     /// Reads a row, and returns its line number.
@@ -60,24 +66,28 @@ impl Json {
         loop {
             let (at, mark) = skip_space(input, 0)?;
             input.take(at);
-            let default =
-                if self.row.columns.tool == Tool::Sinfo { Whose::Nodes } else { Whose::Job };
-            self.place = match (self.place, mark) {
-                (Place::Outside, None) => return Ok(None),
+            let default = if self.row.columns.tool == Tool::Sinfo {
+                RecordKind::Nodes
+            } else {
+                RecordKind::Job
+            };
+            self.position = match (self.position, mark) {
+                (JsonPosition::Outside, None) => return Ok(None),
                 (_, None) => return Err(broken(input)),
-                (Place::Outside, Some(b'{')) if !self.is_reply(input)? => {
+                (JsonPosition::Outside, Some(b'{')) if !self.is_reply(input)? => {
                     return self.record(input, default, cells).map(Some);
                 }
-                (Place::Outside, Some(b'{')) | (Place::List { in_reply: true, .. }, Some(b']')) => {
-                    Place::Reply
+                (JsonPosition::Outside, Some(b'{'))
+                | (JsonPosition::List { in_reply: true, .. }, Some(b']')) => JsonPosition::Reply,
+                (JsonPosition::Outside, Some(b'[')) => {
+                    JsonPosition::List { subject: default, in_reply: false }
                 }
-                (Place::Outside, Some(b'[')) => Place::List { whose: default, in_reply: false },
                 // Each of several joined files may have a byte order mark.
-                (Place::Outside, Some(_)) if input.rest().starts_with('\u{feff}') => {
+                (JsonPosition::Outside, Some(_)) if input.rest().starts_with('\u{feff}') => {
                     input.take('\u{feff}'.len_utf8());
                     continue;
                 }
-                (Place::Outside, Some(_)) => {
+                (JsonPosition::Outside, Some(_)) => {
                     let (line, Some(text)) = (input.line_number(), input.line_at(0)?) else {
                         continue;
                     };
@@ -88,14 +98,16 @@ impl Json {
                     }
                     return Err(malformed(line, "the line is not JSON"));
                 }
-                (Place::Reply, Some(b'}')) | (Place::List { .. }, Some(b']')) => Place::Outside,
-                (place, Some(b',')) => place,
-                (Place::Reply, Some(_)) => {
+                (JsonPosition::Reply, Some(b'}')) | (JsonPosition::List { .. }, Some(b']')) => {
+                    JsonPosition::Outside
+                }
+                (position, Some(b',')) => position,
+                (JsonPosition::Reply, Some(_)) => {
                     self.member(input)?;
                     continue;
                 }
-                (Place::List { whose, .. }, Some(_)) => {
-                    return self.record(input, whose, cells).map(Some);
+                (JsonPosition::List { subject, .. }, Some(_)) => {
+                    return self.record(input, subject, cells).map(Some);
                 }
             };
             input.take(1);
@@ -103,11 +115,11 @@ impl Json {
     }
 
     /// What the records in a reply's member are, if it is a list of them.
-    fn list(&self, key: &str) -> Option<Whose> {
+    fn list(&self, key: &str) -> Option<RecordKind> {
         match key {
-            "jobs" => Some(Whose::Job),
-            "steps" if self.row.columns.tool != Tool::Sacct => Some(Whose::Step),
-            "sinfo" | "nodes" | "partitions" => Some(Whose::Nodes),
+            "jobs" => Some(RecordKind::Job),
+            "steps" if self.row.columns.tool != Tool::Sacct => Some(RecordKind::Step),
+            "sinfo" | "nodes" | "partitions" => Some(RecordKind::Nodes),
             _ => None,
         }
     }
@@ -130,9 +142,9 @@ impl Json {
     fn member(&mut self, input: &mut Input<'_>) -> Result<(), ReadError> {
         let (key, start, mark) = scan::key(input, 0)?.ok_or_else(|| broken(input))?;
         input.take(start);
-        if let Some(whose) = self.list(&key).filter(|_| mark == b'[') {
+        if let Some(subject) = self.list(&key).filter(|_| mark == b'[') {
             input.take(1);
-            self.place = Place::List { whose, in_reply: true };
+            self.position = JsonPosition::List { subject, in_reply: true };
             return Ok(());
         }
         let (line, value) = take_value(input)?;
@@ -167,13 +179,13 @@ impl Json {
     fn record(
         &mut self,
         input: &mut Input<'_>,
-        whose: Whose,
+        subject: RecordKind,
         cells: &mut Cells,
     ) -> Result<u64, ReadError> {
         let (line, mut value) = take_value(input)?;
         let members: Option<&mut Map<_, _>> = value.as_object_mut();
         let steps = members.and_then(|members| members.remove("steps"));
-        self.row.read(&value, whose, cells).map_err(|problem| malformed(line, problem))?;
+        self.row.read(&value, subject, cells).map_err(|problem| malformed(line, problem))?;
         if let Some(Value::Array(steps)) = steps {
             (self.steps, self.line) = (steps.into_iter(), line);
         }

@@ -3,14 +3,14 @@
 
 use serde_json::Value;
 
-use crate::Tool;
 use crate::read::columns::{Cells, Columns};
 use crate::read::kind::Kind;
 use crate::read::source::Span;
+use crate::tool::Tool;
 
 /// What a record is about.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Whose {
+pub(super) enum RecordKind {
     Job,
     Step,
     Nodes,
@@ -20,9 +20,9 @@ pub(super) enum Whose {
 const NO_VAL: u64 = 0xffff_fffe;
 const INFINITE: u64 = 0xffff_ffff;
 
-type Spell = fn(&Value) -> String;
+type FormatFn = fn(&Value) -> String;
 /// Where each kind of value is found, first in the controller's records and then in the database's.
-type Paths = &'static [(Kind, Spell, &'static [&'static str])];
+type Paths = &'static [(Kind, FormatFn, &'static [&'static str])];
 
 const IDS: Paths = &[
     (Kind::ArrayJob, count, &["/array_job_id", "/array/job_id"]),
@@ -74,7 +74,7 @@ const NODES: Paths = &[
 ];
 
 #[derive(Debug)]
-pub(in crate::read) struct Record {
+pub(in crate::read) struct JsonRow {
     pub(in crate::read) columns: Columns,
     pub(in crate::read) text: String,
     /// What the last job's steps inherit: its number, and its place in an array or het job.
@@ -82,7 +82,7 @@ pub(in crate::read) struct Record {
     ids: Vec<(Kind, String)>,
 }
 
-impl Record {
+impl JsonRow {
     pub(super) fn new(tool: Tool) -> Self {
         Self {
             columns: Columns::new(tool),
@@ -95,19 +95,19 @@ impl Record {
     pub(super) fn read(
         &mut self,
         record: &Value,
-        whose: Whose,
+        subject: RecordKind,
         cells: &mut Cells,
     ) -> Result<(), &'static str> {
-        let typed = match whose {
-            Whose::Nodes => nodes(record),
-            Whose::Job => {
+        let typed = match subject {
+            RecordKind::Nodes => nodes(record),
+            RecordKind::Job => {
                 (self.job, self.ids) = (count(&record["job_id"]), lookup(record, IDS).collect());
                 if self.job.is_empty() {
                     return Err("the record has no job_id");
                 }
                 self.job_or_step(record, self.job.clone())
             }
-            Whose::Step => {
+            RecordKind::Step => {
                 (self.job, self.ids) = (String::new(), Vec::new());
                 return self.step(record, cells);
             }
@@ -187,8 +187,8 @@ impl Record {
 
 /// For each kind that the record has, the first of its values that is not empty.
 fn lookup(record: &Value, paths: Paths) -> impl Iterator<Item = (Kind, String)> {
-    paths.iter().filter_map(|&(kind, spell, pointers)| {
-        let texts = pointers.iter().filter_map(|pointer| record.pointer(pointer)).map(spell);
+    paths.iter().filter_map(|&(kind, format, pointers)| {
+        let texts = pointers.iter().filter_map(|pointer| record.pointer(pointer)).map(format);
         Some((kind, texts.min_by_key(String::is_empty)?))
     })
 }
@@ -246,7 +246,7 @@ fn limit(value: &Value) -> String {
 
 fn tres(value: &Value) -> String {
     let Value::Array(entries) = value else { return words(value) };
-    let spell = |entry: &Value| {
+    let format = |entry: &Value| {
         // Energy that was not measured is null or negative.
         let amount =
             Some(count(&entry["count"])).filter(|n| n.parse::<u64>().is_ok_and(|n| n < 1 << 63))?;
@@ -255,7 +255,7 @@ fn tres(value: &Value) -> String {
             name => format!("{}/{name}={amount}", words(&entry["type"])),
         })
     };
-    entries.iter().filter_map(spell).collect::<Vec<_>>().join(",")
+    entries.iter().filter_map(format).collect::<Vec<_>>().join(",")
 }
 
 fn exit(value: &Value, failed: bool) -> String {

@@ -1,6 +1,6 @@
 //! Finds where JSON values end, without reading them. Offsets count from what has not been taken.
 
-use crate::read::ReadError;
+use crate::read::error::ReadError;
 use crate::read::source::Input;
 
 /// A job's record holds all its steps, at some 10 KiB each.

@@ -1,11 +1,17 @@
+//! A row's fields as text, by position or by name.
+
+use std::fmt;
+use std::str::FromStr;
+
 use super::Row;
 use crate::read::kind::Kind;
+use crate::value::{ValueError, is_nothing};
 
 /// One field of a [`Row`], from [`Row::fields`].
 #[derive(Clone, Copy, Debug)]
 pub struct Field<'a> {
-    pub(super) row: Row<'a>,
-    pub(super) index: usize,
+    row: Row<'a>,
+    index: usize,
 }
 
 impl<'a> Field<'a> {
@@ -36,5 +42,62 @@ impl<'a> Field<'a> {
     /// each member of a JSON record but its strings, which come decoded, and for no other layout.
     pub fn is_json(&self) -> bool {
         self.row.columns.kinds.get(self.index) == Some(&Kind::Json)
+    }
+}
+
+#[allow(clippy::missing_errors_doc, reason = "they all fail alike, as the type's page says")]
+impl<'a> Row<'a> {
+    /// Every field, known to us or not, in the order printed.
+    #[inline]
+    pub fn fields(&self) -> impl ExactSizeIterator<Item = Field<'a>> + use<'a> {
+        let row = *self;
+        (0..self.columns.shown()).map(move |index| Field { row, index })
+    }
+
+    /// The text of the field at an index, from 0.
+    #[inline]
+    pub fn get_index(&self, index: usize) -> Option<&'a str> {
+        (index < self.columns.shown()).then(|| Field { row: *self, index }.text())
+    }
+
+    /// The text of the first field that has this name, in any letter case.
+    pub fn get(&self, name: &str) -> Option<&'a str> {
+        self.named(name).map(|field| field.text())
+    }
+
+    /// The value in the first field that has this name, for a column that has no getter. The column
+    /// does not change how `T` reads a bare number, so take counts such as `CPUTimeRAW` from
+    /// [`get`](Self::get).
+    ///
+    /// ```
+    /// use slurm_parse::{Memory, Reader, Tool};
+    ///
+    /// let sacct = "JobID|MaxRSS\n7|\n7.batch|2048K\n";
+    /// let mut reader = Reader::builder(Tool::Sacct).build(sacct.as_bytes())?;
+    /// let mut peaks = Vec::new();
+    /// while let Some(row) = reader.next_row()? {
+    ///     peaks.push(row.parse::<Memory>("MaxRSS")?.map(Memory::mib));
+    /// }
+    /// assert_eq!(peaks, [None, Some(2.0)]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn parse<T: FromStr<Err = ValueError>>(&self, name: &str) -> Result<Option<T>, ValueError> {
+        let Some(field) = self.named(name) else { return Ok(None) };
+        match field.text().trim_ascii() {
+            text if is_nothing(text) => Ok(None),
+            text if field.is_cut() => Err(ValueError::truncated(text)),
+            text => text.parse().map(Some),
+        }
+    }
+
+    fn named(&self, name: &str) -> Option<Field<'a>> {
+        self.fields().find(|field| field.name().eq_ignore_ascii_case(name))
+    }
+}
+
+impl fmt::Debug for Row<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}: ", self.line)?;
+        f.debug_map().entries(self.fields().map(|field| (field.name(), field.text()))).finish()
     }
 }

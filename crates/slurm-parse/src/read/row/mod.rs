@@ -5,7 +5,6 @@ mod property;
 mod resources;
 mod times;
 
-use std::fmt;
 use std::str::FromStr;
 
 pub use field::Field;
@@ -14,8 +13,11 @@ pub use property::Property;
 use super::columns::{Cells, Columns};
 use super::kind::Kind;
 use super::source::Span;
-use crate::value::{number, number_at, strip_word};
-use crate::{Exit, HostList, JobId, NodeState, Reason, State, Tool, ValueError, is_nothing};
+use crate::tool::Tool;
+use crate::value::{
+    Exit, HostList, JobId, NodeState, Reason, State, ValueError, is_nothing, number, number_at,
+    strip_word,
+};
 
 /// A job, a step, or some of sinfo's nodes. It borrows its text from the [`Reader`](super::Reader).
 ///
@@ -42,53 +44,6 @@ impl<'a> Row<'a> {
     /// The line on which it starts, from 1.
     pub fn line(&self) -> u64 {
         self.line
-    }
-
-    /// Every field, known to us or not, in the order printed.
-    #[inline]
-    pub fn fields(&self) -> impl ExactSizeIterator<Item = Field<'a>> + use<'a> {
-        let row = *self;
-        (0..self.columns.shown()).map(move |index| Field { row, index })
-    }
-
-    /// The text of the field at an index, from 0.
-    #[inline]
-    pub fn get_index(&self, index: usize) -> Option<&'a str> {
-        (index < self.columns.shown()).then(|| Field { row: *self, index }.text())
-    }
-
-    /// The text of the first field that has this name, in any letter case.
-    pub fn get(&self, name: &str) -> Option<&'a str> {
-        self.named(name).map(|field| field.text())
-    }
-
-    /// The value in the first field that has this name, for a column that has no getter. The column
-    /// does not change how `T` reads a bare number, so take counts such as `CPUTimeRAW` from
-    /// [`get`](Self::get).
-    ///
-    /// ```
-    /// use slurm_parse::{Memory, Reader, Tool};
-    ///
-    /// let sacct = "JobID|MaxRSS\n7|\n7.batch|2048K\n";
-    /// let mut reader = Reader::builder(Tool::Sacct).build(sacct.as_bytes())?;
-    /// let mut peaks = Vec::new();
-    /// while let Some(row) = reader.next_row()? {
-    ///     peaks.push(row.parse::<Memory>("MaxRSS")?.map(Memory::mib));
-    /// }
-    /// assert_eq!(peaks, [None, Some(2.0)]);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn parse<T: FromStr<Err = ValueError>>(&self, name: &str) -> Result<Option<T>, ValueError> {
-        let Some(field) = self.named(name) else { return Ok(None) };
-        match field.text().trim_ascii() {
-            text if is_nothing(text) => Ok(None),
-            text if field.is_cut() => Err(ValueError::truncated(text)),
-            text => text.parse().map(Some),
-        }
-    }
-
-    fn named(&self, name: &str) -> Option<Field<'a>> {
-        self.fields().find(|field| field.name().eq_ignore_ascii_case(name))
     }
 
     // A getter reads a value in its usual spelling inline, and leaves any other to an `any_` function.
@@ -326,12 +281,5 @@ impl<'a> Row<'a> {
             .filter(|text| !text.starts_with('(') && !is_none(text))
             .map(read)
             .transpose()
-    }
-}
-
-impl fmt::Debug for Row<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {}: ", self.line)?;
-        f.debug_map().entries(self.fields().map(|field| (field.name(), field.text()))).finish()
     }
 }

@@ -2,8 +2,7 @@
 
 use super::Row;
 use crate::read::kind::Kind;
-use crate::value::{count, number};
-use crate::{Memory, Tres, ValueError};
+use crate::value::{Memory, Tres, ValueError, count, number};
 
 const TRES: [Kind; 2] = [Kind::AllocTres, Kind::ReqTres];
 

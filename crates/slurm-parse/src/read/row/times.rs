@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::Row;
 use crate::read::kind::Kind;
-use crate::value::{is_epoch, number, standard_time, without_zero_fraction};
-use crate::{TimeSpan, Timestamp, ValueError};
+use crate::value::{
+    TimeSpan, Timestamp, ValueError, is_epoch, number, standard_time, without_zero_fraction,
+};
 
 #[allow(clippy::missing_errors_doc, reason = "they all fail alike, as the type's page says")]
 impl Row<'_> {

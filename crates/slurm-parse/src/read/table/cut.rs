@@ -1,16 +1,17 @@
 //! Tells which of a row's values were cut short.
 
-use super::grid::{DEFAULT_WIDTH, splits_word};
-use super::{Edges, Table, Widths, touch};
-use crate::Tool;
+use super::grid::DEFAULT_WIDTH;
+use super::line::{TableLine, splits_word, touch};
+use super::{Edges, Table};
 use crate::read::columns::Cells;
 use crate::read::kind::Kind;
 use crate::read::solve::Readings;
 use crate::read::source::Span;
+use crate::tool::Tool;
 
 impl Table {
     /// Notes in `cells` which of the row's values may have been cut.
-    pub(super) fn mark_cut_values(&self, line: &Widths<'_>, spans: &[Span], cells: &mut Cells) {
+    pub(super) fn mark_cut_values(&self, line: &TableLine<'_>, spans: &[Span], cells: &mut Cells) {
         let full = self.full_columns(line, spans);
         for (column, span) in spans.iter().enumerate() {
             let is_full = full.contains(&column);
@@ -22,7 +23,7 @@ impl Table {
     }
 
     /// The columns that have no separator and are filled by their values, which may have lost their ends.
-    fn full_columns(&self, line: &Widths<'_>, cells: &[Span]) -> Vec<usize> {
+    fn full_columns(&self, line: &TableLine<'_>, cells: &[Span]) -> Vec<usize> {
         let Some(grid) = self.grid().filter(|grid| grid.may_hold(line)) else { return Vec::new() };
         let is_full = |&column: &usize| {
             let kind = self.columns.kinds[column];
@@ -42,7 +43,7 @@ impl Table {
     }
 
     /// Whether the value is marked as cut, or fills a column in which it would be cut unmarked.
-    fn is_cut(&self, line: &Widths<'_>, column: usize, cells: &[Span]) -> bool {
+    fn is_cut(&self, line: &TableLine<'_>, column: usize, cells: &[Span]) -> bool {
         let cell = cells[column];
         let (kind, start) = (self.columns.kinds[column], line.column(cell.start));
         let length = line.column(cell.end) - start;
@@ -121,6 +122,6 @@ fn may_fill(text: &str, column: usize, cells: &[Span]) -> bool {
     !has_room && (text.starts_with(' ') || cells.windows(2).any(is_padded))
 }
 
-fn has_same_values(line: &Widths<'_>, some: &[Span], others: &[Span]) -> bool {
+fn has_same_values(line: &TableLine<'_>, some: &[Span], others: &[Span]) -> bool {
     some.iter().zip(others).all(|(one, other)| one.of(line.text) == other.of(line.text))
 }

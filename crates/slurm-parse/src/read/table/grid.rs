@@ -4,8 +4,7 @@
 //! right-aligned one ends. So only the boundary between a left-aligned column and a right-aligned
 //! one after it is unknown, and it lies somewhere between their names.
 
-use super::placed::Widths;
-use super::{fits_between_spaces, touch};
+use super::line::{TableLine, fits_between_spaces, splits_word, touch};
 use crate::read::kind::{Fit, Kind};
 use crate::read::solve::{Readings, common_cells};
 use crate::read::source::Span;
@@ -53,7 +52,7 @@ impl Grid<'_> {
     }
 
     /// Whether columns without a width could explain why the row does not line up with the header.
-    pub(super) fn may_be_shifted(self, line: &Widths<'_>) -> bool {
+    pub(super) fn may_be_shifted(self, line: &TableLine<'_>) -> bool {
         let has_fixed_end =
             self.header.ends_with(' ') || self.alignments.last() == Some(&Some(Alignment::Right));
         // It takes two to give the row the header's length again. Each has one space after its name.
@@ -64,7 +63,7 @@ impl Grid<'_> {
     }
 
     /// Whether the row may be one of fixed widths, as far as its length and the rows so far tell.
-    pub(super) fn may_hold(self, line: &Widths<'_>) -> bool {
+    pub(super) fn may_hold(self, line: &TableLine<'_>) -> bool {
         let is_trimmed = !self.header.ends_with(' ') && !line.text.ends_with(' ');
         // The end of a right-aligned column is the start of a left-aligned one after it.
         let has_separator = |(sides, names): (&[Option<Alignment>], &[Span])| {
@@ -77,16 +76,16 @@ impl Grid<'_> {
 
     /// Whether the row is as long as the header. It is not if something overflowed, or if an editor
     /// trimmed the lines.
-    pub(super) fn is_as_long(self, line: &Widths<'_>) -> bool {
+    pub(super) fn is_as_long(self, line: &TableLine<'_>) -> bool {
         line.column(line.text.len()) == self.header.len()
     }
 
     /// Splits a row. Unlikely boundaries are tried only if there is no reading without them.
-    pub(super) fn read(self, line: &Widths<'_>) -> Readings {
+    pub(super) fn read(self, line: &TableLine<'_>) -> Readings {
         self.split(line, false).or_else(|| self.split(line, true))
     }
 
-    fn split(self, line: &Widths<'_>, allow_unlikely: bool) -> Readings {
+    fn split(self, line: &TableLine<'_>, allow_unlikely: bool) -> Readings {
         let row_end = line.column(line.text.len()).max(self.header.len());
         let last_end = if self.header.ends_with(' ') { self.header.len() } else { row_end };
         let cells = |column: usize, start: usize| {
@@ -111,7 +110,7 @@ impl Grid<'_> {
     /// The value that a column has if it lies within `bounds`, or `None` if it cannot lie there.
     fn cell(
         self,
-        line: &Widths<'_>,
+        line: &TableLine<'_>,
         column: usize,
         bounds: Span,
         allow_unlikely: bool,
@@ -140,7 +139,7 @@ impl Grid<'_> {
         let is_unlikely =
             splits_word(line.text, padded.end) && (!is_at_likely_edge || value.contains("  "));
         let fits = || {
-            fits_between_spaces(kind, value, Fit::Open)
+            fits_between_spaces(kind, value, Fit::Lenient)
                 || (cell == padded && kind.may_start_with(value))
         };
         (is_placed && (allow_unlikely || !is_unlikely) && fits()).then_some(cell)
@@ -148,7 +147,7 @@ impl Grid<'_> {
 
     /// Whether the value takes up the whole of its column, with no room for a separator. Slurm has
     /// then cut it, unless it happened to have just that length.
-    pub(super) fn is_full(self, line: &Widths<'_>, column: usize, cells: &[Span]) -> bool {
+    pub(super) fn is_full(self, line: &TableLine<'_>, column: usize, cells: &[Span]) -> bool {
         let (cell, name) = (cells[column], self.names[column]);
         let Span { start, end } = line.columns(cell);
         let is_fixed = || {
@@ -180,11 +179,4 @@ impl Grid<'_> {
             (false, false) => false,
         }
     }
-}
-
-/// Whether there is text on both sides of an offset.
-pub(super) fn splits_word(text: &str, at: usize) -> bool {
-    let is_text =
-        |at: usize| text.as_bytes().get(at).is_some_and(|byte| !byte.is_ascii_whitespace());
-    at > 0 && is_text(at - 1) && is_text(at)
 }

@@ -1,16 +1,16 @@
-use super::{HostList, MAX_HOSTS, MAX_NAME, Range, invalid, is_name_byte, too_many};
-use crate::ValueError;
-use crate::value::is_nothing;
+use super::pattern::{MAX_HOSTS, MAX_NAME, NumberRange, invalid, is_name_byte, too_many};
+use crate::value::error::ValueError;
+use crate::value::text::is_nothing;
 
 /// Neighbours that differ only in their final number.
 #[derive(Default)]
-struct Group {
+struct PrefixGroup {
     prefix: String,
-    ranges: Vec<Range>,
+    ranges: Vec<NumberRange>,
 }
 
-impl Group {
-    fn push(&mut self, next: Range) {
+impl PrefixGroup {
+    fn push(&mut self, next: NumberRange) {
         let shown = |width: usize| width.max(next.first.max(1).ilog10() as usize + 1);
         match self.ranges.last_mut() {
             Some(range) if range.last + 1 == next.first && shown(range.width) == next.width => {
@@ -21,7 +21,7 @@ impl Group {
     }
 
     fn write(&self, list: &mut Vec<String>) {
-        let show = |&Range { first, last, width }: &Range| match last - first {
+        let show = |&NumberRange { first, last, width }: &NumberRange| match last - first {
             0 => format!("{first:0width$}"),
             _ => format!("{first:0width$}-{last:0width$}"),
         };
@@ -34,10 +34,11 @@ impl Group {
     }
 }
 
+/// Returns the patterns, and the number of hosts.
 pub(super) fn compress<S: AsRef<str>>(
     hosts: impl IntoIterator<Item = S>,
-) -> Result<HostList, ValueError> {
-    let (mut list, mut group, mut len) = (Vec::new(), Group::default(), 0);
+) -> Result<(String, usize), ValueError> {
+    let (mut list, mut group, mut len) = (Vec::new(), PrefixGroup::default(), 0);
     for host in hosts {
         let host = host.as_ref();
         if is_nothing(host) || host.len() > MAX_NAME || !host.bytes().all(is_name_byte) {
@@ -48,16 +49,16 @@ pub(super) fn compress<S: AsRef<str>>(
             return Err(too_many(host));
         }
         let stem = host.trim_end_matches(|c: char| c.is_ascii_digit());
-        let number = Range::parse(&host[stem.len()..]);
+        let number = NumberRange::parse(&host[stem.len()..]);
         let prefix = if number.is_some() { stem } else { host };
         if number.is_none() || group.ranges.is_empty() || group.prefix != prefix {
             group.write(&mut list);
-            group = Group { prefix: prefix.to_owned(), ranges: Vec::new() };
+            group = PrefixGroup { prefix: prefix.to_owned(), ranges: Vec::new() };
         }
         if let Some(number) = number {
             group.push(number);
         }
     }
     group.write(&mut list);
-    Ok(HostList { text: list.join(","), len })
+    Ok((list.join(","), len))
 }

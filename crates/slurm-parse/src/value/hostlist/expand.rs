@@ -1,4 +1,5 @@
-use super::{HostName, Range, first_pattern};
+use super::name::HostName;
+use super::pattern::{NumberRange, first_pattern};
 
 /// The names of a [`HostList`](super::HostList), in Slurm's order.
 #[derive(Clone, Debug)]
@@ -6,27 +7,27 @@ pub struct Hosts<'a> {
     patterns: &'a str,
     left: usize,
     /// The brackets of the current pattern.
-    wheels: Vec<Wheel<'a>>,
+    brackets: Vec<Bracket<'a>>,
     /// The current name.
     name: String,
 }
 
-/// One pair of brackets, which turns like a wheel of an odometer.
+/// One pair of brackets, and the number in it that the current name has.
 #[derive(Clone, Debug)]
-struct Wheel<'a> {
+struct Bracket<'a> {
     all: &'a str,
     later: &'a str,
-    range: Range,
+    range: NumberRange,
     /// The text between this bracket and the next.
     after: &'a str,
     /// Where its number starts in the name.
     offset: usize,
 }
 
-impl Wheel<'_> {
+impl Bracket<'_> {
     /// Moves to the next number. At the end it starts again, and returns false.
     #[inline]
-    fn turn(&mut self) -> bool {
+    fn increment(&mut self) -> bool {
         if self.range.first < self.range.last {
             self.range.first += 1;
             return true;
@@ -34,7 +35,7 @@ impl Wheel<'_> {
         let more = !self.later.is_empty();
         let ranges = if more { self.later } else { self.all };
         let (first, later) = ranges.split_once(',').unwrap_or((ranges, ""));
-        (self.range, self.later) = (Range::parse(first).unwrap_or(self.range), later);
+        (self.range, self.later) = (NumberRange::parse(first).unwrap_or(self.range), later);
         more
     }
 
@@ -58,7 +59,7 @@ impl Wheel<'_> {
 
 impl<'a> Hosts<'a> {
     pub(super) fn new(patterns: &'a str, left: usize) -> Self {
-        Self { patterns, left, wheels: Vec::new(), name: String::new() }
+        Self { patterns, left, brackets: Vec::new(), name: String::new() }
     }
 
     fn start_pattern(&mut self) {
@@ -66,20 +67,20 @@ impl<'a> Hosts<'a> {
         (pattern, self.patterns) = first_pattern(self.patterns);
         let mut pieces = pattern.split('[');
         pieces.next().unwrap_or_default().clone_into(&mut self.name);
-        self.wheels.clear();
+        self.brackets.clear();
         for (all, after) in pieces.filter_map(|piece| piece.split_once(']')) {
-            let range = Range { first: 0, last: 0, width: 1 };
-            let mut wheel = Wheel { all, later: "", range, after, offset: 0 };
-            wheel.turn();
-            wheel.write(&mut self.name);
-            self.wheels.push(wheel);
+            let range = NumberRange { first: 0, last: 0, width: 1 };
+            let mut bracket = Bracket { all, later: "", range, after, offset: 0 };
+            bracket.increment();
+            bracket.write(&mut self.name);
+            self.brackets.push(bracket);
         }
     }
 
     /// Nine times in ten, the next name differs only in its last character.
     #[inline]
     fn bump_last_digit(&mut self) -> bool {
-        let Some(Wheel { range, after: "", .. }) = self.wheels.last_mut() else { return false };
+        let Some(Bracket { range, after: "", .. }) = self.brackets.last_mut() else { return false };
         let digit = (range.first % 10) as u8;
         if range.first == range.last || digit == 9 {
             return false;
@@ -90,22 +91,22 @@ impl<'a> Hosts<'a> {
         true
     }
 
-    /// Turns the wheels, and returns the leftmost that moved. In Slurm the last bracket turns
-    /// fastest, and then the others from left to right.
+    /// Moves to the next name, and returns the leftmost bracket that changed. In Slurm the last
+    /// bracket changes fastest, and then the others from left to right.
     #[inline]
-    fn turn(&mut self) -> Option<usize> {
-        let (last, others) = self.wheels.split_last_mut()?;
-        if last.turn() {
+    fn increment(&mut self) -> Option<usize> {
+        let (last, others) = self.brackets.split_last_mut()?;
+        if last.increment() {
             return Some(others.len());
         }
-        others.iter_mut().any(Wheel::turn).then_some(0)
+        others.iter_mut().any(Bracket::increment).then_some(0)
     }
 
     fn advance(&mut self) {
-        match self.turn() {
+        match self.increment() {
             Some(moved) => {
-                self.name.truncate(self.wheels[moved].offset);
-                self.wheels[moved..].iter_mut().for_each(|wheel| wheel.write(&mut self.name));
+                self.name.truncate(self.brackets[moved].offset);
+                self.brackets[moved..].iter_mut().for_each(|bracket| bracket.write(&mut self.name));
             }
             None => self.start_pattern(),
         }

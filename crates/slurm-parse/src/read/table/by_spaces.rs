@@ -1,11 +1,13 @@
 //! Rows whose fields are not where the header puts them, so that only spaces part them.
 
-use super::{Edges, Table, fits_between_spaces, skip_spaces};
+use super::line::{fits_between_spaces, skip_spaces};
+use super::{Edges, Table};
 use crate::read::header::words;
 use crate::read::kind::{Fit, Kind};
 use crate::read::solve::{Readings, solve};
 use crate::read::source::Span;
-use crate::{JobId, Tool};
+use crate::tool::Tool;
+use crate::value::JobId;
 
 /// Which fields may be empty, where only spaces part them.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,8 +22,9 @@ enum Blanks {
 }
 
 impl Table {
-    pub(super) fn read_by_words(&self, text: &str) -> Readings {
-        let by_words = |blanks| Readings::strict_or_open(|fit| self.read_words(text, blanks, fit));
+    pub(super) fn read_by_spaces(&self, text: &str) -> Readings {
+        let by_words =
+            |blanks| Readings::strict_or_lenient(|fit| self.read_words(text, blanks, fit));
         // An empty field leaves its spaces behind. Without them, the row has lost a field.
         let has_gap = text.contains("  ") || text.starts_with(' ') || text.ends_with(' ');
         if self.columns.tool == Tool::Sacct {

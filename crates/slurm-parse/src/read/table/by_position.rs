@@ -1,41 +1,15 @@
 //! Finds a row's cells by where the header, or its rule, says that the columns are.
 
-use super::grid::splits_word;
-use super::{Edges, Table, fits_between_spaces, skip_spaces, touch};
+use super::line::{TableLine, fits_between_spaces, skip_spaces, splits_word, touch};
+use super::{Edges, Table};
 use crate::read::header::words;
 use crate::read::kind::{Fit, Kind};
 use crate::read::solve::{Readings, solve};
 use crate::read::source::Span;
 
-/// The line as Slurm counted it: one byte for each U+FFFD, which stands for a byte.
-pub(super) struct Widths<'a> {
-    pub(super) text: &'a str,
-    replaced: Vec<usize>,
-}
-
-impl<'a> Widths<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
-        Self { text, replaced: text.match_indices('\u{fffd}').map(|(at, _)| at).collect() }
-    }
-
-    pub(super) fn column(&self, offset: usize) -> usize {
-        offset - 2 * self.replaced.partition_point(|&at| at < offset)
-    }
-
-    pub(super) fn columns(&self, span: Span) -> Span {
-        Span { start: self.column(span.start), end: self.column(span.end) }
-    }
-
-    pub(super) fn offset(&self, column: usize) -> Option<usize> {
-        let before = self.replaced.iter().enumerate().take_while(|(n, at)| *at - 2 * n < column);
-        let offset = (column + 2 * before.count()).min(self.text.len());
-        self.text.is_char_boundary(offset).then_some(offset)
-    }
-}
-
 impl Table {
     pub(super) fn read_by_position(&self, text: &str) -> Readings {
-        let text = Widths::new(text);
+        let text = TableLine::new(text);
         match &self.edges {
             Edges::Ruled(dashes) => {
                 self.read_ruled(&text, dashes).map_or(Readings::None, Readings::One)
@@ -45,11 +19,11 @@ impl Table {
                 self.read_grid(&text)
             }
             Edges::Aligned => self.read_grid(&text).or_else(|| {
-                self.read_aligned(&text, false, Fit::Open).or_else(|| {
+                self.read_aligned(&text, false, Fit::Lenient).or_else(|| {
                     if touch(&self.names) {
                         return Readings::None;
                     }
-                    Readings::strict_or_open(|fit| self.read_aligned(&text, true, fit))
+                    Readings::strict_or_lenient(|fit| self.read_aligned(&text, true, fit))
                 })
             }),
             Edges::Unknown => self.read_grid(&text),
@@ -57,7 +31,7 @@ impl Table {
     }
 
     /// Reads the row as one of fixed widths, if its length or the header shows that it is.
-    fn read_grid(&self, line: &Widths<'_>) -> Readings {
+    fn read_grid(&self, line: &TableLine<'_>) -> Readings {
         let Some(grid) = self.grid().filter(|grid| grid.may_hold(line)) else {
             return Readings::None;
         };
@@ -75,13 +49,13 @@ impl Table {
             Readings::Many => true,
         };
         let has_spaced_reading = || {
-            fills_every_column(self.read_aligned(line, false, Fit::Open))
-                || (grid.may_be_shifted(line) && fills_every_column(self.read_by_words(line.text)))
+            fills_every_column(self.read_aligned(line, false, Fit::Lenient))
+                || (grid.may_be_shifted(line) && fills_every_column(self.read_by_spaces(line.text)))
         };
         if is_needed && !has_spaced_reading() { readings } else { Readings::None }
     }
 
-    fn read_ruled(&self, line: &Widths<'_>, dashes: &[Span]) -> Option<Vec<Span>> {
+    fn read_ruled(&self, line: &TableLine<'_>, dashes: &[Span]) -> Option<Vec<Span>> {
         let (text, mut shift, mut cells) = (line.text, 0, Vec::new());
         for (dashes, kind) in dashes.iter().zip(&self.columns.kinds) {
             let (start, edge) =
@@ -95,7 +69,7 @@ impl Table {
             if (overflow > 0 && !may_overflow)
                 || (!is_flush && !kind.is_free())
                 || ((is_anchor || cell.of(text).contains('\n'))
-                    && !kind.fits(cell.of(text), Fit::Open))
+                    && !kind.fits(cell.of(text), Fit::Lenient))
             {
                 return None;
             }
@@ -106,9 +80,9 @@ impl Table {
         text[end..].trim().is_empty().then_some(cells)
     }
 
-    /// Each value starts where its name starts, or ends where it ends. If `glued`, it may end in
+    /// Each value starts where its name starts, or ends where it ends. If `may_touch`, it may end in
     /// the middle of a word.
-    fn read_aligned(&self, line: &Widths<'_>, glued: bool, fit: Fit) -> Readings {
+    fn read_aligned(&self, line: &TableLine<'_>, may_touch: bool, fit: Fit) -> Readings {
         let (text, names, kinds) = (line.text, &self.names, &self.columns.kinds);
         let cells = |column: usize, start: usize| {
             let next = names.get(column + 1);
@@ -117,7 +91,7 @@ impl Table {
             let spaced = words(inside).map(move |word| start + word.end);
             let mut ends: Vec<_> = spaced.filter(|&end| is_word_end(text, end)).collect();
             let is_wide = next.is_some_and(|next| next.start != names[column].end + 1);
-            if glued && is_wide && !kinds[column].is_span() {
+            if may_touch && is_wide && !kinds[column].is_span() {
                 let edges = [line.offset(names[column].end).unwrap_or(0), room];
                 ends.extend(edges.into_iter().filter(|&end| {
                     let splits =

@@ -1,13 +1,13 @@
 //! squeue and sinfo cut a value to its column's width, with no mark, between delimiters too.
 
-use crate::Tool;
 use crate::read::columns::{Cells, Columns};
 use crate::read::kind::Kind;
 use crate::read::names;
+use crate::tool::Tool;
 
 /// The columns in which a value may have been cut.
 #[derive(Debug)]
-pub(super) struct Narrow {
+pub(super) struct KnownWidths {
     known: Vec<Column>,
     /// The id's column, while neither the header nor a row has shown a width for it.
     id: Option<usize>,
@@ -20,7 +20,7 @@ struct Column {
     width: usize,
 }
 
-impl Narrow {
+impl KnownWidths {
     /// `header` has the names with their padding, and is empty if there are none.
     pub(super) fn headed(columns: &Columns, header: &[String]) -> Option<Self> {
         let tool = Some(columns.tool).filter(|&tool| tool != Tool::Sacct)?;

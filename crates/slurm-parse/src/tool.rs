@@ -1,0 +1,19 @@
+/// The program that printed a text. The same word can mean different things to two of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Tool {
+    /// `sacct`, or slurmrestd's `/slurmdb` replies.
+    Sacct,
+    /// `sbatch`.
+    Sbatch,
+    /// `scancel`.
+    Scancel,
+    /// `scontrol`.
+    Scontrol,
+    /// `sinfo`.
+    Sinfo,
+    /// `squeue`, or slurmrestd's `/slurm` replies.
+    Squeue,
+    /// `srun`.
+    Srun,
+}
