@@ -14,7 +14,7 @@ mod read;
 // One result from all the rows of a job.
 mod outcome;
 
-/// The crate of the date and time in a [`Timestamp::Local`].
+/// The crate that defines the date and time in a [`Timestamp::Local`].
 pub use jiff;
 pub use outcome::{Outcome, Part};
 pub use read::{Field, Property, ReadError, Reader, ReaderBuilder, Row};

@@ -6,13 +6,17 @@ use crate::read::Row;
 use crate::tool::Tool;
 use crate::value::{Exit, JobId, JobState, State, Timestamp, ValueError};
 
-/// Folds the rows of one job, with its steps, requeues, array tasks and heterogeneous components.
+/// Combines all the rows of one job into one result. The rows may be those of its steps, requeues,
+/// array tasks and heterogeneous components.
 ///
-/// - A later attempt replaces an earlier one, and the queue's word replaces the accounting's.
-/// - The job has ended when every task or component has, and succeeded when every one completed.
-/// - Steps do not decide, since a script may outlive a failed step: see [`Outcome::failed_steps`].
+/// - A later attempt replaces an earlier one, and a row from squeue or scontrol replaces one from
+///   sacct.
+/// - The job has ended when every task or component has ended, and has succeeded when every one has
+///   completed.
+/// - Steps do not affect the result, because a script can go on after a step fails. See
+///   [`Outcome::failed_steps`].
 ///
-/// Give it the rows of one job only, and spell the ids of both tools alike (`JobID` and `%i`).
+/// Add the rows of one job only, and ask both tools for the same form of id (`JobID` and `%i`).
 ///
 /// ```
 /// use slurm_parse::Outcome;
@@ -31,15 +35,17 @@ pub struct Outcome {
     incomplete: bool,
 }
 
-/// What an [`Outcome`] knows of a job, a task, a set of tasks, a component or a step.
+/// The latest state of one part of an [`Outcome`]: a job, an array task, a set of tasks, a
+/// component or a step.
+#[doc(alias = "JobPart")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Part<'a> {
-    /// Which one it is.
+    /// The part's id.
     pub id: &'a JobId,
-    /// Its latest state.
+    /// The part's latest state.
     pub state: &'a State,
-    /// Its exit code, if a row gave one.
+    /// The part's exit code, if a row had one.
     pub exit: Option<Exit>,
 }
 
@@ -72,7 +78,8 @@ impl JobSnapshot {
         }
     }
 
-    /// The highest speaks for the job: work in progress, then a failure, then success.
+    /// The part with the highest priority gives the job its state: unfinished, then failed, then
+    /// completed.
     fn priority(&self) -> u8 {
         match self.state.base() {
             Some(JobState::Running) => 6,
@@ -87,15 +94,15 @@ impl JobSnapshot {
 }
 
 impl Outcome {
-    /// An outcome with no rows, which means "no record yet".
+    /// Creates an outcome with no rows, which means that Slurm has no record of the job yet.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds a row of any tool.
+    /// Adds a row from any tool.
     ///
     /// # Errors
-    /// The row lacks a readable id or state. The outcome is then never terminal.
+    /// Fails if the row has no readable id or state. After that, the outcome is never terminal.
     pub fn add_row(&mut self, row: &Row<'_>) -> Result<(), ValueError> {
         let read = || {
             let missing = || ValueError::invalid("", "a row with a job id and a state");
@@ -108,12 +115,12 @@ impl Outcome {
         Ok(())
     }
 
-    /// Adds what sacct said. Add attempts oldest first, as sacct prints them.
+    /// Adds a state that sacct reported. Add attempts oldest first, as sacct prints them.
     pub fn add_record(&mut self, id: &JobId, state: &State, exit: Option<Exit>) {
         self.add(id, JobSnapshot { state: state.clone(), exit, submit: None, queued: false });
     }
 
-    /// Adds what squeue or scontrol said.
+    /// Adds a state that squeue or scontrol reported.
     pub fn add_queued(&mut self, id: &JobId, state: &State, exit: Option<Exit>) {
         self.add(id, JobSnapshot { state: state.clone(), exit, submit: None, queued: true });
     }
@@ -158,8 +165,8 @@ impl Outcome {
         part.snapshot = Some(snapshot);
     }
 
-    /// The parts that still stand for something. A set of waiting tasks does not, once each of its
-    /// tasks has a row of its own.
+    /// The parts that have a state. A set of pending tasks is left out once each of its tasks has a
+    /// row of its own.
     fn current(&self) -> impl DoubleEndedIterator<Item = (&JobId, &JobSnapshot)> {
         let snapshot =
             || self.parts.iter().filter_map(|part| Some((&part.id, part.snapshot.as_ref()?)));
@@ -186,35 +193,38 @@ impl Outcome {
             .max_by_key(|snapshot| snapshot.priority())
     }
 
-    /// The state that speaks for the job: that of a part that runs, else of one that waits, else of
-    /// the first that failed. `None` means no record yet, and never that the job is gone.
+    /// Returns the state of the job as a whole: that of a running part, or else of a pending part,
+    /// or else of the first part that failed.
+    ///
+    /// `None` means that there is no record yet. It does not mean that the job is gone.
     pub fn state(&self) -> Option<&State> {
         self.representative().map(|snapshot| &snapshot.state)
     }
 
-    /// The exit code that goes with [`Outcome::state`].
+    /// Returns the exit code of the part that [`Outcome::state`] comes from.
     pub fn exit(&self) -> Option<Exit> {
         self.representative()?.exit
     }
 
-    /// Whether every part has ended. Where [`State::may_requeue`], add the queue's rows first.
+    /// Returns `true` if every part has ended. Slurm can requeue a job in some final states (see
+    /// [`State::may_requeue`]), so add squeue's rows before you rely on this.
     pub fn is_terminal(&self) -> bool {
         !self.incomplete
             && self.parts.iter().all(|part| part.snapshot.is_some())
             && self.state().is_some_and(State::is_terminal)
     }
 
-    /// Whether every part has completed.
+    /// Returns `true` if every part has completed.
     pub fn succeeded(&self) -> bool {
         self.is_terminal() && self.representative().is_some_and(|snapshot| snapshot.priority() == 0)
     }
 
-    /// Each task, set of tasks or component, or else the job itself.
+    /// Returns each task, set of tasks or component. For a plain job, it returns the job itself.
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         self.current().map(|(id, snapshot)| snapshot.of(id))
     }
 
-    /// The steps of the latest attempts that ended without completing.
+    /// Returns the steps of the latest attempts that ended without completing.
     pub fn failed_steps(&self) -> impl Iterator<Item = Part<'_>> {
         let steps = self.parts.iter().flat_map(|part| &part.failed_steps);
         steps.map(|(id, snapshot)| snapshot.of(id))

@@ -5,10 +5,16 @@ use std::str::FromStr;
 
 use crate::value::{ValueError, number, pad, strip_word};
 
-/// The job that sbatch made, read from its standard output.
+/// The job that sbatch submitted, parsed from sbatch's standard output.
 ///
-/// It reads `50123`, `50123;beta` and `Submitted batch job 50123 on cluster beta`, among any other
-/// lines that a site prints. Two different ids are an error.
+/// It accepts `50123`, `50123;beta` and `Submitted batch job 50123 on cluster beta`, and ignores
+/// other lines that a site prints. Output with two different ids is an error.
+///
+/// ```
+/// let reply: slurm_parse::Submitted = "Welcome to beta\n50123;beta\n".parse()?;
+/// assert_eq!((reply.number(), reply.cluster()), (50123, Some("beta")));
+/// # Ok::<(), slurm_parse::ValueError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Submitted {
     job: u32,
@@ -21,7 +27,8 @@ impl Submitted {
         self.job
     }
 
-    /// The cluster, which later calls must name with `--clusters`.
+    /// The cluster that has the job, if sbatch named one. Later commands must pass it to
+    /// `--clusters`.
     pub fn cluster(&self) -> Option<&str> {
         self.cluster.as_deref()
     }
@@ -64,7 +71,7 @@ impl FromStr for Submitted {
 }
 
 impl fmt::Display for Submitted {
-    /// The spelling of `--parsable`.
+    /// Prints the job as `sbatch --parsable` does.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if f.width().is_some() {
             return pad(self, f);

@@ -1,4 +1,5 @@
-/// The program that printed a text. The same word can mean different things to two of them.
+/// The Slurm command that printed a text. The same column name or message can mean different things
+/// in two commands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Tool {

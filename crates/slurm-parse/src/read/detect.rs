@@ -198,9 +198,9 @@ fn headed(
     if let Some(other) = header.other_tool(options.tool).filter(|_| options.columns.is_empty()) {
         input.take(line.start);
         let problem = match other {
-            Tool::Sacct => "the header is sacct's; read the input as that tool's",
-            Tool::Squeue => "the header is squeue's; read the input as that tool's",
-            _ => "the header is sinfo's; read the input as that tool's",
+            Tool::Sacct => "this is a header of sacct; read the input as sacct's output",
+            Tool::Squeue => "this is a header of squeue; read the input as squeue's output",
+            _ => "this is a header of sinfo; read the input as sinfo's output",
         };
         return Err(ReadError::Layout { line: input.line_number(), problem });
     }

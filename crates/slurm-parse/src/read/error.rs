@@ -2,18 +2,19 @@ use std::io;
 
 use crate::stderr::ErrorClass;
 
-/// Why a row, or the whole input, could not be read. Lines are counted from 1.
+/// An error in reading a row, or the whole input. Lines are counted from 1.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReadError {
-    /// The input failed. Nothing more is read. Code `io`.
+    /// Reading from the input failed, and nothing more is read. Code `io`.
     #[error("cannot read the input: {cause}")]
     #[non_exhaustive]
     Io {
-        /// What the system said.
+        /// The error from the input.
+        #[source]
         cause: io::Error,
     },
-    /// The reader was set up wrongly. Code `invalid_options`.
+    /// The builder's settings are invalid. Code `invalid_options`.
     #[error("{problem}")]
     #[non_exhaustive]
     Options {
@@ -23,7 +24,7 @@ pub enum ReadError {
     /// The input has rows but no header, and no columns were named. Nothing more is read.
     /// Code `no_header`.
     #[error(
-        "line {line}: found no header, record or JSON of this tool; for output without a header, name its columns"
+        "line {line}: the input has no header, record or JSON that this tool prints; if it has no header, name its columns"
     )]
     #[non_exhaustive]
     NoHeader {
@@ -40,43 +41,44 @@ pub enum ReadError {
         /// What is wrong, and the remedy.
         problem: &'static str,
     },
-    /// The row has no reading. Code `malformed_row`.
+    /// The row cannot be split into its columns. Code `malformed_row`.
     #[error("line {line}{}: {problem}", through(*line, *last))]
     #[non_exhaustive]
     Malformed {
         /// Where the row starts.
         line: u64,
-        /// The last line that was passed over.
+        /// The last line that was skipped.
         last: u64,
         /// What is wrong.
         problem: String,
     },
-    /// The row has more than one reading. Code `ambiguous_row`.
+    /// The row can be split into its columns in more than one way. Code `ambiguous_row`.
     #[error(
-        "line {line}{}: the row has more than one reading, as when a name or comment holds the \
-         delimiter or a line break; ask Slurm for a delimiter that no value holds, or for JSON",
+        "line {line}{}: the row can be split in more than one way, as when a name or comment \
+         contains the delimiter or a line break; ask Slurm for JSON, or for a delimiter that no \
+         value contains",
         through(*line, *last)
     )]
     #[non_exhaustive]
     Ambiguous {
         /// Where the row starts.
         line: u64,
-        /// The last line that was passed over.
+        /// The last line that was skipped.
         last: u64,
     },
-    /// The row is past a limit. Code `row_too_long`.
+    /// The row is longer than the limit. Code `row_too_long`.
     #[error("line {line}: the row is longer than the limit of {limit_mib} MiB; {remedy}")]
     #[non_exhaustive]
     TooLong {
         /// Where the row starts.
         line: u64,
-        /// The limit.
+        /// The limit, in MiB.
         limit_mib: usize,
-        /// What follows from it.
+        /// What to do about it.
         remedy: &'static str,
     },
-    /// A JSON reply lists an error of Slurm's, so that a job's absence from it may mean nothing.
-    /// Code `slurm_error`.
+    /// A JSON reply lists an error from Slurm, so a job may exist although the reply lacks it. Code
+    /// `slurm_error`.
     #[error("line {line}: Slurm reports {message:?}")]
     #[non_exhaustive]
     Reported {
@@ -84,7 +86,7 @@ pub enum ReadError {
         line: u64,
         /// What kind of error it is.
         class: ErrorClass,
-        /// Slurm's words.
+        /// Slurm's message.
         message: String,
     },
 }
@@ -100,7 +102,7 @@ impl From<io::Error> for ReadError {
 }
 
 impl ReadError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns an identifier for programs to match on. Messages may change, but codes never do.
     pub fn code(&self) -> &'static str {
         match self {
             Self::Io { .. } => "io",
@@ -114,7 +116,7 @@ impl ReadError {
         }
     }
 
-    /// The line that the error is about.
+    /// Returns the number of the line that the error is about, if there is one.
     pub fn line(&self) -> Option<u64> {
         match self {
             Self::Io { .. } | Self::Options { .. } => None,

@@ -103,7 +103,8 @@ impl Parser {
                         self.layout = detect::detect(&self.options, input, &mut self.cluster)?;
                     }
                     if input.line_number() == line && input.take(first.end + 1) > 0 {
-                        let problem = "the header does not go with the options given".into();
+                        let problem =
+                            "the header does not match the given columns or delimiter".into();
                         return Err(ReadError::Malformed { line, last: line, problem });
                     }
                 }

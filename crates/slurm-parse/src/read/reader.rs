@@ -13,7 +13,17 @@ use super::source::Source;
 use super::terminated::Terminated;
 use crate::tool::Tool;
 
-/// Sets up a [`Reader`]. For input with a header, records or JSON, nothing needs setting.
+/// Configures a [`Reader`]. Input that has a header, scontrol's records and JSON need no settings.
+///
+/// ```
+/// use slurm_parse::{Reader, Tool};
+///
+/// // The output of `squeue --noheader --format=%i,%T`.
+/// let builder = Reader::builder(Tool::Squeue).columns(["JobID", "State"]).delimiter(",");
+/// let mut reader = builder.build("7,RUNNING\n".as_bytes())?;
+/// assert_eq!(reader.next_row()?.and_then(|row| row.get("State")), Some("RUNNING"));
+/// # Ok::<(), slurm_parse::ReadError>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ReaderBuilder {
@@ -21,25 +31,28 @@ pub struct ReaderBuilder {
 }
 
 impl ReaderBuilder {
-    /// Names the columns of input that has no header, as `sacct --format`, `squeue --Format` or
-    /// `sinfo --Format` does, in any letter case. A width such as `%30` or `:.10` is ignored.
+    /// Names the columns of input that has no header. Use the names of `sacct --format`, `squeue
+    /// --Format` or `sinfo --Format`, in any letter case. A width such as `%30` or `:.10` is
+    /// ignored.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.options.columns = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
         self
     }
 
-    /// Sets the text between fields. By default a header tells it, and without one it is `|`.
+    /// Sets the text between fields. By default it is taken from the header, and is `|` if there is
+    /// no header.
     pub fn delimiter(mut self, text: impl Into<String>) -> Self {
         self.options.delimiter = Some(text.into());
         self.options.is_terminator = false;
         self
     }
 
-    /// Sets a delimiter that ends every field, the last too, and that no value holds: a random one
-    /// given to `sacct -np --delimiter=D` or `squeue -hO JobID:D,Name:D`.
+    /// Sets a delimiter that follows every field, including the last, and that occurs in no value.
+    /// Pass a random text `D` here and to `sacct -np --delimiter=D` or `squeue -hO JobID:D,Name:D`.
     ///
-    /// Only this and JSON cannot be misled by what users put in names and comments. It needs
-    /// [`columns`](Self::columns). Values are kept exactly, and a banner's lines are passed over.
+    /// Apart from JSON, this is the only format in which a job's name or comment cannot imitate a
+    /// row. It requires [`columns`](Self::columns). Values are kept byte for byte, and a site's
+    /// banner is skipped.
     pub fn terminator(mut self, text: impl Into<String>) -> Self {
         self.options.delimiter = Some(text.into());
         self.options.is_terminator = true;
@@ -49,9 +62,9 @@ impl ReaderBuilder {
     /// Sets whether a delimited row that can be read in several ways is returned with the fields
     /// on which all readings agree. By default it is a [`ReadError::Ambiguous`].
     ///
-    /// Each other field [is ambiguous](Field::is_ambiguous): its text is empty, its getter returns
-    /// `None`, and [`Row::has`] returns `false` for it. A row is still an error if its job id or
-    /// its state is ambiguous, if no field is certain, or if it is not clear on which line it ends.
+    /// Each other field [is ambiguous](crate::Field::is_ambiguous): its text is empty, its getter
+    /// returns `None`, and [`Row::has`] returns `false` for it. A row is still an error if its job
+    /// id or its state is ambiguous, if no field is certain, or if its last line is not clear.
     ///
     /// ```
     /// use slurm_parse::{Property, Reader, Tool};
@@ -69,11 +82,11 @@ impl ReaderBuilder {
         self
     }
 
-    /// Makes a reader of `input`, without reading yet.
+    /// Creates a reader of `input`. Nothing is read until the first call of [`Reader::next_row`].
     ///
     /// # Errors
-    /// [`ReadError::Options`] for an empty delimiter or name, a delimiter with a line break, more
-    /// than 1,024 columns, or a terminator without columns.
+    /// Returns [`ReadError::Options`] for an empty delimiter or column name, a delimiter with a
+    /// line break, more than 1,024 columns, or a terminator without columns.
     pub fn build<R: BufRead>(self, input: R) -> Result<Reader<R>, ReadError> {
         let options = self.options;
         let refuse = |problem| Err(ReadError::Options { problem });
@@ -96,7 +109,8 @@ impl ReaderBuilder {
     }
 }
 
-/// Reads the rows of sacct, squeue, sinfo or `scontrol show`, one at a time.
+/// Reads the rows of sacct, squeue, sinfo or `scontrol show`, one at a time. It detects the layout
+/// by itself, and a bad row does not affect the rows after it.
 ///
 /// ```
 /// use slurm_parse::{Reader, Tool};
@@ -116,18 +130,20 @@ pub struct Reader<R> {
 }
 
 impl Reader<()> {
-    /// Sets up a reader of `tool`'s output.
+    /// Creates a builder for a reader of `tool`'s output.
     pub fn builder(tool: Tool) -> ReaderBuilder {
         ReaderBuilder { options: ReadOptions::new(tool) }
     }
 }
 
 impl<R: BufRead> Reader<R> {
-    /// Reads one row, which is valid until the next call. Its values are checked by its getters.
+    /// Reads the next row, or returns `None` at the end of the input. The row is valid until the
+    /// next call. Its values are only checked when you call its getters.
     ///
     /// # Errors
-    /// A row with no reading or more than one, with its line number. The next call reads the row
-    /// after it, or gives `None` if the error was about the whole input.
+    /// Fails, with the line number, if the row cannot be split into its columns or can be split in
+    /// several ways. The next call then reads the following row. After an error about the whole
+    /// input, the next call returns `None`.
     #[inline(always)]
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>, ReadError> {
         let found = self.parser.advance(&mut self.source).inspect_err(|error| {

@@ -1,8 +1,8 @@
-/// Why a text could not be read as a value.
+/// An error in parsing a single value, such as a job id or a duration.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ValueError {
-    /// Slurm prints no such value. Code `invalid_value`.
+    /// The text is not a value that Slurm prints. Code `invalid_value`.
     #[error("{text:?} is not {expected}")]
     #[non_exhaustive]
     Invalid {
@@ -11,8 +11,7 @@ pub enum ValueError {
         /// What was expected, with examples.
         expected: &'static str,
     },
-    /// Slurm cut the value short, and what is left has more than one reading.
-    /// Code `truncated_value`.
+    /// Slurm cut the value short, and the rest does not tell what it was. Code `truncated_value`.
     #[error(
         "{text:?} was cut short; ask for a wider column or for delimited output, \
          and set SLURM_BITSTR_LEN=0 for lists of array tasks"
@@ -22,7 +21,7 @@ pub enum ValueError {
         /// The start of the text.
         text: Box<str>,
     },
-    /// The value is past a limit. Code `value_too_large`.
+    /// The value is larger than a limit. Code `value_too_large`.
     #[error("{text:?} is too large; the limit is {limit}")]
     #[non_exhaustive]
     TooLarge {
@@ -34,7 +33,7 @@ pub enum ValueError {
 }
 
 impl ValueError {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns an identifier for programs to match on. Messages may change, but codes never do.
     pub fn code(&self) -> &'static str {
         match self {
             Self::Invalid { .. } => "invalid_value",

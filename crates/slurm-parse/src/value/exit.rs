@@ -4,11 +4,18 @@ use std::str::FromStr;
 use super::error::ValueError;
 use super::text::{number, pad};
 
-/// How a script or step ended: `7:0` is exit code 7, and `0:9` is signal 9.
+/// The exit code and signal of a job's script or of a step: `7:0` is exit code 7, and `0:9` is
+/// signal 9.
 ///
-/// A bare number is the wait status that older releases of squeue print: `1792` is `7:0`.
-/// Success comes from the [`State`](crate::State), because a cancelled job also shows `0:0`.
-/// Before 25.11, sacct prints a code of 128 or more with 128 taken off.
+/// A bare number is a wait status, as older releases of squeue print it: `1792` is `7:0`. Use the
+/// [`State`](crate::State) to tell success, because a cancelled job also shows `0:0`. Before Slurm
+/// 25.11, sacct subtracts 128 from a code of 128 or more.
+///
+/// ```
+/// let exit: slurm_parse::Exit = "0:9".parse()?;
+/// assert_eq!((exit.code(), exit.signal()), (0, 9));
+/// # Ok::<(), slurm_parse::ValueError>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Exit {
     code: u32,

@@ -6,7 +6,8 @@ use super::tasks::TaskSet;
 use super::text::{number, pad, split_digits, strip_word};
 
 /// A job id as Slurm prints it: `12`, `12_4`, `12_[3-5%2]` or `13+1`, with or without a step.
-/// Ids sort by their numbers, each before its steps.
+///
+/// Ids sort by their numbers, and a job sorts before its steps.
 ///
 /// ```
 /// use slurm_parse::{JobId, StepId};
@@ -31,17 +32,17 @@ enum IdSuffix {
     Het(u32),
 }
 
-/// What follows the dot in a step's id.
+/// The part of a step's id that follows the dot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum StepId {
-    /// `batch`: the script.
+    /// `batch`: the job's script.
     Batch,
-    /// `extern`: what joins the job from outside, such as ssh.
+    /// `extern`: processes that join the job from outside, such as ssh sessions.
     Extern,
     /// `interactive`: the shell of salloc.
     Interactive,
-    /// `TBD`: a step that waits for its number.
+    /// `TBD`: a step that has not been given its number yet.
     Pending,
     /// A step that srun started.
     Number(u32),
@@ -60,7 +61,7 @@ impl JobId {
         self.job
     }
 
-    /// The one array task, as in `12_4`.
+    /// The array task's index, as in `12_4`.
     pub fn task(&self) -> Option<u32> {
         if let IdSuffix::Task(task) = self.part { Some(task) } else { None }
     }

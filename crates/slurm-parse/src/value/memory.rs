@@ -6,17 +6,24 @@ use super::text::{number, pad, split_digits};
 
 pub(crate) const MIB: u64 = 1 << 20;
 
-/// An amount of memory: `1500M`, `1.50G`, `2048K`, or `4Gn` and `1500Mc` from before 21.08.
+/// An amount of memory: `1500M`, `1.50G` or `2048K`, or `4Gn` and `1500Mc` from before Slurm 21.08.
 ///
-/// Units are powers of 1024, and a bare number counts MiB, as it does for `--mem`. So do not read
-/// `MaxRSS` and its like from `sacct --noconvert`, where a bare number counts bytes.
+/// Units are powers of 1024, and a bare number counts MiB, as it does for `--mem`. Do not parse
+/// columns such as `MaxRSS` from `sacct --noconvert` with it, because there a bare number counts
+/// bytes.
+///
+/// ```
+/// let memory: slurm_parse::Memory = "1.50G".parse()?;
+/// assert_eq!(memory.mib(), 1536.0);
+/// # Ok::<(), slurm_parse::ValueError>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Memory {
     bytes: u64,
     per: Option<MemoryScope>,
 }
 
-/// What an amount of memory is counted for.
+/// Whether an amount of memory is for each node or for each CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MemoryScope {
@@ -37,7 +44,7 @@ impl Memory {
         self.bytes as f64 / MIB as f64
     }
 
-    /// What it is counted for, where the text says.
+    /// Whether the amount is for each node or for each CPU, if the text says so.
     pub fn per(self) -> Option<MemoryScope> {
         self.per
     }

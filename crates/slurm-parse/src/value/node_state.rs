@@ -54,7 +54,7 @@ pub struct NodeState {
 }
 
 impl NodeState {
-    /// The long form, in capitals. A word that this release does not know is kept.
+    /// The state's long form, in capitals. A state that this crate does not know is kept.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -2,7 +2,8 @@ use std::fmt;
 
 use super::text::is_nothing;
 
-/// Why a job waits or failed: a code such as `Priority`, a code with details, or a sentence.
+/// The reason why a job is pending or failed: a code such as `Priority`, a code with details, or a
+/// sentence.
 ///
 /// ```
 /// let reason = slurm_parse::Reason::new("(ReqNodeNotAvail, UnavailableNodes:n[1-2])").unwrap();
@@ -13,7 +14,8 @@ use super::text::is_nothing;
 pub struct Reason<'a>(&'a str);
 
 impl<'a> Reason<'a> {
-    /// Takes off the parentheses that squeue adds. `None` if the text is a word for "nothing".
+    /// Creates a reason, without the parentheses that squeue adds. Returns `None` for a placeholder
+    /// such as `None`.
     pub fn new(text: &'a str) -> Option<Self> {
         let inner = text.strip_prefix('(').and_then(|text| text.strip_suffix(')')).unwrap_or(text);
         (!is_nothing(text) && !is_nothing(inner)).then_some(Self(inner))
@@ -24,19 +26,20 @@ impl<'a> Reason<'a> {
         self.0
     }
 
-    /// The code that it starts with, or `None` for a sentence.
+    /// The code that the reason starts with, or `None` if the reason is a sentence.
     pub fn code(self) -> Option<&'a str> {
         let code = self.0.split([',', ':']).next()?;
         (!code.is_empty() && code.bytes().all(|b| b.is_ascii_alphanumeric())).then_some(code)
     }
 
-    /// Whether the job waits until somebody releases it.
+    /// Returns `true` if the job is held, and stays pending until somebody releases it.
     pub fn is_held(self) -> bool {
         matches!(self.code(), Some("JobHeldUser" | "JobHeldAdmin" | "JobHoldMaxRequeue"))
             || self.0.replace('_', " ").contains("requeued held")
     }
 
-    /// Whether waiting cannot help: the job starts only if it or the site's limits are changed.
+    /// Returns `true` if the job cannot start as the cluster is configured now. Some of these
+    /// reasons still clear by themselves, for example when a partition scales up from zero nodes.
     pub fn needs_change(self) -> bool {
         const CODES: [&str; 11] = [
             "AccountNotAllowed",

@@ -12,7 +12,7 @@ macro_rules! words {
         #[non_exhaustive]
         pub enum $name {
             $(#[doc = concat!("`", $long, "`: ", $about)] $variant,)*
-            /// A word that this release does not know, in capitals.
+            /// A state that this crate does not know, in capitals.
             Other(Box<str>),
         }
 
@@ -63,16 +63,16 @@ words! {
     JobState {
         Pending "PENDING" "PD" "waits for resources.",
         Running "RUNNING" "R" "holds its allocation.",
-        Suspended "SUSPENDED" "S" "paused, with its CPUs lent out.",
+        Suspended "SUSPENDED" "S" "is paused, and its CPUs are free for other jobs.",
         Completed "COMPLETED" "CD" "ended with exit code 0.",
-        Cancelled "CANCELLED" "CA" "cancelled by its user or an administrator.",
+        Cancelled "CANCELLED" "CA" "was cancelled by its user or an administrator.",
         Failed "FAILED" "F" "ended with another exit code, or could not be launched.",
         Timeout "TIMEOUT" "TO" "reached its time limit.",
         NodeFail "NODE_FAIL" "NF" "lost a node.",
-        Preempted "PREEMPTED" "PR" "gave way to another job.",
+        Preempted "PREEMPTED" "PR" "was stopped to make room for another job.",
         BootFail "BOOT_FAIL" "BF" "a node did not boot.",
         Deadline "DEADLINE" "DL" "could not meet its deadline.",
-        OutOfMemory "OUT_OF_MEMORY" "OOM" "killed for its use of memory.",
+        OutOfMemory "OUT_OF_MEMORY" "OOM" "was killed for using too much memory.",
     }
 }
 
@@ -93,16 +93,24 @@ words! {
         ResvDelHold "RESV_DEL_HOLD" "RD" "is held because its reservation was deleted.",
         Signaling "SIGNALING" "SI" "is being sent a signal.",
         LaunchFailed "LAUNCH_FAILED" "" "could not be launched.",
-        UpdateDb "UPDATE_DB" "" "has a change on its way to the database.",
+        UpdateDb "UPDATE_DB" "" "has a change that the database has not stored yet.",
         PowerUpNode "POWER_UP_NODE" "" "waits for nodes to power up.",
         ReconfigFail "RECONFIG_FAIL" "" "could not have its nodes reconfigured.",
     }
 }
 
-/// A job's state as printed: a base state, flags or both, and who cancelled it.
+/// A job's state as Slurm prints it: a base state, flags or both, and who cancelled the job.
 ///
-/// It reads long and short forms in any letter case, `CANCELLED by 1001`, a list such as
-/// `CANCELLED,COMPLETING`, and a word cut short (`OUT_OF_ME+`) that only one state begins with.
+/// It accepts long and short forms in any letter case, `CANCELLED by 1001`, and a list such as
+/// `CANCELLED,COMPLETING`. It also accepts a word that was cut short, such as `OUT_OF_ME+`, if only
+/// one state starts with it.
+///
+/// ```
+/// let state: slurm_parse::State = "CANCELLED by 1001".parse()?;
+/// assert_eq!((state.name(), state.cancelled_by()), ("CANCELLED", Some(1001)));
+/// assert!(state.is_terminal());
+/// # Ok::<(), slurm_parse::ValueError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct State {
     base: Option<JobState>,
@@ -133,8 +141,8 @@ impl State {
         self.cancelled_by
     }
 
-    /// Whether this attempt has ended and freed its nodes. An unknown word is never terminal.
-    /// See also [`State::may_requeue`].
+    /// Returns `true` if this attempt has ended and freed its nodes. An unknown state is never
+    /// terminal. See also [`State::may_requeue`].
     pub fn is_terminal(&self) -> bool {
         use {JobState as S, StateFlag as F};
         let settled = |flag: &F| {
@@ -144,13 +152,13 @@ impl State {
             && self.flags.iter().all(settled)
     }
 
-    /// Whether Slurm may run the job again under the same id. `PREEMPTED`, `NODE_FAIL` and
-    /// `BOOT_FAIL` are final only once the queue does not show the job as waiting or running.
+    /// Returns `true` if Slurm may run the job again under the same id. `PREEMPTED`, `NODE_FAIL`
+    /// and `BOOT_FAIL` are final only once squeue does not show the job as pending or running.
     pub fn may_requeue(&self) -> bool {
         matches!(self.base, Some(JobState::Preempted | JobState::NodeFail | JobState::BootFail))
     }
 
-    /// Whether this release knows every word.
+    /// Whether this crate knows the base state and every flag.
     pub(crate) fn is_known(&self) -> bool {
         !matches!(self.base, Some(JobState::Other(_)))
             && !self.flags.iter().any(|flag| matches!(flag, StateFlag::Other(_)))

@@ -7,10 +7,17 @@ use super::text::{number, pad, strip_word};
 /// The largest `MaxArraySize` that Slurm accepts.
 const MAX_TASKS: u64 = 4_000_001;
 
-/// The tasks of an array, as between the brackets of `12_[1,5-9:2%4]`.
+/// A set of array tasks, such as the text between the brackets of `12_[1,5-9:2%4]`.
 ///
-/// It also reads the hexadecimal mask that the database keeps (`0x1C`). A list that ends in `...`
-/// is [`ValueError::Truncated`]. The limit is Slurm's own: 4,000,001 tasks.
+/// It also accepts the hexadecimal mask that the database stores, such as `0x1C`. A list that ends
+/// in `...` is [`ValueError::Truncated`]. The limit is Slurm's own: 4,000,001 tasks.
+///
+/// ```
+/// let tasks: slurm_parse::TaskSet = "1,5-9:2%4".parse()?;
+/// assert_eq!(tasks.iter().collect::<Vec<_>>(), [1, 5, 7, 9]);
+/// assert_eq!(tasks.max_running(), Some(4));
+/// # Ok::<(), slurm_parse::ValueError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskSet {
     runs: Vec<Run>,
@@ -35,7 +42,7 @@ impl TaskSet {
         self.runs.iter().map(|run| u64::from((run.last - run.first) / run.stride) + 1).sum()
     }
 
-    /// Whether the task is in the set.
+    /// Returns `true` if the task is in the set.
     pub fn contains(&self, task: u32) -> bool {
         let holds = |run: &Run| {
             (run.first..=run.last).contains(&task) && (task - run.first).is_multiple_of(run.stride)

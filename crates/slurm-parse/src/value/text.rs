@@ -2,12 +2,17 @@
 
 use std::fmt;
 
-/// Whether the text is empty, or one of the words that Slurm prints in place of a value. Ask it
-/// before you parse a value that is not from a [`Row`](crate::Row), whose getters give `None`.
+/// Returns `true` if the text is empty, or is a placeholder that Slurm prints when there is no
+/// value.
+///
+/// Call it before you parse a value yourself. The getters of [`Row`](crate::Row) already return
+/// `None` for these texts.
 ///
 /// ```
 /// assert!(["", "(null)", "None", "N/A", "None assigned"].into_iter().all(slurm_parse::is_nothing));
 /// ```
+#[doc(alias = "is_placeholder")]
+#[doc(alias = "is_null")]
 #[inline]
 pub fn is_nothing(text: &str) -> bool {
     match text.as_bytes().first() {

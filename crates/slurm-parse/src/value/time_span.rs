@@ -5,18 +5,25 @@ use std::time::Duration;
 use super::error::ValueError;
 use super::text::{count, number, pad, strip_word};
 
-/// A length of time, or one of the words that Slurm prints for a time limit.
+/// A duration, or a special value such as `UNLIMITED` that Slurm prints for a time limit.
 ///
-/// It reads `MM`, `MM:SS`, `HH:MM:SS`, `D-HH`, `D-HH:MM` and `D-HH:MM:SS` as Slurm does, and the
+/// It accepts `MM`, `MM:SS`, `HH:MM:SS`, `D-HH`, `D-HH:MM` and `D-HH:MM:SS` as Slurm does, and the
 /// fraction of a second in sacct's CPU times (`01:02.345`).
+///
+/// ```
+/// let limit: slurm_parse::TimeSpan = "1-06".parse()?;
+/// assert_eq!(limit.duration(), Some(std::time::Duration::from_secs(30 * 3600)));
+/// # Ok::<(), slurm_parse::ValueError>(())
+/// ```
+#[doc(alias = "Duration")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TimeSpan {
-    /// So long.
+    /// A finite duration.
     Finite(Duration),
     /// `UNLIMITED`, `infinite` or `-1`.
     Unlimited,
-    /// `Partition_Limit`: whatever the partition allows.
+    /// `Partition_Limit`: the partition's own time limit applies.
     PartitionLimit,
     /// `INVALID`: a negative or overlong time, as when clocks disagree.
     Invalid,
@@ -31,7 +38,7 @@ impl TimeSpan {
         (Self::Invalid, "INVALID"),
     ];
 
-    /// The length, unless it is one of the words.
+    /// Returns the duration, or `None` for a special value.
     pub fn duration(self) -> Option<Duration> {
         if let Self::Finite(duration) = self { Some(duration) } else { None }
     }

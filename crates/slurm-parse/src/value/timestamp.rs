@@ -8,31 +8,39 @@ use super::digits::three_pairs;
 use super::error::ValueError;
 use super::text::{number, pad};
 
-/// A point in time, in the shape that `SLURM_TIME_FORMAT` gave it.
+/// A point in time. The variant depends on the format that `SLURM_TIME_FORMAT` chose.
+///
+/// ```
+/// let time: slurm_parse::Timestamp = "2026-03-03T10:00:00+01:00".parse()?;
+/// assert_eq!(time.unix(), Some(1_772_528_400));
+/// # Ok::<(), slurm_parse::ValueError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 // With every payload on a word boundary, moving a value that was just made does not stall.
 #[repr(u64)]
 pub enum Timestamp {
-    /// `2026-03-03T10:00:00`, the default: a wall clock in the tool's zone, which is not printed.
-    /// Give it a zone with the [`jiff`](crate::jiff) that this crate re-exports.
+    /// `2026-03-03T10:00:00`, the default format. It is in the tool's time zone, which is not
+    /// printed. Add a zone with [`jiff`](crate::jiff), which this crate re-exports.
     Local(DateTime),
     /// Seconds since 1970: from `SLURM_TIME_FORMAT=%s`, from JSON, or from a time with an offset.
-    /// A [`Row`](crate::Row) of text does not take digits such as `20260303` or `1000` for it.
+    /// In text, a [`Row`](crate::Row) gives this only for ten digits, and not for `20260303` or
+    /// `1000`.
     Unix(i64),
-    /// `Ystday 10:00`, or a site's own format. It is kept as printed, since its date is a guess.
+    /// `Ystday 10:00`, or a site's own format. It is kept as printed, because its date cannot be
+    /// known for sure.
     Other(Box<str>),
 }
 
 impl Timestamp {
-    /// Seconds since 1970, where the text said so without the help of a time zone.
+    /// Returns the seconds since 1970, if they are known without a time zone.
     #[inline]
     pub fn unix(&self) -> Option<i64> {
         if let Self::Unix(seconds) = self { Some(*seconds) } else { None }
     }
 
-    /// Seconds since 1970, with a wall clock taken to be `offset` seconds ahead of UTC.
-    /// It is `None` for [`Timestamp::Other`], and for an offset of 26 hours or more.
+    /// Returns the seconds since 1970, taking a local time to be `offset` seconds ahead of UTC.
+    /// Returns `None` for [`Timestamp::Other`], and for an offset of 26 hours or more.
     ///
     /// ```
     /// let time: slurm_parse::Timestamp = "1970-01-02T01:00:30".parse()?;

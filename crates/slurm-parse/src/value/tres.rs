@@ -26,10 +26,10 @@ pub struct Tres<'a> {
 }
 
 impl<'a> Tres<'a> {
-    /// Reads a list. A word for "nothing" is the empty list.
+    /// Parses a list. A placeholder such as `(null)` gives the empty list.
     ///
     /// # Errors
-    /// An entry is not a name with a count.
+    /// Fails if an entry is not a name with a count, or if the list was cut short.
     pub fn parse(text: &'a str) -> Result<Self, ValueError> {
         let text = if is_nothing(text) { "" } else { text };
         if text.ends_with('+') {
@@ -107,8 +107,8 @@ impl<'a> Tres<'a> {
         self.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, count)| count)
     }
 
-    /// Each name, without `gres/` but with its type, and its count. Sizes are in bytes, and the CPU
-    /// time in sacct's `TRESUsage` columns is in seconds.
+    /// Returns each resource's name and count. A name has no `gres/` prefix, but keeps its type.
+    /// Sizes are in bytes, and the CPU time in sacct's `TRESUsage` columns is in seconds.
     pub fn iter(&self) -> impl Iterator<Item = (&'a str, u64)> + use<'a> {
         Entries { rest: self.text }.flatten().map(|entry| (entry.name, entry.count))
     }

@@ -5,6 +5,13 @@ use slurm_parse::{HostList, JobId};
 use crate::support::{each, rows, sacct, shown};
 
 #[test]
+fn an_io_error_keeps_its_cause() {
+    let error = slurm_parse::ReadError::from(std::io::Error::from(std::io::ErrorKind::BrokenPipe));
+    let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref());
+    assert_eq!(cause.map(std::io::Error::kind), Some(std::io::ErrorKind::BrokenPipe));
+}
+
+#[test]
 fn large_lists_are_ordinary() {
     let hosts: Vec<_> = (0..20_000).map(|n| format!("rack{n}-node")).collect();
     let tasks: Vec<_> = (0..100_000).map(|n| (n * 3).to_string()).collect();

@@ -171,7 +171,7 @@ impl Delimited {
             {
                 self.refuse(first.of(input.rest()), cells)
             } else {
-                Scanned::Malformed(last.end + 1, "the lines do not make a row".into())
+                Scanned::Malformed(last.end + 1, "these lines do not form a complete row".into())
             },
         )
     }

@@ -15,7 +15,8 @@ pub struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
-    /// The column's name. One that we know has Slurm's letter case. Names can repeat.
+    /// The column's name. A known column has Slurm's letter case. Two columns can have the same
+    /// name.
     pub fn name(&self) -> &'a str {
         self.row.columns.name(self.index)
     }
@@ -26,8 +27,9 @@ impl<'a> Field<'a> {
         self.row.cells.spans.get(self.index).map_or("", |span| span.of(self.row.text))
     }
 
-    /// Whether a table marks the value as cut short, or it fills a column that cuts without a mark.
-    /// Without a header, it is also true of an id of squeue's that may fill its column.
+    /// Returns `true` if the value may have been cut short: it ends in sacct's `+`, or it fills a
+    /// column that Slurm cuts without a mark. In input without a header, this is also true of an id
+    /// from squeue that may fill its column.
     pub fn is_cut(&self) -> bool {
         self.row.cells.cut.contains(&self.index)
     }
@@ -38,8 +40,8 @@ impl<'a> Field<'a> {
         self.row.cells.ambiguous.contains(&self.index)
     }
 
-    /// Whether [`Field::text`] is JSON source, such as `7`, `null` or `["RUNNING"]`. That is so for
-    /// each member of a JSON record but its strings, which come decoded, and for no other layout.
+    /// Returns `true` if [`Field::text`] is JSON source, such as `7`, `null` or `["RUNNING"]`. This
+    /// is so for every member of a JSON record except strings, which are decoded.
     pub fn is_json(&self) -> bool {
         self.row.columns.kinds.get(self.index) == Some(&Kind::Json)
     }
@@ -47,27 +49,28 @@ impl<'a> Field<'a> {
 
 #[allow(clippy::missing_errors_doc, reason = "they all fail alike, as the type's page says")]
 impl<'a> Row<'a> {
-    /// Every field, known to us or not, in the order printed.
+    /// Returns every field, including those of unknown columns, in the order printed.
     #[inline]
     pub fn fields(&self) -> impl ExactSizeIterator<Item = Field<'a>> + use<'a> {
         let row = *self;
         (0..self.columns.shown()).map(move |index| Field { row, index })
     }
 
-    /// The text of the field at an index, from 0.
+    /// Returns the text of the field at `index`, counted from 0.
     #[inline]
     pub fn get_index(&self, index: usize) -> Option<&'a str> {
         (index < self.columns.shown()).then(|| Field { row: *self, index }.text())
     }
 
-    /// The text of the first field that has this name, in any letter case.
+    /// Returns the text of the first field that has this name, in any letter case.
     pub fn get(&self, name: &str) -> Option<&'a str> {
         self.named(name).map(|field| field.text())
     }
 
-    /// The value in the first field that has this name, for a column that has no getter. The column
-    /// does not change how `T` reads a bare number, so take counts such as `CPUTimeRAW` from
-    /// [`get`](Self::get).
+    /// Parses the first field that has this name. Use it for a column that has no getter.
+    ///
+    /// `T` reads a bare number in its own unit, whatever the column is. So take counts such as
+    /// `CPUTimeRAW` from [`get`](Self::get) instead.
     ///
     /// ```
     /// use slurm_parse::{Memory, Reader, Tool};

@@ -19,12 +19,24 @@ use crate::value::{
     strip_word,
 };
 
-/// A job, a step, or some of sinfo's nodes. It borrows its text from the [`Reader`](super::Reader).
+/// One row of output: a job, a step, or a group of sinfo's nodes. It borrows its text from the
+/// [`Reader`](crate::Reader).
 ///
-/// The getters are the same for every tool and layout. One gives `None` where the input lacks the
-/// column (see [`Row::has`]) or has a word for "nothing" in it, and fails with a [`ValueError`]
-/// where the text is not such a value or was cut short. For other columns there are
-/// [`get`](Self::get) and [`parse`](Self::parse).
+/// The getters are the same for every tool and layout. A getter returns `None` if the input lacks
+/// the column, or has a placeholder such as `N/A` in it; [`Row::has`] tells the two apart. A getter
+/// fails with a [`ValueError`] if the text is invalid or was cut short. For columns without a
+/// getter, use [`get`](Self::get) or [`parse`](Self::parse).
+///
+/// ```
+/// use slurm_parse::{Reader, Tool};
+///
+/// let sacct = "JobID|State|ExitCode|AllocTRES\n7|FAILED|3:0|cpu=4,gres/gpu=2\n";
+/// let mut reader = Reader::builder(Tool::Sacct).build(sacct.as_bytes())?;
+/// let row = reader.next_row()?.ok_or("no row")?;
+/// assert_eq!(row.exit()?.map(|exit| exit.code()), Some(3));
+/// assert_eq!((row.cpus(), row.gpus()?), (Some(4), Some(2)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     pub(super) text: &'a str,
@@ -36,12 +48,12 @@ pub struct Row<'a> {
 
 #[allow(clippy::missing_errors_doc, reason = "they all fail alike, as the type's page says")]
 impl<'a> Row<'a> {
-    /// The tool that printed it.
+    /// The tool that printed the row.
     pub fn tool(&self) -> Tool {
         self.columns.tool
     }
 
-    /// The line on which it starts, from 1.
+    /// The number of the line on which the row starts, counted from 1.
     pub fn line(&self) -> u64 {
         self.line
     }
@@ -111,11 +123,13 @@ impl<'a> Row<'a> {
         self.label(kind).filter(|name| !matches!(*name, "N/A" | "n/a"))
     }
 
-    /// The id, spelled with its array task or component wherever the row shows them. sacct has a
-    /// row for each step beside the job's own: to count jobs, skip ids that have a [step](JobId::step).
+    /// The job's id, with its array task or component if the row shows one. sacct prints a row for
+    /// each step as well as for the job, so to count jobs, skip the ids that have a
+    /// [step](JobId::step).
     ///
-    /// An id that touches the next column may be the start of a longer one, and is an error. One
-    /// that fills its column but has a separator after it is given as printed: see [`Field::is_cut`].
+    /// An id that touches the next column may be the start of a longer one, and is an error. An id
+    /// that fills its column but has a separator after it is returned as printed: see
+    /// [`Field::is_cut`].
     #[inline]
     pub fn job_id(&self) -> Result<Option<JobId>, ValueError> {
         let usual = self.columns.sole_id().and_then(|kind| self.digits(kind));
@@ -158,7 +172,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// The number that an array task or a component has of its own, as in sacct's `JobIDRaw`.
+    /// The job number that Slurm gave to this array task or component, as in sacct's `JobIDRaw`.
     pub fn raw_id(&self) -> Result<Option<u32>, ValueError> {
         let is_raw = |text: &&str| !text.split('.').next().unwrap_or_default().contains(['_', '+']);
         let other = if self.columns.has(Kind::RawId) { self.uncut(Kind::JobId) } else { Ok(None) };
@@ -200,7 +214,7 @@ impl<'a> Row<'a> {
         self.parsed(Kind::Exit)
     }
 
-    /// The job's or step's name, as printed: see [`Field::is_cut`].
+    /// The job's or step's name. A table may have cut it short: see [`Field::is_cut`].
     pub fn name(&self) -> Option<&'a str> {
         self.label(Kind::Name)
     }
@@ -230,13 +244,14 @@ impl<'a> Row<'a> {
         self.entity(Kind::Account)
     }
 
-    /// The partition, or a waiting job's list of them, without the `*` of the default one.
+    /// The partition, without the `*` that marks the default one. A pending job may have several,
+    /// separated by commas.
     #[inline]
     pub fn partition(&self) -> Option<&'a str> {
         self.entity(Kind::Partition).map(|name| name.trim_ascii().trim_end_matches('*'))
     }
 
-    /// Whether sinfo or scontrol marks the partition as the default one.
+    /// Returns `true` if sinfo or scontrol marks the partition as the default one.
     pub fn is_default_partition(&self) -> bool {
         // A record has `Default=YES`, and JSON a list of flags.
         let says_so =
@@ -256,7 +271,7 @@ impl<'a> Row<'a> {
         self.value(Kind::Cluster).or(self.cluster)
     }
 
-    /// Why the job waits or failed, or why the nodes are out of service.
+    /// The reason why the job is pending or failed, or why the nodes are out of service.
     pub fn reason(&self) -> Option<Reason<'a>> {
         let listed = || self.value(Kind::NodesOrReason).filter(|text| text.starts_with('('));
         Reason::new(self.value(Kind::Reason).or_else(listed)?)
@@ -267,7 +282,7 @@ impl<'a> Row<'a> {
         if self.tool() == Tool::Sinfo { Kind::Hosts } else { Kind::NodesOrReason }
     }
 
-    /// The nodes.
+    /// The job's nodes, or the nodes that a row of sinfo describes.
     pub fn nodes(&self) -> Result<Option<HostList>, ValueError> {
         let is_none = |text: &str| {
             let kept = text.strip_suffix('+').filter(|kept| kept.len() > "None".len());

@@ -1,7 +1,8 @@
 use super::Row;
 use crate::read::kind::Kind;
 
-/// One of a [`Row`]'s getters, for asking whether the input [has](Row::has) a column for it.
+/// Names one of a [`Row`]'s getters, so that [`Row::has`] can tell whether the input has a column
+/// for it.
 ///
 /// ```
 /// use slurm_parse::{Property, Reader, Tool};
@@ -47,7 +48,8 @@ pub enum Property {
 }
 
 impl Row<'_> {
-    /// Whether the input has a column for it, which tells "nothing" from "not asked for".
+    /// Returns `true` if the input has a column for the property. When a getter returns `None`,
+    /// this tells an empty value from a column that was not printed.
     ///
     /// A row has [`Property::Gpus`] only if it tells their number, or that there are none. squeue's
     /// `%b` alone does not, because it is `N/A` for a job that asked with `--gpus`. A row has no

@@ -15,7 +15,7 @@ impl<'a> Row<'a> {
         self.value(kind).map(read).transpose()
     }
 
-    /// The resources that it was given or, until then, that it asks for.
+    /// The resources that the job was allocated or, until it starts, that it requests.
     #[inline]
     pub fn tres(&self) -> Result<Option<Tres<'a>>, ValueError> {
         let whole = self.cell(Kind::AllocTres).filter(|_| self.cells.cut.is_empty());
@@ -31,7 +31,8 @@ impl<'a> Row<'a> {
         known.find_map(|kind| self.list(kind).transpose()).transpose()
     }
 
-    /// A job's GPUs on all its nodes, or the GPUs of each of sinfo's nodes.
+    /// A job's GPUs on all its nodes, or the GPUs on each of sinfo's nodes. `None` means that there
+    /// are none only if the row [has](Row::has) [`Property::Gpus`](crate::Property::Gpus).
     pub fn gpus(&self) -> Result<Option<u64>, ValueError> {
         let gpus = |kind| Ok::<_, ValueError>(self.list(kind)?.and_then(|tres| tres.gpus()));
         // A site that does not account for GPUs leaves them out of TRES.
@@ -85,7 +86,7 @@ impl<'a> Row<'a> {
         words.any(|word| word.eq_ignore_ascii_case("gpu"))
     }
 
-    /// The number of nodes, where the row gives it exactly.
+    /// The number of nodes, if the row gives it exactly.
     pub fn node_count(&self) -> Option<u64> {
         let counted = self.uncut(Kind::NodeCount).ok().flatten();
         let counted = counted.and_then(|text| match text.split_once('-') {
@@ -96,7 +97,7 @@ impl<'a> Row<'a> {
         counted.or_else(|| self.tres().ok()??.nodes()).or_else(listed)
     }
 
-    /// A job's CPUs on all its nodes, or those of each of sinfo's nodes, where the row gives them
+    /// A job's CPUs on all its nodes, or the CPUs on each of sinfo's nodes, if the row gives them
     /// exactly.
     pub fn cpus(&self) -> Option<u64> {
         let cells = self.columns.kinds.iter().zip(&self.cells.spans).enumerate();
@@ -110,7 +111,8 @@ impl<'a> Row<'a> {
         counted.or_else(|| self.tres().ok()??.cpus())
     }
 
-    /// A job's memory on all its nodes, or that of each of sinfo's nodes, where they have the same.
+    /// A job's memory on all its nodes, or the memory of each of sinfo's nodes if they all have the
+    /// same.
     pub fn memory(&self) -> Option<Memory> {
         self.parsed(Kind::Memory).ok().flatten().or_else(|| self.tres().ok()??.memory())
     }

@@ -39,25 +39,25 @@ impl Row<'_> {
         Some(TimeSpan::Finite(Duration::from_secs(u64::from(self.digits(kind)?) * unit)))
     }
 
-    /// When it was submitted.
+    /// When the job was submitted.
     #[inline]
     pub fn submit(&self) -> Result<Option<Timestamp>, ValueError> {
         self.time(Kind::Submit)
     }
 
-    /// When it started or, for squeue and scontrol, is expected to.
+    /// When the job started. For a pending job, squeue and scontrol give an estimate.
     #[inline]
     pub fn start(&self) -> Result<Option<Timestamp>, ValueError> {
         self.time(Kind::Start)
     }
 
-    /// When it ended or, for squeue and scontrol, is expected to.
+    /// When the job ended. For an unfinished job, squeue and scontrol give an estimate.
     #[inline]
     pub fn end(&self) -> Result<Option<Timestamp>, ValueError> {
         self.time(Kind::End)
     }
 
-    /// How long it has run.
+    /// How long the job has run.
     #[inline]
     pub fn elapsed(&self) -> Result<Option<TimeSpan>, ValueError> {
         Ok(match self.counted(Kind::Elapsed, 1) {
@@ -70,7 +70,7 @@ impl Row<'_> {
         self.uncut(Kind::Elapsed)?.map(|text| TimeSpan::with_unit(text, 1)).transpose()
     }
 
-    /// How long it may run.
+    /// The job's time limit, or in a row of sinfo the partition's.
     #[inline]
     pub fn time_limit(&self) -> Result<Option<TimeSpan>, ValueError> {
         Ok(match self.counted(Kind::Limit, 60) {

@@ -1,7 +1,7 @@
 use super::name::HostName;
 use super::pattern::{NumberRange, first_pattern};
 
-/// The names of a [`HostList`](super::HostList), in Slurm's order.
+/// An iterator over the names of a [`HostList`](super::HostList), in Slurm's order.
 #[derive(Clone, Debug)]
 pub struct Hosts<'a> {
     patterns: &'a str,

@@ -33,20 +33,21 @@ impl HostList {
         self.len
     }
 
-    /// Whether there is no host.
+    /// Returns `true` if the list has no hosts.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    /// The names, made one at a time.
+    /// Returns an iterator that expands the names one at a time.
     pub fn iter(&self) -> Hosts<'_> {
         Hosts::new(&self.text, self.len)
     }
 
-    /// Shortens names as `scontrol show hostlist` does: neighbours join, and the order stays.
+    /// Builds a list from names, as `scontrol show hostlist` does. Consecutive names are joined
+    /// into ranges, and the order is kept.
     ///
     /// # Errors
-    /// A name is empty or holds a bracket, comma or space, or a limit is passed.
+    /// Fails if a name is empty or contains a bracket, comma or space, or if a limit is exceeded.
     pub fn compress(hosts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, ValueError> {
         let (text, len) = compress(hosts)?;
         Ok(Self { text, len })
@@ -56,7 +57,7 @@ impl HostList {
 impl FromStr for HostList {
     type Err = ValueError;
 
-    /// A word for "nothing", such as `None assigned`, is the empty list.
+    /// Parses a list. A placeholder such as `None assigned` gives the empty list.
     fn from_str(text: &str) -> Result<Self, ValueError> {
         let kept = text.trim_matches(|c: char| c == ',' || c.is_ascii_whitespace());
         if kept.ends_with('+') || kept.ends_with("...") {
