@@ -207,17 +207,5 @@ fn describe(claims: &Claims) -> Value {
 }
 
 fn failure(error: Error) -> Failure {
-    let suggests_rotating = matches!(
-        error,
-        Error::Damaged { .. }
-            | Error::Storage { .. }
-            | Error::SyncFailed { .. }
-            | Error::ClockBehind { .. }
-            | Error::FenceInUse { .. }
-    );
-    if suggests_rotating {
-        let hint = "To rotate the secret, run `openai4s-cluster cred rotate`.";
-        return Failure::new(error.code(), format!("{error}. {hint}"));
-    }
-    Failure::new(error.code(), error)
+    Failure::with_hint(error.code(), error)
 }

@@ -27,6 +27,7 @@ mod ranks;
 mod recovery;
 mod released;
 mod setup;
+mod shared_fence;
 mod site;
 mod site_rules;
 mod text;
