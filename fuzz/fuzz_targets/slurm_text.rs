@@ -66,7 +66,8 @@ fn framed_values_come_back(text: &str) {
 fuzz_target!(|data: &[u8]| {
     let Some((&choice, bytes)) = data.split_first() else { return };
     let text = str::from_utf8(bytes).ok();
-    let plain = text.filter(|text| !text.contains(['\r', '\x1e', '{']) && !text.contains("[\n"));
+    let plain =
+        text.filter(|text| !text.contains(['\r', '\x1b', '\x1e', '{']) && !text.contains("[\n"));
     let plain = plain.filter(|text| {
         !text.lines().any(|line| line.trim_start_matches('\u{feff}').trim_start().starts_with('['))
     });

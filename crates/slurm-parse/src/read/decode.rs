@@ -16,7 +16,7 @@ pub(super) struct Decoder {
     pending: Vec<u8>,
     pub(super) line_ends: LineEnds,
     /// Set once the input has turned out to be coloured.
-    pub(super) colour_filter: Option<ColourFilter>,
+    colour_filter: Option<ColourFilter>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -29,6 +29,13 @@ pub(super) enum LineEnds {
 }
 
 impl Decoder {
+    /// Removes escape sequences from `text` after its first `fixed` bytes, and from all later input.
+    pub(super) fn remove_colours(&mut self, text: &mut String, fixed: usize) {
+        let plain = self.colour_filter.get_or_insert_default().apply(&text.split_off(fixed));
+        // A sequence may have stood between the CR and the LF of a line end.
+        self.line_ends.push(&plain, text, fixed);
+    }
+
     /// Appends to `text`, of which the first `fixed` bytes must not change. No bytes mean the end.
     pub(super) fn decode(&mut self, bytes: &[u8], text: &mut String, fixed: usize) {
         let (last, mut joined) = (bytes.is_empty(), std::mem::take(&mut self.pending));

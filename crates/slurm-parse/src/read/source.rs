@@ -135,9 +135,7 @@ impl<R: BufRead + ?Sized> Source<R> {
 
     /// Removes escape sequences from all that has not been taken, and from all that is yet to come.
     pub(super) fn remove_colours(&mut self) {
-        let filter = self.decoder.colour_filter.get_or_insert_default();
-        let plain = filter.apply(&self.text[self.taken..]);
-        self.text.replace_range(self.taken.., &plain);
+        self.decoder.remove_colours(&mut self.text, self.taken);
     }
 
     /// The line that starts at `start`, without its end. One past the limit may be incomplete.

@@ -140,6 +140,7 @@ fn colours_change_nothing_if_the_header_has_them() {
             assert_eq!(each(sacct(), bytewise, joined), ["7·FAILED"], "{text:?}");
         }
     }
+    assert_eq!(rows(sacct(), "\x1b[1mJobID|JobName\r\x1b[m\n7|a\r\x1b[m\n"), ["7·a"]);
     assert_eq!(rows(sacct(), "JobID|JobName\n7|\x1b[31mred\n"), ["7·\x1b[31mred"]);
 }
 
