@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// The longest lifetime that [`Authority::issue`] grants: 30 days.
+/// The longest lifetime that [`Authority::issue`](crate::Authority::issue) accepts: 30 days.
 pub const MAX_LIFETIME: Duration = Duration::from_hours(30 * 24);
 
 /// The most bytes in an allocation id.
