@@ -59,6 +59,8 @@ fn values_of_every_kind_are_split_where_the_header_puts_them() {
         ),
         ("JOBID      PARTITIOTRES_P", "1234567    cpu     N/A   ", "1234567·cpu·N/A"),
         ("STATE   REASON NODELIST   ", "PENDING ReqNoden2         ", "PENDING·ReqNode·n2"),
+        ("NAME         USER    ", "my long job nroot    ", "my long job n·root"),
+        ("NAME      TRES_PER_", "my long jogres:gpu:", "my long jo·gres:gpu:"),
         ("TRES_PERCPUS          ", "N/A     12            ", "N/A·12"),
         ("JOBID   TIME_NAME   ", "1234567 5:00 held   ", "1234567·5:00·held"),
     ] {

@@ -42,15 +42,16 @@ impl Table {
         let Readings::One(cells) = &readings else { return Readings::None };
         // `read_aligned` does better where nothing touches: it knows of separators and overflow.
         let is_needed = cells.iter().any(|cell| splits_word(line.text, cell.end))
-            || (matches!(self.edges, Edges::Unknown) && self.header.ends_with(' '));
+            || (matches!(self.edges, Edges::Unknown) && grid.has_fixed_end());
         let fills_every_column = |other: Readings| match other {
             Readings::None => false,
             Readings::One(cells) => cells.iter().all(|cell| cell.len() > 0),
             Readings::Many => true,
         };
         let has_spaced_reading = || {
-            fills_every_column(self.read_aligned(line, false, Fit::Lenient))
-                || (grid.may_be_shifted(line) && fills_every_column(self.read_by_spaces(line.text)))
+            grid.may_be_shifted(line)
+                && (fills_every_column(self.read_aligned(line, false, Fit::Lenient))
+                    || fills_every_column(self.read_by_spaces(line.text)))
         };
         if is_needed && !has_spaced_reading() { readings } else { Readings::None }
     }

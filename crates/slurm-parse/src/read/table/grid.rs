@@ -51,15 +51,20 @@ impl Grid<'_> {
                 && self.names.iter().all(|name| name.start.is_multiple_of(DEFAULT_WIDTH)))
     }
 
+    /// Whether the last column is known to have a width.
+    pub(super) fn has_fixed_end(self) -> bool {
+        self.header.ends_with(' ')
+            || self.widths.last().is_some_and(Option::is_some)
+            || self.alignments.last() == Some(&Some(Alignment::Right))
+    }
+
     /// Whether columns without a width could explain why the row does not line up with the header.
     pub(super) fn may_be_shifted(self, line: &TableLine<'_>) -> bool {
-        let has_fixed_end =
-            self.header.ends_with(' ') || self.alignments.last() == Some(&Some(Alignment::Right));
         // It takes two to give the row the header's length again. Each has one space after its name.
         let gaps = self.names.windows(2).filter(|pair| pair[1].start == pair[0].end + 1);
         let is_space = |at| line.offset(at).is_some_and(|at| line.text[at..].starts_with(' '));
         let from_first_shift = gaps.skip_while(|pair| is_space(pair[0].end)).count();
-        !has_fixed_end || !self.is_as_long(line) || from_first_shift > 1
+        !self.has_fixed_end() || !self.is_as_long(line) || from_first_shift > 1
     }
 
     /// Whether the row may be one of fixed widths, as far as its length and the rows so far tell.
