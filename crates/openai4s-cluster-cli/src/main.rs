@@ -44,7 +44,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     #[command(flatten)]
-    Runs(runs::Command),
+    Runs(Box<runs::Command>),
     #[command(flatten)]
     Site(site::Command),
     /// Issue, spend and withdraw worker credentials
