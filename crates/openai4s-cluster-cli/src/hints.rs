@@ -5,6 +5,9 @@ use std::fmt::Display;
 
 use openai4s_cluster::{RunId, Status, Warning, WithheldReason};
 
+/// Stands for the code of a run that has no reason, such as one that is still pending.
+const NO_REASON: &str = "";
+
 /// Each row has codes, words that the message must contain, and the hint.
 #[rustfmt::skip]
 const HINTS: &[(&[&str], &str, &str)] = &[
@@ -26,6 +29,7 @@ const HINTS: &[(&[&str], &str, &str)] = &[
     (&["time_limit_exceeded"], "", "--time sets the limit"),
     (&["out_of_memory"], "", "--mem sets the memory"),
     (&["node_failed", "preempted"], "", "--retries starts such a run again"),
+    (&[NO_REASON], "when it is next checked", "`status` or `wait` checks it"),
     (&["controller_lost"], "", "`submit` starts a run that needs no such process"),
 ];
 
@@ -53,8 +57,11 @@ fn repeats(message: &str, hint: &str) -> bool {
 /// Returns the run's message with its hints.
 pub(crate) fn status_message(status: &Status) -> Option<String> {
     let message = status.message.as_deref()?;
-    let message =
-        with_hint(status.reason.map_or("", |reason| reason.as_str()), message, Some(&status.run));
+    let message = with_hint(
+        status.reason.map_or(NO_REASON, |reason| reason.as_str()),
+        message,
+        Some(&status.run),
+    );
     Some(match withheld_env(status) {
         Some(hint) => format!("{message}; {hint}"),
         None => message,
