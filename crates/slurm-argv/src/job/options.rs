@@ -1,6 +1,6 @@
 //! Arrays, dependencies and output files.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
@@ -115,6 +115,9 @@ impl Dependency {
 }
 
 /// A file for a job's output. An absolute path converts into one, and is taken literally.
+///
+/// On Slurm 26.05, a path with a backslash works only for a shell script that is submitted with
+/// [`Sbatch`](crate::Sbatch).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
@@ -143,6 +146,11 @@ impl OutputFile {
         let Some(after) = &self.after_job_id else { return Ok(()) };
         let ok = !self.path.bytes().contains(&b'\\') && !after.bytes().contains(&b'\\');
         require(ok, "output file", "a path with the job's id in it cannot have a backslash")
+    }
+
+    /// Returns the path if it has a backslash, which recent releases drop however it is escaped.
+    pub(super) fn path_with_backslash(&self) -> Option<&OsStr> {
+        self.path.bytes().contains(&b'\\').then_some(&self.path.0)
     }
 
     pub(super) fn pattern(&self) -> OsString {

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
+use super::options::OutputFile;
 use super::render::FALLBACK_PATH;
 use super::spec::JobSpec;
 use crate::env::ToolEnv;
@@ -73,8 +74,10 @@ impl<'a> Sbatch<'a> {
             call.args.insert(0, "--test-only".into());
         }
         if spec.script.is_shell() {
+            let redirections = self.redirect_output(&mut call);
             let (directives, args): (Vec<_>, _) = call.args.into_iter().partition(needs_directive);
             let mut header: Vec<u8> = directives.iter().flat_map(|it| directive(it)).collect();
+            header.extend(redirections);
             header.extend(self.variables(env));
             call.args = args;
             call.stdin = spec.script.with_header(&header, spec.chdir.as_ref());
@@ -84,6 +87,34 @@ impl<'a> Sbatch<'a> {
             call.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
         }
         call
+    }
+
+    /// Returns the shell commands that open the output files which Slurm cannot name, and sends
+    /// Slurm's own copy of that output to `/dev/null`.
+    fn redirect_output(self, call: &mut Invocation) -> Vec<u8> {
+        let spec = &self.job.0;
+        let stdout_and_stderr = if spec.stderr.is_none() { " 2>&1" } else { "" };
+        let streams = [
+            ("--output=", &spec.stdout, "1", stdout_and_stderr),
+            ("--error=", &spec.stderr, "2", ""),
+        ];
+        let mut lines = Vec::new();
+        for (option, file, descriptor, also) in streams {
+            let Some(path) = file.as_ref().and_then(OutputFile::path_with_backslash) else {
+                continue;
+            };
+            for arg in call.args.iter_mut().filter(|it| it.as_bytes().starts_with(option.as_ref()))
+            {
+                *arg = format!("{option}/dev/null").into();
+            }
+            let path = quoted(path);
+            if !spec.append_output {
+                lines.extend([b": >", &path[..], b"\n"].concat());
+            }
+            let open = format!("exec {descriptor}>>");
+            lines.extend([open.as_bytes(), &path, also.as_bytes(), b"\n"].concat());
+        }
+        lines
     }
 
     /// sbatch stores its own environment with the job, so this keeps out what only it may see.

@@ -45,7 +45,7 @@ fn each_user_sees_and_cancels_only_their_own_jobs() {
     // That user left a job of the same name in the queue, and one of another in accounting.
     assert!(jobs(find(&broker, wanted("same-name"))).iter().map(|job| job.id()).eq([&id]));
     assert!(matches!(find(&broker, wanted("finished")), Status::Absent));
-    let theirs = lab.run(&["squeue", "-h", "-u", "nobody", "-t", "PD", "-o", "%i"]);
+    let theirs = lab.run(&["squeue", "-h", "-u", &NOBODY.to_string(), "-t", "PD", "-o", "%i"]);
     assert!(matches!(status(&broker, &theirs.parse().unwrap()), Status::Absent));
 }
 
@@ -74,7 +74,5 @@ fn as_nobody(roots: &JobRef) {
     );
     assert!(jobs(find(&broker, old.known([id])))[0].has_ended());
 
-    // A process that guards its memory also closes its descriptors to its children.
-    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable).unwrap();
     submit(&broker, held("same-name"));
 }
