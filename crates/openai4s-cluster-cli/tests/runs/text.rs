@@ -59,14 +59,18 @@ fn a_rank_gets_only_the_listed_variables(site: &Site<'_>) {
         .ran()
         .exits(0);
     let names = ran.stdout.lines().filter_map(|line| Some(line.split_once('=')?.0));
-    // Slurm's own, some of which it sets for MPI.
-    let starts =
-        "SLURM SRUN HOSTNAME TMPDIR ENVIRONMENT HYDRA_ I_MPI_HYDRA_ OMPI_MCA_plm PRTE_MCA_plm";
+    // What a job has and Slurm adds, partly for MPI. The limit on threads depends on the job's CPUs.
+    let starts = "SLURM SRUN USER LOGNAME HOSTNAME TMPDIR ENVIRONMENT OMP_NUM_THREADS \
+        HYDRA_ I_MPI_HYDRA_ OMPI_MCA_plm PRTE_MCA_plm";
     let schedulers =
         |name: &&str| site.lab.is_some() && starts.split(' ').any(|it| name.starts_with(it));
     let mut names: Vec<_> = names.filter(|name| !schedulers(name) && *name != "PWD").collect();
     names.sort_unstable();
-    let expected = "HOME LC_ALL LOCAL_RANK LOCAL_WORLD_SIZE MASTER_ADDR MASTER_PORT NODE_RANK OPENAI4S_EPOCH PASSED PATH RANK TZ WORLD_SIZE";
+    let expected = "GROUP_RANK GROUP_WORLD_SIZE HOME JAX_COORDINATOR_ADDRESS LC_ALL LOCAL_RANK \
+        LOCAL_WORLD_SIZE MASTER_ADDR MASTER_PORT NODE_RANK OPENAI4S_EPOCH PASSED PATH \
+        PYTHONUNBUFFERED RANK ROLE_NAME ROLE_RANK ROLE_WORLD_SIZE TORCHELASTIC_MAX_RESTARTS \
+        TORCHELASTIC_RESTART_COUNT TORCHELASTIC_RUN_ID TORCHELASTIC_USE_AGENT_STORE \
+        TORCH_NCCL_ASYNC_ERROR_HANDLING TZ WORLD_SIZE";
     assert_eq!(names.join(" "), expected);
 }
 
