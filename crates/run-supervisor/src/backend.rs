@@ -12,41 +12,46 @@ use bounded_command::{Cancel, Stream};
 use gang_run::Procs;
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, Reason};
+use crate::id::JobId;
+use crate::status::Reason;
 
-/// Starts, finds and ends jobs. It keeps no state: the journal hands back what it needs.
+/// A scheduler, as a supervisor uses it: something that submits, finds and cancels jobs.
+///
+/// A backend needs no state of its own, because each call is given what the journal has recorded.
+/// Its methods may block. Add one with [`SupervisorBuilder::backend`](crate::SupervisorBuilder::backend).
+/// The `slurm-backend` crate has the implementation for Slurm.
 pub trait Backend: Send + Sync + fmt::Debug {
-    /// The name that its [`Placement`]s carry.
+    /// Returns the backend's name, which its [`Placement`]s carry.
     fn name(&self) -> &'static str;
 
-    /// The variable in which its launcher gives each node its rank.
+    /// Returns the name of the variable in which the launcher gives each node its rank.
     fn rank_variable(&self) -> &'static str;
 
-    /// Says what [`submit`](Self::submit) would execute, without running or writing anything.
+    /// Describes what [`submit`](Self::submit) would execute, without running or writing anything.
     ///
     /// # Errors
-    /// If the request can never be submitted.
+    /// Fails if the request can never be submitted.
     fn describe(&self, request: &JobRequest<'_>) -> Result<String, BackendError>;
 
     /// Checks, without asking the scheduler, that its tools are installed.
     ///
     /// # Errors
-    /// Naming what is missing.
+    /// Fails with an error that names the missing tool.
     fn check_installed(&self) -> Result<(), BackendError> {
         Ok(())
     }
 
-    /// Asks for one job, which runs [`JobRequest::program`] once, on the first of its nodes.
+    /// Submits one job, which runs [`JobRequest::program`] once, on the first of its nodes.
     fn submit(&self, request: &JobRequest<'_>) -> Submission;
 
-    /// Finds every job that carries each attempt's token. There is one answer for each attempt, in
-    /// order, and the number of calls to the scheduler should not grow with them.
+    /// Finds every job that carries each attempt's token, and returns one answer for each attempt,
+    /// in order. The number of calls to the scheduler should not grow with the number of attempts.
     fn observe(&self, attempts: &[Attempt<'_>], cancel: &Cancel) -> Vec<Sighting>;
 
-    /// Asks for jobs to end. Success is only an acknowledgement, and repeating it is harmless.
+    /// Asks the scheduler to end jobs. It need not wait for them, and must be safe to repeat.
     ///
     /// # Errors
-    /// If the scheduler refused or could not be asked.
+    /// Fails if the scheduler refused, or could not be asked.
     fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError>;
 
     /// Asks for the jobs of many attempts to end, and returns one result for each, in order.
@@ -66,10 +71,11 @@ pub trait Backend: Send + Sync + fmt::Debug {
         None
     }
 
-    /// Runs a command inside a job, never allocating, and returns its exit code or 128+signal.
+    /// Runs a command inside a running job, and returns its exit code, or 128 plus the signal that
+    /// killed it. It must never create a new allocation.
     ///
     /// # Errors
-    /// If it could not start, or was cut off by `cancel`, `sink` or the job's end.
+    /// Fails if the command could not start, or was cut off by `cancel`, `sink` or the job's end.
     fn exec(
         &self,
         attempt: &Attempt<'_>,
@@ -78,54 +84,58 @@ pub trait Backend: Send + Sync + fmt::Debug {
         cancel: &Cancel,
     ) -> Result<u8, BackendError>;
 
-    /// A host on the nodes' network. A gate listens on the address that routes to it.
+    /// Returns any host on the nodes' network, such as the scheduler's own. A gate listens on the
+    /// local address that routes to that host.
     ///
     /// # Errors
-    /// If the scheduler could not be asked.
+    /// Fails if the scheduler could not be asked.
+    #[doc(alias = "route_target")]
     fn landmark(&self, placement: &Placement) -> Result<String, BackendError>;
 
-    /// Whether every node is this machine, so that a gate on loopback will do.
+    /// Returns `true` if every node is this machine, so that a gate may listen on loopback.
     ///
     /// # Errors
-    /// If the scheduler could not be asked.
+    /// Fails if the scheduler could not be asked.
     fn nodes_are_this_host(&self, placement: &Placement) -> Result<bool, BackendError>;
 }
 
-/// Where a run goes. It is kept in the journal, so a retry asks for the same again.
+/// The backend that a run uses, and that backend's settings for it. The journal keeps the placement,
+/// so a retry asks for the same resources again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Placement {
     /// The backend's [name](Backend::name).
     pub backend: String,
-    /// Which of the backend's queues this is. A job can wait for another only on the same site.
+    /// Which of the backend's clusters the run is on. The scheduler can make a job wait for another
+    /// only if both are on the same one.
     pub site: Option<String>,
     /// The backend's own settings, which nothing else reads.
     pub settings: serde_json::Value,
 }
 
 impl Placement {
-    /// A placement on the backend's default site.
+    /// Creates a placement on the backend's default cluster.
     #[must_use]
     pub fn new(backend: &str, settings: serde_json::Value) -> Self {
         Self { backend: backend.to_owned(), site: None, settings }
     }
 }
 
-/// One epoch of a run, as far as a backend needs to know it.
+/// One attempt of a run, as a backend sees it. A retry is a new attempt.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Attempt<'a> {
-    /// Where it goes.
+    /// The run's placement.
     pub placement: &'a Placement,
-    /// `tok_` and 32 hex digits, which every job of this attempt carries.
+    /// A unique token, `tok_` and 32 hex digits. Every job of this attempt must carry it.
     pub token: &'a str,
-    /// No job of it was submitted before this.
+    /// No job of this attempt was submitted before this time.
     pub since: SystemTime,
-    /// Its jobs that are known so far. Ids can be reused, so only the token identifies a job.
+    /// The jobs that are known so far. Ids can be reused, so only the token identifies a job.
     pub jobs: Vec<JobId>,
-    /// Its folder, which the nodes can see.
+    /// The attempt's folder, which the nodes can see.
     pub folder: PathBuf,
-    /// The file that its jobs' own stdout and stderr are appended to.
+    /// The file that the jobs' own stdout and stderr are appended to.
     pub log: PathBuf,
     /// The label that the run was given, which is free text.
     pub name: Option<&'a str>,
@@ -133,20 +143,20 @@ pub struct Attempt<'a> {
 
 /// One job to be submitted.
 ///
-/// The job must run `PROGRAM JOB_ARGS... JOB_ID LAUNCHER...`. The launcher is the words that start
-/// whatever follows them once on each node, and end the others when one fails.
+/// The job must run `PROGRAM JOB_ARGS... JOB_ID LAUNCHER...`. `LAUNCHER` is a command prefix, such
+/// as `srun`, that starts whatever follows it once on each node, and ends the others if one fails.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct JobRequest<'a> {
-    /// The attempt that it belongs to.
+    /// The attempt that the job belongs to.
     pub attempt: Attempt<'a>,
-    /// How many nodes it needs.
+    /// How many nodes the job needs.
     pub nodes: NonZeroU32,
     /// How many ranks each node will run.
     pub procs_per_node: Procs,
     /// The label that the run was given, which is free text.
     pub name: Option<&'a str>,
-    /// How long it may run.
+    /// How long the job may run.
     pub time_limit: Option<Duration>,
     /// The worker program.
     pub program: &'a Path,
@@ -158,17 +168,18 @@ pub struct JobRequest<'a> {
     pub after: Option<Attempt<'a>>,
 }
 
-/// A command to run inside a job.
+/// A command for [`Backend::exec`] to run inside a job.
+#[doc(alias = "ExecRequest")]
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Step<'a> {
     /// The job.
     pub job: &'a JobId,
-    /// The program and its arguments. Never empty.
+    /// The program and its arguments. It is never empty.
     pub command: &'a [OsString],
-    /// Its folder.
+    /// The folder to run the command in.
     pub folder: &'a Path,
-    /// Its variables, beside the scheduler's own.
+    /// The command's variables, in addition to the scheduler's own.
     pub env: &'a BTreeMap<OsString, OsString>,
 }
 
@@ -178,7 +189,7 @@ impl fmt::Debug for Step<'_> {
     }
 }
 
-/// The answer to a submission.
+/// The result of [`Backend::submit`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Submission {
@@ -186,8 +197,8 @@ pub enum Submission {
     Created(JobId),
     /// No job exists, and asking again will not help.
     Rejected(BackendError),
-    /// No job exists, and asking later may help, as when a quota is full. A run that follows
-    /// another run or attempt asks again; any other is rejected.
+    /// No job exists, but asking later may help, for example because a quota is full. A retry, and
+    /// a run that waits for another, ask again for up to 24 hours. Any other run is rejected.
     NotNow(BackendError),
     /// No job exists, because the request never reached the scheduler.
     Unavailable(BackendError),
@@ -195,7 +206,8 @@ pub enum Submission {
     Unknown(BackendError),
 }
 
-/// The answer to a lookup.
+/// What [`Backend::observe`] found for one attempt.
+#[doc(alias = "Lookup")]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Sighting {
@@ -203,23 +215,23 @@ pub enum Sighting {
     Jobs(Vec<(JobId, JobState)>),
     /// The queue has no such job, and the record of past jobs could not be consulted.
     NotQueued(BackendError),
-    /// Nothing was learnt.
+    /// The scheduler could not be asked, so nothing is known about the jobs.
     Unanswered(BackendError),
 }
 
-/// What the scheduler says of a job.
+/// The state of a job, according to the scheduler.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum JobState {
-    /// It waits, for the scheduler's reason if it gives one.
+    /// The job is waiting. The text is the scheduler's reason, if it gives one.
     Pending(Option<String>),
-    /// It would wait for ever, for this reason.
+    /// The job would wait for ever, for this reason.
     Unschedulable(String),
-    /// It holds its nodes.
+    /// The job holds its nodes.
     Running,
-    /// It holds its nodes, and its processes are stopped.
+    /// The job holds its nodes, but its processes are stopped.
     Suspended,
-    /// It holds nothing.
+    /// The job has ended, and holds no nodes.
     Ended(JobEnd),
     /// The job cannot start for this reason, which may clear by itself. The run gives up once the
     /// reason has lasted for [`unschedulable_after`](crate::OrderBuilder::unschedulable_after).
@@ -231,11 +243,11 @@ pub enum JobState {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum JobEnd {
-    /// Its program exited with 0.
+    /// The job's program exited with 0.
     Succeeded,
-    /// Its program ended in some other way, or the backend cannot tell how.
+    /// The job's program has ended, and the backend cannot tell how.
     Exited,
-    /// The scheduler ended it.
+    /// The scheduler ended the job, for this reason.
     Because(Reason),
     /// The job's program exited with this code, which is not 0.
     ExitedWith(u8),
@@ -245,7 +257,7 @@ pub enum JobEnd {
     LaunchFailed,
 }
 
-/// A backend's failure, with its own stable code.
+/// An error from a backend, with a stable code that the backend chooses.
 #[derive(Clone, Debug)]
 pub struct BackendError {
     code: &'static str,
@@ -279,7 +291,7 @@ impl std::panic::UnwindSafe for BackendError {}
 impl std::panic::RefUnwindSafe for BackendError {}
 
 impl BackendError {
-    /// The message should end with the remedy, and must hold no secret.
+    /// Creates an error. The message should end with the remedy, and must not contain a secret.
     pub fn new(code: &'static str, message: impl fmt::Display) -> Self {
         Self { code, message: message.to_string(), source: None }
     }
@@ -290,7 +302,7 @@ impl BackendError {
         Self { source: Some(Arc::new(source)), ..self }
     }
 
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable identifier for programs to match on. Messages may change, but codes do not.
     #[must_use]
     pub fn code(&self) -> &'static str {
         self.code

@@ -1,13 +1,19 @@
+//! The error type.
+
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{BackendError, Key, Phase, RunId};
+use crate::backend::BackendError;
+use crate::id::{Key, RunId};
+use crate::status::Phase;
 
-/// Why a request could not be carried out. A run that fails is a [`Status`](crate::Status).
+/// An error from a supervisor: a request was refused, or could not be carried out.
+///
+/// A run whose command fails is not an error. Its [`Status`](crate::Status) says how it ended.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// An id or a key breaks its rule. Code `invalid_name`.
+    /// An id, a key or a name is not valid. Code `invalid_name`.
     #[error("{what} must be {rule}")]
     #[non_exhaustive]
     InvalidName {
@@ -30,14 +36,15 @@ pub enum Error {
         /// The folder.
         path: PathBuf,
     },
-    /// This program is to be the worker program, and would not act as one. Code `no_worker_entry`.
+    /// Jobs would run this program, but it has not called [`worker_entry`](crate::worker_entry).
+    /// Code `no_worker_entry`.
     #[error(
         "this program has not called `worker_entry`, so its jobs would run its `main` again; \
          call that first in `main`, or name another `worker_program`"
     )]
     NoWorkerEntry,
     /// The journal has no such run. Code `unknown_run`.
-    #[error("there is no run {run}; `status` lists the runs of this data folder")]
+    #[error("there is no run {run}; check the id, and that this is the right data folder")]
     #[non_exhaustive]
     UnknownRun {
         /// The id that was given.
@@ -45,7 +52,7 @@ pub enum Error {
     },
     /// The key belongs to a run with another request. Code `key_conflict`.
     #[error("the key {:?} belongs to {run}, which differs in its command, folder, variables, secrets, \
-         pins, resources, retries or dependency; `status {run}` shows it, and a new key makes a second run", key.as_str())]
+         pins, resources, retries or dependency; use a new key to make a second run", key.as_str())]
     #[non_exhaustive]
     KeyConflict {
         /// The key.
@@ -76,12 +83,13 @@ pub enum Error {
         version: u32,
     },
     /// A file could not be read or written. Code `io`.
-    #[error("cannot use {}: {cause}; check that it is there, may be written, and has room", path.display())]
+    #[error("cannot use {}: {cause}; check that it exists, that you may write to its folder, and that the disk has room", path.display())]
     #[non_exhaustive]
     Io {
         /// The file.
         path: PathBuf,
-        /// What the system said.
+        /// The error from the operating system.
+        #[source]
         cause: io::Error,
     },
     /// The backend refused, or could not be asked.
@@ -91,7 +99,7 @@ pub enum Error {
     #[error("{cause}; set `listen` or `advertise` to an address that the nodes can reach")]
     #[non_exhaustive]
     NoRoute {
-        /// Why not.
+        /// Why they could not reach it.
         cause: String,
     },
     /// The gate could not be opened.
@@ -107,26 +115,26 @@ pub enum Error {
     /// Code `not_released`.
     #[error(
         "the allocation of {run} is not yet given back: {cause}; \
-         `status {run}` finishes the release once that is mended"
+         the release is finished when the run is next checked"
     )]
     #[non_exhaustive]
     NotReleased {
         /// The run.
         run: RunId,
-        /// What held the release up.
+        /// Why the release could not be finished.
         cause: String,
     },
-    /// A step needs a run that is active. Code `not_running`.
-    #[error("{run} is {phase}; a step can only start in a run that is active")]
+    /// A command can only be run inside an active run. Code `not_running`.
+    #[error("{run} is {phase}; a command can only be run inside a run that is active")]
     #[non_exhaustive]
     NotRunning {
         /// The run.
         run: RunId,
-        /// Where it stands.
+        /// The run's phase.
         phase: Phase,
     },
     /// An attached run's output went to its caller. Code `no_logs`.
-    #[error("{run} was attached, so its output was not kept; `submit` keeps logs")]
+    #[error("{run} was attached, so its output was not kept; only a detached run has logs")]
     #[non_exhaustive]
     NoLogs {
         /// The run.
@@ -136,19 +144,35 @@ pub enum Error {
     #[error("cannot write the output: {cause}; check that its reader stays open")]
     #[non_exhaustive]
     Output {
-        /// What the writer said.
+        /// The error from the writer.
+        #[source]
         cause: io::Error,
     },
     /// The deadline passed. No run was changed by that. Code `timed_out`.
     #[error("the deadline passed while waiting; the runs go on")]
     TimedOut,
-    /// The wait was cancelled. No run was changed by that. Code `interrupted`.
-    #[error("interrupted; no run was started or ended by that")]
+    /// The call was cancelled. No run was changed by that. Code `interrupted`.
+    #[error("the call was interrupted, and no run was started or ended by that")]
     Interrupted,
+    /// The state folder or the work folder is on a file system without hard links.
+    /// Code `no_hard_links`.
+    #[error(
+        "cannot make a hard link in {}: {cause}; hard links are needed so that no job runs twice, \
+         so choose a folder on a file system that has them",
+        path.display()
+    )]
+    #[non_exhaustive]
+    NoHardLinks {
+        /// The folder.
+        path: PathBuf,
+        /// The error from the operating system.
+        #[source]
+        cause: io::Error,
+    },
 }
 
 impl Error {
-    /// An identifier for programs to match on. Messages may change; codes never do.
+    /// Returns a stable identifier for programs to match on. Messages may change, but codes do not.
     #[must_use]
     pub fn code(&self) -> &'static str {
         match self {
@@ -172,6 +196,39 @@ impl Error {
             Self::Output { .. } => "output_closed",
             Self::TimedOut => "timed_out",
             Self::Interrupted => "interrupted",
+            Self::NoHardLinks { .. } => "no_hard_links",
+        }
+    }
+
+    /// Returns `true` if a file could not be written because we may only read it.
+    pub(crate) fn is_read_only(&self) -> bool {
+        use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem))
+    }
+
+    /// Returns a copy of an error from reconciling, which several callers may be waiting to hear.
+    pub(crate) fn duplicate(&self) -> Self {
+        let copy = |cause: &io::Error| match cause.raw_os_error() {
+            Some(code) => io::Error::from_raw_os_error(code),
+            None => io::Error::new(cause.kind(), cause.to_string()),
+        };
+        match self {
+            Self::UnknownRun { run } => Self::UnknownRun { run: run.clone() },
+            Self::Damaged { path, cause } => {
+                Self::Damaged { path: path.clone(), cause: cause.clone() }
+            }
+            Self::TooNew { path, version } => {
+                Self::TooNew { path: path.clone(), version: *version }
+            }
+            Self::Io { path, cause } => Self::Io { path: path.clone(), cause: copy(cause) },
+            Self::NoHardLinks { path, cause } => {
+                Self::NoHardLinks { path: path.clone(), cause: copy(cause) }
+            }
+            Self::NotReleased { run, cause } => {
+                Self::NotReleased { run: run.clone(), cause: cause.clone() }
+            }
+            Self::Backend(error) => error.clone().into(),
+            other => BackendError::new(other.code(), other).into(),
         }
     }
 

@@ -1,11 +1,15 @@
-//! The names that runs and jobs go by. Each is safe in a path, an argument and a terminal.
+//! The names that runs and jobs go by.
 
 use std::fmt;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+/// The rule that a name broke.
+#[derive(Debug)]
+pub(crate) struct NameRule {
+    pub(crate) what: &'static str,
+    pub(crate) rule: &'static str,
+}
 
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident, $what:literal, $rule:literal, $valid:expr) => {
@@ -15,28 +19,15 @@ macro_rules! name {
         pub struct $name(String);
 
         impl $name {
-            /// The name as text.
+            /// Returns the name as text.
             #[must_use]
             pub fn as_str(&self) -> &str {
                 &self.0
             }
-        }
 
-        impl TryFrom<String> for $name {
-            type Error = Error;
-            fn try_from(text: String) -> Result<Self, Error> {
+            pub(crate) fn checked(text: String) -> Result<Self, NameRule> {
                 let valid: fn(&str) -> bool = $valid;
-                if valid(&text) {
-                    return Ok(Self(text));
-                }
-                Err(Error::InvalidName { what: $what, rule: $rule })
-            }
-        }
-
-        impl FromStr for $name {
-            type Err = Error;
-            fn from_str(text: &str) -> Result<Self, Error> {
-                text.to_owned().try_into()
+                if valid(&text) { Ok(Self(text)) } else { Err(NameRule { what: $what, rule: $rule }) }
             }
         }
 
@@ -61,15 +52,25 @@ fn is_word(text: &str) -> bool {
 }
 
 name!(
-    /// A run's id, such as `run_5d41402abc4b`.
-    RunId, "a run's id", "1 to 64 letters, digits, `_` or `-`, as `submit` printed it", is_word
+    /// The id of a run, such as `run_5d41402abc4b`. It is safe to use in a path or an argument.
+    ///
+    /// ```
+    /// use run_supervisor::RunId;
+    ///
+    /// assert!("run_5d41402abc4b".parse::<RunId>().is_ok());
+    /// assert_eq!("../etc".parse::<RunId>().unwrap_err().code(), "invalid_name");
+    /// ```
+    RunId, "a run's id", "1 to 64 letters, digits, `_` or `-`", is_word
 );
 name!(
-    /// A backend's id for one job.
+    /// The id that a scheduler gave to one job.
     JobId, "a job's id", "1 to 64 letters, digits, `_` or `-`", is_word
 );
 name!(
-    /// The caller's name for a submission, which makes it safe to repeat.
+    /// An idempotency key. Submitting the same request with the same key again gives the same run.
+    ///
+    /// A key is any text of 1 to 1,024 bytes without control characters.
+    #[doc(alias = "IdempotencyKey")]
     Key, "a key", "1 to 1,024 bytes with no control character",
     |text| (1..=1024).contains(&text.len()) && !text.contains(char::is_control)
 );

@@ -1,18 +1,37 @@
 #![doc = include_str!("../README.md")]
 
-mod attached;
-mod backend;
-mod error;
+// The public vocabulary.
 mod id;
-mod local;
+
+mod status;
+
+mod backend;
+
+mod error;
+
+mod id_text;
+
+// The rules, which do no I/O, and then the files.
 mod model;
+
+mod store;
+
+mod order;
+
+// What runs inside a job, and the backend that starts such jobs on this machine.
 mod node;
+
+mod local;
+
+// What keeps runs up to date, and its two kinds of caller.
 mod reconciler;
+
+mod attached;
+
+mod supervisor;
+
 #[cfg(test)]
 mod simulation;
-mod status;
-mod store;
-mod supervisor;
 
 pub use backend::{
     Attempt, Backend, BackendError, JobEnd, JobRequest, JobState, Placement, Sighting, Step,
@@ -22,16 +41,19 @@ pub use bounded_command::{Cancel, Stream};
 pub use error::Error;
 pub use gang_run;
 pub use id::{JobId, Key, RunId, RunName};
-pub use model::order::{Order, OrderBuilder};
 pub use node::job::worker_entry;
+pub use order::{Order, OrderBuilder};
 pub use status::{Event, Phase, Reason, Status, SubmitOutcome, Submitted};
-pub use supervisor::{Supervisor, SupervisorBuilder};
+pub use supervisor::builder::SupervisorBuilder;
+pub use supervisor::runs::Supervisor;
 
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing {
+    use crate::store::entry::{decode, encode};
+
     /// Reads a journal entry, and writes it again.
     pub fn rewrite_entry(bytes: &[u8]) -> Option<Vec<u8>> {
-        crate::store::journal::encode(&crate::store::journal::decode(bytes).ok()?).ok()
+        encode(&decode(bytes).ok()?).ok()
     }
 }

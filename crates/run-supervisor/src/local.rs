@@ -1,68 +1,59 @@
-//! This machine as a backend.
-//!
-//! A job is a session of processes that all hold one locked file open as their input. The job has
-//! ended when the lock is free, which no reused process id and no reboot can confuse.
+//! The backend that runs jobs on this machine.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use bounded_command::Error::{NotFound, Spawn};
 use bounded_command::{Cancel, Ending, Stream};
+use nix::sys::signal::SigmaskHow;
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::node::network::host_name;
-use crate::store::system::{OS, private};
-use crate::{
-    Attempt, Backend, BackendError, JobEnd, JobId, JobRequest, JobState, Placement, Sighting, Step,
+use crate::backend::{
+    Attempt, Backend, BackendError, JobEnd, JobRequest, JobState, Placement, Sighting, Step,
     Submission,
 };
+use crate::id::JobId;
+use crate::node::local_job::{
+    AFTER_VARIABLE, JOB_PREFIX, RANK_VARIABLE, job_files, terminal_signals,
+};
+use crate::store::system::{OS, private};
 
-const NAME: &str = "local";
+pub(crate) const NAME: &str = "local";
 const MAX_NODES: u32 = 256;
-pub(crate) const RANK_VARIABLE: &str = "OPENAI4S_WORKER_NODE";
-/// Names the folder of the attempt whose jobs this one waits for.
-const AFTER_VARIABLE: &str = "OPENAI4S_WORKER_AFTER";
-const JOB_PREFIX: &str = "local-";
 
 #[derive(Debug)]
-pub(crate) struct Local;
+pub(crate) struct LocalBackend;
 
 impl Placement {
-    /// On this machine, where each node's worker, up to 256 of them, is a process.
+    /// Returns the placement that runs each node's worker as a process on this machine. A run can
+    /// have up to 256 of them.
     #[must_use]
     pub fn local() -> Self {
-        Self { site: Some(host_name()), ..Self::new(NAME, serde_json::Value::Null) }
+        Self { site: Some(OS.host_name()), ..Self::new(NAME, serde_json::Value::Null) }
     }
 }
 
-fn failed(error: impl std::fmt::Display) -> BackendError {
-    BackendError::new("local_job_failed", error)
+fn failed(error: io::Error) -> BackendError {
+    BackendError::new("local_job_failed", &error).with_source(error)
 }
 
 /// Login nodes share their folders, but not their processes.
 fn check_host(placement: &Placement) -> Result<(), BackendError> {
     match &placement.site {
-        Some(host) if *host != host_name() => Err(BackendError::new(
+        Some(host) if *host != OS.host_name() => Err(BackendError::new(
             "other_host",
-            format!("the run is on the machine {host}; ask there"),
+            format!("the run is on the machine {host}; ask about it there"),
         )),
         _ => Ok(()),
     }
 }
 
-fn job_files(folder: &Path) -> io::Result<Vec<(JobId, PathBuf)>> {
-    let names = OS.names_in(folder).map_err(io::Error::other)?;
-    let jobs = names.into_iter().filter(|name| name.starts_with(JOB_PREFIX));
-    Ok(jobs.filter_map(|name| Some((name.parse().ok()?, folder.join(name)))).collect())
-}
-
 /// What a job that has not ended wrote in its file: its process id, and then that it has started.
-fn words_if_alive(file: &Path) -> io::Result<Option<Vec<String>>> {
+fn lines_if_alive(file: &Path) -> io::Result<Option<Vec<String>>> {
     let mut file = File::open(file)?;
     match file.try_lock_shared() {
         Ok(()) => Ok(None),
@@ -80,32 +71,6 @@ fn words_if_alive(file: &Path) -> io::Result<Option<Vec<String>>> {
     }
 }
 
-/// The first thing that a local job does.
-pub(crate) fn enter_job() -> io::Result<()> {
-    let pid = rustix::process::setsid()?;
-    // The caller's locks and pipes must not be held for as long as the job runs. This process has
-    // opened nothing of its own yet.
-    let inherited = OS.list("/proc/self/fd".as_ref())?;
-    for descriptor in inherited.iter().filter_map(|name| name.parse::<i32>().ok()) {
-        if descriptor > 2 {
-            let _ = nix::unistd::close(descriptor);
-        }
-    }
-    let mut file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    writeln!(file, "{}", pid.as_raw_nonzero())?;
-    if let Some(folder) = env::var_os(AFTER_VARIABLE) {
-        for (_, other) in job_files(folder.as_ref())? {
-            File::open(other)?.lock_shared()?;
-        }
-    }
-    writeln!(file, "started")
-}
-
-/// Whether this job's file was deleted, after which nobody could find or cancel it.
-pub(crate) fn job_is_disowned() -> bool {
-    rustix::fs::fstat(io::stdin()).is_ok_and(|file| file.st_nlink == 0)
-}
-
 fn spawn(request: &JobRequest<'_>) -> io::Result<JobId> {
     let folder = &request.attempt.folder;
     let id = format!("{JOB_PREFIX}{:08x}", OS.random()? >> 96);
@@ -118,7 +83,10 @@ fn spawn(request: &JobRequest<'_>) -> io::Result<JobId> {
     command.stdin(file).stdout(Stdio::from(log.try_clone()?)).stderr(log);
     let mut tries = 0;
     let mut child = loop {
-        match command.spawn() {
+        let mask = terminal_signals().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let spawned = command.spawn();
+        let _ = mask.thread_set_mask();
+        match spawned {
             // A child that another thread forked may still hold the new program open for writing.
             Err(error) if error.kind() == io::ErrorKind::ExecutableFileBusy && tries < 100 => {
                 tries += 1
@@ -132,7 +100,7 @@ fn spawn(request: &JobRequest<'_>) -> io::Result<JobId> {
     id.parse().map_err(io::Error::other)
 }
 
-impl Backend for Local {
+impl Backend for LocalBackend {
     fn name(&self) -> &'static str {
         NAME
     }
@@ -157,18 +125,16 @@ impl Backend for Local {
         }
         spawn(request).map_or_else(
             |error| {
-                Submission::Rejected(failed(format_args!(
-                    "cannot start {}: {error}",
-                    request.program.display()
-                )))
+                let message = format!("cannot start {}: {error}", request.program.display());
+                Submission::Rejected(failed(io::Error::new(error.kind(), message)))
             },
             Submission::Created,
         )
     }
 
     fn observe(&self, attempts: &[Attempt<'_>], _: &Cancel) -> Vec<Sighting> {
-        let state = |(id, file): (JobId, PathBuf)| {
-            Ok(match words_if_alive(&file)? {
+        let state = |(id, file): (JobId, PathBuf)| -> io::Result<_> {
+            Ok(match lines_if_alive(&file)? {
                 None => (id, JobState::Ended(JobEnd::Exited)),
                 Some(words) if words.len() < 2 => (id, JobState::Pending(None)),
                 Some(_) => (id, JobState::Running),
@@ -176,8 +142,14 @@ impl Backend for Local {
         };
         let jobs = |attempt: &Attempt<'_>| {
             check_host(attempt.placement)?;
+            // A job starts before its submission returns, so a known job is the only one.
+            if let [id] = &attempt.jobs[..]
+                && let Ok(known) = state((id.clone(), attempt.folder.join(id.as_str())))
+            {
+                return Ok(vec![known]);
+            }
             job_files(&attempt.folder)
-                .and_then(|files| files.into_iter().map(state).collect())
+                .and_then(|files| files.into_iter().map(state).collect::<io::Result<_>>())
                 .map_err(failed)
         };
         attempts
@@ -189,7 +161,7 @@ impl Backend for Local {
     fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError> {
         check_host(attempt.placement)?;
         for job in jobs {
-            let words = words_if_alive(&attempt.folder.join(job.as_str())).map_err(failed)?;
+            let words = lines_if_alive(&attempt.folder.join(job.as_str())).map_err(failed)?;
             let leader = words.and_then(|words| words.first()?.parse().ok().filter(|pid| *pid > 1));
             // A job that has not yet said who it is gets the next request.
             if let Some(group) = leader.and_then(Pid::from_raw) {
@@ -216,7 +188,7 @@ impl Backend for Local {
         let ending = thread::scope(|scope| {
             scope.spawn(|| {
                 while !over.sleep(Duration::from_millis(50)) {
-                    if cancel.is_cancelled() || !matches!(words_if_alive(&file), Ok(Some(_))) {
+                    if cancel.is_cancelled() || !matches!(lines_if_alive(&file), Ok(Some(_))) {
                         over.cancel();
                     }
                 }
@@ -232,7 +204,7 @@ impl Backend for Local {
                 .map(|()| code)
                 .map_err(failed);
         }
-        match ending.map_err(|error| BackendError::new(error.code(), error))? {
+        match ending.map_err(|error| BackendError::new(error.code(), &error).with_source(error))? {
             Ending::Exited(code) => Ok(code),
             Ending::Signalled(signal) => Ok(128 + signal),
             _ if cancel.is_cancelled() => Err(BackendError::new("interrupted", "interrupted")),

@@ -5,39 +5,39 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, Key, RunId, RunName};
+use crate::id::{JobId, Key, RunId, RunName};
 
-/// Where a run stands. The last four are final.
+/// The stage of its life that a run is in. `Completed`, `Failed`, `Cancelled` and `Lost` are final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Phase {
-    /// It is in the journal, and no job of it has been seen.
+    /// The run is in the journal, but no job has been seen for it yet.
     Submitting,
-    /// It waits for its nodes, or for another run.
+    /// The run is waiting for its nodes, or for another run.
     Pending,
-    /// Its job holds its nodes.
+    /// The run's job holds its nodes.
     Active,
-    /// It is over, and its jobs have not all been seen to end.
+    /// The run is ending, but not all of its jobs have been seen to end.
     Releasing,
     /// Every rank exited with 0.
     Completed,
     /// The command failed, or could not start.
     Failed,
-    /// Somebody ended it.
+    /// Somebody cancelled the run, or the run that it waited for did not complete.
     Cancelled,
-    /// It lost its nodes, a worker or its controller.
+    /// The run lost its nodes, a worker or its controller.
     Lost,
 }
 
 impl Phase {
-    /// Whether the run has ended, and its allocation is given back.
+    /// Returns `true` if the run has ended and its allocation has been given back.
     #[must_use]
     pub fn is_terminal(self) -> bool {
         matches!(self, Self::Completed | Self::Failed | Self::Cancelled | Self::Lost)
     }
 
-    /// The name that JSON carries.
+    /// Returns the name that is used in JSON.
     #[must_use]
     pub fn as_str(self) -> &'static str {
         match self {
@@ -59,26 +59,26 @@ impl fmt::Display for Phase {
     }
 }
 
-/// Why a run ended, when that was not the command's own doing.
+/// Why a run ended, if it was not simply that the command exited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
-    /// It was cancelled, through us or through the scheduler.
+    /// The run was cancelled, through a supervisor or at the scheduler.
     UserCancelled,
-    /// The scheduler revoked it.
+    /// The scheduler revoked the job.
     AdminCancelled,
-    /// The run that it waited for did not complete.
+    /// The run that this one waited for did not complete.
     DependencyFailed,
-    /// Its output could not be written.
+    /// The ranks' output could not be written.
     OutputClosed,
-    /// It reached its time limit.
+    /// The run reached its time limit.
     TimeLimitExceeded,
-    /// The scheduler ended it for the memory that it used.
+    /// The scheduler ended the job because it used too much memory.
     OutOfMemory,
-    /// The job or its workers did not come up.
+    /// The job or its workers could not be started.
     BootstrapFailed,
-    /// The ranks did not agree to start, as when a pinned file has changed.
+    /// A check before the start failed on some node, for example because a pinned file changed.
     PreflightFailed,
     /// The scheduler did not accept the job.
     Rejected,
@@ -86,47 +86,47 @@ pub enum Reason {
     Unschedulable,
     /// A node failed.
     NodeFailed,
-    /// The scheduler gave its nodes to another job.
+    /// The scheduler gave the run's nodes to another job.
     Preempted,
     /// A worker or the whole job disappeared.
     WorkerLost,
-    /// The process that it was attached to died.
+    /// The process that the run was attached to died.
     ControllerLost,
 }
 
 impl Reason {
-    /// The name that JSON carries.
+    /// Returns the name that is used in JSON.
     #[must_use]
     pub fn as_str(self) -> &'static str {
-        self.facts().0
+        self.table_row().0
     }
 
     pub(crate) fn phase(self) -> Phase {
-        self.facts().1
+        self.table_row().1
     }
 
     pub(crate) fn explanation(self) -> &'static str {
-        self.facts().2
+        self.table_row().2
     }
 
     #[rustfmt::skip]
-    fn facts(self) -> (&'static str, Phase, &'static str) {
+    fn table_row(self) -> (&'static str, Phase, &'static str) {
         use Phase::{Cancelled, Failed, Lost};
         match self {
             Self::UserCancelled => ("user_cancelled", Cancelled, "the run was cancelled"),
             Self::AdminCancelled => ("admin_cancelled", Cancelled, "the scheduler revoked the job"),
             Self::DependencyFailed => ("dependency_failed", Cancelled, "the run that it waited for did not complete"),
             Self::OutputClosed => ("output_closed", Cancelled, "the output could not be written"),
-            Self::TimeLimitExceeded => ("time_limit_exceeded", Failed, "the run reached its time limit; ask for more with --time"),
-            Self::OutOfMemory => ("out_of_memory", Failed, "the job ran out of memory; use a profile with more"),
-            Self::BootstrapFailed => ("bootstrap_failed", Failed, "the job did not come up; check that the nodes can read the work folder and run the worker program"),
+            Self::TimeLimitExceeded => ("time_limit_exceeded", Failed, "the run reached its time limit; ask for more time"),
+            Self::OutOfMemory => ("out_of_memory", Failed, "the job ran out of memory; ask for more"),
+            Self::BootstrapFailed => ("bootstrap_failed", Failed, "the job did not start properly; check that the nodes can read the work folder and run the worker program"),
             Self::PreflightFailed => ("preflight_failed", Failed, "the ranks did not agree to start"),
             Self::Rejected => ("rejected", Failed, "the scheduler did not accept the job"),
             Self::Unschedulable => ("unschedulable", Failed, "the job can never start; ask for less, or correct the profile"),
-            Self::NodeFailed => ("node_failed", Lost, "a node failed; --retries starts such a run again"),
-            Self::Preempted => ("preempted", Lost, "the job was preempted; --retries starts such a run again"),
+            Self::NodeFailed => ("node_failed", Lost, "a node failed; allow retries to have such a run started again"),
+            Self::Preempted => ("preempted", Lost, "the job was preempted; allow retries to have such a run started again"),
             Self::WorkerLost => ("worker_lost", Lost, "the job is gone, and left no result"),
-            Self::ControllerLost => ("controller_lost", Lost, "the process that ran it died; `submit` needs no such process"),
+            Self::ControllerLost => ("controller_lost", Lost, "the process that it was attached to died; a detached run needs no such process"),
         }
     }
 }
@@ -137,31 +137,32 @@ impl fmt::Display for Reason {
     }
 }
 
-/// One run, as last seen.
+/// The state of one run, as it was last seen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Status {
-    /// Its id.
+    /// The run's id.
     pub run: RunId,
-    /// The key that it was submitted with.
+    /// The idempotency key that the run was submitted with.
     pub key: Option<Key>,
-    /// The name of its profile.
+    /// The name of the run's profile.
     pub profile: String,
-    /// Where it stands.
+    /// The stage of its life that the run is in.
     pub phase: Phase,
-    /// Why it ended, unless the command itself succeeded or failed.
+    /// Why the run ended. It is `None` if the command itself succeeded or failed.
     pub reason: Option<Reason>,
-    /// Which attempt this is, from 0.
+    /// The number of the current attempt, starting from 0.
     pub epoch: u64,
-    /// The command's own exit code: 0, or that of the first rank to fail (128+signal).
+    /// The command's exit code: 0, or that of the first rank to fail. For a rank that was killed,
+    /// it is 128 plus the signal's number.
     pub exit_code: Option<u8>,
-    /// Whether the scheduler could not be asked, so that this may be out of date.
+    /// `true` if the scheduler could not be asked, so this status may be out of date.
     pub stale: bool,
-    /// The scheduler's id for its job.
+    /// The scheduler's id for the run's job.
     pub backend_id: Option<JobId>,
-    /// For people: why it waits, why it is stale, or why it ended and what to do.
+    /// A message for people that says why the run waits, is stale or ended. Do not parse it.
     pub message: Option<String>,
-    /// When it was submitted.
+    /// When the run was submitted.
     pub created: SystemTime,
     /// The label that the run was given.
     pub name: Option<RunName>,
@@ -171,8 +172,8 @@ pub struct Status {
 }
 
 impl Status {
-    /// What a program that ran this should exit with: the command's own code, 124 at the time
-    /// limit, and 125 for anything else, a run that has not ended too.
+    /// Returns the code that a program which wraps this run should exit with. That is the command's
+    /// own code, 124 at the time limit, and 125 in any other case, including a run that is live.
     #[must_use]
     pub fn process_exit_code(&self) -> u8 {
         let otherwise = if self.reason == Some(Reason::TimeLimitExceeded) { 124 } else { 125 };
@@ -180,15 +181,15 @@ impl Status {
     }
 }
 
-/// The answer to a detached submission.
+/// The result of [`Supervisor::submit`](crate::Supervisor::submit).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Submitted {
-    /// The run.
+    /// The run's id.
     pub run: RunId,
-    /// What this call did.
+    /// Whether this call created the run.
     pub outcome: SubmitOutcome,
-    /// For people: why a new run has no job yet, and so needs to be reconciled.
+    /// If a new run has no job yet, a message for people that says why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
@@ -198,36 +199,37 @@ pub struct Submitted {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SubmitOutcome {
-    /// It made the run.
+    /// The call created the run.
     Created,
     /// The key already had this run.
     Existing,
-    /// It made the run, and the scheduler gave no answer. Reconciling the run settles that.
+    /// The call created the run, but the scheduler gave no answer. The next request for its status
+    /// finds the job, or submits it again.
     Unknown,
 }
 
-/// Progress, as it happens.
+/// Something that happened to a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
     /// A run's status is known for the first time, or has changed.
     Status(Status),
-    /// The workers of an attached run agreed to start.
+    /// The workers of an attached run passed their checks, and are starting the ranks.
     #[non_exhaustive]
     Started {
         /// The number of ranks.
         world_size: u32,
     },
-    /// A worker lost its connection, and has its grace to return.
+    /// A worker lost its connection. The run goes on if the worker reconnects in time.
     #[non_exhaustive]
     Disconnected {
-        /// Its node's rank.
+        /// The rank of the worker's node.
         node: u32,
     },
-    /// It is back.
+    /// A worker that had lost its connection has reconnected.
     #[non_exhaustive]
     Reconnected {
-        /// Its node's rank.
+        /// The rank of the worker's node.
         node: u32,
     },
 }

@@ -1,6 +1,15 @@
-//! What a run is, and the rules that move it on.
+//! What a run is, and the rules that move it on. Nothing here does I/O.
+
+pub(crate) mod paths;
+pub(crate) mod time;
+
+pub(crate) mod result;
+pub(crate) mod spec;
+
+pub(crate) mod manifest;
+pub(crate) mod record;
+pub(crate) mod time_limit;
+
+pub(crate) mod run_end;
 
 pub(crate) mod decide;
-pub(crate) mod order;
-pub(crate) mod record;
-pub(crate) mod verdict;

@@ -1,26 +1,41 @@
-//! What the journal knows about one run.
+//! What the journal knows about one run. Stored names never change, and new fields have defaults.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::order::StoredSpec;
-use crate::model::verdict::RunEnd;
-use crate::store::system::{Millis, to_system_time};
-use crate::store::work_folder::{AttemptFolder, AttemptResult, RunFolder};
-use crate::{Attempt, JobEnd, JobId, Phase, RunId, Status};
+use super::manifest::job_args;
+use super::paths::{AttemptFolder, RunFolder};
+use super::result::{AttemptResult, RunEnd};
+use super::spec::StoredSpec;
+use super::time::{Millis, to_system_time};
+use crate::backend::{Attempt, JobEnd, JobRequest};
+use crate::id::{JobId, RunId};
+use crate::status::{Phase, Status};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RunRecord {
     pub(crate) run: RunId,
     pub(crate) created: Millis,
     pub(crate) attached: bool,
-    pub(crate) terms: StoredSpec,
+    #[serde(rename = "terms")]
+    pub(crate) spec: StoredSpec,
     pub(crate) program: PathBuf,
     pub(crate) folder: RunFolder,
     pub(crate) retries_used: u32,
-    pub(crate) epoch: AttemptRecord,
-    pub(crate) stage: Lifecycle,
+    #[serde(rename = "epoch")]
+    pub(crate) attempt: AttemptRecord,
+    #[serde(rename = "stage")]
+    pub(crate) lifecycle: Lifecycle,
+    /// The host that registered the run. A lock says nothing about processes on other hosts.
+    #[serde(default)]
+    pub(crate) host: Option<String>,
+    /// How many times the record has been changed.
+    #[serde(default)]
+    pub(crate) revision: u64,
+    /// How many attempts never started, and were replaced without using up a retry.
+    #[serde(default)]
+    pub(crate) relaunches: u32,
 }
 
 /// The current attempt. An earlier one was wholly released before this one began.
@@ -30,24 +45,32 @@ pub(crate) struct AttemptRecord {
     pub(crate) token: String,
     pub(crate) since: Millis,
     /// How many submissions may have made a job. It rises before each is sent.
-    pub(crate) asked: u32,
-    /// What was said in place of an answer to the last submission.
+    #[serde(rename = "asked")]
+    pub(crate) submissions: u32,
+    /// The error that came in place of an answer to the last submission.
     pub(crate) unanswered: Option<String>,
     pub(crate) jobs: Vec<KnownJob>,
     /// The job that claimed the attempt.
     pub(crate) winner: Option<JobId>,
-    pub(crate) report: Option<AttemptResult>,
-    /// Since when lookups have found fewer jobs than were asked for.
+    #[serde(rename = "report")]
+    pub(crate) result: Option<AttemptResult>,
+    /// Since when lookups have found fewer jobs than were submitted.
     pub(crate) missing_since: Option<Millis>,
+    /// Since when the job has been blocked for a reason that may clear by itself.
+    #[serde(default)]
+    pub(crate) blocked_since: Option<Millis>,
+    /// When the scheduler first refused this attempt for the time being.
+    #[serde(default)]
+    pub(crate) refused_since: Option<Millis>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct KnownJob {
     pub(crate) id: JobId,
     pub(crate) end: Option<JobEnd>,
-    /// Since when lookups have missed it.
+    /// Since when lookups have missed the job.
     pub(crate) missing_since: Option<Millis>,
-    /// Whether we asked for its end, so that "cancelled" says nothing about the run.
+    /// Whether we cancelled the job, so that its state "cancelled" says nothing about the run.
     pub(crate) cancelled_by_us: bool,
 }
 
@@ -57,14 +80,15 @@ pub(crate) enum Lifecycle {
     Submitting,
     Pending,
     Active,
-    /// `cut_short` is our reason for ending the attempt, if it did not end by itself.
     Releasing {
         since: Millis,
+        /// Our reason for ending the attempt, if it did not end by itself.
         cut_short: Option<RunEnd>,
     },
     Ended {
         at: Millis,
-        verdict: RunEnd,
+        #[serde(rename = "verdict")]
+        end: RunEnd,
     },
 }
 
@@ -74,16 +98,18 @@ impl AttemptRecord {
             number,
             token: format!("tok_{random:032x}"),
             since: now,
-            asked: 0,
+            submissions: 0,
             unanswered: None,
             jobs: Vec::new(),
             winner: None,
-            report: None,
+            result: None,
             missing_since: None,
+            blocked_since: None,
+            refused_since: None,
         }
     }
 
-    /// The entry for a job, which is added if it is new.
+    /// Returns the entry for a job, and adds one if the job is new.
     pub(crate) fn job(&mut self, id: &JobId) -> &mut KnownJob {
         let index = self.jobs.iter().position(|job| job.id == *id).unwrap_or_else(|| {
             self.jobs.push(KnownJob {
@@ -97,82 +123,181 @@ impl AttemptRecord {
         &mut self.jobs[index]
     }
 
-    /// The job that speaks for the attempt: the winner, or until there is one, the likeliest.
+    /// Returns the job that holds the claim or, until one does, the job most likely to take it.
     pub(crate) fn main_job(&self) -> Option<&KnownJob> {
         let winner = self.jobs.iter().find(|job| Some(&job.id) == self.winner.as_ref());
         winner.or_else(|| self.jobs.iter().find(|job| job.end.is_none())).or(self.jobs.first())
     }
+
+    /// Returns `true` if the mere passing of time can change what becomes of the attempt.
+    pub(crate) fn has_timer(&self) -> bool {
+        let mut jobs = self.jobs.iter();
+        self.missing_since.or(self.blocked_since).is_some()
+            || jobs.any(|job| job.missing_since.is_some())
+    }
 }
 
 impl RunRecord {
-    pub(crate) fn attempt_folder(&self) -> AttemptFolder {
-        self.folder.attempt(self.epoch.number)
-    }
-
-    pub(crate) fn attempt(&self) -> Attempt<'_> {
-        Attempt {
-            placement: &self.terms.placement,
-            token: &self.epoch.token,
-            since: to_system_time(self.epoch.since),
-            jobs: self.epoch.jobs.iter().map(|job| job.id.clone()).collect(),
-            folder: self.attempt_folder().0,
-            log: self.attempt_folder().job_log(),
-            name: self.terms.name.as_ref().map(AsRef::as_ref),
+    pub(crate) fn new(
+        run: RunId,
+        spec: StoredSpec,
+        folder: RunFolder,
+        program: PathBuf,
+        attempt: AttemptRecord,
+    ) -> Self {
+        Self {
+            run,
+            created: attempt.since,
+            attached: false,
+            spec,
+            program,
+            folder,
+            retries_used: 0,
+            attempt,
+            lifecycle: Lifecycle::Submitting,
+            host: None,
+            revision: 0,
+            relaunches: 0,
         }
     }
 
-    pub(crate) fn verdict(&self) -> Option<&RunEnd> {
-        if let Lifecycle::Ended { verdict, .. } = &self.stage { Some(verdict) } else { None }
+    pub(crate) fn attempt_folder(&self) -> AttemptFolder {
+        self.folder.attempt(self.attempt.number)
     }
 
+    /// Returns the current attempt as a backend sees it.
+    pub(crate) fn backend_attempt(&self) -> Attempt<'_> {
+        let folder = self.attempt_folder();
+        Attempt {
+            placement: &self.spec.placement,
+            token: &self.attempt.token,
+            since: to_system_time(self.attempt.since),
+            jobs: self.attempt.jobs.iter().map(|job| job.id.clone()).collect(),
+            log: folder.job_log(),
+            folder: folder.0,
+            name: self.spec.name.as_ref().map(AsRef::as_ref),
+        }
+    }
+
+    /// Returns the request for a job of the current attempt, which waits for `parent`'s jobs.
+    pub(crate) fn job_request<'a>(&'a self, parent: Option<&'a Self>) -> JobRequest<'a> {
+        let (attempt, gang) = (self.backend_attempt(), &self.spec.gang);
+        JobRequest {
+            nodes: gang.nodes,
+            procs_per_node: gang.plan.procs_per_node(),
+            name: attempt.name,
+            time_limit: gang.requested_time(),
+            program: &self.program,
+            job_args: job_args(&self.attempt_folder()),
+            log: attempt.log.clone(),
+            after: parent.map(Self::backend_attempt),
+            attempt,
+        }
+    }
+
+    /// Returns how the run ended, if it has.
+    pub(crate) fn end(&self) -> Option<&RunEnd> {
+        if let Lifecycle::Ended { end, .. } = &self.lifecycle { Some(end) } else { None }
+    }
+
+    /// Returns `true` once the release of the current attempt has begun.
     pub(crate) fn is_over(&self) -> bool {
-        matches!(self.stage, Lifecycle::Releasing { .. } | Lifecycle::Ended { .. })
+        matches!(self.lifecycle, Lifecycle::Releasing { .. } | Lifecycle::Ended { .. })
+    }
+
+    /// Returns `true` if we are ending the attempt, rather than it having ended by itself.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::Releasing { cut_short: Some(_), .. })
+    }
+
+    /// Returns `true` if no job has ever been requested for the run.
+    pub(crate) fn is_new(&self) -> bool {
+        self.attempt.number == 0 && self.attempt.submissions == 0
     }
 
     pub(crate) fn has_retries_left(&self) -> bool {
-        self.retries_used < self.terms.retries
+        self.retries_used < self.spec.retries
     }
 
     /// Begins the release, unless it has begun.
     pub(crate) fn begin_release(&mut self, cut_short: Option<RunEnd>, now: Millis) {
         if !self.is_over() {
-            self.stage = Lifecycle::Releasing { since: now, cut_short };
+            self.lifecycle = Lifecycle::Releasing { since: now, cut_short };
         }
     }
 
     pub(crate) fn status(&self) -> Status {
-        let verdict = self.verdict();
+        let end = self.end();
         Status {
             run: self.run.clone(),
-            key: self.terms.key.clone(),
-            profile: self.terms.profile.clone(),
-            phase: match &self.stage {
+            key: self.spec.key.clone(),
+            profile: self.spec.profile.clone(),
+            phase: match &self.lifecycle {
                 Lifecycle::Submitting => Phase::Submitting,
                 Lifecycle::Pending => Phase::Pending,
                 Lifecycle::Active => Phase::Active,
                 Lifecycle::Releasing { .. } => Phase::Releasing,
-                Lifecycle::Ended { verdict, .. } => verdict.phase(),
+                Lifecycle::Ended { end, .. } => end.phase(),
             },
-            reason: verdict.and_then(|verdict| verdict.reason),
-            epoch: self.epoch.number,
-            exit_code: verdict.and_then(|verdict| verdict.exit_code),
+            reason: end.and_then(|end| end.reason),
+            epoch: self.attempt.number,
+            exit_code: end.and_then(|end| end.exit_code),
             stale: false,
-            backend_id: self.epoch.main_job().map(|job| job.id.clone()),
-            message: match (&self.stage, &self.terms.after) {
-                (Lifecycle::Submitting, _) => self.epoch.unanswered.clone(),
-                (Lifecycle::Pending, Some(after)) if self.epoch.asked == 0 => Some(format!(
-                    "waits for {after}, and then for a `status` or `wait` to submit it"
-                )),
-                _ => verdict.and_then(|verdict| verdict.message.clone()),
+            backend_id: self.attempt.main_job().map(|job| job.id.clone()),
+            message: match (&self.lifecycle, &self.spec.after) {
+                (Lifecycle::Submitting, _) => self.attempt.unanswered.clone(),
+                (Lifecycle::Pending, Some(after)) if self.attempt.submissions == 0 => {
+                    Some(format!(
+                        "it waits for {after}, and is submitted when it is next checked after that"
+                    ))
+                }
+                _ => end.and_then(|end| end.message.clone()),
             },
             created: to_system_time(self.created),
-            name: self.terms.name.clone(),
-            withheld_env: match verdict {
+            name: self.spec.name.clone(),
+            withheld_env: match end {
                 Some(RunEnd { reason: None, exit_code: Some(1..), .. }) => {
-                    self.terms.withheld_env.clone()
+                    self.spec.withheld_env.clone()
                 }
                 _ => Vec::new(),
             },
         }
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// A run with one retry, whose job 7 is pending.
+    pub(crate) fn pending() -> RunRecord {
+        let seconds = |secs: u64| json!({ "secs": secs, "nanos": 0 });
+        let gang = json!({
+            "plan": gang_run::Plan::builder(["true"]).chdir("/").build().unwrap(),
+            "nodes": 1, "gang_timeout": seconds(300), "grace": seconds(120),
+            "ports": { "start": 0, "end": 0 }, "has_secrets": false, "stop_grace": seconds(30),
+        });
+        let spec = json!({
+            "profile": "p", "placement": { "backend": "test", "settings": null },
+            "gang": gang, "retries": 1, "identity": "",
+        });
+        let mut record = RunRecord::new(
+            "run".parse().unwrap(),
+            serde_json::from_value(spec).unwrap(),
+            RunFolder("/work/runs/run".into()),
+            "/worker".into(),
+            AttemptRecord::new(0, 0, 0),
+        );
+        record.attempt.submissions = 1;
+        record.attempt.job(&"7".parse().unwrap());
+        record.lifecycle = Lifecycle::Pending;
+        record
+    }
+
+    pub(crate) fn rank_failed(exit_code: u8, signal: Option<u8>) -> gang_run::Outcome {
+        let fields = json!({ "outcome": "rank_failed", "rank": 0, "exit_code": exit_code, "signal": signal });
+        serde_json::from_value(fields).unwrap()
     }
 }

@@ -1,22 +1,34 @@
-//! Opens a gate for one attempt and hosts its gang: in the submitting process for an attached run,
-//! and on the first node for a detached one.
+//! Opens a gate for one attempt and hosts its gang. That happens in the submitting process for an
+//! attached run, and on the first node for a detached one.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use bootstrap_cred::{Authority, Claims};
-use gang_run::{Gang, Output};
+use bootstrap_cred::{AllocationId, Authority, Claims};
+use gang_run::{Event, Gang, Output};
 use worker_gate::Gate;
 
-use crate::model::order::GangSpec;
-use crate::node::network::Endpoint;
-use crate::reconciler::engine::allocation;
+use super::network::Endpoint;
+use crate::error::Error;
+use crate::id::RunId;
+use crate::model::paths::{AttemptFolder, RunFolder};
+use crate::model::result::{AttemptFiles, AttemptResult};
+use crate::model::spec::{DEFAULT_STOP_GRACE, GangSpec};
+use crate::model::time_limit::{GangLimit, SchedulerLimit};
 use crate::store::system::OS;
-use crate::store::work_folder::RunFolder;
-use crate::{Error, RunId};
 
 pub(crate) const CREDENTIAL_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+/// How often the host of a gang reads its attempt's folder.
+pub(crate) const FILE_INTERVAL: Duration = Duration::from_millis(250);
+/// How long dismissed workers have to disconnect.
+const DISMISS_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Returns the name that a run's credentials carry.
+pub(crate) fn allocation(run: &RunId) -> Result<AllocationId, Error> {
+    Ok(run.as_str().parse()?)
+}
+
+/// All that is needed to host the gang of one attempt.
 #[derive(Debug)]
 pub(crate) struct GangHost<'a> {
     pub(crate) authority: Arc<Authority>,
@@ -24,29 +36,38 @@ pub(crate) struct GangHost<'a> {
     pub(crate) epoch: u64,
     pub(crate) folder: &'a RunFolder,
     pub(crate) spec: &'a GangSpec,
-    pub(crate) lifetime: Duration,
+    pub(crate) credential_lifetime: Duration,
 }
 
-impl GangHost<'_> {
-    /// Leaves in the attempt's folder all that a worker needs to join the gang.
+/// A gang whose gate is open.
+#[derive(Debug)]
+pub(crate) struct HostedGang<'a> {
+    pub(crate) gang: Gang,
+    pub(crate) host: GangHost<'a>,
+    pub(crate) ranks_started: bool,
+    limit: Option<SchedulerLimit>,
+}
+
+impl<'a> GangHost<'a> {
+    /// Opens the gate, and leaves in the attempt's folder all that a worker needs to join.
     pub(crate) fn open(
-        &self,
+        self,
         endpoint: &Endpoint,
         rank_variable: &str,
         output: Output,
-    ) -> Result<Gang, Error> {
-        let (spec, allocation) = (self.spec, allocation(self.run)?);
-        let folder = self.folder.attempt(self.epoch);
+    ) -> Result<HostedGang<'a>, Error> {
+        let (spec, folder) = (self.spec, self.attempt_folder());
         folder.create(OS)?;
-        let gate = Gate::builder(self.authority.clone(), allocation, self.epoch, spec.nodes)
-            .listen_on(endpoint.listen)
-            .ports(endpoint.ports.clone())
-            .build()?;
-        self.issue()?;
+        let gate =
+            Gate::builder(self.authority.clone(), allocation(self.run)?, self.epoch, spec.nodes)
+                .listen_on(endpoint.listen)
+                .ports(endpoint.ports.clone())
+                .build()?;
+        self.issue_credentials()?;
         let mut gang = Gang::builder(gate, spec.plan.clone())
             .gang_timeout(spec.gang_timeout)
-            .grace(spec.grace)
-            .stop_timeout(spec.stop_grace.unwrap_or(crate::model::order::DEFAULT_STOP_GRACE))
+            .grace(spec.controller_grace)
+            .stop_timeout(spec.stop_grace.unwrap_or(DEFAULT_STOP_GRACE))
             .time_limit(spec.time_limit)
             .warn_before(spec.warn_before)
             .output(output);
@@ -56,19 +77,57 @@ impl GangHost<'_> {
         let gang = gang.start()?;
         let ticket = gang.ticket(folder.credentials(), rank_variable).host(&endpoint.dial);
         ticket.write_to(folder.ticket())?;
-        Ok(gang)
+        Ok(HostedGang { gang, host: self, ranks_started: false, limit: None })
     }
 
     /// Writes a credential for each node. Doing it again renews them, and admits no rank twice.
-    pub(crate) fn issue(&self) -> Result<(), Error> {
-        let (allocation, folder) =
-            (allocation(self.run)?, self.folder.attempt(self.epoch).credentials());
+    pub(crate) fn issue_credentials(&self) -> Result<(), Error> {
+        let (allocation, folder) = (allocation(self.run)?, self.attempt_folder().credentials());
         let claims: Vec<_> = (0..self.spec.nodes.get())
             .map(|rank| Claims::new(allocation.clone(), self.epoch, rank))
             .collect();
-        for credential in self.authority.issue_all(&claims, self.lifetime)? {
+        for credential in self.authority.issue_all(&claims, self.credential_lifetime)? {
             credential.write_to(&folder)?;
         }
         Ok(())
+    }
+
+    fn attempt_folder(&self) -> AttemptFolder {
+        self.folder.attempt(self.epoch)
+    }
+}
+
+impl HostedGang<'_> {
+    pub(crate) fn next_event(&mut self, timeout: Duration) -> Option<Event> {
+        let event = self.gang.next_event(Instant::now() + timeout);
+        self.ranks_started |= matches!(event, Some(Event::Started { .. }));
+        event
+    }
+
+    /// Reads the attempt's folder, and passes a changed time limit on to the gang.
+    pub(crate) fn read_files(&mut self) -> Result<AttemptFiles, Error> {
+        let folder = self.host.attempt_folder();
+        let files = folder.files(OS)?;
+        if files.has_time_limit
+            && let Some(real) = folder.time_limit(OS)?
+            && self.limit.replace(real) != Some(real)
+        {
+            let GangLimit { limit, overrun } = self.host.spec.follow_limit(real);
+            self.gang.set_time_limit(limit, overrun);
+        }
+        Ok(files)
+    }
+
+    /// Records how the gang ended. Call it before [`dismiss`](Self::dismiss), which lets the job end.
+    pub(crate) fn record_end(&self, result: Option<&AttemptResult>) -> Result<(), Error> {
+        let folder = self.host.attempt_folder();
+        if !self.ranks_started {
+            folder.mark_no_rank_started(OS)?;
+        }
+        result.map_or(Ok(()), |result| folder.write_result(OS, result))
+    }
+
+    pub(crate) fn dismiss(&self) {
+        self.gang.dismiss(Instant::now() + DISMISS_TIMEOUT);
     }
 }

@@ -1,7 +1,8 @@
-//! The process that a job runs. It claims the attempt, starts a worker on each node, and for a
-//! detached run hosts the gang and writes the result.
+//! The process that a job runs. It claims the attempt and starts a worker on each node. For a
+//! detached run it also hosts the gang and writes the result.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -11,168 +12,212 @@ use std::{env, io, thread};
 
 use bootstrap_cred::Authority;
 use bounded_command::Stream;
-use gang_run::{Event, Gang, Outcome, Output};
+use gang_run::{Event, Outcome, Output};
 use rustix::fs::Mode;
 
+use super::gang_host::{CREDENTIAL_LIFETIME, FILE_INTERVAL, GangHost, HostedGang};
 use super::launch::{WorkerLauncher, Workers};
-use crate::attached::DISMISS_TIMEOUT;
-use crate::error::At;
+use super::network::Endpoint;
+use super::{local_job, time_limit};
+use crate::error::{At, Error};
+use crate::id::JobId;
 use crate::model::decide::DEAD_NODE_TIMEOUT;
-use crate::node::gang_host::{CREDENTIAL_LIFETIME, GangHost};
-use crate::node::network::Endpoint;
+use crate::model::manifest::{JOB_MARKER, JobManifest};
+use crate::model::paths::AttemptFolder;
+use crate::model::result::{AttemptResult, EXIT_INTERNAL, LogSizes};
+use crate::model::run_end;
+use crate::model::spec::DEFAULT_STOP_GRACE;
+use crate::model::time::FILE_LAG;
 use crate::store::system::{OS, private};
-use crate::store::work_folder::{AttemptFolder, AttemptResult, JobManifest};
-use crate::{Error, JobId, local, model::verdict};
 
-const MARK: &str = "__openai4s-job";
-/// The exit code of a job that ran no command, or cannot say how the command ended.
-const EXIT_INTERNAL: u8 = 125;
-/// How long a shared file system may take to show the manifest on this node.
-const FILE_LAG: Duration = Duration::from_secs(60);
-/// How long workers that were dismissed get to exit.
+/// How long workers that were dismissed have to exit.
 const WORKER_EXIT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a job that was asked to stop waits to be cancelled, so that the scheduler records a
+/// cancellation and not a failure.
+const CANCELLATION_TIMEOUT: Duration = Duration::from_secs(8);
 
 static ENTERED: AtomicBool = AtomicBool::new(false);
 
-/// Whether this program would act as a job if it were started as one.
+/// Returns `true` if this program would act as a job if it were started as one.
 pub(crate) fn has_entry() -> bool {
     ENTERED.load(Ordering::Relaxed)
 }
 
-pub(crate) fn args(folder: &AttemptFolder) -> Vec<OsString> {
-    vec![MARK.into(), folder.0.clone().into()]
-}
-
-/// Becomes a job or a worker if this process was started as one, and otherwise returns `None`.
-/// The worker program must call this first in `main`, and exit with the code that it returns.
+/// Runs this process as a job or a worker if it was started as one, and returns its exit code.
+///
+/// Jobs run your own program on the nodes, unless you name another
+/// [worker program](crate::SupervisorBuilder::worker_program). So call this first in `main`, before
+/// you start any thread. It returns `None` at once if the process was started in any other way.
+///
+/// ```
+/// use std::process::ExitCode;
+///
+/// fn main() -> ExitCode {
+///     if let Some(code) = run_supervisor::worker_entry() {
+///         return code;
+///     }
+///     println!("this is the service itself");
+///     ExitCode::SUCCESS
+/// }
+/// ```
 #[must_use]
 pub fn worker_entry() -> Option<ExitCode> {
     ENTERED.store(true, Ordering::Relaxed);
     let mut args = env::args_os().skip(1);
-    if args.next()? != MARK {
+    if args.next()? != JOB_MARKER {
         return gang_run::worker_entry();
     }
     let folder = AttemptFolder(args.next()?.into());
     let job = args.next().unwrap_or_default();
-    let code = run(&folder, &job.to_string_lossy(), args.collect()).unwrap_or_else(|error| {
-        log(&error);
-        EXIT_INTERNAL
-    });
-    Some(ExitCode::from(code))
+    let code = run(&folder, &job.to_string_lossy(), args.collect());
+    Some(ExitCode::from(code.inspect_err(log).unwrap_or(EXIT_INTERNAL)))
 }
 
 /// This process's stderr is the job's log.
-fn log(message: &dyn std::fmt::Display) {
+fn log(message: &impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "openai4s job: {message}");
 }
 
 fn run(folder: &AttemptFolder, job: &str, launcher: Vec<OsString>) -> Result<u8, Error> {
     let job: JobId = job.parse()?;
     let launcher = if launcher.is_empty() {
-        local::enter_job().at(&folder.0)?;
+        local_job::enter().at(&folder.0)?;
         WorkerLauncher::Here
     } else {
         WorkerLauncher::Through(launcher)
     };
-    let began = Instant::now();
-    let manifest = loop {
-        match folder.read_manifest(OS) {
-            // The folder holds this job's log, so it is there, unless the run was pruned.
-            Err(_) if folder.0.is_dir() && began.elapsed() < FILE_LAG => {
-                thread::sleep(Duration::from_millis(200))
-            }
-            manifest => break manifest?,
-        }
-    };
+    let manifest = wait_for_manifest(folder)?;
     if let Some(umask) = manifest.gang.umask {
         rustix::process::umask(Mode::from_bits_truncate(umask));
     }
-    let mut workers = Workers::new().at(&folder.0)?;
+    let grace = manifest.gang.stop_grace.unwrap_or(DEFAULT_STOP_GRACE);
+    let mut workers = Workers::new(launcher, grace).at(&folder.0)?;
     if !folder.claim(OS, &job)? {
         log(&format_args!(
             "job {job} runs nothing: another job has the attempt, or it was released"
         ));
         return Ok(EXIT_INTERNAL);
     }
-    let report = work(folder, &manifest, &launcher, &mut workers).unwrap_or_else(|error| {
+    let result = run_workers(folder, &manifest, &mut workers).unwrap_or_else(|error| {
         log(&error);
         Some(record(folder, AttemptResult::Broken(error.to_string())))
     });
     drop(workers);
-    let code = report.as_ref().and_then(verdict::reported).and_then(|verdict| verdict.exit_code);
+    let code = result.as_ref().and_then(run_end::of_result).and_then(|end| end.exit_code);
+    let may_run_again = manifest.may_retry
+        || result == Some(AttemptResult::TooEarly)
+        || (run_end::needs_scheduler(result.as_ref())
+            && folder.files(OS).is_ok_and(|it| it.no_rank_started));
     // With no daemon, the release may be a long time coming.
-    if code == Some(0) || !(manifest.may_retry || report == Some(AttemptResult::TooEarly)) {
+    if code == Some(0) || !may_run_again {
         manifest.folder.remove_secrets(OS)?;
     }
-    folder.mark_exited(OS).unwrap_or_else(|error| log(&error));
+    let _ = folder.mark_exited(OS).inspect_err(log);
     Ok(code.unwrap_or(EXIT_INTERNAL))
 }
 
-/// If the disk has no room for the result, the job's exit code still tells the scheduler.
-fn record(folder: &AttemptFolder, report: AttemptResult) -> AttemptResult {
-    folder.write_result(OS, &report).unwrap_or_else(|error| log(&error));
-    report
+fn wait_for_manifest(folder: &AttemptFolder) -> Result<JobManifest, Error> {
+    let deadline = Instant::now() + Duration::from_millis(FILE_LAG);
+    loop {
+        match folder.read_manifest(OS) {
+            // The folder holds this job's log, so it is there, unless the run was pruned.
+            Err(_) if folder.0.is_dir() && Instant::now() < deadline => {
+                thread::sleep(FILE_INTERVAL)
+            }
+            manifest => return manifest,
+        }
+    }
 }
 
-fn work(
+/// If the disk has no room for the result, the job's exit code still tells the scheduler.
+fn record(folder: &AttemptFolder, result: AttemptResult) -> AttemptResult {
+    let _ = folder.write_result(OS, &result).inspect_err(log);
+    result
+}
+
+fn run_workers(
     folder: &AttemptFolder,
     manifest: &JobManifest,
-    launcher: &WorkerLauncher,
     workers: &mut Workers,
 ) -> Result<Option<AttemptResult>, Error> {
-    if !manifest.is_due(OS)? {
+    if !manifest.may_start(OS)? {
         return Ok(Some(record(folder, AttemptResult::TooEarly)));
     }
-    let gang = manifest.detached.then(|| host(manifest)).transpose()?;
-    workers.start(launcher, manifest.gang.nodes.get(), &gang_run::worker_args(folder.ticket()))?;
-    let Some(gang) = gang else {
+    let hosted = manifest.detached.then(|| host(manifest)).transpose()?;
+    if let Some(query) = manifest.time_limit_query.clone() {
+        time_limit::follow(query, manifest.gang.clone(), folder.clone());
+    }
+    workers.start(manifest.gang.nodes.get(), &gang_run::worker_args(folder.ticket()))?;
+    let Some((mut hosted, logs)) = hosted else {
         workers.wait(None);
-        return Ok(folder.files(OS)?.report);
+        return Ok(folder.files(OS)?.result);
     };
-    let outcome = loop {
-        if let Some(Event::Ended(outcome)) =
-            gang.next_event(Instant::now() + Duration::from_millis(100))
-        {
-            break outcome;
-        }
-        if workers.are_cancelled() {
-            gang.stop();
-        }
-        if workers.are_gone() {
-            gang.workers_gone();
-        }
-    };
-    // If we left at once, the scheduler would record our failure and not the node's.
+    let outcome = follow(&mut hosted, workers);
+    let was_stopped = outcome == Outcome::Stopped;
+    // If we exited at once, the scheduler would record our failure and not the node's.
     let node_may_be_down = manifest.may_retry && matches!(outcome, Outcome::WorkerLost { .. });
-    let patience = if node_may_be_down {
+    let result = AttemptResult::Gang(outcome);
+    let _ = record_log_sizes(folder, &logs).inspect_err(log);
+    let _ = hosted.record_end(Some(&result)).inspect_err(log);
+    if was_stopped {
+        workers.wait_for_cancellation(Instant::now() + CANCELLATION_TIMEOUT);
+    }
+    hosted.dismiss();
+    let timeout = if node_may_be_down {
         Duration::from_millis(DEAD_NODE_TIMEOUT)
     } else {
         WORKER_EXIT_TIMEOUT
     };
-    let report = record(folder, AttemptResult::Gang(outcome));
-    gang.dismiss(Instant::now() + DISMISS_TIMEOUT);
-    workers.wait(Some(Instant::now() + patience));
-    Ok(Some(report))
+    workers.wait(Some(Instant::now() + timeout));
+    Ok(Some(result))
 }
 
-fn host(manifest: &JobManifest) -> Result<Gang, Error> {
-    let open = |stream| {
+fn follow(hosted: &mut HostedGang<'_>, workers: &mut Workers) -> Outcome {
+    let mut files_read = Instant::now();
+    loop {
+        if let Some(Event::Ended(outcome)) = hosted.next_event(Duration::from_millis(100)) {
+            return outcome;
+        }
+        let mut must_stop = workers.are_cancelled();
+        if files_read.elapsed() >= FILE_INTERVAL {
+            files_read = Instant::now();
+            // A disk that fails for a moment must not end a run of days.
+            must_stop |= hosted.read_files().is_ok_and(|files| files.stop_requested);
+        }
+        if must_stop {
+            hosted.gang.stop();
+        }
+        if workers.are_gone() {
+            hosted.gang.workers_gone();
+        }
+    }
+}
+
+/// Opens the gang of a detached run, and also returns its two logs.
+fn host(manifest: &JobManifest) -> Result<(HostedGang<'_>, [File; 2]), Error> {
+    let open = |stream| -> Result<_, Error> {
         let path = manifest.folder.log(stream);
-        private().append(true).create(true).open(&path).at(&path)
+        let file = private().append(true).create(true).open(&path).at(&path)?;
+        Ok((file.try_clone().at(&path)?, file))
     };
-    let output = Output::new(open(Stream::Stdout)?, open(Stream::Stderr)?);
-    let endpoint = Endpoint::of_first_node(&manifest.gang, manifest.landmark.as_deref())?;
-    // The secret dies with this process, so its fence need not outlive it either.
-    let authority = Arc::new(Authority::in_memory());
+    let (stdout, stderr) = (open(Stream::Stdout)?, open(Stream::Stderr)?);
     let host = GangHost {
-        authority,
+        // The secret dies with this process, so its fence need not outlive it either.
+        authority: Arc::new(Authority::in_memory()),
         run: &manifest.run,
         epoch: manifest.epoch,
         folder: &manifest.folder,
         spec: &manifest.gang,
-        lifetime: CREDENTIAL_LIFETIME,
+        credential_lifetime: CREDENTIAL_LIFETIME,
     };
-    let gang = host.open(&endpoint, &manifest.rank_variable, output)?;
-    gang.job_started();
-    Ok(gang)
+    let (endpoint, output) = (Endpoint::of_first_node(manifest)?, Output::new(stdout.0, stderr.0));
+    let hosted = host.open(&endpoint, &manifest.rank_variable, output)?;
+    hosted.gang.job_started();
+    Ok((hosted, [stdout.1, stderr.1]))
+}
+
+fn record_log_sizes(folder: &AttemptFolder, [stdout, stderr]: &[File; 2]) -> Result<(), Error> {
+    // A network file system may keep written bytes on this node until they are synced.
+    let size = |log: &File| log.sync_data().and_then(|()| Ok(log.metadata()?.len())).at(&folder.0);
+    folder.write_log_sizes(OS, LogSizes { stdout: size(stdout)?, stderr: size(stderr)? })
 }

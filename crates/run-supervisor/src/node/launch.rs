@@ -11,12 +11,11 @@ use bounded_command::Reaper;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
-use crate::Error;
-use crate::error::At;
-use crate::local::{self, RANK_VARIABLE};
+use super::local_job::{self, RANK_VARIABLE};
+use crate::error::{At, Error};
 
-/// How long this machine's workers get to end their ranks and exit, once they are asked to.
-const LOCAL_KILL_WAIT: Duration = Duration::from_secs(8);
+/// How long after the ranks' grace this machine's workers have to exit.
+const EXIT_MARGIN: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub(super) enum WorkerLauncher {
@@ -31,15 +30,16 @@ pub(super) struct Workers {
     children: Vec<Child>,
     reaper: Reaper,
     terminated: Arc<AtomicBool>,
-    /// Readable whenever a signal has come, and so whenever a child has exited.
+    /// Becomes readable when a child has exited or the job has been told to end.
     wake: std::os::unix::net::UnixStream,
-    own_children: bool,
+    launcher: WorkerLauncher,
+    grace: Duration,
     ending_since: Option<Instant>,
 }
 
 impl Workers {
     /// From now on a request to terminate is survived, so that the result can still be written.
-    pub(super) fn new() -> io::Result<Self> {
+    pub(super) fn new(launcher: WorkerLauncher, grace: Duration) -> io::Result<Self> {
         let terminated = Arc::new(AtomicBool::new(false));
         let (wake, waker) = std::os::unix::net::UnixStream::pair()?;
         wake.set_read_timeout(Some(Duration::from_millis(500)))?;
@@ -48,32 +48,29 @@ impl Workers {
         for signal in [SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2] {
             signal_hook::flag::register(signal, Arc::default())?;
         }
+        local_job::terminal_signals().thread_unblock()?;
+        signal_hook::low_level::pipe::register(SIGTERM, waker.try_clone()?)?;
         signal_hook::low_level::pipe::register(SIGCHLD, waker)?;
         Ok(Self {
             children: Vec::new(),
             reaper: Reaper::new().map_err(io::Error::other)?,
             terminated,
             wake,
-            own_children: false,
+            launcher,
+            grace,
             ending_since: None,
         })
     }
 
-    pub(super) fn start(
-        &mut self,
-        launcher: &WorkerLauncher,
-        nodes: u32,
-        args: &[OsString],
-    ) -> Result<(), Error> {
+    pub(super) fn start(&mut self, nodes: u32, args: &[OsString]) -> Result<(), Error> {
         let program = env::current_exe().at("/proc/self/exe".as_ref())?;
-        match launcher {
+        match &self.launcher {
             WorkerLauncher::Through(words) => {
                 let mut command = Command::new(&words[0]);
                 command.args(&words[1..]).arg(&program).args(args);
                 self.children.push(command.spawn().at(words[0].as_ref())?);
             }
             WorkerLauncher::Here => {
-                self.own_children = true;
                 for node in (0..nodes).take_while(|_| !self.terminated.load(Ordering::Relaxed)) {
                     let mut command = Command::new(&program);
                     command.args(args).env(RANK_VARIABLE, node.to_string());
@@ -87,7 +84,8 @@ impl Workers {
     /// Whether this machine's job was cancelled. On a cluster, the scheduler decides how long the
     /// ranks have to end.
     pub(super) fn are_cancelled(&self) -> bool {
-        self.own_children && (self.terminated.load(Ordering::Relaxed) || local::job_is_disowned())
+        self.are_own_children()
+            && (self.terminated.load(Ordering::Relaxed) || local_job::is_disowned())
     }
 
     /// Whether every worker has exited, or has had its time to.
@@ -101,14 +99,34 @@ impl Workers {
             }
         });
         // A scheduler signals the workers itself, and its launcher may take SIGTERM as "kill".
-        if self.own_children && self.ending_since.is_none() && (failed || self.are_cancelled()) {
+        if self.are_own_children()
+            && self.ending_since.is_none()
+            && (failed || self.are_cancelled())
+        {
             self.ending_since = Some(Instant::now());
             for child in &self.children {
                 let _ = kill_process(Pid::from_child(child), Signal::TERM);
             }
         }
         self.children.is_empty()
-            || self.ending_since.is_some_and(|since| since.elapsed() >= LOCAL_KILL_WAIT)
+            || self
+                .ending_since
+                .is_some_and(|since| since.elapsed() >= self.grace.saturating_add(EXIT_MARGIN))
+    }
+
+    fn are_own_children(&self) -> bool {
+        matches!(self.launcher, WorkerLauncher::Here)
+    }
+
+    /// Waits until a scheduler has cancelled the job, or until `deadline`.
+    pub(super) fn wait_for_cancellation(&mut self, deadline: Instant) {
+        while !self.are_own_children()
+            && !self.terminated.load(Ordering::Relaxed)
+            && !self.are_gone()
+            && Instant::now() < deadline
+        {
+            let _ = io::Read::read(&mut self.wake, &mut [0; 256]);
+        }
     }
 
     pub(super) fn wait(&mut self, deadline: Option<Instant>) {

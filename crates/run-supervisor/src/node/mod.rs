@@ -1,6 +1,10 @@
-//! What runs inside a job.
+//! What runs inside a job. An attached run's controller shares the hosting of a gang.
+
+pub(crate) mod local_job;
+pub(crate) mod network;
 
 pub(crate) mod gang_host;
+mod launch;
+mod time_limit;
+
 pub(crate) mod job;
-pub(crate) mod launch;
-pub(crate) mod network;

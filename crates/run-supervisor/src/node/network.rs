@@ -4,8 +4,14 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::ops::RangeInclusive;
 
-use crate::model::order::GangSpec;
-use crate::{Backend, Error, Order};
+use nix::ifaddrs::getifaddrs;
+use nix::net::if_::InterfaceFlags;
+
+use crate::backend::Backend;
+use crate::error::Error;
+use crate::model::manifest::JobManifest;
+use crate::order::Order;
+use crate::store::system::OS;
 
 /// Any port will do to look up a route.
 const DISCARD_PORT: u16 = 9;
@@ -18,11 +24,22 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    /// For a gate in the submitting process.
+    /// Returns the endpoint of a gate in the submitting process.
     pub(crate) fn of_controller(order: &Order, backend: &dyn Backend) -> Result<Self, Error> {
-        let placement = &order.terms.placement;
-        let routed = || route_to(&backend.landmark(placement)?);
-        let listen = order.listen.as_deref().map_or_else(routed, |host| Ok(resolve(host)?.ip()))?;
+        let placement = &order.spec.placement;
+        let mut known = None;
+        let mut spans_hosts = || -> Result<bool, Error> {
+            let is_one_host = known.map_or_else(|| backend.nodes_are_this_host(placement), Ok)?;
+            Ok(!*known.insert(is_one_host))
+        };
+        let mut routed = || {
+            let address = route_to(&backend.landmark(placement)?)?;
+            if address.is_loopback() && spans_hosts()? { outward_address() } else { Ok(address) }
+        };
+        let listen = match &order.listen {
+            Some(host) => resolve(host)?.ip(),
+            None => routed()?,
+        };
         let dial = match &order.advertise {
             Some(host) => host.clone(),
             None if listen.is_unspecified() => routed()?.to_string(),
@@ -30,24 +47,29 @@ impl Endpoint {
         };
         let dials_loopback =
             dial == "localhost" || dial.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        if (listen.is_loopback() || dials_loopback) && !backend.nodes_are_this_host(placement)? {
+        if (listen.is_loopback() || dials_loopback) && spans_hosts()? {
             let address = if dials_loopback { dial } else { listen.to_string() };
-            return Err(Error::NoRoute {
-                cause: format!(
-                    "the gate's address {address} is a loopback address, and the nodes are other machines"
-                ),
-            });
+            let cause = format!(
+                "the gate's address {address} is a loopback address, and the nodes are other machines"
+            );
+            return Err(Error::NoRoute { cause });
         }
-        Ok(Self { listen, ports: order.terms.gang.ports.clone(), dial })
+        Ok(Self { listen, ports: order.spec.gang.ports.clone(), dial })
     }
 
-    /// For a gate on a job's first node.
-    pub(crate) fn of_first_node(spec: &GangSpec, landmark: Option<&str>) -> Result<Self, Error> {
-        let by_own_name = || route_to(&host_name());
-        let listen = match landmark {
+    /// Returns the endpoint of a gate on a job's first node.
+    pub(crate) fn of_first_node(manifest: &JobManifest) -> Result<Self, Error> {
+        let spec = &manifest.gang;
+        let hosts = manifest.landmark.iter().cloned().chain([OS.host_name()]);
+        let mut routes = hosts.filter_map(|host| route_to(&host).ok());
+        let listen = match spec.plan.interface() {
             _ if spec.nodes.get() == 1 => Ipv4Addr::LOCALHOST.into(),
-            Some(host) => route_to(host).or_else(|_| by_own_name())?,
-            None => by_own_name()?,
+            Some(name) => gang_run::interface_address(name)?,
+            None if !manifest.spans_hosts => routes.next().unwrap_or(Ipv4Addr::LOCALHOST.into()),
+            // Many systems resolve their own name to a loopback address.
+            None => {
+                routes.find(|address| !address.is_loopback()).map_or_else(outward_address, Ok)?
+            }
         };
         // No firewall stands before loopback, and jobs that share a node must not share few ports.
         let ports = if listen.is_loopback() { 0..=0 } else { spec.ports.clone() };
@@ -55,8 +77,28 @@ impl Endpoint {
     }
 }
 
-pub(crate) fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+/// Returns `true` if this machine resolves `host` to a loopback address.
+pub(crate) fn is_loopback(host: &str) -> bool {
+    resolve(host).is_ok_and(|address| address.ip().is_loopback())
+}
+
+/// Returns the address of the first network interface that leads to other machines.
+fn outward_address() -> Result<IpAddr, Error> {
+    let usable = InterfaceFlags::IFF_UP | InterfaceFlags::IFF_RUNNING;
+    let addresses = getifaddrs().into_iter().flatten().filter(|it| it.flags.contains(usable));
+    let addresses = addresses.filter_map(|interface| {
+        let address = interface.address?;
+        let v4 = address.as_sockaddr_in().map(|it| it.ip()).filter(|ip| !ip.is_link_local());
+        let v6 =
+            address.as_sockaddr_in6().map(|it| it.ip()).filter(|ip| !ip.is_unicast_link_local());
+        v4.map(IpAddr::from).or(v6.map(IpAddr::from))
+    });
+    addresses.filter(|address| !address.is_loopback()).min_by_key(IpAddr::is_ipv6).ok_or_else(
+        || {
+            let cause = "this host has only loopback addresses, and the nodes are other machines";
+            Error::NoRoute { cause: cause.to_owned() }
+        },
+    )
 }
 
 fn no_route(host: &str, error: &io::Error) -> Error {
@@ -71,7 +113,7 @@ fn resolve(host: &str) -> Result<SocketAddr, Error> {
         .ok_or_else(|| no_route(host, &io::ErrorKind::NotFound.into()))
 }
 
-/// The address that this machine would send from to reach `host`. Nothing is sent.
+/// Returns the address that this machine would send from to reach `host`. Nothing is sent.
 fn route_to(host: &str) -> Result<IpAddr, Error> {
     let target = resolve(host)?;
     let any = if target.is_ipv4() {

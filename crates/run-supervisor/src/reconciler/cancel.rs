@@ -1,98 +1,92 @@
-//! Ends runs on request.
+//! Cancels jobs at the scheduler.
 
 use bounded_command::Cancel;
 
-use super::{engine::Engine, schedule::ReleaseTimeout};
-use crate::model::decide::{OBSERVATION_LIFETIME, Observation};
+use super::engine::Engine;
+use super::observe::{by_backend, incomplete_answer};
+use crate::backend::{BackendError, Sighting};
+use crate::error::Error;
+use crate::id::{JobId, RunId};
+use crate::model::decide::OBSERVATION_LIFETIME;
 use crate::model::record::RunRecord;
-use crate::store::system::Millis;
-use crate::{BackendError, Error, JobState, Phase, RunId, Sighting, Status};
+use crate::model::time::Millis;
 
-/// How long the process that holds a run has to act on a request to cancel it.
-const HOLDERS_TURN: Millis = 5000;
+/// Jobs of a run's current attempt that are to be cancelled.
+#[derive(Clone, Debug)]
+pub(super) struct UnwantedJobs {
+    pub(super) jobs: Vec<JobId>,
+    /// When the lookup began that showed them to be this run's.
+    pub(super) observed: Millis,
+}
 
 impl Engine {
-    /// Asks for the runs to end, and waits until they have been seen to.
-    pub(crate) fn cancel(&self, runs: &[RunId], cancel: &Cancel) -> Result<Vec<Status>, Error> {
+    /// Cancels jobs with one call to each backend, and returns one result for each run, in order.
+    pub(super) fn cancel_jobs(
+        &self,
+        targets: &[(&RunRecord, &UnwantedJobs)],
+    ) -> Vec<Result<(), BackendError>> {
+        let too_old = BackendError::new("stale", "its id was looked up too long ago to be used");
+        let mut results = vec![Err(too_old); targets.len()];
+        for mut indexes in by_backend(targets.iter().map(|(record, _)| *record).enumerate()) {
+            let now = self.system.now();
+            indexes
+                .retain(|&index| now.abs_diff(targets[index].1.observed) <= OBSERVATION_LIFETIME);
+            let of_backend: Vec<_> = (indexes.iter().map(|&index| targets[index]))
+                .inspect(
+                    |(record, it)| tracing::info!(run = %record.run, jobs = ?it.jobs, "cancelling"),
+                )
+                .map(|(record, unwanted)| (record.backend_attempt(), unwanted.jobs.clone()))
+                .collect();
+            let Some((first, _)) = of_backend.first() else { continue };
+            let (answers, otherwise) = match self.backend(first.placement) {
+                Ok(backend) => (backend.cancel_all(&of_backend), incomplete_answer()),
+                Err(error) => (Vec::new(), error),
+            };
+            let answers = answers.into_iter().chain(std::iter::repeat(Err(otherwise)));
+            indexes.into_iter().zip(answers).for_each(|(index, answer)| results[index] = answer);
+        }
+        results
+    }
+
+    /// Records a request to cancel each run that has not ended, and returns those runs.
+    pub(crate) fn request_cancel(&self, runs: &[RunId]) -> Result<Vec<RunRecord>, Error> {
         // All are read first, so that a mistyped id cancels nothing.
-        let records: Vec<RunRecord> =
+        self.journal.refresh();
+        let mut live: Vec<RunRecord> =
             runs.iter().map(|run| self.journal.load(run)).collect::<Result<_, _>>()?;
-        let live: Vec<&RunRecord> = records.iter().filter(|it| it.verdict().is_none()).collect();
-        let requested = live.iter().try_for_each(|it| self.journal.request_cancel(&it.run));
-        match (requested.and_then(|()| self.see_ended(runs, cancel)), live.first()) {
-            (Err(error @ Error::Io { .. }), Some(first)) => {
-                Err(self.cancel_unrecorded(&live, &first.run, &error))
-            }
-            // With no daemon, a request that only lay in the journal could keep the nodes for days.
-            (Err(Error::Interrupted), Some(first)) => {
-                let cause =
-                    format!("the wait for its end was cut short, and {}", self.tell_to_end(&live));
-                Err(Error::NotReleased { run: first.run.clone(), cause })
-            }
-            (ended, _) => ended,
+        live.retain(|record| record.end().is_none());
+        match self.journal.request_cancel(live.iter().map(|record| &record.run)) {
+            Ok(()) => Ok(live),
+            Err(error) => Err(self.cancel_unrecorded(&live, error)),
         }
     }
 
-    /// A full or read-only disk must not keep an allocation.
-    pub(crate) fn cancel_unrecorded(
-        &self,
-        records: &[&RunRecord],
-        run: &RunId,
-        error: &Error,
-    ) -> Error {
-        let cause = format!("{}, and that cannot be recorded ({error})", self.tell_to_end(records));
-        Error::NotReleased { run: run.clone(), cause }
+    /// Cancels the runs' jobs although `error` keeps us from recording that. A full or read-only
+    /// disk must not keep an allocation.
+    pub(crate) fn cancel_unrecorded(&self, records: &[RunRecord], error: Error) -> Error {
+        let (Error::Io { .. }, Some(first)) = (&error, records.first()) else { return error };
+        let cause =
+            format!("{}, and that cannot be recorded ({error})", self.cancel_directly(records));
+        Error::NotReleased { run: first.run.clone(), cause }
     }
 
-    /// Cancels the runs' jobs without their locks, and says how that went.
-    fn tell_to_end(&self, records: &[&RunRecord]) -> String {
-        let tell = |(record, look): (&&RunRecord, Observation)| {
-            let jobs = match look.sighting {
-                Sighting::Jobs(jobs) => jobs,
-                Sighting::NotQueued(_) => Vec::new(),
-                Sighting::Unanswered(error) => return Err(error),
-            };
-            let live = jobs.into_iter().filter(|(_, state)| !matches!(state, JobState::Ended(_)));
-            match &live.map(|(job, _)| job).collect::<Vec<_>>()[..] {
-                [] => Ok(()),
-                _ if self.system.now().abs_diff(look.began) > OBSERVATION_LIFETIME => {
-                    Err(BackendError::new("stale", "its id was looked up too long ago to be used"))
-                }
-                live => self.backend(&record.terms.placement)?.cancel(&record.attempt(), live),
+    /// Cancels the runs' jobs without their locks or their grace, and says how that went.
+    pub(crate) fn cancel_directly(&self, records: &[RunRecord]) -> String {
+        let observations = self.observe(&Vec::from_iter(records), &Cancel::new());
+        let (mut unwanted, mut failure) = (Vec::new(), None);
+        for (record, observation) in records.iter().zip(observations) {
+            let live = observation.live_jobs().unwrap_or_default();
+            let jobs: Vec<JobId> = live.into_iter().map(|(id, _)| id.clone()).collect();
+            if let Sighting::Unanswered(error) = observation.sighting {
+                failure = Some(error);
+            } else if !jobs.is_empty() {
+                unwanted.push((record, UnwantedJobs { jobs, observed: observation.began }));
             }
-        };
-        let told = records.iter().zip(self.look(records, &Cancel::new())).map(tell);
-        match told.filter_map(Result::err).last() {
+        }
+        let targets: Vec<_> = unwanted.iter().map(|(record, jobs)| (*record, jobs)).collect();
+        match self.cancel_jobs(&targets).into_iter().find_map(Result::err).or(failure) {
             Some(error) => format!("its job may still run ({error})"),
             None => "its job was told to end".to_owned(),
         }
-    }
-
-    fn see_ended(&self, runs: &[RunId], cancel: &Cancel) -> Result<Vec<Status>, Error> {
-        let mut patience: Vec<_> =
-            runs.iter().map(|_| ReleaseTimeout::new(self.system.now())).collect();
-        let (began, mut overruled) = (self.system.now(), false);
-        self.wait(runs, cancel, |statuses, fresh| {
-            // A holder that is stopped must not keep the nodes for as long as we wait for it.
-            if !overruled && self.system.now().abs_diff(began) >= HOLDERS_TURN {
-                overruled = true;
-                let unmoved = statuses
-                    .iter()
-                    .filter(|it| !it.stale && matches!(it.phase, Phase::Pending | Phase::Active));
-                let records = unmoved.filter_map(|it| self.journal.load(&it.run).ok());
-                let records: Vec<_> = records.filter(|it| !it.is_over()).collect();
-                self.tell_to_end(&records.iter().collect::<Vec<_>>());
-            }
-            for (status, patience) in statuses.iter().zip(&mut patience).filter(|_| fresh) {
-                if let Some(mut cause) = patience.runs_out(status, self.system.now()) {
-                    if !status.stale && status.phase != Phase::Releasing {
-                        let record = self.journal.load(&status.run)?;
-                        cause = format!("{cause}; {}", self.tell_to_end(&[&record]));
-                    }
-                    return Err(Error::NotReleased { run: status.run.clone(), cause });
-                }
-            }
-            Ok(())
-        })
     }
 }

@@ -1,25 +1,28 @@
-//! Carries out what `decide` says, through the journal and the backends. It touches the machine
-//! only through `System`, so the simulation runs this very code.
+//! The journal, the backends and the clock that all work on runs shares.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use bootstrap_cred::{AllocationId, Authority};
+use bootstrap_cred::Authority;
 
+use crate::backend::{Backend, BackendError, Placement};
+use crate::error::{At, Error};
+use crate::model::record::RunRecord;
 use crate::store::journal::Journal;
 use crate::store::system::System;
-use crate::{Backend, BackendError, Error, Placement, RunId};
 
+/// Carries out decisions about single runs. It touches the machine only through `System` and the
+/// backends, so the simulation runs this same code.
 #[derive(Debug)]
 pub(crate) struct Engine {
     pub(crate) system: Arc<dyn System>,
     pub(crate) journal: Journal,
     pub(crate) backends: Vec<Arc<dyn Backend>>,
+    pub(crate) state_folder: PathBuf,
     pub(crate) work_folder: PathBuf,
     pub(crate) poll_interval: Duration,
-    state_folder: PathBuf,
-    /// Opened on first use: only attached runs need it, and a damaged fence must not stop `status`.
+    /// Opened on first use: only attached runs need it, and a damaged fence must not stop others.
     pub(crate) authority: Mutex<Option<Arc<Authority>>>,
 }
 
@@ -29,9 +32,9 @@ impl Engine {
             journal: Journal::new(system.clone(), state_folder),
             system,
             backends: Vec::new(),
+            state_folder: state_folder.to_owned(),
             work_folder: work_folder.to_owned(),
             poll_interval: Duration::from_secs(10),
-            state_folder: state_folder.to_owned(),
             authority: Mutex::default(),
         }
     }
@@ -40,7 +43,7 @@ impl Engine {
         let named = self.backends.iter().find(|backend| backend.name() == placement.backend);
         named.map(Arc::as_ref).ok_or_else(|| {
             let message = format!(
-                "this program has no backend {:?}; use the one that submitted the run",
+                "this program has no backend {:?}; use the program that submitted the run",
                 placement.backend
             );
             BackendError::new("unknown_backend", message)
@@ -54,9 +57,13 @@ impl Engine {
             None => Ok(slot.insert(Arc::new(Authority::open(&self.state_folder)?)).clone()),
         }
     }
-}
 
-/// The name that a run's credentials carry.
-pub(crate) fn allocation(run: &RunId) -> Result<AllocationId, Error> {
-    Ok(run.as_str().parse()?)
+    pub(crate) fn random(&self) -> Result<u128, Error> {
+        self.system.random().at("/dev/urandom".as_ref())
+    }
+
+    /// Returns `true` if the run was registered on a host whose locks we may not see.
+    pub(super) fn is_from_another_host(&self, record: &RunRecord) -> bool {
+        record.host.as_ref().is_some_and(|host| *host != self.system.host_name())
+    }
 }

@@ -1,9 +1,25 @@
 //! Brings runs up to date.
+//!
+//! The engine does the I/O for one run. The reconciler knows which runs are watched and when each
+//! is due, and looks all of those up in one call. The driver runs the reconciler on a thread, and
+//! passes its updates to subscribers.
 
-pub(crate) mod advance;
-pub(crate) mod cancel;
 pub(crate) mod engine;
-pub(crate) mod observe;
-pub(crate) mod reconcile;
-pub(crate) mod register;
 pub(crate) mod schedule;
+pub(crate) mod update;
+
+mod advance;
+mod observe;
+mod submit;
+
+mod cancel;
+mod register;
+mod shared;
+
+mod watched;
+
+pub(crate) mod tick;
+
+pub(crate) mod driver;
+
+pub(crate) mod inbox;

@@ -1,18 +1,23 @@
-//! Puts a new run in the journal, once for each key.
+//! Puts a new run in the journal, once for each key, and submits its first job.
 
 use std::path::Path;
 use std::time::Duration;
 
 use bounded_command::Cancel;
 
-use super::{advance::Progress, engine::Engine};
-use crate::error::At;
-use crate::model::record::{AttemptRecord, Lifecycle, RunRecord};
-use crate::model::verdict::RunEnd;
-use crate::store::journal::LockedRun;
-use crate::store::system::Lock;
-use crate::store::work_folder::RunFolder;
-use crate::{Error, Order, Reason, RunId, Submission, SubmitOutcome, Submitted};
+use super::engine::Engine;
+use super::update::Effects;
+use crate::backend::Submission;
+use crate::error::Error;
+use crate::id::RunId;
+use crate::model::decide::{Attachment, Observation};
+use crate::model::paths::RunFolder;
+use crate::model::record::{AttemptRecord, RunRecord};
+use crate::model::result::RunEnd;
+use crate::order::Order;
+use crate::status::{Reason, SubmitOutcome, Submitted};
+use crate::store::journal::{LockedRun, SaveError};
+use crate::store::system::LockGuard;
 
 enum Registration {
     New(Box<LockedRun>),
@@ -20,33 +25,24 @@ enum Registration {
 }
 
 impl Engine {
-    /// A record for the order, which is not yet in the journal.
-    pub(crate) fn draft(
+    /// Returns a record for the order, which is not yet in the journal.
+    pub(crate) fn new_record(
         &self,
         run: RunId,
         order: &Order,
         program: &Path,
-        attached: bool,
     ) -> Result<RunRecord, Error> {
-        let now = self.system.now();
-        Ok(RunRecord {
-            folder: RunFolder(self.work_folder.join("runs").join(run.as_str())),
-            run,
-            created: now,
-            attached,
-            terms: order.terms.clone(),
-            program: program.to_owned(),
-            retries_used: 0,
-            epoch: AttemptRecord::new(0, self.random()?, now),
-            stage: Lifecycle::Submitting,
-        })
+        let attempt = AttemptRecord::new(0, self.random()?, self.system.now());
+        let folder = self.usual_folder(&run);
+        let record = RunRecord::new(run, order.spec.clone(), folder, program.to_owned(), attempt);
+        Ok(RunRecord { host: Some(self.system.host_name()), ..record })
     }
 
-    pub(crate) fn random(&self) -> Result<u128, Error> {
-        self.system.random().at("/dev/urandom".as_ref())
+    pub(crate) fn usual_folder(&self, run: &RunId) -> RunFolder {
+        RunFolder(self.work_folder.join("runs").join(run.as_str()))
     }
 
-    /// Records an attached run, and keeps its lock.
+    /// Registers an attached run, and returns it with its lock.
     pub(crate) fn register_attached(
         &self,
         order: &Order,
@@ -56,35 +52,37 @@ impl Engine {
         loop {
             let run = RunId::from_random(self.random()?);
             if let (Some(lock), None) = (self.journal.try_lock(&run)?, self.journal.find(&run)?) {
-                return self.record(self.draft(run, order, program, true)?, order, lock);
+                let record = RunRecord { attached: true, ..self.new_record(run, order, program)? };
+                if let Some(locked) = self.insert(record, order, lock)? {
+                    return Ok(locked);
+                }
             }
         }
     }
 
-    /// Records a detached run and submits it, unless its key has a run.
+    /// Registers a detached run and submits it. If its key has a run, it calls `reconcile` on that.
     pub(crate) fn submit(
         &self,
         order: &Order,
         program: &Path,
         cancel: &Cancel,
+        reconcile: &dyn Fn(&RunId),
     ) -> Result<Submitted, Error> {
-        let mut locked = match self.register_detached(order, program, cancel)? {
-            Registration::New(locked) => locked,
-            Registration::Existing(run) => {
-                // The run is there whatever this meets, and the next reconciliation meets it again.
-                let _ = self.reconcile(std::slice::from_ref(&run), cancel);
-                // That may have found it half made, and freed the key.
-                if let Some(key) = &order.terms.key
-                    && self.journal.key_owner(key)?.as_ref() != Some(&run)
-                {
-                    return self.submit(order, program, cancel);
-                }
+        let mut locked = loop {
+            let run = match self.register_detached(order, program, cancel)? {
+                Registration::New(locked) => break locked,
+                Registration::Existing(run) => run,
+            };
+            // This may find the run half made, and free its key.
+            reconcile(&run);
+            let owner = order.spec.key.as_ref().map(|key| self.journal.key_owner(key));
+            if owner.transpose()?.is_none_or(|owner| owner.as_ref() == Some(&run)) {
                 return Ok(Submitted { run, outcome: SubmitOutcome::Existing, message: None });
             }
         };
         let (outcome, message) = match self.first_submission(&mut locked, cancel) {
             Ok(answer) => answer,
-            Err(rejection @ Error::Backend(_)) => return Err(rejection),
+            Err(error @ (Error::Backend(_) | Error::Interrupted)) => return Err(error),
             // The run is recorded, and will go ahead. A caller who was told only of an error would
             // submit a second one.
             Err(error) => (SubmitOutcome::Unknown, Some(error.to_string())),
@@ -97,21 +95,39 @@ impl Engine {
         locked: &mut LockedRun,
         cancel: &Cancel,
     ) -> Result<(SubmitOutcome, Option<String>), Error> {
-        let Progress { submission, status, .. } = self.advance_now(locked, cancel)?;
-        match &submission {
+        let mut effects = Effects::default();
+        if !cancel.is_cancelled() {
+            effects = self.advance_unsubmitted(locked)?;
+        }
+        match &effects.submission {
             Some(Submission::Rejected(error)) => {
                 // Nothing was submitted, so the key may be tried again once the cause is mended.
                 self.journal.free_key(&locked.record)?;
                 return Err(error.clone().into());
             }
-            Some(Submission::Unknown(_)) => drop(self.advance_now(locked, cancel)?),
+            Some(Submission::Unknown(_)) => {
+                for observation in self.observe(&[&locked.record], cancel) {
+                    self.advance(locked, &observation, Attachment::Detached)?;
+                }
+            }
+            _ if cancel.is_cancelled() && locked.record.is_new() && !locked.record.is_over() => {
+                let message = "the submission was interrupted before it reached the scheduler";
+                if self.abandon(locked, RunEnd::with_message(Reason::UserCancelled, message))? {
+                    return Err(Error::Interrupted);
+                }
+            }
             _ => {}
         }
-        Ok(match (locked.record.epoch.jobs.is_empty(), submission) {
+        let message = effects.trouble.or_else(|| locked.record.status().message);
+        Ok(match (locked.record.attempt.jobs.is_empty(), effects.submission) {
             (false, _) => (SubmitOutcome::Created, None),
-            (true, None) => (SubmitOutcome::Created, status.message),
-            (true, Some(_)) => (SubmitOutcome::Unknown, status.message),
+            (true, None) => (SubmitOutcome::Created, message),
+            (true, Some(_)) => (SubmitOutcome::Unknown, message),
         })
+    }
+
+    fn advance_unsubmitted(&self, locked: &mut LockedRun) -> Result<Effects, Error> {
+        self.advance(locked, &Observation::empty(self.system.now()), Attachment::Detached)
     }
 
     fn register_detached(
@@ -121,63 +137,91 @@ impl Engine {
         cancel: &Cancel,
     ) -> Result<Registration, Error> {
         self.journal.create_folders()?;
-        let key = order.terms.key.as_ref();
+        let key = order.spec.key.as_ref();
         while !cancel.is_cancelled() {
             let fresh = RunId::from_random(self.random()?);
             let run = match key {
                 Some(key) => self.journal.bind_key(key, &fresh)?,
                 None => Some(fresh),
             };
-            let Some(run) = run else { continue };
-            let existing = |record: RunRecord| match key {
-                Some(key) if record.terms.identity != order.terms.identity => {
-                    Err(Error::KeyConflict { key: key.clone(), run: record.run })
+            match (run.as_ref().map(|run| self.journal.find(run)).transpose()?.flatten(), key) {
+                (Some(record), Some(key)) if record.spec.identity != order.spec.identity => {
+                    return Err(Error::KeyConflict { key: key.clone(), run: record.run });
                 }
-                _ => Ok(Registration::Existing(record.run)),
-            };
-            match (self.journal.find(&run)?, key) {
-                (Some(record), Some(_)) => return existing(record),
+                (Some(record), Some(_)) => return Ok(Registration::Existing(record.run)),
                 (Some(_), None) => continue,
                 (None, _) => {}
             }
-            // Whoever bound the key may be about to record the run, or may have died first.
-            if let Some(lock) = self.journal.try_lock(&run)? {
-                let still_bound = key.map(|key| self.journal.key_owner(key)).transpose()?;
-                if still_bound.is_none_or(|owner| owner.as_ref() == Some(&run))
-                    && self.journal.find(&run)?.is_none()
-                {
-                    let locked =
-                        self.record(self.draft(run, order, program, false)?, order, lock)?;
-                    return Ok(Registration::New(Box::new(locked)));
-                }
+            if let Some(run) = run
+                && let Some(locked) = self.try_register(run, order, program)?
+            {
+                return Ok(Registration::New(Box::new(locked)));
             }
             self.system.sleep(Duration::from_millis(10), cancel);
         }
         Err(Error::Interrupted)
     }
 
-    fn record(&self, record: RunRecord, order: &Order, lock: Lock) -> Result<LockedRun, Error> {
-        // A work folder that cannot be written is refused before there is a run to clean up.
-        record.attempt_folder().create(&*self.system)?;
-        let mut locked = LockedRun::unsaved(record, lock);
-        self.journal.save(&mut locked)?;
-        tracing::info!(run = %locked.record.run, profile = locked.record.terms.profile, "run recorded");
-        // Only now, so that secrets never lie where no release would find them.
-        if order.terms.gang.has_secrets
-            && let Err(error) = locked.record.folder.write_secrets(&*self.system, &order.secrets)
-        {
-            self.abandon(&mut locked, RunEnd::saying(Reason::BootstrapFailed, &error));
-            self.journal.free_key(&locked.record)?;
-            return Err(error);
+    /// Registers a run under an id that has no entry. Whoever bound the key to that id may be about
+    /// to register it too, or may have died first, or somebody may have deleted the entry.
+    fn try_register(
+        &self,
+        run: RunId,
+        order: &Order,
+        program: &Path,
+    ) -> Result<Option<LockedRun>, Error> {
+        let Some(lock) = self.journal.try_lock(&run)? else { return Ok(None) };
+        let mut record = self.new_record(run, order, program)?;
+        let had_a_run = record.folder.is_used(&*self.system);
+        let owner = order.spec.key.as_ref().map(|key| self.journal.key_owner(key)).transpose()?;
+        let is_still_bound = owner.is_none_or(|owner| owner.as_ref() == Some(&record.run));
+        if !is_still_bound || self.journal.find(&record.run)?.is_some() {
+            return Ok(None);
         }
-        Ok(locked)
+        // The deleted run's result, claim and logs must not pass for the new one's.
+        if had_a_run {
+            record.folder.0.set_extension(format!("{:08x}", self.random()? >> 96));
+            self.journal.withdraw_cancel(&record.run)?;
+        }
+        self.insert(record, order, lock)
     }
 
-    /// Begins to release a run that we failed to set up. Reconciliation finishes what this cannot.
-    pub(crate) fn abandon(&self, locked: &mut LockedRun, verdict: RunEnd) {
-        locked.record.begin_release(Some(verdict), self.system.now());
-        if let Err(error) = self.advance_now(locked, &Cancel::new()) {
-            tracing::warn!(run = %locked.record.run, %error, "cannot record the release");
+    /// Returns `None` if another host registered the same id first.
+    fn insert(
+        &self,
+        record: RunRecord,
+        order: &Order,
+        lock: LockGuard,
+    ) -> Result<Option<LockedRun>, Error> {
+        // A work folder that cannot be used is refused before there is a run to clean up.
+        let folder = record.attempt_folder();
+        folder.create(&*self.system)?;
+        self.system.check_hard_links(&record.folder.0)?;
+        if !self.journal.insert(&record)? {
+            return Ok(None);
         }
+        tracing::info!(run = %record.run, profile = record.spec.profile, "run recorded");
+        let mut locked = LockedRun::new(record, lock);
+        // The secrets come last, so that they never lie where no release would find them.
+        if order.spec.gang.has_secrets
+            && let Err(error) = locked.record.folder.write_secrets(&*self.system, &order.secrets)
+        {
+            self.abandon(&mut locked, RunEnd::with_message(Reason::BootstrapFailed, &error))?;
+            return Err(error);
+        }
+        Ok(Some(locked))
+    }
+
+    /// Ends a run that has no job. Returns `false` if another host has taken the run further.
+    fn abandon(&self, locked: &mut LockedRun, end: RunEnd) -> Result<bool, Error> {
+        match self.withdraw(locked, end) {
+            Ok(()) => {}
+            Err(SaveError::Superseded) => return Ok(false),
+            Err(SaveError::Failed(error)) => return Err(error),
+        }
+        if let Err(error) = self.advance_unsubmitted(locked) {
+            tracing::warn!(run = %locked.record.run, %error, "a later reconciliation must end it");
+        }
+        Ok(true)
     }
 }

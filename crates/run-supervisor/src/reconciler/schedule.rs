@@ -2,15 +2,19 @@
 
 use std::time::Duration;
 
-use crate::store::system::Millis;
-use crate::{Phase, Status};
+use crate::model::time::{Millis, millis};
+use crate::status::{Phase, Status};
 
-/// A scheduler that gives no answer for this long is not waited for.
-const MAX_SILENCE: Millis = 30_000;
-/// Nor is a job that it shows as still ending after this long.
-const MAX_RELEASE: Millis = 600_000;
+/// A release is given up if nothing moves it on for this long.
+const SILENCE_TIMEOUT: Millis = 30_000;
+/// A release is given up if its job is still ending this long after the ranks' grace.
+const RELEASE_TIMEOUT: Millis = 600_000;
+/// The average gap between lookups that nobody has asked for, however much is happening.
+const LOOKUP_GAP: Millis = 500;
+/// How many lookups may follow each other at once, so that the end of one run is noticed quickly.
+const LOOKUP_BURST: Millis = 6;
 
-/// Spaces lookups further and further apart, up to the site's interval, until something happens.
+/// Spaces one run's lookups further and further apart, up to the poll interval.
 #[derive(Debug)]
 pub(crate) struct PollSchedule {
     longest: Millis,
@@ -19,46 +23,73 @@ pub(crate) struct PollSchedule {
 }
 
 impl PollSchedule {
-    /// The first lookup is due in a second, by when a job that has room has usually started.
-    pub(crate) fn new(longest: Duration, now: Millis) -> Self {
-        let longest = Millis::try_from(longest.as_millis()).unwrap_or(Millis::MAX);
-        let gap = longest.min(1000);
-        Self { longest, gap, next: now + gap }
+    pub(crate) fn new(poll_interval: Duration, first: Millis) -> Self {
+        let longest = millis(poll_interval);
+        Self { longest, gap: longest.min(1000), next: first }
     }
 
-    /// The files show that a job is ending, so the scheduler is about to know.
-    pub(crate) fn hurry(&mut self, now: Millis) {
-        self.gap = 10;
+    pub(crate) fn next(&self) -> Millis {
+        self.next
+    }
+
+    /// Looks again after `delay`, and then in quick succession, because a job is ending.
+    pub(crate) fn hurry(&mut self, now: Millis, delay: Millis) {
+        (self.gap, self.next) = (10, now + delay);
+    }
+
+    /// Looks again within a second, by when a job that has room has usually started.
+    pub(crate) fn restart(&mut self, now: Millis) {
+        self.gap = self.longest.min(1000);
         self.next = now + self.gap;
     }
 
-    /// Something is amiss, which the scheduler may be able to explain now.
-    pub(crate) fn restart(&mut self, now: Millis) {
-        *self = Self::new(Duration::from_millis(self.longest), now);
-        self.next = now + self.gap / 4;
-    }
-
-    /// Whatever ordinarily happens next will show in the files, or be told by the workers.
+    /// Waits a whole interval, because whatever ordinarily happens next will show in the files.
     pub(crate) fn relax(&mut self, now: Millis) {
         self.gap = self.longest;
         self.next = now.saturating_add(self.gap);
     }
 
-    pub(crate) fn is_due(&self, now: Millis) -> bool {
-        // The second case is a clock that was set back.
-        now >= self.next || self.next - now > self.gap
-    }
-
-    pub(crate) fn looked(&mut self, now: Millis) {
+    pub(crate) fn back_off(&mut self, now: Millis) {
         self.gap = self.longest.min(self.gap.saturating_mul(2));
         self.next = now.saturating_add(self.gap);
+    }
+
+    /// Backs off, but by a second at least. Repeating a submission costs more than a lookup.
+    pub(crate) fn back_off_slowly(&mut self, now: Millis) {
+        self.gap = self.gap.max(1000);
+        self.back_off(now);
+    }
+
+    /// Returns `true` if the run should join a lookup that is made for others. Runs that wait for
+    /// the same interval thus come to share one lookup.
+    pub(crate) fn is_nearly_due(&self, now: Millis) -> bool {
+        now.saturating_add(self.gap / 2) >= self.next
+    }
+}
+
+/// Limits the rate of lookups at one scheduler.
+#[derive(Debug, Default)]
+pub(crate) struct RateLimit {
+    /// When all lookups so far would have been made, had they been evenly spaced.
+    paid_until: Millis,
+}
+
+impl RateLimit {
+    pub(crate) fn next_allowed(&self) -> Millis {
+        self.paid_until.saturating_sub(LOOKUP_BURST * LOOKUP_GAP)
+    }
+
+    pub(crate) fn count(&mut self, now: Millis) {
+        // Lookups that callers insist on must not hold the others back for long afterwards.
+        let latest = now + (LOOKUP_BURST + 1) * LOOKUP_GAP;
+        self.paid_until = (self.paid_until.max(now) + LOOKUP_GAP).min(latest);
     }
 }
 
 /// Bounds the wait for a release.
 #[derive(Debug)]
 pub(crate) struct ReleaseTimeout {
-    began: Millis,
+    pub(crate) began: Millis,
     answered: Millis,
 }
 
@@ -67,19 +98,25 @@ impl ReleaseTimeout {
         Self { began: now, answered: now }
     }
 
-    /// Takes in a fresh status, and says why we give up if we do.
-    pub(crate) fn runs_out(&mut self, status: &Status, now: Millis) -> Option<String> {
+    /// Takes a fresh status, and returns the reason for giving up if it is time to.
+    pub(crate) fn check(
+        &mut self,
+        status: &Status,
+        grace: Duration,
+        now: Millis,
+    ) -> Option<String> {
         if !status.stale && status.phase == Phase::Releasing {
             self.answered = now;
         }
-        let (silence, release) = (MAX_SILENCE / 1000, MAX_RELEASE / 1000);
+        let (silence, longest) =
+            (SILENCE_TIMEOUT / 1000, RELEASE_TIMEOUT.saturating_add(millis(grace)));
         if status.phase.is_terminal() {
             None
-        } else if now.abs_diff(self.answered) < MAX_SILENCE {
-            (now.abs_diff(self.began) >= MAX_RELEASE)
-                .then(|| format!("its job is still ending after {release} s"))
+        } else if now.abs_diff(self.answered) < SILENCE_TIMEOUT {
+            (now.abs_diff(self.began) >= longest)
+                .then(|| format!("its job is still ending after {} s", longest / 1000))
         } else if status.stale {
-            let cause = status.message.as_deref().unwrap_or("no answer");
+            let cause = status.message.as_deref().unwrap_or("there was no answer");
             Some(format!("the scheduler could not be asked for {silence} s ({cause})"))
         } else {
             Some(format!(

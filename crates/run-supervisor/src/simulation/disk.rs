@@ -5,7 +5,14 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Sabotage;
+/// A safeguard to take out, to show that the simulation notices.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Sabotage {
+    Claim,
+    JournalSync,
+    /// Two hosts can both add the same revision of a run.
+    Revisions,
+}
 
 #[derive(Clone, Debug)]
 enum Node {
@@ -21,8 +28,8 @@ type Change = Vec<(String, Option<Node>)>;
 pub(super) struct Disk {
     names: BTreeMap<String, Node>,
     unsynced: Vec<Change>,
-    /// Each locked path, and whether its holder still lives.
-    locks: BTreeMap<String, std::sync::Weak<()>>,
+    /// Each host's locked paths, and whether their holders still live.
+    locks: BTreeMap<(u8, String), std::sync::Weak<()>>,
     sabotage: Option<Sabotage>,
 }
 
@@ -72,7 +79,11 @@ impl Disk {
 
     fn add(&mut self, path: &str, node: Node) -> io::Result<()> {
         self.get(parent(path))?;
-        let unguarded = self.sabotage == Some(Sabotage::Claim) && path.ends_with("/claim");
+        let unguarded = match self.sabotage {
+            Some(Sabotage::Claim) => path.ends_with("/claim"),
+            Some(Sabotage::Revisions) => path.contains(".history/"),
+            _ => false,
+        };
         if self.names.contains_key(path) && !unguarded {
             return Err(ErrorKind::AlreadyExists.into());
         }
@@ -114,19 +125,21 @@ impl Disk {
     }
 
     pub(super) fn remove(&mut self, path: &str) -> io::Result<()> {
-        self.locks.remove(path);
+        self.locks.retain(|(_, locked), _| locked != path);
         self.get(path)?;
-        self.change([(path.to_owned(), None)]);
+        let below = self.list(path)?.into_iter().map(|name| format!("{path}/{name}"));
+        self.change(below.chain([path.to_owned()]).map(|path| (path, None)));
         Ok(())
     }
 
-    pub(super) fn try_lock(&mut self, path: &str) -> io::Result<Option<Arc<()>>> {
+    pub(super) fn try_lock(&mut self, host: u8, path: &str) -> io::Result<Option<Arc<()>>> {
         self.get(parent(path))?;
-        if self.locks.get(path).is_some_and(|holder| holder.strong_count() > 0) {
+        if self.locks.get(&(host, path.to_owned())).is_some_and(|holder| holder.strong_count() > 0)
+        {
             return Ok(None);
         }
         let lock = Arc::new(());
-        self.locks.insert(path.to_owned(), Arc::downgrade(&lock));
+        self.locks.insert((host, path.to_owned()), Arc::downgrade(&lock));
         Ok(Some(lock))
     }
 

@@ -1,23 +1,30 @@
 //! One process's view of the world. It may die before any step, and then takes no further one.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::{State, World, scheduler, users};
-use crate::reconciler::engine::Engine;
-use crate::store::system::{Lock, Millis, System};
-use crate::{
-    Attempt, Backend, BackendError, Cancel, JobId, JobRequest, Placement, Sighting, Step, Stream,
-    Submission,
+use bounded_command::{Cancel, Stream};
+
+use super::calls;
+use super::world::{State, World};
+use crate::backend::{
+    Attempt, Backend, BackendError, JobRequest, Placement, Sighting, Step, Submission,
 };
+use crate::id::JobId;
+use crate::model::time::Millis;
+use crate::reconciler::engine::Engine;
+use crate::store::system::{LockGuard, System};
 
 pub(super) struct Process {
     world: Arc<World>,
+    host: u8,
     boot: u32,
     steps_left: AtomicU32,
+    /// When it last began to save a revision of a run.
+    saved_at: AtomicU64,
     /// Raised at its death, which ends any wait that it is in.
     pub(super) death: Cancel,
 }
@@ -37,21 +44,23 @@ fn dead() -> BackendError {
 }
 
 impl Process {
-    pub(super) fn new(world: &Arc<World>, steps: u32) -> Arc<Self> {
+    pub(super) fn new(world: &Arc<World>, host: u8, steps: u32) -> Arc<Self> {
         let boot = world.state().boot;
         Arc::new(Self {
             world: world.clone(),
+            host,
             boot,
             steps_left: steps.into(),
+            saved_at: 0.into(),
             death: Cancel::new(),
         })
     }
 
-    pub(super) fn engine(self: &Arc<Self>) -> Engine {
+    pub(super) fn engine(self: &Arc<Self>) -> Arc<Engine> {
         let mut engine = Engine::new(self.clone(), "/state".as_ref(), "/work".as_ref());
         engine.backends.push(self.clone());
         engine.authority = Some(self.world.authority.clone()).into();
-        engine
+        Arc::new(engine)
     }
 
     pub(super) fn is_dead(&self) -> bool {
@@ -70,6 +79,15 @@ impl Process {
         Ok(state)
     }
 
+    /// Takes a step that changes these names. A process on a login host may stand still first.
+    fn change(&self, paths: &[&Path]) -> io::Result<MutexGuard<'_, State>> {
+        if self.host < 2 && !self.is_dead() {
+            self.stall(80);
+        }
+        paths.iter().filter_map(|path| path.parent()).for_each(|folder| self.refresh(folder));
+        self.step()
+    }
+
     /// A call takes some seconds to reach the scheduler. This process may then stall for any time,
     /// while others take their turns.
     fn around<T>(&self, call: impl FnOnce(&mut State) -> T) -> Option<T> {
@@ -77,20 +95,22 @@ impl Process {
             let mut state = self.world.state();
             let time = if state.fault(8, "slow call") { state.rng.u64(..10_000) } else { 10 };
             drop(state);
-            scheduler::pass(&self.world, time);
+            (self.world.pass)(&self.world, time);
         };
         travel();
         let answer = call(&mut *self.step().ok()?);
         travel();
-        self.stall();
+        let pause = self.world.state().pause_after_call;
+        (self.world.pass)(&self.world, pause);
+        self.stall(8);
         Some(answer)
     }
 
-    fn stall(&self) {
+    fn stall(&self, one_in: u32) {
         let mut state = self.world.state();
-        if state.depth < 3 && state.fault(8, "interleaving") {
+        if state.depth < 3 && state.fault(one_in, "interleaving") {
             drop(state);
-            users::act(&self.world);
+            (self.world.interleave)(&self.world);
         }
     }
 }
@@ -100,10 +120,14 @@ impl System for Process {
         self.world.state().now
     }
 
+    fn host_name(&self) -> String {
+        format!("host{}", self.host)
+    }
+
     fn sleep(&self, duration: Duration, _: &Cancel) {
         if self.step().is_ok() {
             // Waits are coarse here, to keep a schedule short.
-            scheduler::pass(&self.world, (duration.as_millis() as Millis).max(3000));
+            (self.world.pass)(&self.world, (duration.as_millis() as Millis).max(3000));
         }
     }
 
@@ -112,15 +136,26 @@ impl System for Process {
     }
 
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        self.step()?.disk.read(text(path))
+        let (state, path) = (&mut *self.step()?, text(path));
+        let fresh = state.disk.read(path).ok();
+        let seen = state.cache.read(self.host, path, fresh.clone(), state.now);
+        if seen != fresh {
+            state.note("stale read");
+        }
+        seen.ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+        self.refresh(folder);
         self.step()?.disk.list(text(folder))
     }
 
+    fn refresh(&self, folder: &Path) {
+        self.world.state().cache.forget(self.host, text(folder));
+    }
+
     fn create(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        self.step()?.disk.create(text(path), bytes)
+        self.change(&[path])?.disk.create(text(path), bytes)
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {
@@ -132,19 +167,31 @@ impl System for Process {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.step()?.disk.rename(text(from), text(to))
+        self.change(&[from, to])?.disk.rename(text(from), text(to))
     }
 
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.step()?.disk.link(text(from), text(to))
+        let mut state = self.change(&[to])?;
+        let linked = state.disk.link(text(from), text(to));
+        if text(to).contains(".history/") {
+            self.saved_at.store(state.now, Ordering::Relaxed);
+            if linked.is_err() {
+                state.note("stale writer");
+            }
+        }
+        linked
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.step()?.disk.remove(text(path))
+        self.change(&[path])?.disk.remove(text(path))
     }
 
-    fn try_lock(&self, path: &Path) -> io::Result<Option<Lock>> {
-        Ok(self.step()?.disk.try_lock(text(path))?.map(|lock| Box::new(lock) as Lock))
+    fn try_lock(&self, path: &Path) -> io::Result<Option<LockGuard>> {
+        Ok(self
+            .step()?
+            .disk
+            .try_lock(self.host, text(path))?
+            .map(|lock| Box::new(lock) as LockGuard))
     }
 }
 
@@ -158,21 +205,21 @@ impl Backend for Process {
     }
 
     fn submit(&self, request: &JobRequest<'_>) -> Submission {
-        self.stall();
-        self.around(|state| scheduler::submit(state, request))
+        self.stall(8);
+        self.around(|state| calls::submit(state, request, self.saved_at.load(Ordering::Relaxed)))
             .unwrap_or_else(|| Submission::Unknown(dead()))
     }
 
     fn observe(&self, attempts: &[Attempt<'_>], _: &Cancel) -> Vec<Sighting> {
-        self.stall();
+        self.stall(8);
         let seen = self.around(|state| {
-            attempts.iter().map(|attempt| scheduler::observe(state, attempt)).collect()
+            attempts.iter().map(|attempt| calls::observe(state, attempt)).collect()
         });
         seen.unwrap_or_else(|| vec![Sighting::Unanswered(dead()); attempts.len()])
     }
 
     fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError> {
-        self.around(|state| scheduler::cancel(state, attempt, jobs)).unwrap_or_else(|| Err(dead()))
+        self.around(|state| calls::cancel(state, attempt, jobs)).unwrap_or_else(|| Err(dead()))
     }
 
     fn describe(&self, _: &JobRequest<'_>) -> Result<String, BackendError> {

@@ -1,51 +1,29 @@
 //! The journal: one checksummed file for each run, replaced atomically.
 //!
 //! Runs that have ended move from `live` to `done`, so that work on live runs never reads them.
-//! Anyone may read. Only the holder of a run's lock writes its entry.
+//! Anyone may read an entry. A writer holds the run's lock, which keeps out other processes on the
+//! same host. Locks may be local to each host and reads may be out of date, so a writer must also
+//! be the first to hard-link the next revision into the run's history. The file server decides
+//! that, and the loser learns that its record was stale before it has acted on it.
 
+use std::collections::HashSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use crate::error::At;
+use super::entry::{UnreadableEntry, decode, encode};
+use super::system::{LockGuard, System};
+use crate::error::{At, Error};
+use crate::id::{Key, RunId};
 use crate::model::record::RunRecord;
-use crate::store::system::{Lock, System};
-use crate::{Error, Key, RunId};
+use crate::model::time::Millis;
 
-const MAGIC: &str = "openai4s-run";
-const VERSION: u32 = 1;
-
-#[derive(Debug, PartialEq)]
-pub(crate) enum Unreadable {
-    Damaged(String),
-    TooNew(u32),
-}
-
-/// A line with the magic, the version and the CRC-32 of the rest; then the record as JSON.
-pub(crate) fn encode(record: &RunRecord) -> serde_json::Result<Vec<u8>> {
-    let body = serde_json::to_string(record)? + "\n";
-    Ok(format!("{MAGIC} {VERSION} {:08x}\n{body}", crc32fast::hash(body.as_bytes())).into_bytes())
-}
-
-pub(crate) fn decode(bytes: &[u8]) -> Result<RunRecord, Unreadable> {
-    let damaged = |cause: &str| Unreadable::Damaged(cause.to_owned());
-    let text = str::from_utf8(bytes).map_err(|_| damaged("it is not text"))?;
-    let (header, body) = text.split_once('\n').ok_or_else(|| damaged("it is cut short"))?;
-    let [MAGIC, version, checksum] = header.split(' ').collect::<Vec<_>>()[..] else {
-        return Err(damaged("its first line is not a header"));
-    };
-    match version.parse() {
-        Ok(VERSION) => {}
-        Ok(version) if version > VERSION => return Err(Unreadable::TooNew(version)),
-        _ => return Err(damaged("its version is not a number")),
-    }
-    if checksum != format!("{:08x}", crc32fast::hash(body.as_bytes())) {
-        return Err(damaged("its checksum does not match"));
-    }
-    // The parser's own message could quote a value, and values may be private.
-    serde_json::from_str(body).map_err(|_| damaged("it is not a run"))
-}
+const LOCK: &str = "lock";
+const CANCEL: &str = "cancel";
+const HISTORY: &str = "history";
+const HEARTBEAT: &str = "heartbeat";
 
 #[derive(Debug)]
 pub(crate) struct Journal {
@@ -58,25 +36,56 @@ pub(crate) struct Journal {
 /// A run whose lock we hold.
 pub(crate) struct LockedRun {
     pub(crate) record: RunRecord,
-    saved: Option<RunRecord>,
-    _lock: Lock,
+    saved: RunRecord,
+    _lock: LockGuard,
 }
 
 impl LockedRun {
-    /// A run that is not in the journal until it is saved.
-    pub(crate) fn unsaved(record: RunRecord, lock: Lock) -> Self {
-        Self { record, saved: None, _lock: lock }
+    /// `record` must be as the journal has it.
+    pub(crate) fn new(record: RunRecord, lock: LockGuard) -> Self {
+        Self { saved: record.clone(), record, _lock: lock }
+    }
+}
+
+/// Why a change was not saved.
+#[derive(Debug)]
+pub(crate) enum SaveError {
+    /// A process on another host changed the run first. The locked run now holds that record.
+    Superseded,
+    Failed(Error),
+}
+
+impl From<Error> for SaveError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// The names in the folder of live runs, at one moment.
+#[derive(Debug, Default)]
+pub(crate) struct LiveListing {
+    entries: HashSet<String>,
+    cancellations: HashSet<String>,
+}
+
+impl LiveListing {
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
     }
 
-    pub(crate) fn loaded(record: RunRecord, lock: Lock) -> Self {
-        Self { saved: Some(record.clone()), record, _lock: lock }
+    pub(crate) fn is_live(&self, run: &RunId) -> bool {
+        self.entries.contains(run.as_str())
+    }
+
+    pub(crate) fn cancel_requested(&self, run: &RunId) -> bool {
+        self.cancellations.contains(run.as_str())
     }
 }
 
 impl Journal {
     pub(crate) fn new(system: Arc<dyn System>, state_folder: &Path) -> Self {
         let [live, done, keys] =
-            ["live", "done", "keys"].map(|n| state_folder.join("runs").join(n));
+            ["live", "done", "keys"].map(|name| state_folder.join("runs").join(name));
         Self { system, live, done, keys }
     }
 
@@ -86,7 +95,7 @@ impl Journal {
         self.system.durable_folder(&self.live)
     }
 
-    /// The folders in which files are drafted.
+    /// Returns the folders in which files are drafted.
     pub(crate) fn written_folders(&self) -> [&Path; 2] {
         [&self.live, &self.keys]
     }
@@ -100,32 +109,39 @@ impl Journal {
     }
 
     fn runs_in(&self, folder: &Path) -> Result<Vec<RunId>, Error> {
-        // Locks, drafts and cancellations have a dot in their name, which no id has.
-        Ok(self
-            .system
-            .names_in(folder)?
-            .into_iter()
-            .filter_map(|name| name.try_into().ok())
-            .collect())
+        // Every other file has a dot in its name, which no id has.
+        let names = self.system.names_in(folder)?.into_iter();
+        Ok(names.filter_map(|name| RunId::checked(name).ok()).collect())
+    }
+
+    pub(crate) fn list_live(&self) -> Result<LiveListing, Error> {
+        let mut listing = LiveListing::default();
+        for name in self.system.names_in(&self.live)? {
+            match name.split_once('.') {
+                None => listing.entries.insert(name),
+                Some((run, CANCEL)) => listing.cancellations.insert(run.to_owned()),
+                Some(_) => false,
+            };
+        }
+        Ok(listing)
     }
 
     pub(crate) fn find(&self, run: &RunId) -> Result<Option<RunRecord>, Error> {
-        // In this order, because an entry may move while we look.
-        for folder in [&self.live, &self.done] {
-            let path = folder.join(run.as_str());
-            let Some(bytes) = self.system.read_if_there(&path)? else { continue };
-            return match decode(&bytes) {
-                Ok(record) if record.run == *run => {
-                    // Its writer may have died before syncing, and an end that was told is final.
-                    if record.verdict().is_some() && *folder == self.live {
-                        self.system.sync_name(&path)?;
-                    }
-                    Ok(Some(record))
+        // The entry may move from `live` to `done` while we look, and a network file system may
+        // remember that it was once missing from either.
+        for is_second_try in [false, true] {
+            for folder in [&self.live, &self.done] {
+                if is_second_try {
+                    self.system.refresh(folder);
                 }
-                Ok(_) => Err(Error::Damaged { path, cause: "it holds another run".into() }),
-                Err(Unreadable::Damaged(cause)) => Err(Error::Damaged { path, cause }),
-                Err(Unreadable::TooNew(version)) => Err(Error::TooNew { path, version }),
-            };
+                let path = folder.join(run.as_str());
+                let Some(record) = self.read_entry(&path, run)? else { continue };
+                // The first release could die before syncing this, and a reported end is final.
+                if record.end().is_some() && *folder == self.live {
+                    self.system.sync_name(&path)?;
+                }
+                return Ok(Some(record));
+            }
         }
         Ok(None)
     }
@@ -134,53 +150,181 @@ impl Journal {
         self.find(run)?.ok_or_else(|| Error::UnknownRun { run: run.clone() })
     }
 
-    pub(crate) fn try_lock(&self, run: &RunId) -> Result<Option<Lock>, Error> {
-        let path = self.beside(run, "lock");
+    fn read_entry(&self, path: &Path, run: &RunId) -> Result<Option<RunRecord>, Error> {
+        let Some(bytes) = self.system.read_if_there(path)? else { return Ok(None) };
+        let damaged = |cause: &str| Error::Damaged { path: path.into(), cause: cause.into() };
+        match decode(&bytes) {
+            Ok(record) if record.run == *run => Ok(Some(record)),
+            Ok(_) => Err(damaged("it holds another run")),
+            Err(UnreadableEntry::Damaged(cause)) => Err(damaged(cause)),
+            Err(UnreadableEntry::TooNew(version)) => {
+                Err(Error::TooNew { path: path.into(), version })
+            }
+        }
+    }
+
+    pub(crate) fn try_lock(&self, run: &RunId) -> Result<Option<LockGuard>, Error> {
+        let path = self.beside(run, LOCK);
         self.system.try_lock(&path).at(&path)
     }
 
-    /// Makes the record durable, if it has changed.
-    pub(crate) fn save(&self, locked: &mut LockedRun) -> Result<(), Error> {
-        if locked.saved.as_ref() == Some(&locked.record) {
+    /// Durably adds a new run, and returns `false` if another host added one with that id first.
+    pub(crate) fn insert(&self, record: &RunRecord) -> Result<bool, Error> {
+        let path = self.live.join(record.run.as_str());
+        self.system.publish(&path, &encode(record).at(&path)?)
+    }
+
+    /// Makes the record durable, if it has changed. The end of a run becomes visible to readers
+    /// only with [`archive`](Self::archive).
+    pub(crate) fn save(&self, locked: &mut LockedRun) -> Result<(), SaveError> {
+        if locked.saved == locked.record {
             return Ok(());
         }
-        let RunRecord { run, .. } = &locked.record;
-        let path = self.live.join(run.as_str());
-        self.system.replace(&path, &encode(&locked.record).at(&path)?)?;
-        let status = locked.record.status();
-        tracing::debug!(%run, epoch = status.epoch, phase = %status.phase, "recorded");
-        locked.saved = Some(locked.record.clone());
+        let next = RunRecord { revision: locked.saved.revision + 1, ..locked.record.clone() };
+        let Some(draft) = self.add_revision(&next)? else {
+            self.catch_up(locked)?;
+            return Err(SaveError::Superseded);
+        };
+        (locked.record.revision, locked.saved) = (next.revision, next);
+        let RunRecord { run, attempt, .. } = &locked.record;
+        tracing::debug!(%run, epoch = attempt.number, phase = %locked.record.status().phase, "recorded");
+        if locked.record.end().is_none() && !self.show(&draft, run)? {
+            self.catch_up(locked)?;
+            return Err(SaveError::Superseded);
+        }
         Ok(())
     }
 
-    /// Moves a run that has ended out of the way of the live ones. Safe to repeat.
-    pub(crate) fn archive(&self, run: &RunId) -> Result<(), Error> {
-        let (from, to) = (self.live.join(run.as_str()), self.done.join(run.as_str()));
-        match self.system.rename(&from, &to) {
+    /// Adds the record to its run's history, and returns a second name for the new file. Returns
+    /// `None` if the revision exists, or the run has been archived.
+    fn add_revision(&self, record: &RunRecord) -> Result<Option<PathBuf>, Error> {
+        let (path, history) = (self.revision_path(record, 0), self.beside(&record.run, HISTORY));
+        let bytes = encode(record).at(&path)?;
+        self.system.create_folder(&history).at(&history)?;
+        let added = self.system.draft(&path, &bytes).and_then(|draft| {
+            let is_first = self.system.link_if_free(&draft, &path);
+            if !matches!(is_first, Ok(true)) {
+                let _ = self.system.remove(&draft);
+            }
+            Ok(is_first?.then_some(draft))
+        });
+        // Archiving removes the history, so a free name proves nothing about an archived run.
+        if self.find_archived(record)?.is_some() { Ok(None) } else { added }
+    }
+
+    /// Makes a revision the entry that readers see. Returns `false` if the run has been archived
+    /// meanwhile, which removes the draft.
+    fn show(&self, draft: &Path, run: &RunId) -> Result<bool, Error> {
+        let path = self.live.join(run.as_str());
+        match self.system.rename(draft, &path) {
             Err(error)
-                if error.kind() == std::io::ErrorKind::NotFound
-                    && self.system.read(&from).is_err() => {}
-            moved => moved.at(&to)?,
+                if matches!(
+                    error.kind(),
+                    ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle
+                ) =>
+            {
+                Ok(false)
+            }
+            renamed => renamed.at(&path).and_then(|()| self.system.sync_name(&path)).map(|()| true),
         }
-        self.system.sync_name(&to)?;
-        self.system.remove_if_there(&self.beside(run, "cancel"))?;
-        self.system.remove_if_there(&self.beside(run, "lock"))
+    }
+
+    /// Replaces a stale record with the newest revision.
+    fn catch_up(&self, locked: &mut LockedRun) -> Result<(), Error> {
+        let mut newest = locked.saved.clone();
+        self.system.refresh(&self.beside(&newest.run, HISTORY));
+        while let Some(next) = self.read_entry(&self.revision_path(&newest, 1), &newest.run)?
+            && next.revision > newest.revision
+        {
+            newest = next;
+        }
+        let newest = self.find_archived(&newest)?.unwrap_or(newest);
+        (locked.record, locked.saved) = (newest.clone(), newest);
+        // The writer of that revision may have died before showing it.
+        let record = &locked.record;
+        if record.end().is_none() && self.load(&record.run)?.revision < record.revision {
+            let path = self.revision_path(record, 0);
+            if let Ok(draft) = self.system.draft(&path, &encode(record).at(&path)?) {
+                self.show(&draft, &record.run)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn find_archived(&self, record: &RunRecord) -> Result<Option<RunRecord>, Error> {
+        self.system.refresh(&self.done);
+        self.read_entry(&self.done.join(record.run.as_str()), &record.run)
+    }
+
+    /// Moves a run that has ended out of the way of the live ones. It is safe to repeat.
+    pub(crate) fn archive(&self, record: &RunRecord) -> Result<(), Error> {
+        let (run, to) = (&record.run, self.done.join(record.run.as_str()));
+        if self.system.link_if_free(&self.revision_path(record, 0), &to).is_ok() {
+            self.system.sync_name(&to)?;
+        } else {
+            self.system.replace(&to, &encode(record).at(&to)?)?;
+        }
+        // The history goes first, so that no stalled writer can bring the live entry back.
+        let history = self.beside(run, HISTORY);
+        if let Err(error) = self.system.remove_if_there(&history) {
+            tracing::debug!(%run, %error, "another host is using the history");
+        }
+        let live = self.live.join(run.as_str());
+        self.system.remove_if_there(&live)?;
+        self.system.sync_name(&live)?;
+        let mut others = [CANCEL, HEARTBEAT, LOCK].into_iter();
+        others.try_for_each(|extension| self.system.remove_if_there(&self.beside(run, extension)))
     }
 
     /// Removes every trace of a run that has ended. The caller holds its lock.
     pub(crate) fn forget(&self, record: &RunRecord) -> Result<(), Error> {
         self.free_key(record)?;
-        self.system.remove_if_there(&self.done.join(record.run.as_str()))?;
-        self.system.remove_if_there(&self.beside(&record.run, "lock"))
+        let others = [HISTORY, CANCEL, HEARTBEAT, LOCK].map(|it| self.beside(&record.run, it));
+        let entries = [&self.live, &self.done].map(|folder| folder.join(record.run.as_str()));
+        entries.iter().chain(&others).try_for_each(|path| self.system.remove_if_there(path))
     }
 
-    /// Asks whoever next holds the run to end it.
-    pub(crate) fn request_cancel(&self, run: &RunId) -> Result<(), Error> {
-        self.system.replace(&self.beside(run, "cancel"), b"")
+    /// Durably asks whoever next holds each run to end it.
+    pub(crate) fn request_cancel<'a>(
+        &self,
+        runs: impl IntoIterator<Item = &'a RunId>,
+    ) -> Result<(), Error> {
+        let mut last = None;
+        for path in runs.into_iter().map(|run| self.beside(run, CANCEL)) {
+            match self.system.create(&path, b"") {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    self.system.read_if_there(&path)?;
+                }
+                created => created.at(&path)?,
+            }
+            last = Some(path);
+        }
+        last.map_or(Ok(()), |path| self.system.sync_name(&path))
+    }
+
+    /// Withdraws a request to cancel an earlier run that had the same id.
+    pub(crate) fn withdraw_cancel(&self, run: &RunId) -> Result<(), Error> {
+        self.system.remove_if_there(&self.beside(run, CANCEL))
     }
 
     pub(crate) fn cancel_requested(&self, run: &RunId) -> Result<bool, Error> {
-        Ok(self.system.read_if_there(&self.beside(run, "cancel"))?.is_some())
+        Ok(self.system.read_if_there(&self.beside(run, CANCEL))?.is_some())
+    }
+
+    /// Makes the next reads of live runs show what other hosts have written.
+    pub(crate) fn refresh(&self) {
+        self.system.refresh(&self.live);
+    }
+
+    /// Tells other hosts that an attached run's process is alive.
+    pub(crate) fn write_heartbeat(&self, run: &RunId, now: Millis) -> Result<(), Error> {
+        self.system.replace(&self.beside(run, HEARTBEAT), now.to_string().as_bytes())
+    }
+
+    pub(crate) fn last_heartbeat(&self, record: &RunRecord) -> Result<Millis, Error> {
+        let bytes = self.system.read_if_there(&self.beside(&record.run, HEARTBEAT))?;
+        let time = bytes.and_then(|bytes| String::from_utf8(bytes).ok()?.parse().ok());
+        Ok(time.unwrap_or(record.created))
     }
 
     /// Gives the key to `run` unless it has an owner, and returns its owner.
@@ -191,14 +335,15 @@ impl Journal {
 
     pub(crate) fn key_owner(&self, key: &Key) -> Result<Option<RunId>, Error> {
         let path = self.key_path(key);
+        self.system.refresh(&self.keys);
         let Some(bytes) = self.system.read_if_there(&path)? else { return Ok(None) };
-        let run = String::from_utf8(bytes).ok().and_then(|text| text.try_into().ok());
+        let run = String::from_utf8(bytes).ok().and_then(|text| RunId::checked(text).ok());
         run.map(Some).ok_or(Error::Damaged { path, cause: "it names no run".into() })
     }
 
-    /// Lets the run's key be used anew. The caller holds the run's lock.
+    /// Lets the run's key be used again. The caller holds the run's lock.
     pub(crate) fn free_key(&self, record: &RunRecord) -> Result<(), Error> {
-        match &record.terms.key {
+        match &record.spec.key {
             Some(key) if self.key_owner(key)?.as_ref() == Some(&record.run) => {
                 self.system.remove_if_there(&self.key_path(key))
             }
@@ -208,6 +353,12 @@ impl Journal {
 
     fn key_path(&self, key: &Key) -> PathBuf {
         self.keys.join(hex::encode(Sha256::digest(key.as_str())))
+    }
+
+    /// The name includes the run's creation time, because a key can give its id to a second run.
+    fn revision_path(&self, record: &RunRecord, ahead: u64) -> PathBuf {
+        let name = format!("{}-{}", record.created, record.revision.saturating_add(ahead));
+        self.beside(&record.run, HISTORY).join(name)
     }
 
     fn beside(&self, run: &RunId, extension: &str) -> PathBuf {

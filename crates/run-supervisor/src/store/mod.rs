@@ -1,6 +1,9 @@
 //! The files of the state folder and the work folder.
 
-pub(crate) mod journal;
-pub(crate) mod program;
 pub(crate) mod system;
+
+pub(crate) mod entry;
+pub(crate) mod program;
 pub(crate) mod work_folder;
+
+pub(crate) mod journal;

@@ -9,9 +9,8 @@ use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
-use crate::Error;
-use crate::error::At;
-use crate::store::system::OS;
+use super::system::OS;
+use crate::error::{At, Error};
 
 const NAME: &str = "openai4s-worker";
 

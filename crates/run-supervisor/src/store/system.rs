@@ -9,30 +9,28 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use bounded_command::Cancel;
+use rustix::io::Errno;
 
-use crate::Error;
-use crate::error::At;
+use crate::error::{At, Error};
+use crate::model::time::{Millis, millis};
 
 /// The largest file that is read. A plan at its own limits is far smaller.
 const MAX_FILE: u64 = 64 << 20;
-
-/// A time, in milliseconds since 1970.
-pub(crate) type Millis = u64;
-
-pub(crate) fn to_system_time(time: Millis) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_millis(time)
-}
+const STALE_READ_TRIES: u32 = 5;
 
 /// Holds a lock until it is dropped, or the process dies.
-pub(crate) type Lock = Box<dyn Any + Send>;
+pub(crate) type LockGuard = Box<dyn Any + Send>;
 
 /// Each method is one step that a crash can come before or after.
 pub(crate) trait System: Send + Sync + fmt::Debug {
     fn now(&self) -> Millis;
+    fn host_name(&self) -> String;
     fn sleep(&self, duration: Duration, cancel: &Cancel);
     fn random(&self) -> io::Result<u128>;
     fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
+    /// Makes a network file system forget what it has cached about the names in a folder.
+    fn refresh(&self, folder: &Path);
     /// Writes a new file that only its owner can read.
     fn create(&self, path: &Path, bytes: &[u8]) -> io::Result<()>;
     /// Makes a folder, and those above it, that only their owner can enter.
@@ -44,7 +42,7 @@ pub(crate) trait System: Send + Sync + fmt::Debug {
     fn link(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Removes a file, or a folder with all that it holds.
     fn remove(&self, path: &Path) -> io::Result<()>;
-    fn try_lock(&self, path: &Path) -> io::Result<Option<Lock>>;
+    fn try_lock(&self, path: &Path) -> io::Result<Option<LockGuard>>;
 }
 
 fn if_there<T>(result: io::Result<T>, path: &Path) -> Result<Option<T>, Error> {
@@ -56,7 +54,15 @@ fn if_there<T>(result: io::Result<T>, path: &Path) -> Result<Option<T>, Error> {
 
 impl dyn System + '_ {
     pub(crate) fn read_if_there(&self, path: &Path) -> Result<Option<Vec<u8>>, Error> {
-        if_there(self.read(path), path)
+        let mut read = self.read(path);
+        // Another host replaced the file while we were reading it.
+        for _ in 0..STALE_READ_TRIES {
+            if read.as_ref().is_err_and(|error| error.kind() == ErrorKind::StaleNetworkFileHandle) {
+                path.parent().inspect(|folder| self.refresh(folder));
+                read = self.read(path);
+            }
+        }
+        if_there(read, path)
     }
 
     pub(crate) fn names_in(&self, folder: &Path) -> Result<Vec<String>, Error> {
@@ -86,45 +92,70 @@ impl dyn System + '_ {
 
     /// Atomically and durably gives `path` this content.
     pub(crate) fn replace(&self, path: &Path, bytes: &[u8]) -> Result<(), Error> {
-        let draft = self.draft(path, bytes).at(path)?;
-        self.rename(&draft, path).at(path)?;
+        let draft = self.draft(path, bytes)?;
+        self.rename(&draft, path).inspect_err(|_| drop(self.remove(&draft))).at(path)?;
         self.sync_name(path)
     }
 
-    /// Durably creates `path` with this content, and says whether we were the first to.
+    /// Durably creates `path` with this content, and returns `false` if it already exists.
     pub(crate) fn publish(&self, path: &Path, bytes: &[u8]) -> Result<bool, Error> {
-        let draft = self.draft(path, bytes).at(path)?;
-        let linked = self.link(&draft, path);
+        let draft = self.draft(path, bytes)?;
+        let is_first = self.link_if_free(&draft, path);
         let _ = self.remove(&draft);
-        let first = match linked {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => false,
-            linked => linked.map(|()| true).at(path)?,
-        };
-        // Also when we came second: we act on the winner's file, which it may not have synced.
-        self.sync_name(path)?;
-        Ok(first)
+        // This also applies if we came second: we act on the other file, which may not be synced.
+        is_first.and_then(|is_first| self.sync_name(path).map(|()| is_first))
+    }
+
+    /// Gives a file a second name, and returns `false` if that name is taken.
+    pub(crate) fn link_if_free(&self, from: &Path, to: &Path) -> Result<bool, Error> {
+        match self.link(from, to) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            Err(cause)
+                if matches!(
+                    Errno::from_io_error(&cause),
+                    Some(Errno::PERM | Errno::OPNOTSUPP | Errno::NOSYS | Errno::MLINK)
+                ) =>
+            {
+                Err(Error::NoHardLinks { path: to.parent().unwrap_or(to).to_owned(), cause })
+            }
+            linked => linked.map(|()| true).at(to),
+        }
+    }
+
+    /// Checks that files in `folder` can have hard links, and leaves nothing there.
+    pub(crate) fn check_hard_links(&self, folder: &Path) -> Result<(), Error> {
+        let name = || self.draft_name(&folder.join("link-test")).at(folder);
+        let (file, link) = (name()?, name()?);
+        self.create(&file, b"").at(folder)?;
+        let linked = self.link_if_free(&file, &link);
+        let _ = (self.remove(&file), self.remove(&link));
+        linked.map(drop)
     }
 
     pub(crate) fn sync_name(&self, path: &Path) -> Result<(), Error> {
         path.parent().map_or(Ok(()), |folder| self.sync(folder).at(folder))
     }
 
-    fn draft(&self, path: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
-        let draft = path.with_extension(format!("draft{:016x}", self.random()? >> 64));
-        self.create(&draft, bytes).and_then(|()| self.sync(&draft)).inspect_err(|_| {
-            let _ = self.remove(&draft);
-        })?;
+    /// Durably writes a temporary file beside `path`, and returns its name.
+    pub(crate) fn draft(&self, path: &Path, bytes: &[u8]) -> Result<PathBuf, Error> {
+        let draft = self.draft_name(path).at(path)?;
+        let written = self.create(&draft, bytes).and_then(|()| self.sync(&draft));
+        written.inspect_err(|_| drop(self.remove(&draft))).at(path)?;
         Ok(draft)
+    }
+
+    fn draft_name(&self, path: &Path) -> io::Result<PathBuf> {
+        Ok(path.with_extension(format!("draft{:016x}", self.random()? >> 64)))
     }
 }
 
-/// This machine.
+/// The real disk and clock.
 #[derive(Debug)]
 pub(crate) struct Os;
 
 pub(crate) const OS: &dyn System = &Os;
 
-/// The only other way to read it is to set it, which would race with other threads.
+/// Reads the umask from `/proc`. The only other way is to set it, which races with other threads.
 pub(crate) fn own_umask() -> Option<u32> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     u32::from_str_radix(status.lines().find_map(|line| line.strip_prefix("Umask:"))?.trim(), 8).ok()
@@ -139,7 +170,11 @@ pub(crate) fn private() -> OpenOptions {
 
 impl System for Os {
     fn now(&self) -> Millis {
-        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+        SystemTime::UNIX_EPOCH.elapsed().map_or(0, millis)
+    }
+
+    fn host_name(&self) -> String {
+        rustix::system::uname().nodename().to_string_lossy().into_owned()
     }
 
     fn sleep(&self, duration: Duration, cancel: &Cancel) {
@@ -162,6 +197,10 @@ impl System for Os {
 
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
         fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
+    }
+
+    fn refresh(&self, folder: &Path) {
+        let _ = fs::read_dir(folder).map(|mut entries| entries.next());
     }
 
     fn create(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -194,7 +233,7 @@ impl System for Os {
         }
     }
 
-    fn try_lock(&self, path: &Path) -> io::Result<Option<Lock>> {
+    fn try_lock(&self, path: &Path) -> io::Result<Option<LockGuard>> {
         let file = private().write(true).create(true).open(path)?;
         match file.try_lock() {
             Ok(()) => {}
@@ -204,6 +243,6 @@ impl System for Os {
         // The last holder may have removed the file, and a lock on that one excludes nobody.
         let ours = file.metadata()?.ino();
         let current = fs::metadata(path).is_ok_and(|named| named.ino() == ours);
-        Ok(current.then(|| Box::new(file) as Lock))
+        Ok(current.then(|| Box::new(file) as LockGuard))
     }
 }

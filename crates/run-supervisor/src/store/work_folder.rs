@@ -1,128 +1,87 @@
-//! A run's part of the work folder: all that the controller and its jobs tell each other in files.
+//! The files through which a run's jobs and its supervisors tell each other things.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
 
-use bounded_command::Stream;
 use gang_run::{Outcome, Secrets};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::error::At;
-use crate::model::order::GangSpec;
-use crate::store::system::System;
-use crate::{Error, JobId, RunId};
+use super::system::System;
+use crate::error::{At, Error};
+use crate::id::JobId;
+use crate::model::manifest::JobManifest;
+use crate::model::paths::{AttemptFolder, RunFolder};
+use crate::model::result::{AttemptFiles, AttemptResult, LogSizes};
+use crate::model::time_limit::SchedulerLimit;
 
-const SECRETS: &str = "secrets";
-const VALUES: &str = "values";
-const BRIEF: &str = "brief";
+const MANIFEST: &str = "brief";
 const CLAIM: &str = "claim";
 const RESULT: &str = "result";
-const LEFT: &str = "left";
-/// What the controller claims an attempt with. It is no job's id.
+const EXITED: &str = "left";
+const STOP: &str = "stop";
+const NO_RANK_STARTED: &str = "no-rank-started";
+const TIME_LIMIT: &str = "time-limit";
+const LOG_SIZES: &str = "log-sizes";
+/// What a release claims an attempt with. It is no job's id.
 const RELEASED: &[u8] = b"(released)";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct RunFolder(pub(crate) PathBuf);
+/// What one listing of an attempt's folder shows, without opening any file in it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct AttemptProgress {
+    pub(crate) is_claimed: bool,
+    pub(crate) has_result: bool,
+    pub(crate) exited: bool,
+}
+
+impl From<&AttemptFiles> for AttemptProgress {
+    fn from(files: &AttemptFiles) -> Self {
+        Self {
+            is_claimed: files.winner.is_some() || files.unclaimed,
+            has_result: files.result.is_some(),
+            exited: files.exited,
+        }
+    }
+}
 
 impl RunFolder {
-    pub(crate) fn attempt(&self, epoch: u64) -> AttemptFolder {
-        AttemptFolder(self.0.join(epoch.to_string()))
-    }
-
-    /// In a folder of its own, so that a half-written copy is removed with it.
-    pub(crate) fn secrets(&self) -> PathBuf {
-        self.0.join(SECRETS).join(VALUES)
-    }
-
     pub(crate) fn write_secrets(
         &self,
         system: &dyn System,
         secrets: &Secrets,
     ) -> Result<(), Error> {
-        system.durable_folder(&self.0.join(SECRETS))?;
+        system.durable_folder(&self.secrets_folder())?;
         secrets.write_to(self.secrets())?;
         system.sync_name(&self.secrets())
     }
 
     pub(crate) fn has_secrets(&self, system: &dyn System) -> Result<bool, Error> {
-        Ok(system.names_in(&self.0.join(SECRETS))?.iter().any(|name| name == VALUES))
+        system.refresh(&self.0);
+        let folder = self.secrets_folder();
+        Ok(system.names_in(&folder)?.iter().any(|name| folder.join(name) == self.secrets()))
     }
 
     pub(crate) fn remove_secrets(&self, system: &dyn System) -> Result<(), Error> {
-        system.remove_if_there(&self.0.join(SECRETS))
+        system.remove_if_there(&self.secrets_folder())
     }
 
-    pub(crate) fn log(&self, stream: Stream) -> PathBuf {
-        self.0.join(match stream {
-            Stream::Stdout => "stdout",
-            Stream::Stderr => "stderr",
-        })
+    /// Returns `true` if some run has submitted a job from this folder, or has been released in it.
+    pub(crate) fn is_used(&self, system: &dyn System) -> bool {
+        let first = self.attempt(0);
+        system.refresh(&first.0);
+        [MANIFEST, CLAIM].iter().any(|name| system.read(&first.0.join(name)).is_ok())
     }
-}
-
-/// What a job is told. It is read by the worker program that was staged with it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct JobManifest {
-    pub(crate) run: RunId,
-    pub(crate) epoch: u64,
-    pub(crate) folder: RunFolder,
-    pub(crate) gang: GangSpec,
-    /// Whether the job hosts the gang itself.
-    pub(crate) detached: bool,
-    pub(crate) landmark: Option<String>,
-    pub(crate) rank_variable: String,
-    /// An attempt of another run, which must have completed.
-    pub(crate) after: Option<AttemptFolder>,
-    pub(crate) may_retry: bool,
 }
 
 impl JobManifest {
-    /// Whether the run that this one waits for has completed. A scheduler cannot be trusted with
-    /// that: it starts a dependent job whatever became of a predecessor that it has forgotten.
-    pub(crate) fn is_due(&self, system: &dyn System) -> Result<bool, Error> {
+    /// Returns `true` unless the run that this one waits for has yet to complete. A scheduler
+    /// cannot be trusted with that: it starts a job whose predecessor it has forgotten.
+    pub(crate) fn may_start(&self, system: &dyn System) -> Result<bool, Error> {
         let Some(after) = &self.after else { return Ok(true) };
-        Ok(after.files(system)?.report == Some(AttemptResult::Gang(Outcome::Completed)))
+        Ok(after.files(system)?.result == Some(AttemptResult::Gang(Outcome::Completed)))
     }
 }
-
-/// How an attempt ended, in the words of whoever hosted its gang.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum AttemptResult {
-    Gang(Outcome),
-    /// The job started although the run that it waits for had not completed.
-    TooEarly,
-    /// The gang could not be set up.
-    Broken(String),
-}
-
-/// What the jobs have left in an attempt's folder.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct AttemptFiles {
-    pub(crate) winner: Option<JobId>,
-    pub(crate) report: Option<AttemptResult>,
-    /// The winner has no process left, and is exiting.
-    pub(crate) left: bool,
-    /// The release found the claim free, so no job ever ran the command.
-    pub(crate) unclaimed: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct AttemptFolder(pub(crate) PathBuf);
 
 impl AttemptFolder {
-    pub(crate) fn ticket(&self) -> PathBuf {
-        self.0.join("ticket")
-    }
-
-    pub(crate) fn credentials(&self) -> PathBuf {
-        self.0.join("credentials")
-    }
-
-    pub(crate) fn job_log(&self) -> PathBuf {
-        self.0.join("job.log")
-    }
-
     pub(crate) fn create(&self, system: &dyn System) -> Result<(), Error> {
         system.durable_folder(&self.0)
     }
@@ -132,23 +91,28 @@ impl AttemptFolder {
         system: &dyn System,
         manifest: &JobManifest,
     ) -> Result<(), Error> {
-        self.write_json(system, BRIEF, manifest)
+        self.write_json(system, MANIFEST, manifest)
     }
 
     pub(crate) fn read_manifest(&self, system: &dyn System) -> Result<JobManifest, Error> {
-        let path = self.0.join(BRIEF);
+        let path = self.0.join(MANIFEST);
+        system.refresh(&self.0);
         serde_json::from_slice(&system.read(&path).at(&path)?).at(&path)
     }
 
-    /// Says whether `job` is the one job that may run this attempt. A job that runs a second time,
-    /// as after a requeue, is refused too.
+    /// Returns `true` if `job` is the one job that may run this attempt. A job that runs a second
+    /// time, as after a requeue, is refused too.
     pub(crate) fn claim(&self, system: &dyn System, job: &JobId) -> Result<bool, Error> {
         system.publish(&self.0.join(CLAIM), job.as_str().as_bytes())
     }
 
-    /// Takes the claim if it is free, so that no job that lands later runs anything.
+    /// Takes the claim if it is free, so that no job that starts later runs anything.
     pub(crate) fn close(&self, system: &dyn System) -> Result<(), Error> {
-        match system.publish(&self.0.join(CLAIM), RELEASED) {
+        let path = self.0.join(CLAIM);
+        if system.read_if_there(&path)?.is_some() {
+            return system.sync_name(&path);
+        }
+        match system.publish(&path, RELEASED) {
             // Nobody can claim a folder that is not there.
             Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => Ok(()),
             taken => taken.map(drop),
@@ -158,31 +122,88 @@ impl AttemptFolder {
     pub(crate) fn write_result(
         &self,
         system: &dyn System,
-        report: &AttemptResult,
+        result: &AttemptResult,
     ) -> Result<(), Error> {
-        self.write_json(system, RESULT, report)
+        self.write_json(system, RESULT, result)
     }
 
     pub(crate) fn mark_exited(&self, system: &dyn System) -> Result<(), Error> {
-        let path = self.0.join(LEFT);
-        system.create(&path, b"").at(&path)
+        self.mark(system, EXITED)
+    }
+
+    pub(crate) fn mark_no_rank_started(&self, system: &dyn System) -> Result<(), Error> {
+        self.mark(system, NO_RANK_STARTED)
+    }
+
+    /// Asks the job to end its ranks, with the run's own grace.
+    pub(crate) fn request_stop(&self, system: &dyn System) -> Result<(), Error> {
+        self.mark(system, STOP)
+    }
+
+    pub(crate) fn write_time_limit(
+        &self,
+        system: &dyn System,
+        limit: SchedulerLimit,
+    ) -> Result<(), Error> {
+        self.write_json(system, TIME_LIMIT, &limit)
+    }
+
+    pub(crate) fn time_limit(&self, system: &dyn System) -> Result<Option<SchedulerLimit>, Error> {
+        self.read_json(system, TIME_LIMIT)
+    }
+
+    pub(crate) fn write_log_sizes(
+        &self,
+        system: &dyn System,
+        sizes: LogSizes,
+    ) -> Result<(), Error> {
+        let path = self.0.join(LOG_SIZES);
+        system.create(&path, &serde_json::to_vec(&sizes).at(&path)?).at(&path)
+    }
+
+    pub(crate) fn log_sizes(&self, system: &dyn System) -> Result<Option<LogSizes>, Error> {
+        self.read_json(system, LOG_SIZES)
+    }
+
+    pub(crate) fn progress(&self, system: &dyn System) -> Result<AttemptProgress, Error> {
+        let names = system.names_in(&self.0)?;
+        let has = |name| names.iter().any(|other| other == name);
+        Ok(AttemptProgress { is_claimed: has(CLAIM), has_result: has(RESULT), exited: has(EXITED) })
     }
 
     pub(crate) fn files(&self, system: &dyn System) -> Result<AttemptFiles, Error> {
         // Listing the folder makes an NFS client drop what it remembers about missing names.
         let names = system.names_in(&self.0)?;
         let has = |name| names.iter().any(|other| other == name);
-        let read =
-            |name| if has(name) { system.read_if_there(&self.0.join(name)) } else { Ok(None) };
-        let claim = read(CLAIM)?;
+        let claim = if has(CLAIM) { system.read_if_there(&self.0.join(CLAIM))? } else { None };
         Ok(AttemptFiles {
-            // Without the manifest, the site may have purged the files of a job that did run.
-            unclaimed: claim.as_deref() == Some(RELEASED) && has(BRIEF),
-            winner: claim.and_then(|bytes| String::from_utf8(bytes).ok()?.try_into().ok()),
-            // A damaged result is no result, and the scheduler's word is taken instead.
-            report: read(RESULT)?.and_then(|bytes| serde_json::from_slice(&bytes).ok()),
-            left: has(LEFT),
+            unclaimed: claim.as_deref() == Some(RELEASED) && has(MANIFEST),
+            winner: claim.and_then(|bytes| JobId::checked(String::from_utf8(bytes).ok()?).ok()),
+            result: if has(RESULT) { self.read_json(system, RESULT)? } else { None },
+            has_manifest: has(MANIFEST),
+            exited: has(EXITED),
+            no_rank_started: has(NO_RANK_STARTED),
+            stop_requested: has(STOP),
+            has_time_limit: has(TIME_LIMIT),
         })
+    }
+
+    fn mark(&self, system: &dyn System, name: &str) -> Result<(), Error> {
+        let path = self.0.join(name);
+        match system.create(&path, b"") {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            created => created.at(&path),
+        }
+    }
+
+    /// A damaged file counts as missing, and the scheduler's account is taken instead.
+    fn read_json<T: DeserializeOwned>(
+        &self,
+        system: &dyn System,
+        name: &str,
+    ) -> Result<Option<T>, Error> {
+        let bytes = system.read_if_there(&self.0.join(name))?;
+        Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
     }
 
     fn write_json(

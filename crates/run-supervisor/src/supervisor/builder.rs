@@ -4,12 +4,14 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::error::At;
-use crate::local::Local;
+use super::runs::Supervisor;
+use crate::backend::Backend;
+use crate::error::{At, Error};
+use crate::local::LocalBackend;
 use crate::node::gang_host::CREDENTIAL_LIFETIME;
+use crate::reconciler::driver::Driver;
 use crate::reconciler::engine::Engine;
 use crate::store::system::Os;
-use crate::{Backend, Error, Supervisor};
 
 /// Builds a [`Supervisor`].
 #[derive(Debug)]
@@ -24,7 +26,8 @@ pub struct SupervisorBuilder {
 }
 
 impl Supervisor {
-    /// No job reads the state folder. The work folder must be visible from the nodes, by this path.
+    /// Creates a builder. `state_folder` holds the journal, and may be on a local disk.
+    /// `work_folder` must have the same path on every node. Both need hard links.
     pub fn builder(
         state_folder: impl AsRef<Path>,
         work_folder: impl AsRef<Path>,
@@ -41,7 +44,7 @@ impl Supervisor {
 }
 
 impl SupervisorBuilder {
-    /// Adds a backend. The one for [this machine](crate::Placement::local) is always there.
+    /// Adds a backend. The backend for [this machine](crate::Placement::local) is always present.
     pub fn backend(mut self, backend: Arc<dyn Backend>) -> Self {
         self.backends.push(backend);
         self
@@ -54,24 +57,24 @@ impl SupervisorBuilder {
         self
     }
 
-    /// Sets how often the scheduler is asked while nothing happens, 10 ms at the least. The default
-    /// is 10 s.
+    /// Sets how often the scheduler is asked while nothing happens. The default is 10 s, and the
+    /// minimum is 10 ms.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.poll_interval = Some(interval.max(Duration::from_millis(10)));
         self
     }
 
-    /// Sets how long an attached run's credentials live, up to 30 days. They are renewed at half
-    /// of that for as long as the job waits. The default is 24 hours.
+    /// Sets how long an attached run's credentials are valid, up to 30 days. While the job waits,
+    /// they are renewed after half of that time. The default is 24 hours.
     pub fn credential_lifetime(mut self, lifetime: Duration) -> Self {
         self.credential_lifetime = lifetime;
         self
     }
 
-    /// Makes the supervisor. Nothing is written until there is a run.
+    /// Creates the supervisor. Nothing is written until there is a run.
     ///
     /// # Errors
-    /// If a path is relative and the current folder is gone.
+    /// Fails if a path is relative and the current folder no longer exists.
     pub fn build(self) -> Result<Supervisor, Error> {
         let absolute = |path: &Path| path::absolute(path).at(path);
         let mut engine = Engine::new(
@@ -80,9 +83,13 @@ impl SupervisorBuilder {
             &absolute(&self.work_folder)?,
         );
         engine.backends = self.backends;
-        engine.backends.push(Arc::new(Local));
+        engine.backends.push(Arc::new(LocalBackend));
         engine.poll_interval = self.poll_interval.unwrap_or(engine.poll_interval);
         let program = self.program.as_deref().map(absolute).transpose()?;
-        Ok(Supervisor { engine, program, credential_lifetime: self.credential_lifetime })
+        Ok(Supervisor {
+            driver: Driver::new(engine),
+            program,
+            credential_lifetime: self.credential_lifetime,
+        })
     }
 }

@@ -2,23 +2,27 @@
 
 use std::ffi::OsStr;
 
-use crate::reconciler::advance::job_request;
-use crate::{Error, Order, RunId, Supervisor, store::program};
+use super::runs::Supervisor;
+use crate::error::Error;
+use crate::id::RunId;
+use crate::order::Order;
+use crate::store::program;
 
 impl Supervisor {
-    /// Says what would be executed for the order. It writes nothing and asks no scheduler.
+    /// Returns a description, for people, of what would be executed for the order. It writes nothing
+    /// and does not ask the scheduler.
     ///
     /// # Errors
-    /// If its folder is missing, or the backend could never submit it.
+    /// Fails if the order's folder is missing, or if the backend could never submit it.
     pub fn describe(&self, order: &Order) -> Result<String, Error> {
-        let plan = &order.terms.gang.plan;
+        let plan = &order.spec.gang.plan;
         if !plan.folder().is_dir() {
             return Err(Error::NoFolder { path: plan.folder().to_owned() });
         }
-        let program = program::staged_path(&self.engine.work_folder, "DIGEST");
-        let record = self.engine.draft(RunId::from_random(0), order, &program, false)?;
+        let program = program::staged_path(&self.engine().work_folder, "DIGEST");
+        let record = self.engine().new_record(RunId::from_random(0), order, &program)?;
         let job =
-            self.engine.backend(&order.terms.placement)?.describe(&job_request(&record, None))?;
+            self.engine().backend(&order.spec.placement)?.describe(&record.job_request(None))?;
         let quote = |word: &OsStr| format!("{word:?}");
         let command: Vec<_> = plan.command().iter().map(|word| quote(word)).collect();
         let names: Vec<_> = plan

@@ -1,34 +1,59 @@
-//! What to do next with a run, given what has been learnt. It does no I/O, and is told the time.
+//! Decides what to do next with a run, given what has been learnt about it.
 
 use gang_run::Outcome;
 
-use crate::model::record::{Lifecycle, RunRecord};
-use crate::model::verdict::{self, RunEnd};
-use crate::store::system::Millis;
-use crate::store::work_folder::{AttemptFiles, AttemptResult};
-use crate::{JobId, JobState, Reason, Sighting};
+use super::record::{Lifecycle, RunRecord};
+use super::result::{AttemptFiles, AttemptResult, RunEnd};
+use super::run_end;
+use super::time::{FILE_LAG, Millis, millis};
+use crate::backend::{JobState, Sighting, Submission};
+use crate::id::JobId;
+use crate::status::Reason;
 
 /// How long lookups must keep missing a job before it is believed absent. Real ones have missed a
 /// job for 8 s.
-pub(crate) const ABSENCE_TIMEOUT: Millis = 20_000;
+const ABSENCE_TIMEOUT: Millis = 20_000;
 /// How long a job with a result may take to end by itself, so that its record shows how it ended.
 const JOB_EXIT_TIMEOUT: Millis = 15_000;
-/// The same after a worker fell silent, when a retry depends on the scheduler's noticing that a
-/// node is down, which commonly takes it 300 s.
+/// The same after a worker fell silent, when a retry depends on the scheduler noticing that a node
+/// is down. That commonly takes it 300 s.
 pub(crate) const DEAD_NODE_TIMEOUT: Millis = 360_000;
-/// A job is cancelled by its id, which a reset of the scheduler can give to another. So a process
-/// that was stopped for this long after its lookup began must look again.
+/// A job is cancelled by its id, which a reset of the scheduler can give to another job. So a
+/// process that was stopped for this long after its lookup began must look again.
 pub(crate) const OBSERVATION_LIFETIME: Millis = 120_000;
+/// How long a submission that the scheduler refuses for the time being is repeated.
+const REFUSAL_TIMEOUT: Millis = 24 * 3600 * 1000;
 /// How many submissions of one attempt may go unanswered.
 const MAX_SUBMISSIONS: u32 = 3;
+/// How many attempts that never started are replaced without using up a retry.
+const MAX_RELAUNCHES: u32 = 3;
 
-/// One lookup of an attempt.
+/// The answer to one lookup of an attempt.
 #[derive(Clone, Debug)]
 pub(crate) struct Observation {
     pub(crate) sighting: Sighting,
     pub(crate) began: Millis,
-    /// Whether the winner had signed off before it began, and so could not be missed for landing.
-    pub(crate) winner_had_left: bool,
+    /// Whether the winner had exited before the lookup began. If the lookup then misses the job,
+    /// that is not because the scheduler has yet to list it.
+    pub(crate) winner_had_exited: bool,
+}
+
+impl Observation {
+    /// What a lookup would find of an attempt that was never submitted.
+    pub(crate) fn empty(now: Millis) -> Self {
+        Self { sighting: Sighting::Jobs(Vec::new()), began: now, winner_had_exited: false }
+    }
+
+    /// Returns the jobs that were found and have not ended, or `None` if there was no answer.
+    pub(crate) fn live_jobs(&self) -> Option<Vec<(&JobId, &JobState)>> {
+        let jobs: &[_] = match &self.sighting {
+            Sighting::Jobs(jobs) => jobs,
+            Sighting::NotQueued(_) => &[],
+            Sighting::Unanswered(_) => return None,
+        };
+        let live = jobs.iter().filter(|(_, state)| !matches!(state, JobState::Ended(_)));
+        Some(live.map(|(id, state)| (id, state)).collect())
+    }
 }
 
 /// Where the run that this one waits for stands.
@@ -41,16 +66,34 @@ pub(crate) enum ParentState {
     Failed,
 }
 
+/// What is known of the process that an attached run belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Attachment {
+    /// The run is detached, and has no such process.
+    Detached,
+    /// It is this process, and the gang of the current attempt has not ended.
+    GangOpen,
+    /// It is this process, and it has no gang for the current attempt.
+    GangClosed,
+    /// It has died.
+    Orphaned,
+}
+
 #[derive(Debug)]
 pub(crate) struct Inputs<'a> {
     pub(crate) now: Millis,
-    pub(crate) look: &'a Observation,
-    /// Read after the look, so a job that was seen to end has left all that it will.
+    pub(crate) observation: &'a Observation,
+    /// These are read after the lookup, so a job that was seen to end has written all that it will.
     pub(crate) files: AttemptFiles,
     pub(crate) cancel_requested: bool,
-    /// The run is attached, and its controller is dead.
-    pub(crate) orphaned: bool,
-    pub(crate) dependency: ParentState,
+    pub(crate) attachment: Attachment,
+    pub(crate) parent: ParentState,
+}
+
+impl Inputs<'_> {
+    fn is_orphaned(&self) -> bool {
+        self.attachment == Attachment::Orphaned
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -59,213 +102,301 @@ pub(crate) enum Decision {
     /// Wait, because the scheduler has not given an answer that is needed.
     WaitStale,
     Submit,
-    /// The release has begun: take the claim, then decide again.
+    /// The release has begun. Take the claim, and then decide again.
     Close,
+    /// Ask the gang to end its ranks, and leave its job alone while they have their grace.
+    StopGang,
     Cancel(Vec<JobId>),
-    /// Every job has ended. Begin a new epoch, which uses up a retry or does not.
-    Again {
-        retry: bool,
-    },
+    /// Every job has ended, and the run gets a new attempt.
+    NewAttempt(NewAttemptCause),
     End(RunEnd),
 }
 
-/// Which of the attempt's jobs may still hold nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NewAttemptCause {
+    /// The cluster took the nodes away.
+    Retry,
+    /// The cluster could not start the job.
+    Relaunch,
+    /// The job started before the run that it waits for had completed.
+    TooEarly,
+}
+
+/// The attempt's jobs that may still hold nodes.
 struct LiveJobs<'a> {
     /// The jobs that were seen, and have not ended.
-    live: Vec<(&'a JobId, &'a JobState)>,
+    seen: Vec<(&'a JobId, &'a JobState)>,
     /// Some job may exist that was not seen, and it is too soon to believe that it does not.
     in_doubt: bool,
 }
 
 /// Brings the record up to date, and says what must be done once it is saved.
 pub(crate) fn decide(record: &mut RunRecord, inputs: &Inputs<'_>) -> Decision {
-    let live_jobs = update_jobs(record, inputs);
-    match record.stage {
+    let live = update_jobs(record, inputs);
+    match record.lifecycle {
         Lifecycle::Ended { .. } => Decision::Wait,
-        Lifecycle::Releasing { since, .. } => match live_jobs {
-            Some(live_jobs) => release(record, inputs, &live_jobs, since),
-            None => Decision::WaitStale,
-        },
-        _ => watch(record, inputs, live_jobs.as_ref()),
+        Lifecycle::Releasing { .. } => {
+            live.map_or(Decision::WaitStale, |live| release(record, inputs, &live))
+        }
+        _ => follow(record, inputs, live.as_ref()),
     }
 }
 
 fn update_jobs<'a>(record: &mut RunRecord, inputs: &Inputs<'a>) -> Option<LiveJobs<'a>> {
-    let epoch = &mut record.epoch;
+    let (attempt, observation) = (&mut record.attempt, inputs.observation);
     if let Some(winner) = &inputs.files.winner {
-        epoch.job(winner);
-        epoch.winner = Some(winner.clone());
+        attempt.job(winner);
+        attempt.winner = Some(winner.clone());
     }
-    epoch.report = epoch.report.take().or_else(|| inputs.files.report.clone());
-    let seen: &[_] = match &inputs.look.sighting {
-        Sighting::Jobs(jobs) => jobs,
-        Sighting::NotQueued(_) => &[],
-        Sighting::Unanswered(_) => {
-            // Lookups are at their least reliable just after an outage, so the waits start again.
-            epoch.missing_since = None;
-            epoch.jobs.iter_mut().for_each(|job| job.missing_since = None);
-            return None;
-        }
+    attempt.result = attempt.result.take().or_else(|| inputs.files.result.clone());
+    let Some(seen) = observation.live_jobs() else {
+        // Lookups are at their least reliable just after an outage, so the waits start again.
+        attempt.missing_since = None;
+        attempt.jobs.iter_mut().for_each(|job| job.missing_since = None);
+        return None;
     };
-    let mut live = Vec::new();
-    for (id, state) in seen {
-        epoch.job(id).end = if let JobState::Ended(end) = state { Some(*end) } else { None };
-        if !matches!(state, JobState::Ended(_)) {
-            live.push((id, state));
+    if let Sighting::Jobs(jobs) = &observation.sighting {
+        for (id, state) in jobs {
+            attempt.job(id).end = if let JobState::Ended(end) = state { Some(*end) } else { None };
         }
     }
-    let doubt = |since: &mut Option<Millis>, missing: bool| {
-        *since = missing.then(|| since.unwrap_or(inputs.now).min(inputs.now));
-        since.is_some_and(|since| inputs.look.began < since + ABSENCE_TIMEOUT)
+    let is_blocked = seen.iter().any(|(_, state)| matches!(state, JobState::Blocked(_)));
+    start_or_clear(&mut attempt.blocked_since, is_blocked, inputs.now);
+
+    let doubt = |since: &mut Option<Millis>, is_missing: bool| {
+        start_or_clear(since, is_missing, inputs.now);
+        since.is_some_and(|since| observation.began < since + ABSENCE_TIMEOUT)
     };
-    // A winner that has signed off needs no second look, unless its final state is wanted.
-    let signed_off = inputs.look.winner_had_left && !needs_final_state(record);
-    let epoch = &mut record.epoch;
-    let mut in_doubt = doubt(&mut epoch.missing_since, epoch.asked as usize > epoch.jobs.len());
-    for job in &mut epoch.jobs {
+    // A winner that has exited needs no second lookup, unless its final state is wanted.
+    let has_exited = observation.winner_had_exited && !needs_final_state(record);
+    let attempt = &mut record.attempt;
+    let some_unknown = attempt.submissions as usize > attempt.jobs.len();
+    let mut in_doubt = doubt(&mut attempt.missing_since, some_unknown);
+    for job in &mut attempt.jobs {
         let accounted_for = job.end.is_some()
-            || live.iter().any(|(id, _)| **id == job.id)
-            || (signed_off && epoch.winner.as_ref() == Some(&job.id));
+            || seen.iter().any(|(id, _)| **id == job.id)
+            || (has_exited && attempt.winner.as_ref() == Some(&job.id));
         in_doubt |= doubt(&mut job.missing_since, !accounted_for);
     }
-    Some(LiveJobs { live, in_doubt })
+    Some(LiveJobs { seen, in_doubt })
 }
 
-/// Whether the verdict depends on a job's final state, which has not been seen.
+/// Keeps the time since which a condition has held, even if the clock is set back.
+fn start_or_clear(since: &mut Option<Millis>, holds: bool, now: Millis) {
+    *since = holds.then(|| since.unwrap_or(now).min(now));
+}
+
+/// Returns `true` if the run's end depends on a job's final state, which has not been seen.
 fn needs_final_state(record: &RunRecord) -> bool {
-    !matches!(record.stage, Lifecycle::Releasing { cut_short: Some(_), .. })
-        && record.epoch.main_job().is_some_and(|job| job.end.is_none())
-        && verdict::needs_scheduler(record.epoch.report.as_ref())
+    !record.is_cut_short()
+        && record.attempt.main_job().is_some_and(|job| job.end.is_none())
+        && run_end::needs_scheduler(record.attempt.result.as_ref())
 }
 
-fn history_is_needed(record: &RunRecord, inputs: &Inputs<'_>) -> bool {
-    matches!(inputs.look.sighting, Sighting::NotQueued(_)) && needs_final_state(record)
+fn needs_accounting(record: &RunRecord, inputs: &Inputs<'_>) -> bool {
+    matches!(inputs.observation.sighting, Sighting::NotQueued(_)) && needs_final_state(record)
 }
 
 /// Follows an attempt that is not yet over.
-fn watch(
-    record: &mut RunRecord,
-    inputs: &Inputs<'_>,
-    live_jobs: Option<&LiveJobs<'_>>,
-) -> Decision {
-    let told_to_stop = if inputs.cancel_requested {
+fn follow(record: &mut RunRecord, inputs: &Inputs<'_>, live: Option<&LiveJobs<'_>>) -> Decision {
+    let reason_to_stop = if inputs.cancel_requested {
         Some(Reason::UserCancelled)
-    } else if inputs.orphaned {
+    } else if inputs.is_orphaned() {
         Some(Reason::ControllerLost)
     } else {
-        (inputs.dependency == ParentState::Failed).then_some(Reason::DependencyFailed)
+        (inputs.parent == ParentState::Failed).then_some(Reason::DependencyFailed)
     };
     let close = |record: &mut RunRecord, cut_short| {
         record.begin_release(cut_short, inputs.now);
         Decision::Close
     };
-    if let Some(reason) = told_to_stop {
-        // What has ended by itself keeps its own verdict. Without a controller no gang can report,
-        // so then a job's end says nothing.
-        let job_ended = record.epoch.main_job().is_some_and(|job| job.end.is_some());
-        let ended = record.epoch.report.is_some() || (job_ended && !inputs.orphaned);
+    if let Some(reason) = reason_to_stop {
+        // An attempt that has ended by itself keeps its own end. Without a controller no gang can
+        // report, so then a job's end says nothing.
+        let job_ended = record.attempt.main_job().is_some_and(|job| job.end.is_some());
+        let ended = record.attempt.result.is_some() || (job_ended && !inputs.is_orphaned());
         return close(record, (!ended).then(|| RunEnd::because(reason)));
     }
-    let Some(live_jobs) = live_jobs.filter(|_| !history_is_needed(record, inputs)) else {
+    let Some(live) = live.filter(|_| !needs_accounting(record, inputs)) else {
         return Decision::WaitStale;
     };
-    let epoch = &record.epoch;
-    if epoch.report.is_some() {
+    let attempt = &record.attempt;
+    if attempt.result.is_some() {
         return close(record, None);
     }
-    let Some(main) = epoch.main_job() else {
-        return match (live_jobs.in_doubt, inputs.dependency) {
+    let Some(main) = attempt.main_job() else {
+        return match (live.in_doubt, inputs.parent) {
             (true, _) => Decision::Wait,
-            _ if epoch.asked >= MAX_SUBMISSIONS => {
-                let said = epoch.unanswered.as_deref().unwrap_or("no answer");
-                let message =
-                    format!("{MAX_SUBMISSIONS} submissions made no job ({said}); try `doctor`");
-                close(record, Some(RunEnd::saying(Reason::Rejected, message)))
+            _ if attempt.submissions >= MAX_SUBMISSIONS => {
+                let said = attempt.unanswered.as_deref().unwrap_or("there was no answer");
+                let message = format!("{MAX_SUBMISSIONS} submissions made no job ({said})");
+                close(record, Some(RunEnd::with_message(Reason::Rejected, message)))
             }
             (false, ParentState::Blocking) => {
-                record.stage = Lifecycle::Pending;
+                record.lifecycle = Lifecycle::Pending;
                 Decision::Wait
             }
+            // The workers would have no gate to dial.
+            _ if inputs.attachment == Attachment::GangClosed => Decision::Wait,
             (false, _) => Decision::Submit,
         };
     };
-    let is_main = |id: &JobId| *id == main.id;
-    let mut candidates =
-        live_jobs.live.iter().filter(|(id, _)| epoch.winner.is_none() || is_main(id));
-    match candidates.next().map(|(_, state)| state) {
-        None if main.end.is_some() || !live_jobs.in_doubt => return close(record, None),
+    let blocked_for = attempt.blocked_since.map(|since| inputs.now.abs_diff(since));
+    let gives_up = blocked_for.zip(record.spec.unschedulable_after.map(millis));
+    let gives_up = gives_up.is_some_and(|(blocked_for, timeout)| blocked_for >= timeout);
+    let candidate = live.seen.iter().find(|(id, _)| attempt.winner.is_none() || **id == main.id);
+    match candidate.map(|(_, state)| state) {
+        None if main.end.is_some() || !live.in_doubt => return close(record, None),
         None => {}
         Some(JobState::Unschedulable(why)) => {
             let message = format!("{why}: {}", Reason::Unschedulable.explanation());
-            return close(record, Some(RunEnd::saying(Reason::Unschedulable, message)));
+            return close(record, Some(RunEnd::with_message(Reason::Unschedulable, message)));
+        }
+        Some(JobState::Blocked(why)) if gives_up && attempt.winner.is_none() => {
+            let seconds = blocked_for.unwrap_or_default() / 1000;
+            let message = format!(
+                "{why}: the job could not start for {seconds} s; ask for less, correct the \
+                 profile, or raise `unschedulable_after_s` to wait longer"
+            );
+            return close(record, Some(RunEnd::with_message(Reason::Unschedulable, message)));
         }
         // A claim outranks a lookup, which is older.
-        Some(JobState::Pending(_) | JobState::Blocked(_)) if epoch.winner.is_none() => {
-            record.stage = Lifecycle::Pending
+        Some(JobState::Pending(_) | JobState::Blocked(_)) if attempt.winner.is_none() => {
+            record.lifecycle = Lifecycle::Pending;
         }
-        Some(_) => record.stage = Lifecycle::Active,
+        Some(_) => record.lifecycle = Lifecycle::Active,
     }
-    let winner = record.epoch.winner.clone();
-    cancel(record, inputs, live_jobs, |id| winner.as_ref().is_some_and(|winner| winner != id))
+    let winner = record.attempt.winner.clone();
+    cancel(record, inputs, live, |id| winner.as_ref().is_some_and(|winner| winner != id))
 }
 
 /// Sees every job of the attempt to its end, and then says what becomes of the run.
-fn release(
-    record: &mut RunRecord,
-    inputs: &Inputs<'_>,
-    live_jobs: &LiveJobs<'_>,
-    since: Millis,
-) -> Decision {
-    let Lifecycle::Releasing { cut_short, .. } = record.stage.clone() else {
+fn release(record: &mut RunRecord, inputs: &Inputs<'_>, live: &LiveJobs<'_>) -> Decision {
+    let Lifecycle::Releasing { since, cut_short } = record.lifecycle.clone() else {
         return Decision::Wait;
     };
-    if !live_jobs.live.is_empty() {
-        let linger = match &record.epoch.report {
-            _ if cut_short.is_some() || inputs.cancel_requested || inputs.orphaned => 0,
-            Some(AttemptResult::Gang(Outcome::WorkerLost { .. })) if record.has_retries_left() => {
-                DEAD_NODE_TIMEOUT
-            }
-            Some(_) => JOB_EXIT_TIMEOUT,
-            None => 0,
-        };
-        let spared = record.epoch.winner.clone().filter(|_| inputs.now.abs_diff(since) < linger);
-        return cancel(record, inputs, live_jobs, |id| spared.as_ref() != Some(id));
+    let elapsed = inputs.now.abs_diff(since);
+    if !live.seen.is_empty() {
+        return end_jobs(record, inputs, live, elapsed);
     }
-    if history_is_needed(record, inputs) && !inputs.cancel_requested {
+    if needs_accounting(record, inputs) && !inputs.cancel_requested {
         return Decision::WaitStale;
     }
-    if live_jobs.in_doubt {
+    let awaits_files = cut_short.is_none()
+        && !record.attached
+        && elapsed < FILE_LAG
+        && run_end::may_lack_files(&record.attempt, &inputs.files);
+    if live.in_doubt || awaits_files || inputs.attachment == Attachment::GangOpen {
         return Decision::Wait;
     }
-    let verdict = verdict::judge(&record.epoch, cut_short.as_ref(), inputs.files.unclaimed);
-    let retry = verdict.is_some();
-    match verdict {
-        Some(verdict)
-            if !verdict.allows_retry() || !record.has_retries_left() || inputs.orphaned =>
-        {
-            Decision::End(verdict)
+    let relaunches = cut_short.is_none()
+        && record.relaunches < MAX_RELAUNCHES
+        && run_end::failed_to_launch(&record.attempt, &inputs.files);
+    let cause = match run_end::of_attempt(&record.attempt, cut_short.as_ref(), &inputs.files) {
+        None => NewAttemptCause::TooEarly,
+        Some(end) if inputs.is_orphaned() => return Decision::End(end),
+        Some(_) if relaunches => NewAttemptCause::Relaunch,
+        Some(end) if end.allows_retry() && record.has_retries_left() => NewAttemptCause::Retry,
+        Some(end) => return Decision::End(end),
+    };
+    if inputs.cancel_requested {
+        Decision::End(RunEnd::because(Reason::UserCancelled))
+    } else if inputs.parent == ParentState::Failed {
+        Decision::End(RunEnd::because(Reason::DependencyFailed))
+    } else {
+        Decision::NewAttempt(cause)
+    }
+}
+
+/// Cancels the jobs that are left. The winner may first have some time to end by itself.
+fn end_jobs(
+    record: &mut RunRecord,
+    inputs: &Inputs<'_>,
+    live: &LiveJobs<'_>,
+    elapsed: Millis,
+) -> Decision {
+    let winner = record.attempt.winner.clone();
+    let winner_runs = live
+        .seen
+        .iter()
+        .any(|(id, state)| Some(*id) == winner.as_ref() && **state == JobState::Running);
+    // The scheduler would kill the ranks after its own grace, and not after the run's.
+    let needs_stop = record.is_cut_short() && winner_runs && !inputs.files.exited;
+    let timeout = match (&record.attempt.result, record.spec.gang.stop_grace) {
+        _ if inputs.is_orphaned() => 0,
+        (None, Some(grace)) if needs_stop => millis(grace).saturating_add(JOB_EXIT_TIMEOUT),
+        _ if record.is_cut_short() || inputs.cancel_requested => 0,
+        (Some(AttemptResult::Gang(Outcome::WorkerLost { .. })), _) if record.has_retries_left() => {
+            DEAD_NODE_TIMEOUT
         }
-        _ if inputs.cancel_requested => Decision::End(RunEnd::because(Reason::UserCancelled)),
-        _ if inputs.dependency == ParentState::Failed => {
-            Decision::End(RunEnd::because(Reason::DependencyFailed))
-        }
-        _ => Decision::Again { retry },
+        (Some(_), _) => JOB_EXIT_TIMEOUT,
+        (None, _) => 0,
+    };
+    let spared = winner.filter(|_| elapsed < timeout);
+    match cancel(record, inputs, live, |id| spared.as_ref() != Some(id)) {
+        Decision::Wait if needs_stop && spared.is_some() => Decision::StopGang,
+        decision => decision,
     }
 }
 
 fn cancel(
     record: &mut RunRecord,
     inputs: &Inputs<'_>,
-    live_jobs: &LiveJobs<'_>,
-    doomed: impl Fn(&JobId) -> bool,
+    live: &LiveJobs<'_>,
+    is_unwanted: impl Fn(&JobId) -> bool,
 ) -> Decision {
-    if inputs.now.abs_diff(inputs.look.began) > OBSERVATION_LIFETIME {
+    if inputs.now.abs_diff(inputs.observation.began) > OBSERVATION_LIFETIME {
         return Decision::Wait;
     }
     let jobs: Vec<JobId> =
-        live_jobs.live.iter().map(|(id, _)| *id).filter(|id| doomed(id)).cloned().collect();
-    jobs.iter().for_each(|id| record.epoch.job(id).cancelled_by_us = true);
+        live.seen.iter().map(|(id, _)| *id).filter(|id| is_unwanted(id)).cloned().collect();
+    // The end of a run that we cut short is already fixed, so this would only cost a write.
+    if !record.is_cut_short() {
+        jobs.iter().for_each(|id| record.attempt.job(id).cancelled_by_us = true);
+    }
     if jobs.is_empty() { Decision::Wait } else { Decision::Cancel(jobs) }
+}
+
+/// Records the answer to a submission, and returns it as it applies to this run: a refusal that
+/// the run waits out becomes `Unavailable`, and any other becomes `Rejected`.
+pub(crate) fn record_submission(
+    record: &mut RunRecord,
+    answer: Submission,
+    now: Millis,
+) -> Submission {
+    // Nobody is there to be told about a later attempt, or a run that waited for another.
+    let is_unattended = record.attempt.number > 0 || record.spec.after.is_some();
+    let (error, may_pass) = match answer {
+        Submission::Created(ref job) => {
+            record.attempt.job(job);
+            if record.lifecycle == Lifecycle::Submitting {
+                record.lifecycle = Lifecycle::Pending;
+            }
+            return answer;
+        }
+        Submission::Unknown(ref error) => {
+            record.attempt.unanswered = Some(error.to_string());
+            return answer;
+        }
+        Submission::Unavailable(_) => {
+            record.attempt.submissions = record.attempt.submissions.saturating_sub(1);
+            return answer;
+        }
+        Submission::NotNow(error) => (error, is_unattended),
+        // The same job was accepted before, so the likely cause is the maintenance that ended it.
+        Submission::Rejected(error) => (error, record.retries_used + record.relaunches > 0),
+    };
+    record.attempt.submissions = record.attempt.submissions.saturating_sub(1);
+    let message = if !may_pass {
+        error.to_string()
+    } else if now.abs_diff(*record.attempt.refused_since.get_or_insert(now)) < REFUSAL_TIMEOUT {
+        return Submission::Unavailable(error);
+    } else {
+        let hours = REFUSAL_TIMEOUT / 3_600_000;
+        format!("the scheduler has refused the job for {hours} hours, so the run gave up: {error}")
+    };
+    record.begin_release(Some(RunEnd::with_message(Reason::Rejected, message)), now);
+    Submission::Rejected(error)
 }
 
 #[cfg(test)]

@@ -1,24 +1,7 @@
-use std::sync::Arc;
-
-use gang_run::Plan;
-
 use super::*;
-use crate::reconciler::engine::Engine;
-use crate::store::system::Os;
-use crate::{BackendError, JobEnd, Order, Phase, Placement};
-
-/// A run with one retry, whose job is known and pending.
-fn pending() -> RunRecord {
-    let plan = Plan::builder(["true"]).chdir("/").build().unwrap();
-    let order = Order::builder("p", Placement::local(), plan).retries(1).build().unwrap();
-    let engine = Engine::new(Arc::new(Os), "/state".as_ref(), "/work".as_ref());
-    let mut record =
-        engine.draft("run".parse().unwrap(), &order, "/worker".as_ref(), false).unwrap();
-    record.epoch.asked = 1;
-    record.epoch.job(&job());
-    record.stage = Lifecycle::Pending;
-    record
-}
+use crate::backend::{BackendError, JobEnd};
+use crate::model::record::tests::{pending, rank_failed};
+use crate::status::Phase;
 
 fn job() -> JobId {
     "7".parse().unwrap()
@@ -26,82 +9,176 @@ fn job() -> JobId {
 
 fn seen(state: Option<JobState>, began: Millis) -> Observation {
     let jobs = state.into_iter().map(|state| (job(), state)).collect();
-    Observation { sighting: Sighting::Jobs(jobs), began, winner_had_left: false }
+    Observation { sighting: Sighting::Jobs(jobs), began, winner_had_exited: false }
 }
 
-fn inputs(look: &Observation, outcome: Option<Outcome>) -> Inputs<'_> {
-    let files = AttemptFiles {
-        winner: outcome.as_ref().map(|_| job()),
-        left: outcome.is_some(),
-        unclaimed: false,
-        report: outcome.map(AttemptResult::Gang),
-    };
+fn ended(end: JobEnd, began: Millis) -> Observation {
+    seen(Some(JobState::Ended(end)), began)
+}
+
+fn inputs(observation: &Observation, files: AttemptFiles) -> Inputs<'_> {
     Inputs {
-        now: look.began,
-        look,
+        now: observation.began,
+        observation,
         files,
         cancel_requested: false,
-        orphaned: false,
-        dependency: ParentState::Clear,
+        attachment: Attachment::Detached,
+        parent: ParentState::Clear,
     }
+}
+
+fn untouched() -> AttemptFiles {
+    AttemptFiles { has_manifest: true, ..AttemptFiles::default() }
+}
+
+fn claimed() -> AttemptFiles {
+    AttemptFiles { winner: Some(job()), ..untouched() }
+}
+
+fn finished(outcome: Outcome) -> AttemptFiles {
+    AttemptFiles { result: Some(AttemptResult::Gang(outcome)), exited: true, ..claimed() }
 }
 
 fn settle(record: &mut RunRecord, inputs: &Inputs<'_>) -> Decision {
     match decide(record, inputs) {
         Decision::Close => decide(record, inputs),
-        action => action,
+        decision => decision,
     }
 }
 
+fn end_of(decision: Decision) -> (Phase, Option<Reason>, Option<u8>) {
+    let Decision::End(end) = decision else { panic!("{decision:?}") };
+    (end.phase(), end.reason, end.exit_code)
+}
+
 #[test]
-fn absence_needs_two_looks_with_no_outage_between() {
+fn absence_needs_two_lookups_with_no_outage_between() {
     let mut record = pending();
-    let outage = Observation {
-        sighting: Sighting::Unanswered(BackendError::new("down", "")),
-        ..seen(None, 1)
-    };
-    for look in
-        [seen(None, 0), outage, seen(None, ABSENCE_TIMEOUT), seen(None, 2 * ABSENCE_TIMEOUT - 1)]
-    {
-        settle(&mut record, &inputs(&look, None));
+    let down = Sighting::Unanswered(BackendError::new("down", ""));
+    let outage = Observation { sighting: down, ..seen(None, 1) };
+    let timeout = ABSENCE_TIMEOUT;
+    for lookup in [seen(None, 0), outage, seen(None, timeout), seen(None, 2 * timeout - 1)] {
+        settle(&mut record, &inputs(&lookup, untouched()));
         assert_eq!(record.status().phase, Phase::Pending);
     }
     let lost = Decision::End(RunEnd::because(Reason::WorkerLost));
-    assert_eq!(settle(&mut record, &inputs(&seen(None, 2 * ABSENCE_TIMEOUT), None)), lost);
+    assert_eq!(settle(&mut record, &inputs(&seen(None, 2 * timeout), untouched())), lost);
 }
 
 #[test]
-fn a_sign_off_stands_for_a_missing_job_only_if_it_came_before_the_lookup() {
-    let (mut record, during) = (pending(), seen(None, 0));
-    assert_eq!(settle(&mut record, &inputs(&during, Some(Outcome::Completed))), Decision::Wait);
-    let before = Observation { winner_had_left: true, ..seen(None, 1) };
-    let ended = settle(&mut record, &inputs(&before, Some(Outcome::Completed)));
-    assert!(matches!(ended, Decision::End(verdict) if verdict.phase() == Phase::Completed));
+fn an_exit_explains_a_missing_job_only_if_it_came_before_the_lookup() {
+    let (mut record, files) = (pending(), finished(Outcome::Completed));
+    assert_eq!(settle(&mut record, &inputs(&seen(None, 0), files.clone())), Decision::Wait);
+    let later = Observation { winner_had_exited: true, ..seen(None, 1) };
+    assert_eq!(settle(&mut record, &inputs(&later, files)), Decision::End(RunEnd::COMPLETED));
 }
 
 #[test]
 fn an_old_lookup_cancels_nothing() {
-    let look = seen(Some(JobState::Running), 0);
-    let at = |now| Inputs { now, cancel_requested: true, ..inputs(&look, None) };
+    let lookup = seen(Some(JobState::Running), 0);
+    let at = |now| Inputs { now, cancel_requested: true, ..inputs(&lookup, untouched()) };
     assert_eq!(settle(&mut pending(), &at(OBSERVATION_LIFETIME + 1)), Decision::Wait);
     assert_eq!(settle(&mut pending(), &at(OBSERVATION_LIFETIME)), Decision::Cancel(vec![job()]));
 }
 
 #[test]
 fn the_schedulers_final_state_decides_whether_a_failed_rank_is_retried() {
-    let decide = |end| {
-        let killed = crate::simulation::rank_failed(137, Some(9));
-        match settle(&mut pending(), &inputs(&seen(Some(JobState::Ended(end)), 0), Some(killed))) {
-            Decision::End(verdict) => Ok((verdict.reason, verdict.exit_code)),
-            action => Err(action),
-        }
-    };
-    assert_eq!(decide(JobEnd::Exited), Ok((None, Some(137))));
+    let killed = finished(rank_failed(137, Some(9)));
+    let after = |end| settle(&mut pending(), &inputs(&ended(end, 0), killed.clone()));
+    assert_eq!(end_of(after(JobEnd::Exited)), (Phase::Failed, None, Some(137)));
     assert_eq!(
-        decide(JobEnd::Because(Reason::OutOfMemory)),
-        Ok((Some(Reason::OutOfMemory), Some(137)))
+        end_of(after(JobEnd::Because(Reason::OutOfMemory))),
+        (Phase::Failed, Some(Reason::OutOfMemory), Some(137))
     );
     for reason in [Reason::Preempted, Reason::NodeFailed] {
-        assert_eq!(decide(JobEnd::Because(reason)), Err(Decision::Again { retry: true }));
+        assert_eq!(after(JobEnd::Because(reason)), Decision::NewAttempt(NewAttemptCause::Retry));
     }
+}
+
+#[test]
+fn a_cancelled_gang_has_its_grace_before_its_job_is_cancelled() {
+    let at = |record: &mut RunRecord, now, files| {
+        let lookup = seen(Some(JobState::Running), now);
+        settle(record, &Inputs { cancel_requested: true, ..inputs(&lookup, files) })
+    };
+    let (mut slow, mut quick, cancel) = (pending(), pending(), Decision::Cancel(vec![job()]));
+    assert_eq!(at(&mut slow, 0, claimed()), Decision::StopGang);
+    assert_eq!(at(&mut slow, 30_000, claimed()), Decision::StopGang);
+    assert_eq!(at(&mut slow, 45_000, claimed()), cancel);
+
+    assert_eq!(at(&mut quick, 0, claimed()), Decision::StopGang);
+    let stopped = AttemptFiles { exited: false, ..finished(Outcome::Stopped) };
+    assert_eq!(at(&mut quick, 1, stopped), cancel);
+
+    let mut of_first_release = pending();
+    of_first_release.spec.gang.stop_grace = None;
+    assert_eq!(at(&mut of_first_release, 0, claimed()), cancel);
+}
+
+#[test]
+fn a_blocked_job_is_given_up_only_if_it_stays_blocked() {
+    let at = |record: &mut RunRecord, now, state| {
+        settle(record, &inputs(&seen(Some(state), now), untouched()))
+    };
+    let (mut record, blocked) = (pending(), || JobState::Blocked("PartitionConfig".into()));
+    let story = [
+        (0, blocked()),
+        (1, JobState::Pending(None)),
+        (600_000, blocked()),
+        (1_199_999, blocked()),
+    ];
+    for (now, state) in story {
+        assert_eq!(at(&mut record, now, state), Decision::Wait);
+    }
+    let mut never_gives_up = record.clone();
+    never_gives_up.spec.unschedulable_after = None;
+    assert_eq!(at(&mut never_gives_up, 1_200_000, blocked()), Decision::Wait);
+    assert_eq!(at(&mut record, 1_200_000, blocked()), Decision::Cancel(vec![job()]));
+}
+
+#[test]
+fn a_job_that_never_started_is_replaced_a_bounded_number_of_times() {
+    let after = |relaunches, files| {
+        let mut record = RunRecord { relaunches, ..pending() };
+        settle(&mut record, &inputs(&ended(JobEnd::LaunchFailed, 0), files))
+    };
+    let unclaimed = || AttemptFiles { unclaimed: true, ..untouched() };
+    let relaunch = Decision::NewAttempt(NewAttemptCause::Relaunch);
+    let failed = (Phase::Failed, Some(Reason::BootstrapFailed), None);
+    assert_eq!(after(MAX_RELAUNCHES - 1, unclaimed()), relaunch);
+    assert_eq!(after(0, AttemptFiles { no_rank_started: true, ..claimed() }), relaunch);
+    assert_eq!(end_of(after(MAX_RELAUNCHES, unclaimed())), failed);
+    assert_eq!(end_of(after(0, claimed())), failed, "its ranks may have run");
+}
+
+#[test]
+fn a_late_result_is_waited_for_unless_the_jobs_end_says_all() {
+    let after = |end| settle(&mut pending(), &inputs(&ended(end, 0), claimed()));
+    let lost = (Phase::Lost, Some(Reason::WorkerLost), None);
+    assert_eq!(end_of(after(JobEnd::ExitedWith(7))), (Phase::Failed, None, Some(7)));
+    assert_eq!(end_of(after(JobEnd::Killed)), lost);
+    assert_eq!(end_of(after(JobEnd::Exited)), lost);
+
+    let (mut record, unclear) = (pending(), |now| ended(JobEnd::ExitedWith(125), now));
+    assert_eq!(settle(&mut record, &inputs(&unclear(0), untouched())), Decision::Wait);
+    assert_eq!(settle(&mut record, &inputs(&unclear(FILE_LAG - 1), claimed())), Decision::Wait);
+    let appeared = settle(&mut record.clone(), &inputs(&unclear(1), finished(Outcome::TimeLimit)));
+    assert_eq!(end_of(appeared), (Phase::Failed, Some(Reason::TimeLimitExceeded), None));
+    assert_eq!(end_of(settle(&mut record, &inputs(&unclear(FILE_LAG), claimed()))), lost);
+}
+
+#[test]
+fn a_submission_that_is_told_not_now_gives_up_a_day_after_the_first_refusal() {
+    let mut record = pending();
+    record.spec.after = Some("other".parse().unwrap());
+    let not_now = || Submission::NotNow(BackendError::new("quota", "the quota is full"));
+    let first = 5 * REFUSAL_TIMEOUT;
+    for now in [first, first + REFUSAL_TIMEOUT - 1] {
+        let answer = record_submission(&mut record, not_now(), now);
+        assert!(matches!(answer, Submission::Unavailable(_)) && !record.is_over());
+    }
+    record_submission(&mut record, not_now(), first + REFUSAL_TIMEOUT);
+    let Lifecycle::Releasing { cut_short: Some(end), .. } = record.lifecycle else { panic!() };
+    assert_eq!(end.reason, Some(Reason::Rejected));
+    assert!(end.message.unwrap().contains("for 24 hours"));
 }

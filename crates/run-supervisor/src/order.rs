@@ -10,66 +10,41 @@ use std::time::Duration;
 
 use bounded_command::Cancel;
 use gang_run::{Pin, Plan, Secrets};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use crate::backend::Placement;
+use crate::error::Error;
+use crate::id::{Key, RunId, RunName};
+use crate::model::spec::{DEFAULT_STOP_GRACE, GangSpec, StoredSpec, default_unschedulable_after};
 use crate::store::system::own_umask;
-use crate::{Error, Key, Placement, RunId, RunName};
 
 const MAX_NODES: u32 = 4096;
 const MAX_RETRIES: u32 = 1000;
-pub(crate) const DEFAULT_STOP_GRACE: Duration = Duration::from_secs(30);
 
-/// What the gang is to do, and within which times. Both the journal and the job hold a copy.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct GangSpec {
-    pub(crate) plan: Plan,
-    pub(crate) nodes: NonZeroU32,
-    pub(crate) time_limit: Option<Duration>,
-    pub(crate) warn_before: Option<Duration>,
-    pub(crate) gang_timeout: Duration,
-    pub(crate) grace: Duration,
-    pub(crate) ports: RangeInclusive<u16>,
-    pub(crate) has_secrets: bool,
-    /// The caller's. A scheduler would pass on that of whichever process submits a later attempt.
-    pub(crate) umask: Option<u32>,
-    /// The time between `SIGTERM` and `SIGKILL`. It is `None` in a run of the first release.
-    #[serde(default)]
-    pub(crate) stop_grace: Option<Duration>,
-    #[serde(default)]
-    pub(crate) max_time_limit: Option<Duration>,
-}
-
-/// The part of an order that the journal keeps.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct StoredSpec {
-    pub(crate) profile: String,
-    pub(crate) placement: Placement,
-    pub(crate) gang: GangSpec,
-    pub(crate) retries: u32,
-    pub(crate) key: Option<Key>,
-    /// What a repeat of the key must match.
-    pub(crate) identity: String,
-    pub(crate) after: Option<RunId>,
-    #[serde(default)]
-    pub(crate) name: Option<RunName>,
-    #[serde(default)]
-    pub(crate) withheld_env: Vec<String>,
-    /// `None` waits for ever.
-    #[serde(default = "default_unschedulable_after")]
-    pub(crate) unschedulable_after: Option<Duration>,
-}
-
-#[expect(clippy::unnecessary_wraps, reason = "serde needs the field's type")]
-fn default_unschedulable_after() -> Option<Duration> {
-    Some(Duration::from_secs(600))
-}
-
-/// A checked request for one run.
+/// A validated request for one run: what to run, where, and within which limits.
+///
+/// Pass it to [`Supervisor::submit`](crate::Supervisor::submit) or
+/// [`Supervisor::run`](crate::Supervisor::run). The same order can be used more than once.
+///
+/// ```
+/// use run_supervisor::gang_run::Plan;
+/// use run_supervisor::{Key, Order, Placement};
+/// use std::time::Duration;
+///
+/// let plan = Plan::builder(["python", "train.py"]).build()?;
+/// let order = Order::builder("gpu", Placement::local(), plan)
+///     .nodes(2.try_into()?)
+///     .time_limit(Duration::from_secs(3600))
+///     .retries(3)
+///     .key("nightly-42".parse::<Key>()?)
+///     .build()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[doc(alias = "RunSpec")]
 #[derive(Debug)]
 pub struct Order {
-    pub(crate) terms: StoredSpec,
+    pub(crate) spec: StoredSpec,
     pub(crate) secrets: Secrets,
     pub(crate) listen: Option<String>,
     pub(crate) advertise: Option<String>,
@@ -87,7 +62,7 @@ pub struct OrderBuilder {
 }
 
 impl Order {
-    /// An order for one node with no time limit. `profile` is only a label.
+    /// Creates a builder for an order of one node with no time limit. `profile` is only a label.
     pub fn builder(profile: impl Into<String>, placement: Placement, plan: Plan) -> OrderBuilder {
         let gang = GangSpec {
             plan,
@@ -95,7 +70,7 @@ impl Order {
             time_limit: None,
             warn_before: None,
             gang_timeout: Duration::from_secs(300),
-            grace: Duration::from_secs(120),
+            controller_grace: Duration::from_secs(120),
             ports: 0..=0,
             has_secrets: false,
             umask: own_umask(),
@@ -103,7 +78,7 @@ impl Order {
             max_time_limit: None,
         };
         let (profile, identity) = (profile.into(), String::new());
-        let terms = StoredSpec {
+        let spec = StoredSpec {
             profile,
             placement,
             gang,
@@ -116,7 +91,7 @@ impl Order {
             unschedulable_after: default_unschedulable_after(),
         };
         let order = Self {
-            terms,
+            spec,
             secrets: Secrets::default(),
             listen: None,
             advertise: None,
@@ -143,7 +118,7 @@ impl Order {
     ///
     /// The journal keeps it, so no change here may alter it for an order that can be made today.
     fn identity(&self, details: &BTreeMap<String, String>) -> String {
-        let StoredSpec { profile, gang, retries, after, .. } = &self.terms;
+        let StoredSpec { profile, gang, retries, after, .. } = &self.spec;
         let plan = &gang.plan;
         let text = |text: &OsStr| hex::encode(text.as_encoded_bytes());
         let pin = |pin: &Pin| [text(pin.path().as_ref()), pin.sha256().to_owned()];
@@ -172,37 +147,38 @@ impl Order {
 impl OrderBuilder {
     /// Sets the number of nodes, up to 4,096. Each gets one worker.
     pub fn nodes(mut self, count: NonZeroU32) -> Self {
-        self.order.terms.gang.nodes = count;
+        self.order.spec.gang.nodes = count;
         self
     }
 
-    /// Ends the run this long after its job started.
+    /// Ends the run this long after its job started. If the site changes the job's limit, the run
+    /// follows that limit instead.
     pub fn time_limit(mut self, limit: impl Into<Option<Duration>>) -> Self {
-        self.order.terms.gang.time_limit = limit.into();
+        self.order.spec.gang.time_limit = limit.into();
         self
     }
 
     /// Sends the ranks `SIGUSR1` this long before the time limit.
     pub fn warn_before(mut self, lead: impl Into<Option<Duration>>) -> Self {
-        self.order.terms.gang.warn_before = lead.into();
+        self.order.spec.gang.warn_before = lead.into();
         self
     }
 
-    /// Fails a gang that is not whole this long after its job started. The default is 300 s.
+    /// Sets how long after the job's start all workers must have connected. The default is 300 s.
     pub fn gang_timeout(mut self, timeout: Duration) -> Self {
-        self.order.terms.gang.gang_timeout = timeout;
+        self.order.spec.gang.gang_timeout = timeout;
         self
     }
 
     /// Sets how long a worker goes on without its controller. The default is 120 s.
     pub fn controller_grace(mut self, grace: Duration) -> Self {
-        self.order.terms.gang.grace = grace;
+        self.order.spec.gang.controller_grace = grace;
         self
     }
 
-    /// Allows this many new epochs, up to 1,000, after a preemption or a node's failure.
+    /// Allows this many new attempts, up to 1,000, after a preemption or a node's failure.
     pub fn retries(mut self, retries: u32) -> Self {
-        self.order.terms.retries = retries;
+        self.order.spec.retries = retries;
         self
     }
 
@@ -217,9 +193,10 @@ impl OrderBuilder {
         self
     }
 
-    /// Sets variables for the command alone. They are kept in a 0600 file until release.
+    /// Sets secret variables that only the command gets. They are kept in a file with mode 0600,
+    /// which is deleted when the run ends.
     pub fn secrets(mut self, secrets: Secrets) -> Self {
-        self.order.terms.gang.has_secrets = secrets.names().len() > 0;
+        self.order.spec.gang.has_secrets = secrets.names().len() > 0;
         self.order.secrets = secrets;
         self
     }
@@ -231,48 +208,49 @@ impl OrderBuilder {
         self
     }
 
-    /// Has the gate take the first free port of these. The default is any.
+    /// Makes the gate listen on the first free port in this range. The default is any free port.
     pub fn ports(mut self, ports: impl Into<Option<RangeInclusive<u16>>>) -> Self {
-        self.order.terms.gang.ports = ports.into().unwrap_or(0..=0);
+        self.order.spec.gang.ports = ports.into().unwrap_or(0..=0);
         self
     }
 
-    /// Sets the host that the nodes of an attached run dial, if not the address that it listens on.
+    /// Sets the host that an attached run's nodes dial. The default is the gate's own address.
     pub fn advertise<'a>(mut self, host: impl Into<Option<&'a str>>) -> Self {
         self.order.advertise = host.into().map(str::to_owned);
         self
     }
 
-    /// Makes a detached submission safe to repeat. The same key is refused with another profile,
-    /// command, folder, variable, pin, secret's name, size, time limit, `retries` or `after`.
+    /// Sets an idempotency key, which makes a detached submission safe to repeat. A repeat is
+    /// refused if its profile, command, folder, variables, pins, names of secrets, size, time
+    /// limit, `retries` or `after` differ.
     pub fn key(mut self, key: impl Into<Option<Key>>) -> Self {
-        self.order.terms.key = key.into();
+        self.order.spec.key = key.into();
         self
     }
 
     /// Starts a detached run only once `run` has completed.
     pub fn after(mut self, run: impl Into<Option<RunId>>) -> Self {
-        self.order.terms.after = run.into();
+        self.order.spec.after = run.into();
         self
     }
 
     /// Gives the run a label for people. It is not part of what a [`key`](Self::key) stands for.
     pub fn name(mut self, name: impl Into<Option<RunName>>) -> Self {
-        self.order.terms.name = name.into();
+        self.order.spec.name = name.into();
         self
     }
 
     /// Sets how long the ranks have between `SIGTERM` and `SIGKILL` when the run is cancelled, a
     /// rank fails or the time limit passes. The default is 30 s.
     pub fn stop_grace(mut self, grace: Duration) -> Self {
-        self.order.terms.gang.stop_grace = Some(grace);
+        self.order.spec.gang.stop_grace = Some(grace);
         self
     }
 
     /// Sets the longest time that the scheduler may be asked for. A job asks for more than its
     /// [`time_limit`](Self::time_limit) only to make room for a long [grace](Self::stop_grace).
     pub fn max_time_limit(mut self, limit: impl Into<Option<Duration>>) -> Self {
-        self.order.terms.gang.max_time_limit = limit.into();
+        self.order.spec.gang.max_time_limit = limit.into();
         self
     }
 
@@ -291,7 +269,7 @@ impl OrderBuilder {
     /// Names variables that the caller has and the ranks do not get. If the command fails,
     /// [`Status::withheld_env`](crate::Status::withheld_env) lists them as a possible cause.
     pub fn withheld_env(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.order.terms.withheld_env = names.into_iter().map(Into::into).collect();
+        self.order.spec.withheld_env = names.into_iter().map(Into::into).collect();
         self
     }
 
@@ -305,7 +283,7 @@ impl OrderBuilder {
     /// Sets how long a job may stay [blocked](crate::JobState::Blocked) before the run fails as
     /// unschedulable. The default is ten minutes, and `None` waits for ever.
     pub fn unschedulable_after(mut self, timeout: impl Into<Option<Duration>>) -> Self {
-        self.order.terms.unschedulable_after = timeout.into();
+        self.order.spec.unschedulable_after = timeout.into();
         self
     }
 
@@ -316,26 +294,26 @@ impl OrderBuilder {
         self
     }
 
-    /// Checks the order.
+    /// Validates the order.
     ///
     /// # Errors
-    /// [`Error::InvalidRequest`] if there are too many nodes or retries, or [`Error::Gang`] if an
-    /// inherited variable cannot be passed on.
+    /// Returns [`Error::InvalidRequest`] if there are too many nodes or retries, and [`Error::Gang`]
+    /// if an inherited variable cannot be passed on.
     pub fn build(self) -> Result<Order, Error> {
         let Self { mut order, caller, default_env, key_details } = self;
-        if order.terms.gang.nodes.get() > MAX_NODES {
+        if order.spec.gang.nodes.get() > MAX_NODES {
             return Err(Error::invalid(format!(
                 "a run has at most {MAX_NODES} nodes; ask for fewer"
             )));
-        } else if order.terms.retries > MAX_RETRIES {
+        } else if order.spec.retries > MAX_RETRIES {
             let problem = format!("a run has at most {MAX_RETRIES} retries; ask for fewer");
             return Err(Error::invalid(problem));
         }
-        if order.terms.key.is_some() {
-            order.terms.identity = order.identity(&key_details);
+        if order.spec.key.is_some() {
+            order.spec.identity = order.identity(&key_details);
         }
-        order.terms.gang.plan = order
-            .terms
+        order.spec.gang.plan = order
+            .spec
             .gang
             .plan
             .with_default_envs(BTreeMap::from_iter(default_env))?
@@ -361,7 +339,7 @@ mod tests {
             .secrets(Secrets::new([("TOKEN", path)]).unwrap())
             .inherit([("PATH", path)])
             .key("nightly".parse::<Key>().unwrap());
-        order.build().unwrap().terms.identity
+        order.build().unwrap().spec.identity
     }
 
     #[test]

@@ -1,0 +1,139 @@
+//! Says how an attempt ended, from the gang's result and the scheduler's final state.
+
+use gang_run::Outcome;
+
+use super::record::AttemptRecord;
+use super::result::{AttemptFiles, AttemptResult, EXIT_INTERNAL, RunEnd};
+use crate::backend::JobEnd;
+use crate::status::Reason;
+
+/// The exit code of a shell whose child was killed, which may have been the job and not a rank.
+const EXIT_KILLED: u8 = 137;
+
+/// Returns `true` if the scheduler may have caused this result, so that its final state is needed.
+pub(crate) fn needs_scheduler(result: Option<&AttemptResult>) -> bool {
+    matches!(
+        result,
+        None | Some(AttemptResult::Gang(
+            Outcome::RankFailed { signal: Some(_), .. }
+                | Outcome::WorkerLost { .. }
+                | Outcome::Terminated { .. }
+        ))
+    )
+}
+
+/// Returns `true` if the job has ended and files that would explain its end may still appear.
+pub(crate) fn may_lack_files(attempt: &AttemptRecord, files: &AttemptFiles) -> bool {
+    let Some(end) = attempt.main_job().and_then(|job| job.end) else { return false };
+    if attempt.result.is_some() || !files.has_manifest || files.unclaimed {
+        return false;
+    }
+    // The release has tried to take the claim, so somebody's claim exists.
+    attempt.winner.is_none() || matches!(end, JobEnd::ExitedWith(EXIT_INTERNAL | EXIT_KILLED))
+}
+
+/// Returns `true` if the cluster failed to start the job, and no rank can have run.
+pub(crate) fn failed_to_launch(attempt: &AttemptRecord, files: &AttemptFiles) -> bool {
+    let is_launch_failure = matches!(
+        attempt.main_job().and_then(|job| job.end),
+        Some(JobEnd::LaunchFailed | JobEnd::Because(Reason::NodeFailed | Reason::BootstrapFailed))
+    );
+    is_launch_failure && (files.unclaimed || files.no_rank_started)
+}
+
+/// Returns how the attempt ended, or `None` if it started before the run that it waits for had
+/// completed, and so did not count.
+pub(crate) fn of_attempt(
+    attempt: &AttemptRecord,
+    cut_short: Option<&RunEnd>,
+    files: &AttemptFiles,
+) -> Option<RunEnd> {
+    // A command that completed has completed, whatever was asked in its last moments.
+    if attempt.result == Some(AttemptResult::Gang(Outcome::Completed)) {
+        return Some(RunEnd::COMPLETED);
+    }
+    if let Some(end) = cut_short {
+        return Some(end.clone());
+    }
+    let job_end = attempt.main_job().and_then(|job| match job.end? {
+        JobEnd::Because(Reason::UserCancelled) if job.cancelled_by_us => Some(JobEnd::Exited),
+        end => Some(end),
+    });
+    // An attached gang that no job joined can only report that its workers are missing.
+    let own = attempt.result.as_ref().filter(|_| !files.unclaimed).map(of_result);
+    Some(match (own, job_end) {
+        // No preemption can cause these, so one that follows them must not start a retry.
+        (Some(Some(own)), _) if is_certain(&own) => own,
+        (_, Some(JobEnd::Because(Reason::UserCancelled))) => RunEnd::with_message(
+            Reason::UserCancelled,
+            "the job was cancelled at the scheduler; if that was not you, ask the site's administrators",
+        ),
+        (_, Some(JobEnd::LaunchFailed)) => RunEnd::with_message(
+            Reason::BootstrapFailed,
+            "the scheduler could not prepare a node for the job; ask the site's administrators",
+        ),
+        // A rank can fail with any exit code because a peer was preempted.
+        (own, Some(JobEnd::Because(reason))) => {
+            let killed = own.flatten().filter(|_| reason == Reason::OutOfMemory);
+            RunEnd { exit_code: killed.and_then(|own| own.exit_code), ..RunEnd::because(reason) }
+        }
+        (Some(own), _) => own?,
+        (None, Some(job_end)) => without_result(attempt, job_end, files),
+        (None, None) => RunEnd::because(Reason::WorkerLost),
+    })
+}
+
+/// Explains a job whose program ended and left no result.
+fn without_result(attempt: &AttemptRecord, job_end: JobEnd, files: &AttemptFiles) -> RunEnd {
+    match job_end {
+        JobEnd::Succeeded if files.unclaimed => RunEnd::with_message(
+            Reason::BootstrapFailed,
+            "the job exited without running the command; the worker program must call `worker_entry`",
+        ),
+        JobEnd::Succeeded => RunEnd::COMPLETED,
+        _ if attempt.winner.is_none() => RunEnd::because(Reason::BootstrapFailed),
+        // The job exits with its command's code, in case the result is late or cannot be written.
+        JobEnd::ExitedWith(code) if ![EXIT_INTERNAL, EXIT_KILLED].contains(&code) => {
+            RunEnd::command_failed(code, format!("a rank exited with code {code}; see its output"))
+        }
+        _ if files.exited => RunEnd {
+            reason: None,
+            ..RunEnd::with_message(
+                Reason::WorkerLost,
+                "the job ended and could not store its result; check that the work folder has room",
+            )
+        },
+        _ => RunEnd::with_message(
+            Reason::WorkerLost,
+            "the job's own process was killed before it could store a result; run it again",
+        ),
+    }
+}
+
+fn is_certain(own: &RunEnd) -> bool {
+    use Reason::{OutputClosed, PreflightFailed, TimeLimitExceeded};
+    matches!(own.reason, Some(TimeLimitExceeded | OutputClosed | PreflightFailed))
+}
+
+/// Returns the end that the result shows by itself.
+pub(crate) fn of_result(result: &AttemptResult) -> Option<RunEnd> {
+    let outcome = match result {
+        AttemptResult::TooEarly => return None,
+        AttemptResult::Broken(cause) => {
+            return Some(RunEnd::with_message(Reason::BootstrapFailed, cause));
+        }
+        AttemptResult::Gang(outcome) => outcome,
+    };
+    let reason = match outcome {
+        Outcome::Completed => return Some(RunEnd::COMPLETED),
+        Outcome::RankFailed { exit_code, .. } => {
+            return Some(RunEnd::command_failed(*exit_code, outcome));
+        }
+        Outcome::TimeLimit => Reason::TimeLimitExceeded,
+        Outcome::OutputClosed => Reason::OutputClosed,
+        Outcome::GangTimeout { .. } => Reason::BootstrapFailed,
+        Outcome::PreflightFailed { .. } => Reason::PreflightFailed,
+        _ => Reason::WorkerLost,
+    };
+    Some(RunEnd::with_message(reason, outcome))
+}

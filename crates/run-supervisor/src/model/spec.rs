@@ -1,0 +1,62 @@
+//! What a run was asked to do, in the form that is stored. Fields may only be added, with defaults.
+
+use std::num::NonZeroU32;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use gang_run::Plan;
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Placement;
+use crate::id::{Key, RunId, RunName};
+
+/// The same as Slurm's usual `KillWait` and torchrun's shutdown timeout.
+pub(crate) const DEFAULT_STOP_GRACE: Duration = Duration::from_secs(30);
+
+/// What the gang is to do, and within which times. Both the journal and the job hold a copy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct GangSpec {
+    pub(crate) plan: Plan,
+    pub(crate) nodes: NonZeroU32,
+    pub(crate) time_limit: Option<Duration>,
+    pub(crate) warn_before: Option<Duration>,
+    pub(crate) gang_timeout: Duration,
+    /// How long a worker goes on without its controller.
+    #[serde(rename = "grace")]
+    pub(crate) controller_grace: Duration,
+    pub(crate) ports: RangeInclusive<u16>,
+    pub(crate) has_secrets: bool,
+    /// The caller's. A scheduler would pass on that of whichever process submits a later attempt.
+    pub(crate) umask: Option<u32>,
+    /// The time between `SIGTERM` and `SIGKILL`. It is `None` in a run of the first release, whose
+    /// job does not look for a request to stop.
+    #[serde(default)]
+    pub(crate) stop_grace: Option<Duration>,
+    #[serde(default)]
+    pub(crate) max_time_limit: Option<Duration>,
+}
+
+/// The part of an order that the journal keeps.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StoredSpec {
+    pub(crate) profile: String,
+    pub(crate) placement: Placement,
+    pub(crate) gang: GangSpec,
+    pub(crate) retries: u32,
+    pub(crate) key: Option<Key>,
+    /// The digest that a repeat of the key must match.
+    pub(crate) identity: String,
+    pub(crate) after: Option<RunId>,
+    #[serde(default)]
+    pub(crate) name: Option<RunName>,
+    #[serde(default)]
+    pub(crate) withheld_env: Vec<String>,
+    /// `None` waits for ever.
+    #[serde(default = "default_unschedulable_after")]
+    pub(crate) unschedulable_after: Option<Duration>,
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "serde needs the field's type")]
+pub(crate) fn default_unschedulable_after() -> Option<Duration> {
+    Some(Duration::from_secs(600))
+}

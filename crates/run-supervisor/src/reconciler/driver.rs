@@ -1,0 +1,236 @@
+//! Runs the reconciler on one thread, for as long as it has subscribers.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use bounded_command::Cancel;
+
+use super::engine::Engine;
+use super::tick::{Reconciler, Tick};
+use super::update::{GangNews, Interest, Update};
+use crate::backend::BackendError;
+use crate::error::{At, Error};
+use crate::id::RunId;
+use crate::model::time::Millis;
+use crate::store::journal::LockedRun;
+
+/// How long the thread pauses after a backend has panicked.
+const PANIC_BACKOFF: Millis = 1000;
+
+/// Receives the updates of the runs that it subscribed to.
+pub(crate) trait Subscriber: Send + Sync {
+    /// This is called on the driver's thread, and must not block.
+    fn notify(&self, update: &Update);
+}
+
+enum Watch {
+    Runs(Vec<RunId>, Interest),
+    /// An attached run of this process.
+    Owned(Box<LockedRun>),
+}
+
+enum Command {
+    Subscribe { id: u64, watch: Watch, subscriber: Arc<dyn Subscriber> },
+    Unsubscribe { id: u64 },
+    Gang(RunId, GangNews),
+}
+
+#[derive(Default)]
+struct CommandQueue {
+    commands: Vec<Command>,
+    next_id: u64,
+    subscriptions: usize,
+    thread_is_running: bool,
+    /// Cancelled when the last subscriber leaves, so that no lookup hangs on for nobody.
+    abandoned: Cancel,
+}
+
+/// The one reconciler of a supervisor.
+pub(crate) struct Driver {
+    pub(crate) engine: Arc<Engine>,
+    queue: Mutex<CommandQueue>,
+    queue_changed: Condvar,
+}
+
+impl fmt::Debug for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Driver").field("engine", &self.engine).finish_non_exhaustive()
+    }
+}
+
+/// Keeps some runs watched. Dropping it never blocks, and never changes a detached run.
+#[derive(Debug)]
+pub(crate) struct Subscription {
+    driver: Arc<Driver>,
+    id: u64,
+}
+
+impl Driver {
+    pub(crate) fn new(engine: Engine) -> Arc<Self> {
+        let (queue, queue_changed) = Default::default();
+        Arc::new(Self { engine: Arc::new(engine), queue, queue_changed })
+    }
+
+    pub(crate) fn subscribe(
+        self: &Arc<Self>,
+        runs: &[RunId],
+        interest: Interest,
+        subscriber: Arc<dyn Subscriber>,
+    ) -> Result<Subscription, Error> {
+        self.add(Watch::Runs(runs.to_vec(), interest), subscriber)
+    }
+
+    /// Hands an attached run to the reconciler, which holds its lock until the subscription ends.
+    pub(crate) fn own(
+        self: &Arc<Self>,
+        locked: LockedRun,
+        subscriber: Arc<dyn Subscriber>,
+    ) -> Result<Subscription, Error> {
+        self.add(Watch::Owned(Box::new(locked)), subscriber)
+    }
+
+    pub(crate) fn tell(&self, run: &RunId, news: GangNews) {
+        self.queue().commands.push(Command::Gang(run.clone(), news));
+        self.queue_changed.notify_all();
+    }
+
+    /// If nobody subscribes, waits until the thread has finished a submission or a cancellation
+    /// that it had begun. The process may be about to exit.
+    pub(crate) fn wait_if_unused(&self) {
+        let is_finishing = |it: &mut CommandQueue| it.thread_is_running && it.subscriptions == 0;
+        drop(self.queue_changed.wait_while(self.queue(), is_finishing));
+    }
+
+    fn queue(&self) -> MutexGuard<'_, CommandQueue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn add(
+        self: &Arc<Self>,
+        watch: Watch,
+        subscriber: Arc<dyn Subscriber>,
+    ) -> Result<Subscription, Error> {
+        let mut queue = self.queue();
+        if !queue.thread_is_running {
+            let (driver, tracer) = (self.clone(), tracing::dispatcher::get_default(Clone::clone));
+            let run = move || tracing::dispatcher::with_default(&tracer, || driver.run());
+            let thread = thread::Builder::new().name("reconciler".into());
+            thread.spawn(run).at("/proc/self/task".as_ref())?;
+            queue.thread_is_running = true;
+        }
+        let id = queue.next_id;
+        (queue.next_id, queue.subscriptions) = (id + 1, queue.subscriptions + 1);
+        queue.commands.push(Command::Subscribe { id, watch, subscriber });
+        self.queue_changed.notify_all();
+        Ok(Subscription { driver: self.clone(), id })
+    }
+
+    fn run(&self) {
+        let mut reconciler = Reconciler::new(self.engine.clone());
+        let (mut subscribers, mut next) = (Subscribers::default(), None);
+        while let Some((commands, abandoned)) = self.wait_for_work(next) {
+            let now = self.engine.system.now();
+            for command in commands {
+                subscribers.apply(command, &mut reconciler, now);
+            }
+            // Otherwise a backend's bug would leave every caller waiting for ever.
+            let tick = catch_unwind(AssertUnwindSafe(|| reconciler.tick(now, &abandoned)));
+            let tick = tick.unwrap_or_else(|_| subscribers.after_panic(now));
+            subscribers.notify(&tick.updates);
+            next = tick.next;
+        }
+    }
+
+    /// Waits for a command or until `next`. Returns `None` when the thread is to end.
+    fn wait_for_work(&self, next: Option<Millis>) -> Option<(Vec<Command>, Cancel)> {
+        let pause = next.map_or(Millis::MAX, |next| next.saturating_sub(self.engine.system.now()));
+        let is_quiet = |it: &mut CommandQueue| it.commands.is_empty() && it.subscriptions > 0;
+        let waited = self.queue_changed.wait_timeout_while(
+            self.queue(),
+            Duration::from_millis(pause),
+            is_quiet,
+        );
+        let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        if queue.commands.is_empty() && queue.subscriptions == 0 {
+            queue.thread_is_running = false;
+            self.queue_changed.notify_all();
+            return None;
+        }
+        Some((std::mem::take(&mut queue.commands), queue.abandoned.clone()))
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let mut queue = self.driver.queue();
+        queue.commands.push(Command::Unsubscribe { id: self.id });
+        queue.subscriptions -= 1;
+        if queue.subscriptions == 0 {
+            std::mem::take(&mut queue.abandoned).cancel();
+        }
+        self.driver.queue_changed.notify_all();
+    }
+}
+
+#[derive(Default)]
+struct Subscribers {
+    /// Each subscription's runs, and whether it owns them.
+    runs: HashMap<u64, (Vec<RunId>, bool)>,
+    by_run: HashMap<RunId, HashMap<u64, Arc<dyn Subscriber>>>,
+}
+
+impl Subscribers {
+    fn apply(&mut self, command: Command, reconciler: &mut Reconciler, now: Millis) {
+        match command {
+            Command::Subscribe { id, watch, subscriber } => {
+                let (runs, is_owner) = match watch {
+                    Watch::Runs(runs, interest) => {
+                        runs.iter().for_each(|run| reconciler.watch(run, interest, now));
+                        (runs, false)
+                    }
+                    Watch::Owned(locked) => {
+                        let run = locked.record.run.clone();
+                        reconciler.own(*locked, now);
+                        (vec![run], true)
+                    }
+                };
+                for run in &runs {
+                    self.by_run.entry(run.clone()).or_default().insert(id, subscriber.clone());
+                }
+                self.runs.insert(id, (runs, is_owner));
+            }
+            Command::Unsubscribe { id } => {
+                let (runs, is_owner) = self.runs.remove(&id).unwrap_or_default();
+                for run in runs {
+                    if is_owner {
+                        reconciler.disown(&run);
+                    }
+                    let Some(others) = self.by_run.get_mut(&run) else { continue };
+                    others.remove(&id);
+                    if others.is_empty() {
+                        self.by_run.remove(&run);
+                        reconciler.unwatch(&run);
+                    }
+                }
+            }
+            Command::Gang(run, news) => reconciler.hear(&run, news, now),
+        }
+    }
+
+    fn notify(&self, updates: &[Update]) {
+        for update in updates {
+            let subscribers = self.by_run.get(&update.run).into_iter().flat_map(HashMap::values);
+            subscribers.for_each(|subscriber| subscriber.notify(update));
+        }
+    }
+
+    fn after_panic(&self, now: Millis) -> Tick {
+        let message = "a backend panicked; the panic's own message says why";
+        let error = Arc::new(Error::from(BackendError::new("backend_fault", message)));
+        let update = |run: &RunId| Update { run: run.clone(), result: Err(error.clone()) };
+        Tick { updates: self.by_run.keys().map(update).collect(), next: Some(now + PANIC_BACKOFF) }
+    }
+}

@@ -1,0 +1,84 @@
+//! Requests a job for a run's current attempt.
+
+use super::engine::Engine;
+use crate::backend::Submission;
+use crate::error::Error;
+use crate::model::decide::record_submission;
+use crate::model::manifest::{JobManifest, TimeLimitQuery};
+use crate::model::record::{Lifecycle, RunRecord};
+use crate::node::network::is_loopback;
+use crate::store::journal::{LockedRun, SaveError};
+
+/// A job asks for its time limit once in this many poll intervals. Every job asks by itself, so it
+/// must ask less often than a supervisor, which asks for all its jobs at once.
+const POLLS_PER_LIMIT_QUERY: u32 = 3;
+/// How often the answer to a submission is recorded again when other hosts keep changing the run.
+const SAVE_TRIES: u32 = 5;
+
+impl Engine {
+    /// Submits a job, which waits for `parent`'s. The journal knows of it before the scheduler can.
+    pub(super) fn submit_job(
+        &self,
+        locked: &mut LockedRun,
+        parent: Option<&RunRecord>,
+    ) -> Result<Submission, SaveError> {
+        let backend = self.backend(&locked.record.spec.placement).map_err(Error::from)?;
+        if locked.record.attempt.submissions == 0 {
+            self.write_manifest(&locked.record, parent)?;
+        }
+        locked.record.attempt.submissions += 1;
+        locked.record.attempt.missing_since = None;
+        locked.record.lifecycle = Lifecycle::Submitting;
+        self.journal.save(locked)?;
+
+        let submitted = locked.record.clone();
+        let answer = backend.submit(&locked.record.job_request(parent));
+        let RunRecord { run, attempt, .. } = &locked.record;
+        tracing::info!(%run, epoch = attempt.number, submission = ?answer, "submitted");
+        // Only this process has the answer, so it is added to whatever another host has written.
+        for _ in 0..SAVE_TRIES {
+            if locked.record.attempt.token != submitted.attempt.token
+                || locked.record.end().is_some()
+            {
+                // Another host gave up on the attempt while we stood still. The job would lose the
+                // claim, but until then it would keep a place in the queue.
+                if let Submission::Created(job) = &answer {
+                    let _ = backend.cancel(&submitted.backend_attempt(), std::slice::from_ref(job));
+                }
+                break;
+            }
+            let applied = record_submission(&mut locked.record, answer.clone(), self.system.now());
+            match self.journal.save(locked) {
+                Err(SaveError::Superseded) => {}
+                saved => return saved.map(|()| applied),
+            }
+        }
+        Err(SaveError::Superseded)
+    }
+
+    fn write_manifest(&self, record: &RunRecord, parent: Option<&RunRecord>) -> Result<(), Error> {
+        let (folder, placement) = (record.attempt_folder(), &record.spec.placement);
+        let backend = self.backend(placement)?;
+        let needs_route = !record.attached && record.spec.gang.nodes.get() > 1;
+        // Without a landmark, the first node goes by its own name.
+        let landmark = if needs_route { backend.landmark(placement).ok() } else { None };
+        let may_be_one_host = needs_route && landmark.as_deref().is_none_or(is_loopback);
+        let interval = self.poll_interval.saturating_mul(POLLS_PER_LIMIT_QUERY);
+        let manifest = JobManifest {
+            run: record.run.clone(),
+            epoch: record.attempt.number,
+            folder: record.folder.clone(),
+            gang: record.spec.gang.clone(),
+            detached: !record.attached,
+            spans_hosts: !(may_be_one_host && backend.nodes_are_this_host(placement) == Ok(true)),
+            landmark,
+            rank_variable: backend.rank_variable().to_owned(),
+            after: parent.map(RunRecord::attempt_folder),
+            may_retry: record.has_retries_left(),
+            time_limit_query: (backend.time_limit_command(placement))
+                .map(|command| TimeLimitQuery { command, interval }),
+        };
+        folder.create(&*self.system)?;
+        folder.write_manifest(&*self.system, &manifest)
+    }
+}

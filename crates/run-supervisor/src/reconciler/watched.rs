@@ -1,0 +1,386 @@
+//! What the reconciler remembers about one run between ticks.
+
+use std::time::Duration;
+
+use super::cancel::UnwantedJobs;
+use super::engine::Engine;
+use super::schedule::{PollSchedule, ReleaseTimeout};
+use super::shared::HEARTBEAT_INTERVAL;
+use super::update::{Effects, GangNews, Snapshot};
+use crate::backend::{BackendError, JobState, Sighting};
+use crate::error::Error;
+use crate::id::{JobId, RunId};
+use crate::model::decide::{Attachment, Observation};
+use crate::model::record::{Lifecycle, RunRecord};
+use crate::model::time::Millis;
+use crate::status::{Phase, Reason};
+use crate::store::journal::{LockedRun, SaveError};
+use crate::store::work_folder::AttemptProgress;
+
+/// How long the process that holds a run has to act on a request to cancel it.
+const HOLDER_TIMEOUT: Millis = 5000;
+/// How long the first lookup after a gang's end waits for the job to exit.
+const JOB_EXIT_DELAY: Millis = 2000;
+/// How long the scheduler has to act on a cancellation before it is repeated.
+const CANCEL_REPEAT_INTERVAL: Millis = 15_000;
+
+enum Entry {
+    Unread,
+    /// A copy of the journal's record, which any process may change.
+    Shared(Box<RunRecord>),
+    /// An attached run of this process.
+    Owned {
+        locked: Box<LockedRun>,
+        gang_is_open: bool,
+        last_heartbeat: Millis,
+    },
+}
+
+pub(super) struct WatchedRun {
+    entry: Entry,
+    /// A run without subscribers is watched because another run waits for it.
+    pub(super) has_subscribers: bool,
+    /// A caller waits for the next lookup, so the rate limit does not apply to it.
+    pub(super) is_urgent: bool,
+    pub(super) schedule: PollSchedule,
+    /// Set while somebody waits for the run's release.
+    pub(super) release: Option<ReleaseTimeout>,
+    pub(super) last: Option<Snapshot>,
+    /// Jobs that the next call to cancel will include.
+    pub(super) unwanted: Option<UnwantedJobs>,
+    /// Since when the ranks have had their grace.
+    pub(super) stopping_since: Option<Millis>,
+    /// While the scheduler keeps giving this answer, there is nothing to read or decide.
+    idle_jobs: Option<Vec<(JobId, JobState)>>,
+    /// The attempt's number, and what its folder last showed.
+    progress: (u64, AttemptProgress),
+    cancelled: Option<(Millis, Vec<JobId>)>,
+    is_backing_off: bool,
+}
+
+impl WatchedRun {
+    pub(super) fn new(poll_interval: Duration, first_lookup: Millis) -> Self {
+        Self {
+            entry: Entry::Unread,
+            has_subscribers: false,
+            is_urgent: false,
+            schedule: PollSchedule::new(poll_interval, first_lookup),
+            release: None,
+            last: None,
+            unwanted: None,
+            stopping_since: None,
+            idle_jobs: None,
+            progress: Default::default(),
+            cancelled: None,
+            is_backing_off: false,
+        }
+    }
+
+    pub(super) fn own(&mut self, locked: LockedRun) {
+        let last_heartbeat = locked.record.created;
+        self.entry = Entry::Owned { locked: Box::new(locked), gang_is_open: false, last_heartbeat };
+    }
+
+    /// Gives up the lock of an attached run, whose controller has returned.
+    pub(super) fn disown(&mut self) {
+        if let Entry::Owned { locked, .. } = &self.entry {
+            self.entry = Entry::Shared(Box::new(locked.record.clone()));
+        }
+    }
+
+    pub(super) fn record(&self) -> Option<&RunRecord> {
+        match &self.entry {
+            Entry::Unread => None,
+            Entry::Shared(record) => Some(record),
+            Entry::Owned { locked, .. } => Some(&locked.record),
+        }
+    }
+
+    /// A run has ended for us only once its end has been stored and reported.
+    pub(super) fn has_ended(&self) -> bool {
+        self.last.as_ref().is_some_and(|last| last.status.phase.is_terminal())
+    }
+
+    /// Returns the run that this one still waits for.
+    pub(super) fn parent(&self) -> Option<&RunId> {
+        self.record().filter(|record| record.end().is_none())?.spec.after.as_ref()
+    }
+
+    /// Makes the next lookup come soon, and read the run's files again.
+    pub(super) fn wake(&mut self, now: Millis) {
+        self.idle_jobs = None;
+        self.is_backing_off = true;
+        self.schedule.hurry(now, 10);
+    }
+
+    /// Returns `true` if the run is live and nothing is expected before its next regular lookup.
+    pub(super) fn is_steady(&self) -> bool {
+        self.last.is_some() && !self.has_ended() && !self.is_backing_off
+    }
+
+    /// Returns the run's last snapshot if the journal says that it has ended.
+    pub(super) fn ended_elsewhere(&self) -> Option<Snapshot> {
+        let Entry::Shared(record) = &self.entry else { return None };
+        record.end().map(|_| record.status().into())
+    }
+
+    /// Remembers what subscribers were told, which was an error if there is no snapshot.
+    pub(super) fn note_reported(&mut self, snapshot: Option<&Snapshot>, now: Millis) {
+        self.is_urgent = false;
+        let Some(snapshot) = snapshot else {
+            (self.idle_jobs, self.unwanted, self.stopping_since) = (None, None, None);
+            self.is_backing_off = true;
+            return self.schedule.back_off_slowly(now);
+        };
+        if snapshot.status.phase.is_terminal() {
+            (self.unwanted, self.stopping_since, self.release) = (None, None, None);
+        }
+        // A later subscriber must not take these for news.
+        self.last = Some(Snapshot { submission: None, release_overdue: None, ..snapshot.clone() });
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.idle_jobs.is_some() && !self.is_urgent
+    }
+
+    pub(super) fn is_unchanged(&self, observation: &Observation) -> bool {
+        matches!(&observation.sighting, Sighting::Jobs(jobs) if Some(jobs) == self.idle_jobs.as_ref())
+    }
+
+    pub(super) fn reload(&mut self, engine: &Engine, run: &RunId) -> Result<(), Error> {
+        if matches!(self.entry, Entry::Owned { .. }) {
+            return Ok(());
+        }
+        let loaded = engine.journal.load(run)?;
+        // Our copy may be ahead of an entry that we cannot write, or that a cache still shows.
+        let is_newer = |ours: &RunRecord| {
+            loaded.revision > ours.revision
+                || loaded.created != ours.created
+                || loaded.end().is_some()
+        };
+        if self.record().is_none_or(is_newer) {
+            self.entry = Entry::Shared(Box::new(loaded));
+        }
+        Ok(())
+    }
+
+    pub(super) fn progress(&self) -> AttemptProgress {
+        let is_current = self.record().is_some_and(|it| it.attempt.number == self.progress.0);
+        if is_current { self.progress.1 } else { AttemptProgress::default() }
+    }
+
+    /// Returns `true` if the attempt's folder can have news. While an attached run's gang is open,
+    /// its controller reads that folder itself.
+    pub(super) fn has_files_to_check(&self) -> bool {
+        let is_followed = matches!(self.entry, Entry::Owned { gang_is_open: true, .. });
+        !is_followed
+            && !self.has_ended()
+            && !self.progress().exited
+            && self.record().is_some_and(|record| record.attempt.submissions > 0)
+    }
+
+    /// Lists the attempt's folder, and wakes the run if that has changed.
+    pub(super) fn check_files(&mut self, engine: &Engine, now: Millis) {
+        let Some(record) = self.record() else { return };
+        // A folder that cannot be read is reported when the run is advanced.
+        let Ok(progress) = record.attempt_folder().progress(&*engine.system) else { return };
+        // The scheduler has no news until the job has exited, unless the job awaits our cancel.
+        let is_just_a_result = progress.has_result && !progress.exited && !record.is_cut_short();
+        let before = self.progress();
+        self.progress = (record.attempt.number, progress);
+        if progress != before {
+            self.wake(now);
+            if is_just_a_result {
+                self.schedule.hurry(now, JOB_EXIT_DELAY);
+            }
+        }
+    }
+
+    pub(super) fn next_heartbeat(&self) -> Option<Millis> {
+        let Entry::Owned { last_heartbeat, .. } = self.entry else { return None };
+        Some(last_heartbeat + HEARTBEAT_INTERVAL).filter(|_| !self.has_ended())
+    }
+
+    pub(super) fn write_heartbeat(&mut self, engine: &Engine, now: Millis) {
+        let Entry::Owned { locked, last_heartbeat, .. } = &mut self.entry else { return };
+        *last_heartbeat = now;
+        if let Err(error) = engine.journal.write_heartbeat(&locked.record.run, now) {
+            tracing::warn!(run = %locked.record.run, %error, "cannot write the heartbeat");
+        }
+    }
+
+    /// Applies what an attached run's controller reports.
+    pub(super) fn hear(&mut self, engine: &Engine, news: GangNews, now: Millis) {
+        let Entry::Owned { locked, gang_is_open, .. } = &mut self.entry else { return };
+        let record = &mut locked.record;
+        let mut written = Ok(());
+        match news {
+            _ if record.end().is_some() => return,
+            GangNews::Opened => (*gang_is_open, self.is_urgent) = (true, true),
+            GangNews::WorkerArrived if record.is_over() => {}
+            GangNews::WorkerArrived => {
+                record.lifecycle = Lifecycle::Active;
+                self.schedule.relax(now);
+            }
+            GangNews::WorkerDisconnected => self.schedule.hurry(now, 250),
+            GangNews::Stop(end) => {
+                // The request also keeps an attempt that has already ended from being retried.
+                if end.reason == Some(Reason::UserCancelled) {
+                    written = engine.journal.request_cancel([&record.run]);
+                }
+                record.begin_release(Some(end), now);
+            }
+            GangNews::Ended(result) => {
+                record.attempt.result = record.attempt.result.take().or(result);
+                record.begin_release(None, now);
+                let job_has_ended = record.attempt.main_job().is_none_or(|job| job.end.is_some());
+                self.is_urgent = record.is_cut_short() || job_has_ended;
+                self.schedule.hurry(now, JOB_EXIT_DELAY);
+                self.release = Some(ReleaseTimeout::new(now));
+                (*gang_is_open, self.is_backing_off) = (false, true);
+            }
+        }
+        // The next lookup saves the record again, and reports the error if it lasts.
+        if let Err(SaveError::Failed(error)) =
+            engine.journal.save(locked).and(written.map_err(SaveError::from))
+        {
+            tracing::warn!(run = %locked.record.run, %error, "cannot record the run's progress");
+        }
+    }
+
+    /// Advances the run by one lookup, and returns what its subscribers are to be told.
+    pub(super) fn advance(
+        &mut self,
+        engine: &Engine,
+        observation: &Observation,
+        cancel_requested: bool,
+    ) -> Result<Option<Snapshot>, Error> {
+        let attempt_before = self.record().map(|record| record.attempt.number);
+        let mut effects = match &mut self.entry {
+            Entry::Unread => return Ok(None),
+            Entry::Shared(record) => {
+                engine.advance_shared(record, observation, cancel_requested)?
+            }
+            Entry::Owned { locked, gang_is_open, .. } => {
+                let attachment =
+                    if *gang_is_open { Attachment::GangOpen } else { Attachment::GangClosed };
+                engine.advance(locked, observation, attachment)?
+            }
+        };
+        let Some(record) = self.record() else { return Ok(None) };
+        let (now, attempt) = (engine.system.now(), record.attempt.number);
+        let is_same_attempt = Some(attempt) == attempt_before;
+        let live_jobs = observation.live_jobs().filter(|_| is_same_attempt);
+
+        // A holder that is stopped or dead must not keep the nodes while we wait for it.
+        let holder_is_late =
+            self.release.as_ref().is_some_and(|it| now.abs_diff(it.began) >= HOLDER_TIMEOUT);
+        if effects.is_held_elsewhere && holder_is_late && cancel_requested && !record.is_over() {
+            effects.jobs_to_cancel = live_jobs.iter().flatten().map(|it| it.0.clone()).collect();
+        }
+        // A job that the scheduler has forgotten is settled by an exit that came before a lookup.
+        let exit_came_late = effects.progress.is_some_and(|it| it.exited)
+            && !observation.winner_had_exited
+            && live_jobs.as_ref().is_some_and(Vec::is_empty);
+        let mut snapshot = snapshot_of(record, observation, &effects, is_same_attempt);
+        snapshot.is_settling = !snapshot.status.phase.is_terminal()
+            && (!effects.jobs_to_cancel.is_empty() || effects.is_stopping || exit_came_late);
+        snapshot.gang_is_open = matches!(self.entry, Entry::Owned { gang_is_open: true, .. });
+        let is_idle = !record.attached && !record.attempt.has_timer() && !effects.was_outdated;
+        let grace = record.spec.gang.stop_grace.unwrap_or_default();
+
+        self.progress = (attempt, effects.progress.unwrap_or(self.progress()));
+        self.stopping_since = effects.is_stopping.then(|| self.stopping_since.unwrap_or(now));
+        self.note_unwanted(effects.jobs_to_cancel, observation.began, now);
+        if !is_same_attempt && matches!(self.entry, Entry::Owned { .. }) {
+            self.release = None;
+        }
+        snapshot.release_overdue =
+            self.release.as_mut().and_then(|it| it.check(&snapshot.status, grace, now));
+        if snapshot.release_overdue.is_some() {
+            self.release = None;
+        }
+        let is_steady = self.reschedule(&snapshot, effects.was_outdated, now);
+        self.idle_jobs = match &observation.sighting {
+            Sighting::Jobs(jobs) if is_steady && is_idle && is_same_attempt => Some(jobs.clone()),
+            _ => None,
+        };
+        Ok(Some(snapshot))
+    }
+
+    fn note_unwanted(&mut self, jobs: Vec<JobId>, observed: Millis, now: Millis) {
+        let was_just_cancelled = self.cancelled.as_ref().is_some_and(|(at, cancelled)| {
+            now.abs_diff(*at) < CANCEL_REPEAT_INTERVAL
+                && jobs.iter().all(|it| cancelled.contains(it))
+        });
+        self.unwanted =
+            (!jobs.is_empty() && !was_just_cancelled).then_some(UnwantedJobs { jobs, observed });
+    }
+
+    /// Takes the scheduler's answer to the cancellation of the unwanted jobs.
+    pub(super) fn note_cancelled(&mut self, answer: &Result<(), BackendError>, now: Millis) {
+        if let (Some(unwanted), Ok(())) = (self.unwanted.take(), answer) {
+            self.cancelled = Some((now, unwanted.jobs));
+            self.wake(now);
+        }
+    }
+
+    /// Sets the time of the next lookup, and returns `true` if no change is expected before it.
+    fn reschedule(&mut self, snapshot: &Snapshot, was_outdated: bool, now: Millis) -> bool {
+        let (phase, progress) = (snapshot.status.phase, self.progress());
+        let is_ending = phase == Phase::Releasing
+            || snapshot.is_settling
+            || self.release.is_some()
+            || (progress.has_result && !snapshot.status.stale);
+        // Somebody is watching an attached run, and wants to know why its job waits.
+        let is_starting = phase == Phase::Submitting
+            || was_outdated
+            || (phase == Phase::Pending && snapshot.gang_is_open);
+        let was_backing_off = std::mem::replace(&mut self.is_backing_off, is_ending || is_starting);
+        match (is_ending, is_starting) {
+            (false, false) => self.schedule.relax(now),
+            _ if was_backing_off && snapshot.submission.is_none() => self.schedule.back_off(now),
+            (true, _) => self.schedule.hurry(now, 10),
+            _ if was_backing_off && snapshot.status.stale => self.schedule.back_off_slowly(now),
+            _ => self.schedule.restart(now),
+        }
+        !self.is_backing_off
+    }
+}
+
+/// Adds to a run's status what the journal does not keep: why it waits, or that it is stale.
+fn snapshot_of(
+    record: &RunRecord,
+    observation: &Observation,
+    effects: &Effects,
+    is_same_attempt: bool,
+) -> Snapshot {
+    let mut snapshot = Snapshot::from(record.status());
+    snapshot.submission.clone_from(&effects.submission);
+    snapshot.is_cut_short = record.is_cut_short();
+    let status = &mut snapshot.status;
+    if status.phase.is_terminal() {
+        return snapshot;
+    }
+    match &observation.sighting {
+        Sighting::Unanswered(error) => {
+            (status.stale, status.message) = (true, Some(error.to_string()))
+        }
+        Sighting::Jobs(jobs) if is_same_attempt => {
+            let mut states = jobs.iter().map(|(_, state)| state);
+            snapshot.is_suspended = Some(states.clone().any(|it| *it == JobState::Suspended));
+            if status.phase == Phase::Pending && !jobs.is_empty() {
+                status.message = states.find_map(|state| match state {
+                    JobState::Pending(reason) => reason.clone(),
+                    JobState::Blocked(reason) => Some(reason.clone()),
+                    _ => None,
+                });
+            }
+        }
+        _ => {}
+    }
+    if let Some(trouble) = &effects.trouble {
+        (status.stale, status.message) = (true, Some(trouble.clone()));
+    }
+    snapshot
+}
