@@ -1,0 +1,47 @@
+//! The supervisor's public calls, with real jobs on this machine.
+#![cfg(test)]
+
+mod scheduler;
+
+mod setup;
+
+mod addresses;
+mod runs;
+mod waiting;
+
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+
+macro_rules! trials {
+    ($($module:ident::$name:ident),* $(,)?) => {
+        vec![$(Trial::test(concat!(stringify!($module), "::", stringify!($name)), || {
+            $module::$name();
+            Ok(())
+        })),*]
+    };
+}
+
+fn main() -> ExitCode {
+    if let Some(code) = run_supervisor::worker_entry().or_else(addresses::in_namespace) {
+        return code;
+    }
+    let mut trials = trials![
+        runs::a_detached_run_keeps_its_output_exit_code_and_name,
+        runs::an_attached_run_reports_each_phase_in_order,
+        runs::a_key_gives_one_run_until_it_is_pruned,
+        runs::a_key_whose_entry_was_deleted_runs_its_command_again,
+        runs::an_interrupted_submission_does_not_use_up_its_key,
+        runs::a_cancelled_rank_gets_one_sigterm_and_its_grace,
+        runs::a_command_runs_inside_an_active_run_only,
+        runs::an_error_keeps_its_cause_and_names_the_file,
+        waiting::threads_that_wait_on_different_runs_share_their_lookups,
+        waiting::many_runs_are_cancelled_in_one_call,
+        waiting::an_outage_makes_a_status_stale_and_ends_no_wait,
+        waiting::a_backend_that_panics_fails_the_call_and_no_later_one,
+    ];
+    // These need network namespaces.
+    let ignored = trials![addresses::nodes_on_other_hosts_are_never_given_a_loopback_address];
+    trials.extend(ignored.into_iter().map(|trial| trial.with_ignored_flag(true)));
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
