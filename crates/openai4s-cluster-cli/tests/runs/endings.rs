@@ -47,7 +47,9 @@ fn a_missing_program_gives_127(site: &Site<'_>) {
 }
 
 fn the_time_limit_gives_124(site: &Site<'_>) {
-    site.script("run --json --nodes 2 --time 2s", STUBBORN).ran().fails(124, "time_limit_exceeded");
+    site.script("run --json --nodes 2 --time 2s --grace 2s", STUBBORN)
+        .ran()
+        .fails(124, "time_limit_exceeded");
     site.assert_nothing_left();
 }
 
@@ -62,7 +64,7 @@ fn a_closed_stdout_ends_the_run(site: &Site<'_>) {
 
 fn an_interrupt_ends_a_running_gang(site: &Site<'_>) {
     for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
-        site.script("run --nodes 2", STUBBORN).started(2).signal(signal).exits(code);
+        site.script("run --nodes 2 --grace 2s", STUBBORN).started(2).signal(signal).exits(code);
         site.assert_nothing_left();
         assert_eq!(site.await_phase("cancelled")["reason"], "user_cancelled");
     }
@@ -76,7 +78,7 @@ fn an_interrupt_ends_a_gang_whose_output_is_not_read(site: &Site<'_>) {
 }
 
 fn a_cancel_from_elsewhere_gives_125(site: &Site<'_>) {
-    let running = site.script("run --json --nodes 2", STUBBORN).started(2);
+    let running = site.script("run --json --nodes 2 --grace 2s", STUBBORN).started(2);
     let run = site.await_phase("active")["run"].as_str().unwrap().to_owned();
     site.call(&format!("cancel {run}")).exits(0);
     running.ended().fails(125, "user_cancelled");

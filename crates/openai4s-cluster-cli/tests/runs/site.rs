@@ -32,7 +32,12 @@ impl Site<'static> {
 
 impl<'a> Site<'a> {
     pub(crate) fn on(lab: &'a Lab) -> Self {
-        let site = Self { folder: tempfile::tempdir().unwrap(), lab: Some(lab) };
+        Self::below(&std::env::temp_dir(), Some(lab))
+    }
+
+    /// A configured site in a new folder inside `parent`.
+    pub(crate) fn below(parent: &Path, lab: Option<&'a Lab>) -> Self {
+        let site = Self { folder: tempfile::tempdir_in(parent).unwrap(), lab };
         site.configure("", "");
         site
     }
