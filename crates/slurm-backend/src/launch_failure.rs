@@ -21,8 +21,8 @@ const DRAIN_WINDOW: Duration = Duration::from_secs(10);
 /// How long to wait for that drain. slurmd first cancels the job, and then reports the node.
 const DRAIN_DELAY: Duration = Duration::from_secs(3);
 
-/// Checks the jobs of one lookup. It asks each cluster for its nodes at most once, and only about a
-/// job that was cancelled between getting its nodes and starting its script.
+/// Checks the jobs of one lookup. It asks each cluster for its nodes at most once, and only if a
+/// job was cancelled before its script started, or soon after.
 pub(crate) struct LaunchCheck<'a> {
     broker: &'a Broker,
     cancel: &'a Cancel,
@@ -33,7 +33,8 @@ enum JobLog {
     /// The script never started.
     Missing,
     NamesFailedProlog,
-    Other,
+    /// The script started, at this time if the file system records it.
+    Created(Option<SystemTime>),
 }
 
 impl<'a> LaunchCheck<'a> {
@@ -57,7 +58,13 @@ impl<'a> LaunchCheck<'a> {
             JobLog::Missing if is_node_failure => LAUNCH_FAILED,
             JobLog::Missing if self.drained_a_node(job) => LAUNCH_FAILED,
             JobLog::Missing if is_cancelled && has_just_ended(job) => JobState::Running,
-            JobLog::Missing | JobLog::Other => state,
+            // With PrologFlags=Alloc, the script can start just before Slurm cancels the job.
+            JobLog::Created(time)
+                if is_cancelled && !ended_long_after(job, time) && self.drained_a_node(job) =>
+            {
+                LAUNCH_FAILED
+            }
+            JobLog::Missing | JobLog::Created(_) => state,
         }
     }
 
@@ -81,6 +88,10 @@ fn has_just_ended(job: &Job) -> bool {
     job.end_time().is_some_and(|end| distance(end, SystemTime::now()) < DRAIN_DELAY)
 }
 
+fn ended_long_after(job: &Job, time: Option<SystemTime>) -> bool {
+    job.end_time().zip(time).is_some_and(|(end, time)| distance(end, time) > DRAIN_WINDOW)
+}
+
 fn distance(a: SystemTime, b: SystemTime) -> Duration {
     a.duration_since(b).unwrap_or_else(|earlier| earlier.duration())
 }
@@ -90,6 +101,6 @@ fn read_log(path: &Path) -> JobLog {
     match File::open(path).and_then(|file| file.take(LOG_START).read_to_end(&mut text)) {
         Err(error) if error.kind() == ErrorKind::NotFound => JobLog::Missing,
         Ok(_) if Stderr::new(&text).reports_failed_prolog() => JobLog::NamesFailedProlog,
-        _ => JobLog::Other,
+        _ => JobLog::Created(path.metadata().and_then(|it| it.created()).ok()),
     }
 }
