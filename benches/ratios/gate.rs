@@ -118,6 +118,9 @@ fn configs() -> (Arc<ServerConfig>, Arc<ClientConfig>) {
         .with_single_cert(vec![certificate.der().clone()], key.into())
         .unwrap();
     server.send_tls13_tickets = 0;
+    // Given a choice, rustls would pick a slower group than the one that our dialer offers.
+    let kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
+    let provider = Arc::new(CryptoProvider { kx_groups, ..CryptoProvider::clone(&provider) });
     let mut client = ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()
         .unwrap()

@@ -1,6 +1,8 @@
 //! Times two sides in turn, so that a busy machine slows both alike.
 
 use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
@@ -25,8 +27,9 @@ impl Bench {
         println!("{name}\tskipped");
     }
 
-    /// Prints the median of each side over `rounds` turns, after one turn to warm up. A side does
-    /// its work, checks the result, and returns the seconds that one operation took.
+    /// Runs the two sides in pairs, after one pair to warm up, and alternates which goes first. It
+    /// prints each side's median, and the median and the range of the pairs' ratios. A side does its
+    /// work, checks the result, and returns the seconds that one operation took.
     pub fn compare(
         &self,
         name: &str,
@@ -34,10 +37,21 @@ impl Bench {
         mut ours: impl FnMut() -> f64,
         mut other: impl FnMut() -> f64,
     ) {
-        assert!(rounds >= 5);
-        let (a, b) = (0..=rounds).map(|_| (ours(), other())).skip(1).unzip();
-        let (a, b) = (median(a), median(b));
-        println!("{name}\t{}\t{}\t{:.2}", show(a), show(b), b / a);
+        let pair = |round: usize| {
+            if round.is_multiple_of(2) {
+                (ours(), other())
+            } else {
+                let theirs = other();
+                (ours(), theirs)
+            }
+        };
+        let pairs: Vec<(f64, f64)> = (0..=rounds.max(7)).map(pair).skip(1).collect();
+        let ratios: Vec<f64> = pairs.iter().map(|(ours, other)| other / ours).collect();
+        let lowest = ratios.iter().copied().fold(f64::INFINITY, f64::min);
+        let highest = ratios.iter().copied().fold(0.0, f64::max);
+        let (ours, other) = pairs.into_iter().unzip();
+        let (ours, other, ratio) = (show(median(ours)), show(median(other)), median(ratios));
+        println!("{name}\t{ours}\t{other}\t{ratio:.2}\t{lowest:.2}-{highest:.2}");
     }
 }
 
@@ -56,6 +70,19 @@ pub fn per_operation(operations: usize, work: impl FnOnce()) -> f64 {
 /// A scratch folder under `target`, because `/tmp` may be in memory, where a sync is free.
 pub fn folder_on_disk() -> TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+/// Builds the optimised program, and returns its path.
+pub fn build_program() -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    assert!(
+        cargo
+            .args(["build", "--quiet", "--release", "--package", "openai4s-cluster-cli"])
+            .status()
+            .unwrap()
+            .success()
+    );
+    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("release/openai4s-cluster")
 }
 
 fn median(mut seconds: Vec<f64>) -> f64 {

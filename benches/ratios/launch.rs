@@ -14,7 +14,7 @@ use std::{env, fs, thread};
 
 use slurm_lab::{Lab, eventually};
 
-use crate::harness::{Bench, folder_on_disk, per_operation};
+use crate::harness::{Bench, build_program, folder_on_disk, per_operation};
 
 const BARE: &str = "launch.bare";
 const SUBMITIT: &str = "launch.submitit";
@@ -59,18 +59,6 @@ pub fn run(bench: &Bench) {
     if bench.wants(SUBMITIT) {
         against_submitit(bench, &lab, folder, ours(&["true"]));
     }
-}
-
-fn build_program() -> PathBuf {
-    let mut cargo = Command::new(env!("CARGO"));
-    assert!(
-        cargo
-            .args(["build", "--quiet", "--release", "--package", "openai4s-cluster-cli"])
-            .status()
-            .unwrap()
-            .success()
-    );
-    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("release/openai4s-cluster")
 }
 
 /// Slurm starts jobs on a one-second beat, which outweighs all else. So both sides start at the

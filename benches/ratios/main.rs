@@ -1,5 +1,5 @@
-//! `cargo bench --bench ratios [-- PREFIX]` prints `NAME<TAB>OURS<TAB>OTHER<TAB>RATIO` for each
-//! ratio whose name starts with `PREFIX`. A ratio above 1 means that we are faster.
+//! `cargo bench --bench ratios [-- PREFIX]` prints `NAME<TAB>OURS<TAB>OTHER<TAB>RATIO<TAB>RANGE` for
+//! each ratio whose name starts with `PREFIX`. A ratio above 1 means that we are faster.
 //! `SCALE=10` takes ten times the rows, live nonces, jobs and workers.
 #![allow(
     clippy::expect_used,
@@ -23,6 +23,8 @@ mod launch;
 mod parse;
 #[cfg(feature = "poll")]
 mod poll;
+#[cfg(feature = "runs")]
+mod runs;
 
 fn main() {
     let prefix = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
@@ -35,6 +37,8 @@ fn main() {
     gloo::run(&bench);
     #[cfg(feature = "poll")]
     poll::run(&bench);
+    #[cfg(feature = "runs")]
+    runs::run(&bench);
     #[cfg(feature = "launch")]
     launch::run(&bench);
     #[cfg(feature = "parse")]
