@@ -17,6 +17,7 @@ use crate::backend::Placement;
 use crate::error::Error;
 use crate::id::{Key, RunId, RunName};
 use crate::model::spec::{DEFAULT_STOP_GRACE, GangSpec, StoredSpec, default_unschedulable_after};
+use crate::store::resource_limits;
 use crate::store::system::own_umask;
 
 const MAX_NODES: u32 = 4096;
@@ -76,6 +77,7 @@ impl Order {
             umask: own_umask(),
             stop_grace: Some(DEFAULT_STOP_GRACE),
             max_time_limit: None,
+            resource_limits: resource_limits::current(),
         };
         let (profile, identity) = (profile.into(), String::new());
         let spec = StoredSpec {

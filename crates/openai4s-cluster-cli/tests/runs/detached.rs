@@ -155,11 +155,15 @@ fn a_run_that_is_submitted_later_owes_nothing_to_the_command_that_submits_it() {
     site.configure("", "[profiles.here]\nbackend = 'local'");
     let shell = |script: String| site.tool("sh", "-c").arg(script).arg(PROGRAM).ran().exits(0);
     let first = site.submit("--profile here", UNTIL_GO);
-    let submit = format!("umask 027; $0 submit --profile p --after {first} -- sh -c umask");
+    let submit = format!(
+        "umask 027; ulimit -Ss 9000; $0 submit --profile p --after {first} -- sh -c 'umask; ulimit -s'"
+    );
     let second = shell(submit).stdout.trim().to_owned();
     site.write("go", "");
-    shell(format!("umask 000; mkdir gone; cd gone; rmdir ../gone; $0 wait {second}"));
-    assert_eq!(site.call(&format!("logs {second}")).stdout, "0027\n");
+    shell(format!(
+        "umask 000; ulimit -Ss 7000; mkdir gone; cd gone; rmdir ../gone; $0 wait {second}"
+    ));
+    assert_eq!(site.call(&format!("logs {second}")).stdout, "0027\n9000\n");
 }
 
 fn a_parent_that_ignores_sigchld_breaks_nothing(site: &Site<'_>) {

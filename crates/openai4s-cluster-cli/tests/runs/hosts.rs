@@ -51,7 +51,7 @@ impl<'a> SharedSite<'a> {
 fn two_login_hosts_share_their_runs() {
     let lab = Lab::with_hosts("", SharedFs::default());
     let hosts = lab.hosts();
-    let shared = || SharedSite::new(Some(&lab), &hosts);
+    let shared = || SharedSite::new(Some(&lab), hosts);
     thread::scope(|scope| {
         scope.spawn(|| no_command_on_another_host_ends_an_attached_run(&shared()));
         scope.spawn(|| another_host_can_cancel_an_attached_run_whose_process_died(&shared()));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::paths::{AttemptFolder, RunFolder};
-use super::spec::GangSpec;
+use super::spec::{GangSpec, SoftLimits};
 use crate::id::RunId;
 
 /// The first argument of a worker program that is to act as a job.
@@ -35,6 +35,9 @@ pub(crate) struct JobManifest {
     /// Whether the nodes may be different machines, which cannot dial a loopback address.
     #[serde(default)]
     pub(crate) spans_hosts: bool,
+    /// The resource limits of the process that submits the job.
+    #[serde(default)]
+    pub(crate) submitter_limits: SoftLimits,
     #[serde(default)]
     pub(crate) time_limit_query: Option<TimeLimitQuery>,
 }

@@ -2,7 +2,7 @@
 
 use gang_run::Outcome;
 
-use super::record::AttemptRecord;
+use super::record::{AttemptRecord, RunRecord};
 use super::result::{AttemptFiles, AttemptResult, EXIT_INTERNAL, RunEnd};
 use crate::backend::JobEnd;
 use crate::status::Reason;
@@ -44,10 +44,11 @@ pub(crate) fn failed_to_launch(attempt: &AttemptRecord, files: &AttemptFiles) ->
 /// Returns how the attempt ended, or `None` if it started before the run that it waits for had
 /// completed, and so did not count.
 pub(crate) fn of_attempt(
-    attempt: &AttemptRecord,
+    record: &RunRecord,
     cut_short: Option<&RunEnd>,
     files: &AttemptFiles,
 ) -> Option<RunEnd> {
+    let attempt = &record.attempt;
     // A command that completed has completed, whatever was asked in its last moments.
     if attempt.result == Some(AttemptResult::Gang(Outcome::Completed)) {
         return Some(RunEnd::COMPLETED);
@@ -78,20 +79,24 @@ pub(crate) fn of_attempt(
             RunEnd { exit_code: killed.and_then(|own| own.exit_code), ..RunEnd::because(reason) }
         }
         (Some(own), _) => own?,
-        (None, Some(job_end)) => without_result(attempt, job_end, files),
+        (None, Some(job_end)) => without_result(record, job_end, files),
         (None, None) => RunEnd::because(Reason::WorkerLost),
     })
 }
 
 /// Explains a job whose program ended and left no result.
-fn without_result(attempt: &AttemptRecord, job_end: JobEnd, files: &AttemptFiles) -> RunEnd {
+fn without_result(record: &RunRecord, job_end: JobEnd, files: &AttemptFiles) -> RunEnd {
     match job_end {
         JobEnd::Succeeded if files.unclaimed => RunEnd::with_message(
             Reason::BootstrapFailed,
             "the job exited without running the command; the worker program must call `worker_entry`",
         ),
         JobEnd::Succeeded => RunEnd::COMPLETED,
-        _ if attempt.winner.is_none() => RunEnd::because(Reason::BootstrapFailed),
+        _ if record.attempt.winner.is_none() => RunEnd::because(Reason::BootstrapFailed),
+        _ if record.attached => RunEnd::with_message(
+            Reason::WorkerLost,
+            "the job ended while its workers were still needed; see the job's log",
+        ),
         // The job exits with its command's code, in case the result is late or cannot be written.
         JobEnd::ExitedWith(code) if ![EXIT_INTERNAL, EXIT_KILLED].contains(&code) => {
             RunEnd::command_failed(code, format!("a rank exited with code {code}; see its output"))

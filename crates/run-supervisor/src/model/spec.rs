@@ -13,6 +13,9 @@ use crate::id::{Key, RunId, RunName};
 /// The same as Slurm's usual `KillWait` and torchrun's shutdown timeout.
 pub(crate) const DEFAULT_STOP_GRACE: Duration = Duration::from_secs(30);
 
+/// A process's soft resource limits, in a fixed order. `None` is unlimited.
+pub(crate) type SoftLimits = Vec<Option<u64>>;
+
 /// What the gang is to do, and within which times. Both the journal and the job hold a copy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct GangSpec {
@@ -34,6 +37,9 @@ pub(crate) struct GangSpec {
     pub(crate) stop_grace: Option<Duration>,
     #[serde(default)]
     pub(crate) max_time_limit: Option<Duration>,
+    /// The caller's, for the same reason as `umask`.
+    #[serde(default)]
+    pub(crate) resource_limits: SoftLimits,
 }
 
 /// The part of an order that the journal keeps.

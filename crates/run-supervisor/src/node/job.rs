@@ -28,6 +28,7 @@ use crate::model::result::{AttemptResult, EXIT_INTERNAL, LogSizes};
 use crate::model::run_end;
 use crate::model::spec::DEFAULT_STOP_GRACE;
 use crate::model::time::FILE_LAG;
+use crate::store::resource_limits;
 use crate::store::system::{OS, private};
 
 /// How long workers that were dismissed have to exit.
@@ -90,6 +91,7 @@ fn run(folder: &AttemptFolder, job: &str, launcher: Vec<OsString>) -> Result<u8,
     if let Some(umask) = manifest.gang.umask {
         rustix::process::umask(Mode::from_bits_truncate(umask));
     }
+    resource_limits::restore(&manifest.gang.resource_limits, &manifest.submitter_limits);
     let grace = manifest.gang.stop_grace.unwrap_or(DEFAULT_STOP_GRACE);
     let mut workers = Workers::new(launcher, grace).at(&folder.0)?;
     if !folder.claim(OS, &job)? {

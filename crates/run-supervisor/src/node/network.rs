@@ -27,15 +27,8 @@ impl Endpoint {
     /// Returns the endpoint of a gate in the submitting process.
     pub(crate) fn of_controller(order: &Order, backend: &dyn Backend) -> Result<Self, Error> {
         let placement = &order.spec.placement;
-        let mut known = None;
-        let mut spans_hosts = || -> Result<bool, Error> {
-            let is_one_host = known.map_or_else(|| backend.nodes_are_this_host(placement), Ok)?;
-            Ok(!*known.insert(is_one_host))
-        };
-        let mut routed = || {
-            let address = route_to(&backend.landmark(placement)?)?;
-            if address.is_loopback() && spans_hosts()? { outward_address() } else { Ok(address) }
-        };
+        // No other address is tried, because a login node's other interfaces may be public.
+        let routed = || route_to(&backend.landmark(placement)?);
         let listen = match &order.listen {
             Some(host) => resolve(host)?.ip(),
             None => routed()?,
@@ -47,7 +40,7 @@ impl Endpoint {
         };
         let dials_loopback =
             dial == "localhost" || dial.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        if (listen.is_loopback() || dials_loopback) && spans_hosts()? {
+        if (listen.is_loopback() || dials_loopback) && !backend.nodes_are_this_host(placement)? {
             let address = if dials_loopback { dial } else { listen.to_string() };
             let cause = format!(
                 "the gate's address {address} is a loopback address, and the nodes are other machines"

@@ -8,6 +8,7 @@ use crate::model::manifest::{JobManifest, TimeLimitQuery};
 use crate::model::record::{Lifecycle, RunRecord};
 use crate::node::network::is_loopback;
 use crate::store::journal::{LockedRun, SaveError};
+use crate::store::resource_limits;
 
 /// A job asks for its time limit once in this many poll intervals. Every job asks by itself, so it
 /// must ask less often than a supervisor, which asks for all its jobs at once.
@@ -75,6 +76,7 @@ impl Engine {
             rank_variable: backend.rank_variable().to_owned(),
             after: parent.map(RunRecord::attempt_folder),
             may_retry: record.has_retries_left(),
+            submitter_limits: resource_limits::current(),
             time_limit_query: (backend.time_limit_command(placement))
                 .map(|command| TimeLimitQuery { command, interval }),
         };

@@ -1,5 +1,6 @@
-//! The files of the state folder and the work folder.
+//! The operating system, and the files of the state folder and the work folder.
 
+pub(crate) mod resource_limits;
 pub(crate) mod system;
 
 pub(crate) mod entry;

@@ -30,8 +30,9 @@ pub(crate) fn in_namespace() -> Option<ExitCode> {
         let ticket: serde_json::Value = serde_json::from_str(&ticket).unwrap();
         [ticket["host"].as_str().unwrap().to_owned(), master]
     };
-    let attached_gate = setup.runs.check(&order(plan()).build().unwrap()).unwrap();
-    for address in gate_and_master(plan()).into_iter().chain([attached_gate]) {
+    let attached = setup.runs.check(&order(plan()).build().unwrap());
+    assert_eq!(attached.unwrap_err().code(), "gate_unreachable");
+    for address in gate_and_master(plan()) {
         assert!(address.starts_with("192.0.2."), "{address}");
     }
     assert_eq!(gate_and_master(plan().interface("eth0")), ["192.0.2.1"; 2]);

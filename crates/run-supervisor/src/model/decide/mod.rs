@@ -292,7 +292,7 @@ fn release(record: &mut RunRecord, inputs: &Inputs<'_>, live: &LiveJobs<'_>) -> 
     let relaunches = cut_short.is_none()
         && record.relaunches < MAX_RELAUNCHES
         && run_end::failed_to_launch(&record.attempt, &inputs.files);
-    let cause = match run_end::of_attempt(&record.attempt, cut_short.as_ref(), &inputs.files) {
+    let cause = match run_end::of_attempt(record, cut_short.as_ref(), &inputs.files) {
         None => NewAttemptCause::TooEarly,
         Some(end) if inputs.is_orphaned() => return Decision::End(end),
         Some(_) if relaunches => NewAttemptCause::Relaunch,
