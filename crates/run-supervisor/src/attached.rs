@@ -110,6 +110,7 @@ impl<'a> Controller<'a> {
         self.notice_cancel(false);
         self.tell(GangNews::Opened);
         while !self.latest.gang_is_open && !self.latest.status.phase.is_terminal() {
+            self.notice_cancel(false);
             self.receive(CANCEL_CHECK_INTERVAL)?;
         }
         match self.latest.submission.take() {

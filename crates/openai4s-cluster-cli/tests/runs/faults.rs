@@ -303,3 +303,15 @@ fn a_work_folder_that_fails_for_a_moment_ends_no_run() {
         "cd data/cluster-work/runs/*/; mv 0 away; touch 0; sleep 2; rm 0; mv away 0; echo done";
     assert_eq!(Site::here().script("run", script).ran().exits(0).stdout, "done\n");
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_cancellation_that_slurm_keeps_refusing_ends_with_its_words() {
+    let site = Site::on_slurm();
+    site.configure("", "extra_sbatch = ['--hold']");
+    let run = site.submit("", "true");
+    site.wrap("scancel", "echo 'scancel: error: Access/permission denied' >&2; exit 1");
+    assert!(site.call(&format!("cancel --json {run}")).fails(1, "not_released").contains("denied"));
+    std::fs::remove_file(site.path("bin/scancel")).unwrap();
+    assert_eq!(site.status(&run)["phase"], "cancelled");
+}

@@ -33,6 +33,9 @@ pub(crate) struct RunRecord {
     /// How many times the record has been changed.
     #[serde(default)]
     pub(crate) revision: u64,
+    /// Identifies the chain of revisions that this one belongs to. Revision 0 starts a chain.
+    #[serde(default)]
+    pub(crate) chain: u32,
     /// How many attempts never started, and were replaced without using up a retry.
     #[serde(default)]
     pub(crate) relaunches: u32,
@@ -157,6 +160,7 @@ impl RunRecord {
             lifecycle: Lifecycle::Submitting,
             host: None,
             revision: 0,
+            chain: 0,
             relaunches: 0,
         }
     }

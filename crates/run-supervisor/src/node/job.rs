@@ -106,7 +106,9 @@ fn run(folder: &AttemptFolder, job: &str, launcher: Vec<OsString>) -> Result<u8,
     });
     drop(workers);
     let code = result.as_ref().and_then(run_end::of_result).and_then(|end| end.exit_code);
+    // An attached run has no result yet if its workers never arrived.
     let may_run_again = manifest.may_retry
+        || result.is_none()
         || result == Some(AttemptResult::TooEarly)
         || (run_end::needs_scheduler(result.as_ref())
             && folder.files(OS).is_ok_and(|it| it.no_rank_started));

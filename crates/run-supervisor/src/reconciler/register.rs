@@ -181,7 +181,7 @@ impl Engine {
         // The deleted run's result, claim and logs must not pass for the new one's.
         if had_a_run {
             record.folder.0.set_extension(format!("{:08x}", self.random()? >> 96));
-            self.journal.withdraw_cancel(&record.run)?;
+            self.journal.clear_cancel_request(&record.run)?;
         }
         self.insert(record, order, lock)
     }
@@ -194,9 +194,11 @@ impl Engine {
         lock: LockGuard,
     ) -> Result<Option<LockedRun>, Error> {
         // A work folder that cannot be used is refused before there is a run to clean up.
-        let folder = record.attempt_folder();
-        folder.create(&*self.system)?;
-        self.system.check_hard_links(&record.folder.0)?;
+        let created = record.attempt_folder().create(&*self.system);
+        if let Err(error) = created.and_then(|()| self.system.check_hard_links(&record.folder.0)) {
+            let _ = (self.system.remove(&record.folder.0), self.journal.remove_lock(&record.run));
+            return Err(error);
+        }
         if !self.journal.insert(&record)? {
             return Ok(None);
         }

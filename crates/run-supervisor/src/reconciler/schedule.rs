@@ -9,6 +9,7 @@ use crate::status::{Phase, Status};
 const SILENCE_TIMEOUT: Millis = 30_000;
 /// A release is given up if its job is still ending this long after the ranks' grace.
 const RELEASE_TIMEOUT: Millis = 600_000;
+const LONGEST_SUBMISSION_GAP: Millis = 300_000;
 /// The average gap between lookups that nobody has asked for, however much is happening.
 const LOOKUP_GAP: Millis = 500;
 /// How many lookups may follow each other at once, so that the end of one run is noticed quickly.
@@ -54,16 +55,22 @@ impl PollSchedule {
         self.next = now.saturating_add(self.gap);
     }
 
-    /// Backs off, but by a second at least. Repeating a submission costs more than a lookup.
-    pub(crate) fn back_off_slowly(&mut self, now: Millis) {
-        self.gap = self.gap.max(1000);
+    pub(crate) fn after_error(&mut self, now: Millis) {
+        self.gap = self.gap.max(500);
         self.back_off(now);
+    }
+
+    /// Backs off from a second up to minutes, whatever the poll interval is. This is for repeating
+    /// a submission, which adds two revisions to the run's history each time.
+    pub(crate) fn back_off_far(&mut self, now: Millis) {
+        self.gap = self.gap.saturating_add(self.gap / 4).clamp(1000, LONGEST_SUBMISSION_GAP);
+        self.next = now + self.gap;
     }
 
     /// Returns `true` if the run should join a lookup that is made for others. Runs that wait for
     /// the same interval thus come to share one lookup.
     pub(crate) fn is_nearly_due(&self, now: Millis) -> bool {
-        now.saturating_add(self.gap / 2) >= self.next
+        now.saturating_add(self.gap.min(self.longest) / 2) >= self.next
     }
 }
 

@@ -37,7 +37,7 @@ impl Engine {
             Err(error) if error.is_read_only() && !record.attached => {
                 let (decided, effects) = self.preview(record, observation, cancel_requested)?;
                 let Some(decided) = decided else {
-                    return Ok(Effects { trouble: Some(error.to_string()), ..effects });
+                    return Ok(Effects { trouble: Some(error.to_string()), ..held_elsewhere() });
                 };
                 *record = decided;
                 Ok(effects)

@@ -206,10 +206,7 @@ impl Reconciler {
             now + cost.min(millis(self.engine.poll_interval)).max(FILE_CHECK_PERIODS.1);
         let listing = listing?;
         for (run, watched) in &mut self.runs {
-            let has_news = !listing.is_live(run) || listing.cancel_requested(run);
-            if has_news && watched.is_steady() {
-                watched.wake(now);
-            }
+            watched.note_listing(listing.is_live(run), listing.cancel_requested(run), now);
         }
         Some(listing)
     }
@@ -367,9 +364,9 @@ impl Reconciler {
             result.as_ref().is_ok_and(|it| it.status.phase.is_terminal())
         };
         if self.updates.values().any(has_ended) {
-            for (run, watched) in &mut self.runs {
+            for watched in self.runs.values_mut() {
                 let parent = watched.parent().and_then(|parent| self.updates.get(parent));
-                if parent.is_some_and(has_ended) && !self.updates.contains_key(run) {
+                if parent.is_some_and(has_ended) {
                     watched.wake(now);
                 }
             }

@@ -7,12 +7,12 @@ use super::engine::Engine;
 use super::schedule::{PollSchedule, ReleaseTimeout};
 use super::shared::HEARTBEAT_INTERVAL;
 use super::update::{Effects, GangNews, Snapshot};
-use crate::backend::{BackendError, JobState, Sighting};
+use crate::backend::{BackendError, JobState, Sighting, Submission};
 use crate::error::Error;
 use crate::id::{JobId, RunId};
-use crate::model::decide::{Attachment, Observation};
+use crate::model::decide::{Attachment, JOB_EXIT_TIMEOUT, Observation};
 use crate::model::record::{Lifecycle, RunRecord};
-use crate::model::time::Millis;
+use crate::model::time::{Millis, millis};
 use crate::status::{Phase, Reason};
 use crate::store::journal::{LockedRun, SaveError};
 use crate::store::work_folder::AttemptProgress;
@@ -55,6 +55,12 @@ pub(super) struct WatchedRun {
     /// The attempt's number, and what its folder last showed.
     progress: (u64, AttemptProgress),
     cancelled: Option<(Millis, Vec<JobId>)>,
+    /// Why the last attempt to cancel the run's jobs failed.
+    cancel_error: Option<BackendError>,
+    /// The caller of an attached run has cancelled it, and that could not be written down yet.
+    has_unwritten_cancel: bool,
+    /// Whether the journal's last listing showed the run as live, and a request to cancel it.
+    listed: (bool, bool),
     is_backing_off: bool,
 }
 
@@ -72,6 +78,9 @@ impl WatchedRun {
             idle_jobs: None,
             progress: Default::default(),
             cancelled: None,
+            cancel_error: None,
+            has_unwritten_cancel: false,
+            listed: (true, false),
             is_backing_off: false,
         }
     }
@@ -113,9 +122,13 @@ impl WatchedRun {
         self.schedule.hurry(now, 10);
     }
 
-    /// Returns `true` if the run is live and nothing is expected before its next regular lookup.
-    pub(super) fn is_steady(&self) -> bool {
-        self.last.is_some() && !self.has_ended() && !self.is_backing_off
+    /// Takes what a listing of the journal shows, and wakes the run if that is news.
+    pub(super) fn note_listing(&mut self, is_live: bool, cancel_requested: bool, now: Millis) {
+        let listed = (is_live, cancel_requested);
+        let is_news = std::mem::replace(&mut self.listed, listed) != listed;
+        if is_news && self.last.is_some() && !self.has_ended() {
+            self.wake(now);
+        }
     }
 
     /// Returns the run's last snapshot if the journal says that it has ended.
@@ -130,7 +143,7 @@ impl WatchedRun {
         let Some(snapshot) = snapshot else {
             (self.idle_jobs, self.unwanted, self.stopping_since) = (None, None, None);
             self.is_backing_off = true;
-            return self.schedule.back_off_slowly(now);
+            return self.schedule.after_error(now);
         };
         if snapshot.status.phase.is_terminal() {
             (self.unwanted, self.stopping_since, self.release) = (None, None, None);
@@ -213,7 +226,6 @@ impl WatchedRun {
     pub(super) fn hear(&mut self, engine: &Engine, news: GangNews, now: Millis) {
         let Entry::Owned { locked, gang_is_open, .. } = &mut self.entry else { return };
         let record = &mut locked.record;
-        let mut written = Ok(());
         match news {
             _ if record.end().is_some() => return,
             GangNews::Opened => (*gang_is_open, self.is_urgent) = (true, true),
@@ -226,7 +238,8 @@ impl WatchedRun {
             GangNews::Stop(end) => {
                 // The request also keeps an attempt that has already ended from being retried.
                 if end.reason == Some(Reason::UserCancelled) {
-                    written = engine.journal.request_cancel([&record.run]);
+                    self.has_unwritten_cancel =
+                        engine.journal.request_cancel([&record.run]).is_err();
                 }
                 record.begin_release(Some(end), now);
             }
@@ -234,16 +247,14 @@ impl WatchedRun {
                 record.attempt.result = record.attempt.result.take().or(result);
                 record.begin_release(None, now);
                 let job_has_ended = record.attempt.main_job().is_none_or(|job| job.end.is_some());
-                self.is_urgent = record.is_cut_short() || job_has_ended;
+                self.is_urgent |= record.is_cut_short() || job_has_ended;
                 self.schedule.hurry(now, JOB_EXIT_DELAY);
                 self.release = Some(ReleaseTimeout::new(now));
                 (*gang_is_open, self.is_backing_off) = (false, true);
             }
         }
         // The next lookup saves the record again, and reports the error if it lasts.
-        if let Err(SaveError::Failed(error)) =
-            engine.journal.save(locked).and(written.map_err(SaveError::from))
-        {
+        if let Err(SaveError::Failed(error)) = engine.journal.save(locked) {
             tracing::warn!(run = %locked.record.run, %error, "cannot record the run's progress");
         }
     }
@@ -262,6 +273,10 @@ impl WatchedRun {
                 engine.advance_shared(record, observation, cancel_requested)?
             }
             Entry::Owned { locked, gang_is_open, .. } => {
+                if self.has_unwritten_cancel {
+                    engine.journal.request_cancel([&locked.record.run])?;
+                    self.has_unwritten_cancel = false;
+                }
                 let attachment =
                     if *gang_is_open { Attachment::GangOpen } else { Attachment::GangClosed };
                 engine.advance(locked, observation, attachment)?
@@ -275,7 +290,11 @@ impl WatchedRun {
         // A holder that is stopped or dead must not keep the nodes while we wait for it.
         let holder_is_late =
             self.release.as_ref().is_some_and(|it| now.abs_diff(it.began) >= HOLDER_TIMEOUT);
-        if effects.is_held_elsewhere && holder_is_late && cancel_requested && !record.is_over() {
+        if effects.is_held_elsewhere
+            && holder_is_late
+            && cancel_requested
+            && !is_within_grace(record, now)
+        {
             effects.jobs_to_cancel = live_jobs.iter().flatten().map(|it| it.0.clone()).collect();
         }
         // A job that the scheduler has forgotten is settled by an exit that came before a lookup.
@@ -285,6 +304,11 @@ impl WatchedRun {
         let mut snapshot = snapshot_of(record, observation, &effects, is_same_attempt);
         snapshot.is_settling = !snapshot.status.phase.is_terminal()
             && (!effects.jobs_to_cancel.is_empty() || effects.is_stopping || exit_came_late);
+        if let Some(error) =
+            self.cancel_error.as_ref().filter(|_| !effects.jobs_to_cancel.is_empty())
+        {
+            (snapshot.status.stale, snapshot.status.message) = (true, Some(error.to_string()));
+        }
         snapshot.gang_is_open = matches!(self.entry, Entry::Owned { gang_is_open: true, .. });
         let is_idle = !record.attached && !record.attempt.has_timer() && !effects.was_outdated;
         let grace = record.spec.gang.stop_grace.unwrap_or_default();
@@ -319,9 +343,13 @@ impl WatchedRun {
 
     /// Takes the scheduler's answer to the cancellation of the unwanted jobs.
     pub(super) fn note_cancelled(&mut self, answer: &Result<(), BackendError>, now: Millis) {
+        self.cancel_error = answer.clone().err();
         if let (Some(unwanted), Ok(())) = (self.unwanted.take(), answer) {
-            self.cancelled = Some((now, unwanted.jobs));
-            self.wake(now);
+            let earlier = self.cancelled.replace((now, unwanted.jobs.clone()));
+            // A job that did not end at the first request is not expected to at the second.
+            if earlier.is_none_or(|(_, jobs)| jobs != unwanted.jobs) {
+                self.wake(now);
+            }
         }
     }
 
@@ -331,7 +359,7 @@ impl WatchedRun {
         let is_ending = phase == Phase::Releasing
             || snapshot.is_settling
             || self.release.is_some()
-            || (progress.has_result && !snapshot.status.stale);
+            || ((progress.has_result || progress.exited) && !snapshot.status.stale);
         // Somebody is watching an attached run, and wants to know why its job waits.
         let is_starting = phase == Phase::Submitting
             || was_outdated
@@ -341,11 +369,22 @@ impl WatchedRun {
             (false, false) => self.schedule.relax(now),
             _ if was_backing_off && snapshot.submission.is_none() => self.schedule.back_off(now),
             (true, _) => self.schedule.hurry(now, 10),
-            _ if was_backing_off && snapshot.status.stale => self.schedule.back_off_slowly(now),
+            _ if was_backing_off
+                && matches!(snapshot.submission, Some(Submission::Unavailable(_))) =>
+            {
+                self.schedule.back_off_far(now);
+            }
             _ => self.schedule.restart(now),
         }
         !self.is_backing_off
     }
+}
+
+/// Returns `true` if the run's holder has begun the release, and its ranks may still be saving.
+fn is_within_grace(record: &RunRecord, now: Millis) -> bool {
+    let Lifecycle::Releasing { since, .. } = record.lifecycle else { return false };
+    let grace = millis(record.spec.gang.stop_grace.unwrap_or_default());
+    now.abs_diff(since) < grace.saturating_add(JOB_EXIT_TIMEOUT)
 }
 
 /// Adds to a run's status what the journal does not keep: why it waits, or that it is stale.

@@ -71,10 +71,11 @@ impl State {
 
     /// Returns `true` if a later revision of the record has been saved, but not yet shown.
     pub(super) fn is_entry_behind(&self, record: &RunRecord) -> bool {
-        let RunRecord { run, created, revision, .. } = record;
-        self.disk
-            .read(&format!("/state/runs/live/{run}.history/{created}-{}", revision + 1))
-            .is_ok()
+        let history = self.disk.list(&format!("/state/runs/live/{}.history", record.run));
+        history
+            .unwrap_or_default()
+            .iter()
+            .any(|it| it.ends_with(&format!("-{}", record.revision + 1)))
     }
 
     pub(super) fn cut_power(&mut self) {

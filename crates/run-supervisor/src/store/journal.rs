@@ -164,8 +164,13 @@ impl Journal {
     }
 
     pub(crate) fn try_lock(&self, run: &RunId) -> Result<Option<LockGuard>, Error> {
-        let path = self.beside(run, LOCK);
+        let path = self.side_file(run, LOCK);
         self.system.try_lock(&path).at(&path)
+    }
+
+    /// Removes the lock of an id under which no run could be registered.
+    pub(crate) fn remove_lock(&self, run: &RunId) -> Result<(), Error> {
+        self.system.remove_if_there(&self.side_file(run, LOCK))
     }
 
     /// Durably adds a new run, and returns `false` if another host added one with that id first.
@@ -180,15 +185,16 @@ impl Journal {
         if locked.saved == locked.record {
             return Ok(());
         }
-        let next = RunRecord { revision: locked.saved.revision + 1, ..locked.record.clone() };
+        let (revision, chain) = (locked.saved.revision.saturating_add(1), chain_of(&locked.saved));
+        let next = RunRecord { revision, chain, ..locked.record.clone() };
         let Some(draft) = self.add_revision(&next)? else {
             self.catch_up(locked)?;
             return Err(SaveError::Superseded);
         };
-        (locked.record.revision, locked.saved) = (next.revision, next);
+        (locked.record.revision, locked.record.chain, locked.saved) = (revision, chain, next);
         let RunRecord { run, attempt, .. } = &locked.record;
         tracing::debug!(%run, epoch = attempt.number, phase = %locked.record.status().phase, "recorded");
-        if locked.record.end().is_none() && !self.show(&draft, run)? {
+        if locked.record.end().is_none() && !self.make_current(&draft, run)? {
             self.catch_up(locked)?;
             return Err(SaveError::Superseded);
         }
@@ -198,7 +204,7 @@ impl Journal {
     /// Adds the record to its run's history, and returns a second name for the new file. Returns
     /// `None` if the revision exists, or the run has been archived.
     fn add_revision(&self, record: &RunRecord) -> Result<Option<PathBuf>, Error> {
-        let (path, history) = (self.revision_path(record, 0), self.beside(&record.run, HISTORY));
+        let (path, history) = (self.revision_path(record, 0), self.side_file(&record.run, HISTORY));
         let bytes = encode(record).at(&path)?;
         self.system.create_folder(&history).at(&history)?;
         let added = self.system.draft(&path, &bytes).and_then(|draft| {
@@ -214,7 +220,7 @@ impl Journal {
 
     /// Makes a revision the entry that readers see. Returns `false` if the run has been archived
     /// meanwhile, which removes the draft.
-    fn show(&self, draft: &Path, run: &RunId) -> Result<bool, Error> {
+    fn make_current(&self, draft: &Path, run: &RunId) -> Result<bool, Error> {
         let path = self.live.join(run.as_str());
         match self.system.rename(draft, &path) {
             Err(error)
@@ -232,7 +238,7 @@ impl Journal {
     /// Replaces a stale record with the newest revision.
     fn catch_up(&self, locked: &mut LockedRun) -> Result<(), Error> {
         let mut newest = locked.saved.clone();
-        self.system.refresh(&self.beside(&newest.run, HISTORY));
+        self.system.refresh(&self.side_file(&newest.run, HISTORY));
         while let Some(next) = self.read_entry(&self.revision_path(&newest, 1), &newest.run)?
             && next.revision > newest.revision
         {
@@ -240,12 +246,12 @@ impl Journal {
         }
         let newest = self.find_archived(&newest)?.unwrap_or(newest);
         (locked.record, locked.saved) = (newest.clone(), newest);
-        // The writer of that revision may have died before showing it.
+        // The writer of that revision may have died before making it current.
         let record = &locked.record;
         if record.end().is_none() && self.load(&record.run)?.revision < record.revision {
             let path = self.revision_path(record, 0);
             if let Ok(draft) = self.system.draft(&path, &encode(record).at(&path)?) {
-                self.show(&draft, &record.run)?;
+                self.make_current(&draft, &record.run)?;
             }
         }
         Ok(())
@@ -265,7 +271,7 @@ impl Journal {
             self.system.replace(&to, &encode(record).at(&to)?)?;
         }
         // The history goes first, so that no stalled writer can bring the live entry back.
-        let history = self.beside(run, HISTORY);
+        let history = self.side_file(run, HISTORY);
         if let Err(error) = self.system.remove_if_there(&history) {
             tracing::debug!(%run, %error, "another host is using the history");
         }
@@ -273,13 +279,14 @@ impl Journal {
         self.system.remove_if_there(&live)?;
         self.system.sync_name(&live)?;
         let mut others = [CANCEL, HEARTBEAT, LOCK].into_iter();
-        others.try_for_each(|extension| self.system.remove_if_there(&self.beside(run, extension)))
+        others
+            .try_for_each(|extension| self.system.remove_if_there(&self.side_file(run, extension)))
     }
 
     /// Removes every trace of a run that has ended. The caller holds its lock.
     pub(crate) fn forget(&self, record: &RunRecord) -> Result<(), Error> {
         self.free_key(record)?;
-        let others = [HISTORY, CANCEL, HEARTBEAT, LOCK].map(|it| self.beside(&record.run, it));
+        let others = [HISTORY, CANCEL, HEARTBEAT, LOCK].map(|it| self.side_file(&record.run, it));
         let entries = [&self.live, &self.done].map(|folder| folder.join(record.run.as_str()));
         entries.iter().chain(&others).try_for_each(|path| self.system.remove_if_there(path))
     }
@@ -290,7 +297,7 @@ impl Journal {
         runs: impl IntoIterator<Item = &'a RunId>,
     ) -> Result<(), Error> {
         let mut last = None;
-        for path in runs.into_iter().map(|run| self.beside(run, CANCEL)) {
+        for path in runs.into_iter().map(|run| self.side_file(run, CANCEL)) {
             match self.system.create(&path, b"") {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                     self.system.read_if_there(&path)?;
@@ -302,13 +309,13 @@ impl Journal {
         last.map_or(Ok(()), |path| self.system.sync_name(&path))
     }
 
-    /// Withdraws a request to cancel an earlier run that had the same id.
-    pub(crate) fn withdraw_cancel(&self, run: &RunId) -> Result<(), Error> {
-        self.system.remove_if_there(&self.beside(run, CANCEL))
+    /// Removes a request to cancel an earlier run that had the same id.
+    pub(crate) fn clear_cancel_request(&self, run: &RunId) -> Result<(), Error> {
+        self.system.remove_if_there(&self.side_file(run, CANCEL))
     }
 
     pub(crate) fn cancel_requested(&self, run: &RunId) -> Result<bool, Error> {
-        Ok(self.system.read_if_there(&self.beside(run, CANCEL))?.is_some())
+        Ok(self.system.read_if_there(&self.side_file(run, CANCEL))?.is_some())
     }
 
     /// Makes the next reads of live runs show what other hosts have written.
@@ -318,11 +325,11 @@ impl Journal {
 
     /// Tells other hosts that an attached run's process is alive.
     pub(crate) fn write_heartbeat(&self, run: &RunId, now: Millis) -> Result<(), Error> {
-        self.system.replace(&self.beside(run, HEARTBEAT), now.to_string().as_bytes())
+        self.system.replace(&self.side_file(run, HEARTBEAT), now.to_string().as_bytes())
     }
 
     pub(crate) fn last_heartbeat(&self, record: &RunRecord) -> Result<Millis, Error> {
-        let bytes = self.system.read_if_there(&self.beside(&record.run, HEARTBEAT))?;
+        let bytes = self.system.read_if_there(&self.side_file(&record.run, HEARTBEAT))?;
         let time = bytes.and_then(|bytes| String::from_utf8(bytes).ok()?.parse().ok());
         Ok(time.unwrap_or(record.created))
     }
@@ -355,13 +362,21 @@ impl Journal {
         self.keys.join(hex::encode(Sha256::digest(key.as_str())))
     }
 
-    /// The name includes the run's creation time, because a key can give its id to a second run.
     fn revision_path(&self, record: &RunRecord, ahead: u64) -> PathBuf {
-        let name = format!("{}-{}", record.created, record.revision.saturating_add(ahead));
-        self.beside(&record.run, HISTORY).join(name)
+        let name = format!("{:08x}-{}", chain_of(record), record.revision.saturating_add(ahead));
+        self.side_file(&record.run, HISTORY).join(name)
     }
 
-    fn beside(&self, run: &RunId, extension: &str) -> PathBuf {
+    fn side_file(&self, run: &RunId, extension: &str) -> PathBuf {
         self.live.join(format!("{run}.{extension}"))
+    }
+}
+
+/// A chain is named after the content of its revision 0. So an entry that the first release has
+/// rewritten, which drops the revision, starts a new chain and is not taken for a stale one.
+fn chain_of(record: &RunRecord) -> u32 {
+    match record.revision {
+        0 => crc32fast::hash(&encode(record).unwrap_or_default()),
+        _ => record.chain,
     }
 }

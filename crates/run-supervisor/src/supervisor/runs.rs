@@ -21,6 +21,8 @@ use crate::status::{Event, Status};
 const FIRST_LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a request for a status stays to see the jobs that it cancelled end.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a call waits for the reconciler before it reads the journal for itself.
+const BUSY_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Starts, follows and ends the runs of one state folder.
 ///
@@ -74,7 +76,7 @@ impl Supervisor {
 
     /// Asks the scheduler about a run, and returns its status.
     ///
-    /// This also moves the run on, so it may submit, retry or release it. If it cancels a job, it
+    /// This also moves the run on: it may submit it, retry it, or give its nodes back. If it cancels a job, it
     /// waits up to 10 s to see the job end. If the scheduler cannot be asked, or `cancel` is
     /// cancelled first, the status is the last one known and is marked [`stale`](Status::stale).
     ///
@@ -93,6 +95,7 @@ impl Supervisor {
             Err(error) => return runs.iter().map(|_| Err(error.duplicate())).collect(),
         };
         let deadline = Instant::now() + STATUS_TIMEOUT;
+        let mut busy_at = Some(Instant::now() + BUSY_TIMEOUT);
         let mut unsettled: HashSet<&RunId> = runs.iter().collect();
         let (count, mut latest) = (unsettled.len(), HashMap::<RunId, Update>::new());
         while !unsettled.is_empty() && (latest.len() < count || Instant::now() < deadline) {
@@ -104,6 +107,15 @@ impl Supervisor {
                     latest.insert(update.run.clone(), update);
                 }
                 None if cancel.is_cancelled() => break,
+                None if busy_at.take_if(|at| Instant::now() >= *at).is_some() => {
+                    for status in self.already_ended(runs) {
+                        unsettled.remove(&status.run);
+                        latest.insert(
+                            status.run.clone(),
+                            Update { run: status.run.clone(), result: Ok(status.into()) },
+                        );
+                    }
+                }
                 None => {}
             }
         }
@@ -112,6 +124,13 @@ impl Supervisor {
             None => self.last_known_status(run),
         };
         runs.iter().map(status).collect()
+    }
+
+    /// Returns the statuses of those runs that the journal shows as ended. They need no lookup, so
+    /// they need not wait while the reconciler is busy with a slow scheduler.
+    fn already_ended(&self, runs: &[RunId]) -> Vec<Status> {
+        let records = runs.iter().filter_map(|run| self.engine().journal.load(run).ok());
+        records.filter(|record| record.end().is_some()).map(|record| record.status()).collect()
     }
 
     fn last_known_status(&self, run: &RunId) -> Result<Status, Error> {
@@ -187,6 +206,7 @@ impl Supervisor {
         let inbox = Inbox::watch(&self.driver, runs, interest)?;
         let count = runs.iter().collect::<HashSet<_>>().len();
         let (mut ended, mut next_check) = (HashMap::new(), Instant::now() + CANCEL_CHECK_INTERVAL);
+        let mut busy_at = Some(Instant::now() + BUSY_TIMEOUT);
         while ended.len() < count {
             if let Some(update) = inbox.next(next_check.saturating_duration_since(Instant::now())) {
                 let snapshot = update.into_result()?;
@@ -196,6 +216,11 @@ impl Supervisor {
                 }
             } else if cancel.is_cancelled() {
                 return Err(Error::Interrupted);
+            } else if busy_at.take_if(|at| Instant::now() >= *at).is_some() {
+                for status in self.already_ended(runs) {
+                    observe(Some(&status.clone().into()))?;
+                    ended.insert(status.run.clone(), status);
+                }
             } else {
                 observe(None)?;
                 next_check = Instant::now() + CANCEL_CHECK_INTERVAL;
@@ -212,7 +237,7 @@ impl Supervisor {
     ///
     /// # Errors
     /// Fails if the run is unknown. Returns [`Error::NotReleased`] if the jobs were not seen to
-    /// end; the request is then kept, and the next reconciliation finishes it.
+    /// end; the request is then kept, and the next call about the run finishes it.
     pub fn cancel(&self, run: &RunId, cancel: &Cancel) -> Result<Status, Error> {
         only(run, self.cancel_all(slice::from_ref(run), cancel)?)
     }

@@ -36,6 +36,7 @@ fn main() -> ExitCode {
         runs::a_command_runs_inside_an_active_run_only,
         runs::an_error_keeps_its_cause_and_names_the_file,
         waiting::threads_that_wait_on_different_runs_share_their_lookups,
+        waiting::a_lookup_that_hangs_does_not_hold_back_a_run_that_has_ended,
         waiting::many_runs_are_cancelled_in_one_call,
         waiting::an_outage_makes_a_status_stale_and_ends_no_wait,
         waiting::a_backend_that_panics_fails_the_call_and_no_later_one,

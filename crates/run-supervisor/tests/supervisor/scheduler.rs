@@ -3,6 +3,7 @@
 use std::io;
 use std::process::{Child, Command};
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 use run_supervisor::{
     Attempt, Backend, BackendError, Cancel, JobEnd, JobId, JobRequest, JobState, Placement, Reason,
@@ -26,6 +27,7 @@ pub(crate) struct Queue {
     pub(crate) holds_jobs: bool,
     pub(crate) is_down: bool,
     pub(crate) panics: bool,
+    pub(crate) hangs: bool,
     pub(crate) lookups: u32,
     pub(crate) cancellations: u32,
 }
@@ -69,11 +71,12 @@ impl Backend for Scheduler {
         Submission::Created(id.parse().unwrap())
     }
 
-    fn observe(&self, attempts: &[Attempt<'_>], _: &Cancel) -> Vec<Sighting> {
+    fn observe(&self, attempts: &[Attempt<'_>], cancel: &Cancel) -> Vec<Sighting> {
+        self.queue().lookups += 1;
+        while self.queue().hangs && !cancel.sleep(Duration::from_millis(10)) {}
         let panics = std::mem::take(&mut self.queue().panics);
         assert!(!panics, "this panic is staged");
         let mut queue = self.queue();
-        queue.lookups += 1;
         if queue.is_down {
             return vec![
                 Sighting::Unanswered(BackendError::new("down", "it is down"));

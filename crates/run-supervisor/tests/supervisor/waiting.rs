@@ -53,3 +53,18 @@ pub(crate) fn a_backend_that_panics_fails_the_call_and_no_later_one() {
     assert_eq!(setup.runs.status(&run, &never).unwrap_err().code(), "backend_fault");
     assert_eq!(setup.runs.status(&run, &never).unwrap().phase, Phase::Pending);
 }
+
+pub(crate) fn a_lookup_that_hangs_does_not_hold_back_a_run_that_has_ended() {
+    let (setup, give_up) = (Setup::new(), Cancel::new());
+    let (ended, held) = (setup.submit(setup.local("true")), setup.held(1).remove(0));
+    setup.wait(&ended);
+    setup.scheduler.queue().hangs = true;
+    thread::scope(|scope| {
+        let stuck = scope.spawn(|| setup.runs.wait(&held, None, &give_up));
+        eventually(|| setup.scheduler.queue().lookups == 1);
+        assert_eq!(setup.wait(&ended).phase, Phase::Completed);
+        assert_eq!(setup.runs.status(&ended, &Cancel::new()).unwrap().phase, Phase::Completed);
+        give_up.cancel();
+        assert_eq!(stuck.join().unwrap().unwrap_err().code(), "interrupted");
+    });
+}

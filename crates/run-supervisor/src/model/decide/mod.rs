@@ -14,7 +14,7 @@ use crate::status::Reason;
 /// job for 8 s.
 const ABSENCE_TIMEOUT: Millis = 20_000;
 /// How long a job with a result may take to end by itself, so that its record shows how it ended.
-const JOB_EXIT_TIMEOUT: Millis = 15_000;
+pub(crate) const JOB_EXIT_TIMEOUT: Millis = 15_000;
 /// The same after a worker fell silent, when a retry depends on the scheduler noticing that a node
 /// is down. That commonly takes it 300 s.
 pub(crate) const DEAD_NODE_TIMEOUT: Millis = 360_000;
