@@ -251,7 +251,10 @@ impl Cluster {
             .secrets(secrets)
             .retries(request.retries)
             .key(request.key.clone())
-            .after(request.after.clone());
+            .resumes(request.resumes)
+            .restarts(request.restarts)
+            .hang_timeout(request.hang_timeout)
+            .after_all(request.after.iter().cloned());
         if let Some(grace) = profile.grace() {
             order = order.stop_grace(grace);
         }

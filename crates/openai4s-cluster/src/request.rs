@@ -53,7 +53,10 @@ pub struct Request {
     grace: Option<Duration>,
     pub(crate) retries: u32,
     pub(crate) key: Option<Key>,
-    pub(crate) after: Option<RunId>,
+    pub(crate) after: Vec<RunId>,
+    pub(crate) resumes: u32,
+    pub(crate) restarts: u32,
+    pub(crate) hang_timeout: Option<Duration>,
 }
 
 impl Request {
@@ -75,7 +78,10 @@ impl Request {
             time_limit: None,
             retries: 0,
             key: None,
-            after: None,
+            after: Vec::new(),
+            resumes: 0,
+            restarts: 0,
+            hang_timeout: None,
         }
     }
 
@@ -162,6 +168,27 @@ impl Request {
         self
     }
 
+    /// Allows this many further attempts, up to 1,000, after the time limit, a failure that follows
+    /// its warning, exit code 75, or `scontrol requeue`. The default is none.
+    pub fn resumes(mut self, resumes: u32) -> Self {
+        self.resumes = resumes;
+        self
+    }
+
+    /// Starts all the ranks again in the same allocation, up to this many times, after a rank's
+    /// failure or a hang. The default is none, and the limit is 1,000.
+    pub fn restarts(mut self, restarts: u32) -> Self {
+        self.restarts = restarts;
+        self
+    }
+
+    /// Treats the ranks as hung once none has printed anything, or touched the file named in
+    /// `OPENAI4S_HEARTBEAT`, for this long. The run then fails, or [restarts](Self::restarts).
+    pub fn hang_timeout(mut self, timeout: Duration) -> Self {
+        self.hang_timeout = Some(timeout);
+        self
+    }
+
     /// Sets a variable for the ranks. Its value is stored in the journal, so a name that suggests a
     /// secret is refused. So is a name that loads code or steers Slurm, unless `allow_env` lists it.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
@@ -235,8 +262,15 @@ impl Request {
     }
 
     /// Starts a submitted run only once `run` has completed, and cancels it otherwise.
-    pub fn after(mut self, run: RunId) -> Self {
-        self.after = Some(run);
+    /// This replaces any runs named earlier.
+    pub fn after(self, run: RunId) -> Self {
+        self.after_all([run])
+    }
+
+    /// Starts a submitted run only once all of `runs`, up to 1,000, have completed, and cancels it
+    /// otherwise. This replaces any runs named earlier.
+    pub fn after_all(mut self, runs: impl IntoIterator<Item = RunId>) -> Self {
+        self.after = runs.into_iter().collect();
         self
     }
 

@@ -21,7 +21,10 @@ use crate::store::resource_limits;
 use crate::store::system::own_umask;
 
 const MAX_NODES: u32 = 4096;
-const MAX_RETRIES: u32 = 1000;
+/// The limit for each of retries, resumes and restarts.
+const MAX_REPEATS: u32 = 1000;
+const MAX_PARENTS: usize = 1000;
+const MAX_HANG_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
 /// A validated request for one run: what to run, where, and within which limits.
 ///
@@ -78,6 +81,9 @@ impl Order {
             stop_grace: Some(DEFAULT_STOP_GRACE),
             max_time_limit: None,
             resource_limits: resource_limits::current(),
+            resumes: 0,
+            restarts: 0,
+            hang_timeout: None,
         };
         let (profile, identity) = (profile.into(), String::new());
         let spec = StoredSpec {
@@ -88,6 +94,7 @@ impl Order {
             key: None,
             identity,
             after: None,
+            also_after: Vec::new(),
             name: None,
             withheld_env: Vec::new(),
             unschedulable_after: default_unschedulable_after(),
@@ -120,7 +127,8 @@ impl Order {
     ///
     /// The journal keeps it, so no change here may alter it for an order that can be made today.
     fn identity(&self, details: &BTreeMap<String, String>) -> String {
-        let StoredSpec { profile, gang, retries, after, .. } = &self.spec;
+        let StoredSpec { profile, gang, retries, .. } = &self.spec;
+        let parents = BTreeSet::from_iter(self.spec.parents());
         let plan = &gang.plan;
         let text = |text: &OsStr| hex::encode(text.as_encoded_bytes());
         let pin = |pin: &Pin| [text(pin.path().as_ref()), pin.sha256().to_owned()];
@@ -136,12 +144,19 @@ impl Order {
             BTreeSet::from_iter(plan.pins().iter().map(pin)),
             Vec::from_iter(self.secrets.names().map(text)),
             retries,
-            after,
+            parents.first(),
         ]);
         let mut asked = asked.to_string();
         if !details.is_empty() {
             asked += &json!(Vec::from_iter(details)).to_string();
         }
+        let added_later = [
+            (gang.resumes > 0).then(|| json!(["resumes", gang.resumes])),
+            (gang.restarts > 0).then(|| json!(["restarts", gang.restarts])),
+            gang.hang_timeout.map(|it| json!(["hang_timeout", it.as_secs(), it.subsec_nanos()])),
+            (parents.len() > 1).then(|| json!(["after", parents])),
+        ];
+        asked.extend(added_later.iter().flatten().map(ToString::to_string));
         hex::encode(Sha256::digest(asked))
     }
 }
@@ -181,6 +196,27 @@ impl OrderBuilder {
     /// Allows this many new attempts, up to 1,000, after a preemption or a node's failure.
     pub fn retries(mut self, retries: u32) -> Self {
         self.order.spec.retries = retries;
+        self
+    }
+
+    /// Allows this many new attempts, up to 1,000, after the time limit, a failure that follows its
+    /// warning, exit code 75, or a requeue that the command asked for.
+    pub fn resumes(mut self, resumes: u32) -> Self {
+        self.order.spec.gang.resumes = resumes;
+        self
+    }
+
+    /// Starts all the ranks again in the same allocation, up to this many times, after a rank's
+    /// failure or a hang. The limit is 1,000.
+    pub fn restarts(mut self, restarts: u32) -> Self {
+        self.order.spec.gang.restarts = restarts;
+        self
+    }
+
+    /// Treats the ranks as hung once none has printed anything, or touched the file named in
+    /// `OPENAI4S_HEARTBEAT`, for this long. It must be above zero, and at most 365 days.
+    pub fn hang_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.order.spec.gang.hang_timeout = timeout.into();
         self
     }
 
@@ -224,15 +260,24 @@ impl OrderBuilder {
 
     /// Sets an idempotency key, which makes a detached submission safe to repeat. A repeat is
     /// refused if its profile, command, folder, variables, pins, names of secrets, size, time
-    /// limit, `retries` or `after` differ.
+    /// limit, `retries`, `resumes`, `restarts`, `hang_timeout` or runs to wait for differ.
     pub fn key(mut self, key: impl Into<Option<Key>>) -> Self {
         self.order.spec.key = key.into();
         self
     }
 
-    /// Starts a detached run only once `run` has completed.
-    pub fn after(mut self, run: impl Into<Option<RunId>>) -> Self {
-        self.order.spec.after = run.into();
+    /// Starts a detached run only once `run` has completed. This replaces any runs named earlier.
+    pub fn after(self, run: impl Into<Option<RunId>>) -> Self {
+        self.after_all(run.into())
+    }
+
+    /// Starts a detached run only once all of `runs`, up to 1,000, have completed. This replaces
+    /// any runs named earlier.
+    pub fn after_all(mut self, runs: impl IntoIterator<Item = RunId>) -> Self {
+        let mut seen = BTreeSet::new();
+        let mut runs = runs.into_iter().filter(|run| seen.insert(run.clone()));
+        self.order.spec.after = runs.next();
+        self.order.spec.also_after = runs.collect();
         self
     }
 
@@ -299,18 +344,11 @@ impl OrderBuilder {
     /// Validates the order.
     ///
     /// # Errors
-    /// Returns [`Error::InvalidRequest`] if there are too many nodes or retries, and [`Error::Gang`]
+    /// Returns [`Error::InvalidRequest`] if a count or a timeout is past its limit, and [`Error::Gang`]
     /// if an inherited variable cannot be passed on.
     pub fn build(self) -> Result<Order, Error> {
         let Self { mut order, caller, default_env, key_details } = self;
-        if order.spec.gang.nodes.get() > MAX_NODES {
-            return Err(Error::invalid(format!(
-                "a run has at most {MAX_NODES} nodes; ask for fewer"
-            )));
-        } else if order.spec.retries > MAX_RETRIES {
-            let problem = format!("a run has at most {MAX_RETRIES} retries; ask for fewer");
-            return Err(Error::invalid(problem));
-        }
+        check_limits(&order.spec)?;
         if order.spec.key.is_some() {
             order.spec.identity = order.identity(&key_details);
         }
@@ -322,6 +360,25 @@ impl OrderBuilder {
             .inheriting(caller)?;
         Ok(order)
     }
+}
+
+fn check_limits(spec: &StoredSpec) -> Result<(), Error> {
+    let counts = [
+        ("nodes", spec.gang.nodes.get(), MAX_NODES),
+        ("retries", spec.retries, MAX_REPEATS),
+        ("resumes", spec.gang.resumes, MAX_REPEATS),
+        ("restarts", spec.gang.restarts, MAX_REPEATS),
+    ];
+    let problem = if let Some((what, _, max)) = counts.iter().find(|(_, count, max)| count > max) {
+        format!("a run has at most {max} {what}; ask for fewer")
+    } else if spec.parents().count() > MAX_PARENTS {
+        format!("a run waits for at most {MAX_PARENTS} others; name fewer")
+    } else if spec.gang.hang_timeout.is_some_and(|it| it.is_zero() || it > MAX_HANG_TIMEOUT) {
+        "the hang timeout must be above zero and at most 365 days; leave it out to have none".into()
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(problem))
 }
 
 // The caller's variables may hold secrets.
@@ -351,6 +408,44 @@ mod tests {
         assert_eq!(identity(plan(), "/bin"), stored);
         assert_eq!(identity(plan().setup(["module load cuda"]), "/usr/bin"), stored);
         assert_ne!(identity(plan().envs([("A", "c")]), "/bin"), stored);
+    }
+
+    fn keyed() -> OrderBuilder {
+        let plan = Plan::builder(["true"]).chdir("/").build().unwrap();
+        Order::builder("small", Placement::local(), plan).key("nightly".parse::<Key>().unwrap())
+    }
+
+    fn after(runs: &[&str]) -> OrderBuilder {
+        keyed().after_all(runs.iter().map(|run| run.parse().unwrap()))
+    }
+
+    #[test]
+    fn a_key_stands_for_the_counts_and_for_the_set_of_runs_to_wait_for() {
+        let digest = |order: OrderBuilder| order.build().unwrap().spec.identity;
+        assert_eq!(digest(after(&["a", "b", "a"])), digest(after(&["b", "a"])));
+        let replaced = after(&["b", "c"]).after("a".parse::<RunId>().unwrap());
+        assert_eq!(digest(replaced), digest(after(&["a", "a"])));
+        let orders = [
+            keyed(),
+            keyed().resumes(1),
+            keyed().restarts(1),
+            keyed().hang_timeout(Duration::from_secs(1)),
+            after(&["a"]),
+            after(&["a", "b"]),
+            after(&["a", "c"]),
+        ];
+        assert_eq!(BTreeSet::from(orders.map(digest)).len(), 7);
+    }
+
+    #[test]
+    fn counts_past_their_limits_are_refused() {
+        let waiting_for =
+            |count| keyed().after_all((0..count).map(|n| RunId::from_random(n << 80)));
+        assert!(waiting_for(1000).resumes(1000).restarts(1000).build().is_ok());
+        let never = keyed().hang_timeout(Duration::ZERO);
+        for order in [waiting_for(1001), keyed().resumes(1001), keyed().restarts(1001), never] {
+            assert_eq!(order.build().unwrap_err().code(), "invalid_request");
+        }
     }
 
     #[test]

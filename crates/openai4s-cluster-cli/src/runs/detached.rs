@@ -22,9 +22,9 @@ pub(crate) struct SubmitArgs {
     /// Make this safe to repeat: the same key gives the same run
     #[arg(long)]
     key: Option<Key>,
-    /// Start only if this run completes
+    /// Start only if this run completes; repeat the option to wait for several
     #[arg(long, value_name = "RUN")]
-    after: Option<String>,
+    after: Vec<String>,
     #[command(flatten)]
     request: RequestArgs,
 }
@@ -73,9 +73,7 @@ pub(super) fn submit(
     if let Some(key) = args.key {
         request = request.key(key);
     }
-    if let Some(after) = args.after {
-        request = request.after(after.parse()?);
-    }
+    request = request.after_all(ids(&args.after)?);
     let order = order(&request, cluster, global)?;
     if args.request.dry_run {
         return dry_run(cluster, &order, global);

@@ -56,6 +56,15 @@ pub(super) struct RequestArgs {
     /// How many times to start again after a preemption or a node failure
     #[arg(long, value_name = "N", default_value_t = 0)]
     retries: u32,
+    /// How many times to start again after the time limit, exit code 75 or `scontrol requeue`
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    resumes: u32,
+    /// How many times to start the ranks again, in the same allocation, after a failure or a hang
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    restarts: u32,
+    /// Fail or restart when no rank has printed, or touched its heartbeat file, for this long
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    hang_timeout: Option<Duration>,
     /// Set a variable, or pass on one of yours, or all that match 'PREFIX*'. Not for secrets
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<OsString>,
@@ -79,6 +88,8 @@ pub(super) struct RequestArgs {
 impl RequestArgs {
     pub(super) fn request(&self) -> Result<Request, Failure> {
         let mut request = Request::new(&self.command).retries(self.retries);
+        request = request.resumes(self.resumes).restarts(self.restarts);
+        request = self.hang_timeout.into_iter().fold(request, Request::hang_timeout);
         request = self.profile.iter().fold(request, Request::profile);
         request = self.nodes.into_iter().fold(request, Request::nodes);
         request = self.procs_per_node.into_iter().fold(request, Request::procs_per_node);

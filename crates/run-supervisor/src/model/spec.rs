@@ -40,6 +40,14 @@ pub(crate) struct GangSpec {
     /// The caller's, for the same reason as `umask`.
     #[serde(default)]
     pub(crate) resource_limits: SoftLimits,
+    /// How many new attempts may follow the time limit, exit code 75 or a requeue.
+    #[serde(default)]
+    pub(crate) resumes: u32,
+    /// How many times one attempt may start its ranks again after a failure or a hang.
+    #[serde(default)]
+    pub(crate) restarts: u32,
+    #[serde(default)]
+    pub(crate) hang_timeout: Option<Duration>,
 }
 
 /// The part of an order that the journal keeps.
@@ -52,7 +60,11 @@ pub(crate) struct StoredSpec {
     pub(crate) key: Option<Key>,
     /// The digest that a repeat of the key must match.
     pub(crate) identity: String,
+    /// The first of the runs to wait for.
     pub(crate) after: Option<RunId>,
+    /// The other runs to wait for. It is empty if `after` is `None`.
+    #[serde(default)]
+    pub(crate) also_after: Vec<RunId>,
     #[serde(default)]
     pub(crate) name: Option<RunName>,
     #[serde(default)]
@@ -60,6 +72,13 @@ pub(crate) struct StoredSpec {
     /// `None` waits for ever.
     #[serde(default = "default_unschedulable_after")]
     pub(crate) unschedulable_after: Option<Duration>,
+}
+
+impl StoredSpec {
+    /// Returns every run that this one waits for, each once.
+    pub(crate) fn parents(&self) -> impl Iterator<Item = &RunId> {
+        self.after.iter().chain(&self.also_after)
+    }
 }
 
 #[expect(clippy::unnecessary_wraps, reason = "serde needs the field's type")]

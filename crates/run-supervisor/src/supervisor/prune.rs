@@ -31,7 +31,7 @@ pub(super) fn prune(engine: &Engine, age: Duration) -> Result<Vec<RunId>, Error>
         };
         let is_old = Duration::from_millis(system.now().saturating_sub(at)) >= age;
         if is_old
-            && live.iter().all(|other| other.spec.after.as_ref() != Some(&run))
+            && live.iter().all(|other| other.spec.parents().all(|parent| *parent != run))
             && let Some(_lock) = journal.try_lock(&run)?
         {
             system.remove_if_there(&record.folder.0)?;

@@ -30,9 +30,9 @@ impl Supervisor {
         let engine = self.engine();
         self.backend_for(order)?;
         let owner = order.spec.key.as_ref().map(|key| engine.journal.key_owner(key));
-        // A repeat needs nothing of the other run, which may have been pruned since.
-        if let (Some(after), None) = (&order.spec.after, owner.transpose()?.flatten()) {
-            engine.journal.load(after)?;
+        // A repeat needs nothing of the other runs, which may have been pruned since.
+        if owner.transpose()?.flatten().is_none() {
+            order.spec.parents().try_for_each(|parent| engine.journal.load(parent).map(drop))?;
         }
         // The run exists whatever this meets, and the next reconciliation meets it again.
         let reconcile = |run: &_| drop(self.status(run, cancel));
