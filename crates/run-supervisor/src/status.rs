@@ -92,6 +92,8 @@ pub enum Reason {
     WorkerLost,
     /// The process that the run was attached to died.
     ControllerLost,
+    /// No rank showed any activity for the run's hang timeout.
+    Hung,
 }
 
 impl Reason {
@@ -123,6 +125,7 @@ impl Reason {
             Self::PreflightFailed => ("preflight_failed", Failed, "the ranks did not agree to start"),
             Self::Rejected => ("rejected", Failed, "the scheduler did not accept the job"),
             Self::Unschedulable => ("unschedulable", Failed, "the job can never start; ask for less, or correct the profile"),
+            Self::Hung => ("hung", Failed, "no rank printed anything or touched its heartbeat file in time"),
             Self::NodeFailed => ("node_failed", Lost, "a node failed; allow retries to have such a run started again"),
             Self::Preempted => ("preempted", Lost, "the job was preempted; allow retries to have such a run started again"),
             Self::WorkerLost => ("worker_lost", Lost, "the job is gone, and left no result"),
@@ -173,10 +176,12 @@ pub struct Status {
 
 impl Status {
     /// Returns the code that a program which wraps this run should exit with. That is the command's
-    /// own code, 124 at the time limit, and 125 in any other case, including a run that is live.
+    /// own code, 124 at the time limit or after a hang, and 125 in any other case, including a run
+    /// that is live.
     #[must_use]
     pub fn process_exit_code(&self) -> u8 {
-        let otherwise = if self.reason == Some(Reason::TimeLimitExceeded) { 124 } else { 125 };
+        let timed_out = matches!(self.reason, Some(Reason::TimeLimitExceeded | Reason::Hung));
+        let otherwise = if timed_out { 124 } else { 125 };
         self.exit_code.unwrap_or(otherwise)
     }
 }
@@ -219,6 +224,15 @@ pub enum Event {
     Started {
         /// The number of ranks.
         world_size: u32,
+    },
+    /// The ranks of an attached run were ended, and are starting again in the same allocation. A
+    /// line on the run's stderr says the same.
+    #[non_exhaustive]
+    Restarted {
+        /// The number of this restart within the attempt, starting from 1.
+        count: u32,
+        /// The failure or hang that caused it.
+        cause: gang_run::Outcome,
     },
     /// A worker lost its connection. The run goes on if the worker reconnects in time.
     #[non_exhaustive]

@@ -3,6 +3,7 @@
 pub(crate) mod paths;
 pub(crate) mod time;
 
+pub(crate) mod progress_report;
 pub(crate) mod result;
 pub(crate) mod spec;
 

@@ -4,7 +4,10 @@ pub(crate) mod resource_limits;
 pub(crate) mod system;
 
 pub(crate) mod entry;
+pub(crate) mod log_index;
 pub(crate) mod program;
+pub(crate) mod progress_file;
 pub(crate) mod work_folder;
 
 pub(crate) mod journal;
+pub(crate) mod rank_log;
