@@ -12,6 +12,7 @@ use bounded_command::{Cancel, Stream};
 use gang_run::Procs;
 use serde::{Deserialize, Serialize};
 
+use crate::error_kind::ErrorKind;
 use crate::id::JobId;
 use crate::status::Reason;
 
@@ -261,6 +262,7 @@ pub enum JobEnd {
 #[derive(Clone, Debug)]
 pub struct BackendError {
     code: &'static str,
+    kind: ErrorKind,
     message: String,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
@@ -293,7 +295,18 @@ impl std::panic::RefUnwindSafe for BackendError {}
 impl BackendError {
     /// Creates an error. The message should end with the remedy, and must not contain a secret.
     pub fn new(code: &'static str, message: impl fmt::Display) -> Self {
-        Self { code, message: message.to_string(), source: None }
+        Self { code, kind: ErrorKind::of_code(code), message: message.to_string(), source: None }
+    }
+
+    /// Sets what [`Error::kind`](crate::Error::kind) returns for this error. For a code that this
+    /// crate does not know, the default is [`ErrorKind::Internal`].
+    #[must_use]
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub(crate) fn kind(&self) -> ErrorKind {
+        self.kind
     }
 
     /// Sets the error that [`source`](std::error::Error::source) returns.

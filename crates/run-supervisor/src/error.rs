@@ -3,13 +3,18 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
 use crate::backend::BackendError;
+use crate::error_kind::ErrorKind;
 use crate::id::{Key, RunId};
 use crate::status::Phase;
 
 /// An error from a supervisor: a request was refused, or could not be carried out.
 ///
 /// A run whose command fails is not an error. Its [`Status`](crate::Status) says how it ended.
+///
+/// An error serializes as `{"error": CODE, "message": TEXT}`.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -200,6 +205,30 @@ impl Error {
         }
     }
 
+    /// Returns the class of the error, from which a service can choose its response.
+    #[must_use]
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::InvalidName { .. } | Self::InvalidRequest { .. } | Self::NoFolder { .. } => {
+                ErrorKind::InvalidInput
+            }
+            Self::UnknownRun { .. } => ErrorKind::NotFound,
+            Self::KeyConflict { .. } | Self::NotRunning { .. } | Self::NoLogs { .. } => {
+                ErrorKind::Conflict
+            }
+            Self::NotReleased { .. } | Self::TimedOut | Self::Interrupted => ErrorKind::Unavailable,
+            Self::NoWorkerEntry
+            | Self::Damaged { .. }
+            | Self::TooNew { .. }
+            | Self::Io { .. }
+            | Self::NoRoute { .. }
+            | Self::Output { .. }
+            | Self::NoHardLinks { .. } => ErrorKind::Internal,
+            Self::Backend(error) => error.kind(),
+            Self::Gate(_) | Self::Gang(_) | Self::Credential(_) => ErrorKind::of_code(self.code()),
+        }
+    }
+
     /// Returns `true` if a file could not be written because we may only read it.
     pub(crate) fn is_read_only(&self) -> bool {
         use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
@@ -228,12 +257,21 @@ impl Error {
                 Self::NotReleased { run: run.clone(), cause: cause.clone() }
             }
             Self::Backend(error) => error.clone().into(),
-            other => BackendError::new(other.code(), other).into(),
+            other => BackendError::new(other.code(), other).with_kind(other.kind()).into(),
         }
     }
 
     pub(crate) fn invalid(problem: impl Into<String>) -> Self {
         Self::InvalidRequest { problem: problem.into() }
+    }
+}
+
+impl Serialize for Error {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Error", 2)?;
+        fields.serialize_field("error", self.code())?;
+        fields.serialize_field("message", &self.to_string())?;
+        fields.end()
     }
 }
 

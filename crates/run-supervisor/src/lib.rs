@@ -1,6 +1,9 @@
 #![doc = include_str!("../README.md")]
 
+mod sync;
+
 // The public vocabulary.
+mod error_kind;
 mod id;
 
 mod status;
@@ -10,12 +13,14 @@ mod backend;
 mod error;
 
 mod id_text;
+mod metrics;
 
 // The rules, which do no I/O, and then the files.
 mod model;
 
 mod store;
 
+mod log_file;
 mod order;
 
 // What runs inside a job, and the backend that starts such jobs on this machine.
@@ -23,10 +28,14 @@ mod node;
 
 mod local;
 
-// What keeps runs up to date, and its two kinds of caller.
+// What keeps runs up to date, and its callers.
 mod reconciler;
 
 mod attached;
+mod handle;
+
+#[cfg(feature = "testing")]
+pub mod testing;
 
 mod supervisor;
 
@@ -39,8 +48,11 @@ pub use backend::{
 };
 pub use bounded_command::{Cancel, Stream};
 pub use error::Error;
+pub use error_kind::ErrorKind;
 pub use gang_run;
+pub use handle::run_handle::RunHandle;
 pub use id::{JobId, Key, RunId, RunName};
+pub use metrics::{CallMetrics, Metrics};
 pub use node::job::worker_entry;
 pub use order::{Order, OrderBuilder};
 pub use status::{Event, Phase, Reason, Status, SubmitOutcome, Submitted};

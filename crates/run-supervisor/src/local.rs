@@ -3,7 +3,8 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
@@ -21,9 +22,11 @@ use crate::node::local_job::{
     AFTER_VARIABLE, JOB_PREFIX, RANK_VARIABLE, job_files, terminal_signals,
 };
 use crate::store::system::{OS, private};
+use crate::sync::lock;
 
 pub(crate) const NAME: &str = "local";
 const MAX_NODES: u32 = 256;
+const REAP_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
 pub(crate) struct LocalBackend;
@@ -82,7 +85,7 @@ fn spawn(request: &JobRequest<'_>) -> io::Result<JobId> {
     command.envs(request.after.iter().map(|after| (AFTER_VARIABLE, &after.folder)));
     command.stdin(file).stdout(Stdio::from(log.try_clone()?)).stderr(log);
     let mut tries = 0;
-    let mut child = loop {
+    let child = loop {
         let mask = terminal_signals().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let spawned = command.spawn();
         let _ = mask.thread_set_mask();
@@ -95,9 +98,30 @@ fn spawn(request: &JobRequest<'_>) -> io::Result<JobId> {
         }
         thread::sleep(Duration::from_millis(20));
     };
-    // A service that lives on must not collect zombies. Without this thread the job still runs.
-    let _ = thread::Builder::new().spawn(move || child.wait());
+    reap_later(child);
     id.parse().map_err(io::Error::other)
+}
+
+/// Waits for a job's process on the one thread that waits for them all, so that a service which
+/// lives on collects no zombies.
+fn reap_later(child: Child) {
+    /// The processes that have not exited. It is `None` while there is no thread.
+    static CHILDREN: Mutex<Option<Vec<Child>>> = Mutex::new(None);
+    let reap = || loop {
+        thread::sleep(REAP_INTERVAL);
+        let mut children = lock(&CHILDREN);
+        let live = children.get_or_insert_default();
+        live.retain_mut(|child| matches!(child.try_wait(), Ok(None)));
+        if live.is_empty() {
+            *children = None;
+            break;
+        }
+    };
+    let mut children = lock(&CHILDREN);
+    // Without the thread, the job still runs.
+    if children.is_some() || thread::Builder::new().name("run-reaper".into()).spawn(reap).is_ok() {
+        children.get_or_insert_default().push(child);
+    }
 }
 
 impl Backend for LocalBackend {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::id::{JobId, Key, RunId, RunName};
 
@@ -141,7 +141,10 @@ impl fmt::Display for Reason {
 }
 
 /// The state of one run, as it was last seen.
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// It serializes with the keys `run`, `key`, `profile`, `phase`, `reason`, `epoch`, `exit_code`,
+/// `stale`, `name` and `created` (in seconds since 1970). [`verbose`](Self::verbose) adds two more.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Status {
     /// The run's id.
@@ -162,19 +165,44 @@ pub struct Status {
     /// `true` if the scheduler could not be asked, so this status may be out of date.
     pub stale: bool,
     /// The scheduler's id for the run's job.
+    #[serde(skip)]
     pub backend_id: Option<JobId>,
     /// A message for people that says why the run waits, is stale or ended. Do not parse it.
+    #[serde(skip)]
     pub message: Option<String>,
-    /// When the run was submitted.
-    pub created: SystemTime,
     /// The label that the run was given.
     pub name: Option<RunName>,
+    /// When the run was submitted.
+    #[serde(serialize_with = "unix_seconds")]
+    pub created: SystemTime,
     /// If the command itself failed, the names given to
     /// [`OrderBuilder::withheld_env`](crate::OrderBuilder::withheld_env). Otherwise it is empty.
+    #[serde(skip)]
     pub withheld_env: Vec<String>,
 }
 
+fn unix_seconds<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+    let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    serializer.serialize_u64(since_1970.as_secs())
+}
+
+#[derive(Serialize)]
+struct VerboseStatus<'a> {
+    #[serde(flatten)]
+    status: &'a Status,
+    backend_id: Option<&'a JobId>,
+    message: Option<&'a str>,
+}
+
 impl Status {
+    /// Returns a value that serializes as the status does, with `backend_id` and `message` added.
+    /// The message may quote paths and the job's own log, so consider who will read it.
+    #[must_use]
+    pub fn verbose(&self) -> impl Serialize {
+        let (backend_id, message) = (self.backend_id.as_ref(), self.message.as_deref());
+        VerboseStatus { status: self, backend_id, message }
+    }
+
     /// Returns the code that a program which wraps this run should exit with. That is the command's
     /// own code, 124 at the time limit or after a hang, and 125 in any other case, including a run
     /// that is live.
@@ -214,7 +242,11 @@ pub enum SubmitOutcome {
 }
 
 /// Something that happened to a run.
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// It serializes as one object, whose key `event` names the variant beside the variant's own keys:
+/// `{"event": "started", "world_size": 8}`, or `{"event": "status", "run": ...}`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
     /// A run's status is known for the first time, or has changed.

@@ -9,12 +9,14 @@ use std::{fmt, thread};
 use bounded_command::Cancel;
 
 use super::engine::Engine;
+use super::settle::Settler;
 use super::tick::{Reconciler, Tick};
 use super::update::{GangNews, Interest, Update};
 use crate::backend::BackendError;
 use crate::error::{At, Error};
 use crate::id::RunId;
 use crate::model::time::Millis;
+use crate::status::Status;
 use crate::store::journal::LockedRun;
 
 /// How long the thread pauses after a backend has panicked.
@@ -32,10 +34,19 @@ enum Watch {
     Owned(Box<LockedRun>),
 }
 
+/// The watched runs that are to be looked up at once, besides those that are due.
+#[derive(Clone)]
+pub(crate) enum Refresh {
+    Runs(Vec<RunId>),
+    #[cfg(feature = "testing")]
+    All,
+}
+
 enum Command {
     Subscribe { id: u64, watch: Watch, subscriber: Arc<dyn Subscriber> },
     Unsubscribe { id: u64 },
     Gang(RunId, GangNews),
+    Refresh(Refresh),
 }
 
 #[derive(Default)]
@@ -44,6 +55,7 @@ struct CommandQueue {
     next_id: u64,
     subscriptions: usize,
     thread_is_running: bool,
+    thread_is_working: bool,
     /// Cancelled when the last subscriber leaves, so that no lookup hangs on for nobody.
     abandoned: Cancel,
 }
@@ -104,6 +116,24 @@ impl Driver {
         drop(self.queue_changed.wait_while(self.queue(), is_finishing));
     }
 
+    /// Makes the thread tick, if it is running.
+    pub(crate) fn refresh(&self, which: Refresh) {
+        let mut queue = self.queue();
+        if queue.thread_is_running {
+            queue.commands.push(Command::Refresh(which));
+            self.queue_changed.notify_all();
+        }
+    }
+
+    /// Waits until the thread has nothing to do before the clock moves.
+    #[cfg(feature = "testing")]
+    pub(crate) fn wait_until_idle(&self) {
+        let has_work = |it: &mut CommandQueue| {
+            it.thread_is_running && (it.thread_is_working || !it.commands.is_empty())
+        };
+        drop(self.queue_changed.wait_while(self.queue(), has_work));
+    }
+
     fn queue(&self) -> MutexGuard<'_, CommandQueue> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -130,7 +160,7 @@ impl Driver {
 
     fn run(&self) {
         let mut reconciler = Reconciler::new(self.engine.clone());
-        let (mut subscribers, mut next) = (Subscribers::default(), None);
+        let (mut subscribers, mut next) = (Subscribers::new(self.engine.clone()), None);
         while let Some((commands, abandoned)) = self.wait_for_work(next) {
             let now = self.engine.system.now();
             for command in commands {
@@ -140,7 +170,15 @@ impl Driver {
             let tick = catch_unwind(AssertUnwindSafe(|| reconciler.tick(now, &abandoned)));
             let tick = tick.unwrap_or_else(|_| subscribers.after_panic(now));
             subscribers.notify(&tick.updates);
-            next = tick.next;
+            match &mut subscribers.settler {
+                Some(settler) => {
+                    let unsettled = settler.unsettled(&tick.updates);
+                    if !unsettled.is_empty() {
+                        self.refresh(Refresh::Runs(unsettled));
+                    }
+                }
+                None => next = tick.next,
+            }
         }
     }
 
@@ -148,17 +186,18 @@ impl Driver {
     fn wait_for_work(&self, next: Option<Millis>) -> Option<(Vec<Command>, Cancel)> {
         let pause = next.map_or(Millis::MAX, |next| next.saturating_sub(self.engine.system.now()));
         let is_quiet = |it: &mut CommandQueue| it.commands.is_empty() && it.subscriptions > 0;
-        let waited = self.queue_changed.wait_timeout_while(
-            self.queue(),
-            Duration::from_millis(pause),
-            is_quiet,
-        );
+        let mut queue = self.queue();
+        queue.thread_is_working = false;
+        self.queue_changed.notify_all();
+        let waited =
+            self.queue_changed.wait_timeout_while(queue, Duration::from_millis(pause), is_quiet);
         let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
         if queue.commands.is_empty() && queue.subscriptions == 0 {
             queue.thread_is_running = false;
             self.queue_changed.notify_all();
             return None;
         }
+        queue.thread_is_working = true;
         Some((std::mem::take(&mut queue.commands), queue.abandoned.clone()))
     }
 }
@@ -176,13 +215,26 @@ impl Drop for Subscription {
 }
 
 #[derive(Default)]
+struct RunSubscribers {
+    by_id: HashMap<u64, Arc<dyn Subscriber>>,
+    last_status: Option<Status>,
+}
+
 struct Subscribers {
+    engine: Arc<Engine>,
+    /// Present if the clock is a test's.
+    settler: Option<Settler>,
     /// Each subscription's runs, and whether it owns them.
     runs: HashMap<u64, (Vec<RunId>, bool)>,
-    by_run: HashMap<RunId, HashMap<u64, Arc<dyn Subscriber>>>,
+    by_run: HashMap<RunId, RunSubscribers>,
 }
 
 impl Subscribers {
+    fn new(engine: Arc<Engine>) -> Self {
+        let settler = engine.is_fake.then(Settler::default);
+        Self { engine, settler, runs: HashMap::new(), by_run: HashMap::new() }
+    }
+
     fn apply(&mut self, command: Command, reconciler: &mut Reconciler, now: Millis) {
         match command {
             Command::Subscribe { id, watch, subscriber } => {
@@ -198,7 +250,15 @@ impl Subscribers {
                     }
                 };
                 for run in &runs {
-                    self.by_run.entry(run.clone()).or_default().insert(id, subscriber.clone());
+                    self.by_run
+                        .entry(run.clone())
+                        .or_default()
+                        .by_id
+                        .insert(id, subscriber.clone());
+                    if let Some(settler) = &mut self.settler {
+                        settler.add(&self.engine, run);
+                        reconciler.watch(run, Interest::FreshStatus, now);
+                    }
                 }
                 self.runs.insert(id, (runs, is_owner));
             }
@@ -209,21 +269,49 @@ impl Subscribers {
                         reconciler.disown(&run);
                     }
                     let Some(others) = self.by_run.get_mut(&run) else { continue };
-                    others.remove(&id);
-                    if others.is_empty() {
+                    others.by_id.remove(&id);
+                    if others.by_id.is_empty() {
                         self.by_run.remove(&run);
                         reconciler.unwatch(&run);
+                        self.engine.counters.forget(&run);
+                        self.settler.iter_mut().for_each(|settler| settler.remove(&run));
                     }
                 }
             }
             Command::Gang(run, news) => reconciler.hear(&run, news, now),
+            Command::Refresh(Refresh::Runs(runs)) => {
+                let dependents = self.settler.iter().flat_map(|settler| &settler.dependents);
+                for run in runs.iter().chain(dependents.filter(|_| !runs.is_empty())) {
+                    if self.by_run.contains_key(run) {
+                        reconciler.watch(run, Interest::FreshStatus, now);
+                    }
+                }
+            }
+            #[cfg(feature = "testing")]
+            Command::Refresh(Refresh::All) => {
+                self.by_run
+                    .keys()
+                    .for_each(|run| reconciler.watch(run, Interest::FreshStatus, now));
+            }
         }
     }
 
-    fn notify(&self, updates: &[Update]) {
+    fn notify(&mut self, updates: &[Update]) {
         for update in updates {
-            let subscribers = self.by_run.get(&update.run).into_iter().flat_map(HashMap::values);
-            subscribers.for_each(|subscriber| subscriber.notify(update));
+            let run = &update.run;
+            let Some(subscribers) = self.by_run.get_mut(run) else { continue };
+            match update.result.as_ref().map(|snapshot| &snapshot.status) {
+                Ok(status) => {
+                    self.engine.counters.set_phase(run, status.phase);
+                    if subscribers.last_status.as_ref() != Some(status) {
+                        let Status { phase, epoch, stale, .. } = status;
+                        tracing::debug!(%run, %phase, epoch, stale, "status changed");
+                        subscribers.last_status = Some(status.clone());
+                    }
+                }
+                Err(error) => tracing::debug!(%run, %error, "cannot bring the run up to date"),
+            }
+            subscribers.by_id.values().for_each(|subscriber| subscriber.notify(update));
         }
     }
 

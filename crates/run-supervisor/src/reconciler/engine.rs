@@ -8,6 +8,7 @@ use bootstrap_cred::Authority;
 
 use crate::backend::{Backend, BackendError, Placement};
 use crate::error::{At, Error};
+use crate::metrics::Counters;
 use crate::model::record::RunRecord;
 use crate::store::journal::Journal;
 use crate::store::system::System;
@@ -22,6 +23,9 @@ pub(crate) struct Engine {
     pub(crate) state_folder: PathBuf,
     pub(crate) work_folder: PathBuf,
     pub(crate) poll_interval: Duration,
+    pub(crate) counters: Arc<Counters>,
+    /// Whether the clock is a test's, and the only backend a fake that takes every placement.
+    pub(crate) is_fake: bool,
     /// Opened on first use: only attached runs need it, and a damaged fence must not stop others.
     pub(crate) authority: Mutex<Option<Arc<Authority>>>,
 }
@@ -35,12 +39,14 @@ impl Engine {
             state_folder: state_folder.to_owned(),
             work_folder: work_folder.to_owned(),
             poll_interval: Duration::from_secs(10),
+            counters: Arc::default(),
+            is_fake: false,
             authority: Mutex::default(),
         }
     }
 
     pub(crate) fn backend(&self, placement: &Placement) -> Result<&dyn Backend, BackendError> {
-        let named = self.backends.iter().find(|backend| backend.name() == placement.backend);
+        let named = self.backends.iter().find(|it| self.is_fake || it.name() == placement.backend);
         named.map(Arc::as_ref).ok_or_else(|| {
             let message = format!(
                 "this program has no backend {:?}; use the program that submitted the run",

@@ -16,6 +16,7 @@ mod cancel;
 mod register;
 mod shared;
 
+mod settle;
 mod watched;
 
 pub(crate) mod tick;

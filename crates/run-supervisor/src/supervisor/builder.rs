@@ -7,11 +7,15 @@ use std::time::Duration;
 use super::runs::Supervisor;
 use crate::backend::Backend;
 use crate::error::{At, Error};
+use crate::handle::watcher::Watcher;
 use crate::local::LocalBackend;
+use crate::metrics::MeteredBackend;
 use crate::node::gang_host::CREDENTIAL_LIFETIME;
 use crate::reconciler::driver::Driver;
 use crate::reconciler::engine::Engine;
 use crate::store::system::Os;
+#[cfg(feature = "testing")]
+use crate::testing::FakeScheduler;
 
 /// Builds a [`Supervisor`].
 #[derive(Debug)]
@@ -23,6 +27,8 @@ pub struct SupervisorBuilder {
     backends: Vec<Arc<dyn Backend>>,
     poll_interval: Option<Duration>,
     credential_lifetime: Duration,
+    #[cfg(feature = "testing")]
+    fake: Option<FakeScheduler>,
 }
 
 impl Supervisor {
@@ -39,6 +45,8 @@ impl Supervisor {
             backends: Vec::new(),
             poll_interval: None,
             credential_lifetime: CREDENTIAL_LIFETIME,
+            #[cfg(feature = "testing")]
+            fake: None,
         }
     }
 }
@@ -47,6 +55,14 @@ impl SupervisorBuilder {
     /// Adds a backend. The backend for [this machine](crate::Placement::local) is always present.
     pub fn backend(mut self, backend: Arc<dyn Backend>) -> Self {
         self.backends.push(backend);
+        self
+    }
+
+    /// Gives every run to a fake scheduler in place of any backend, and uses that scheduler's
+    /// clock. No worker program is needed. This needs the feature `testing`.
+    #[cfg(feature = "testing")]
+    pub fn fake_scheduler(mut self, fake: &FakeScheduler) -> Self {
+        self.fake = Some(fake.clone());
         self
     }
 
@@ -77,19 +93,26 @@ impl SupervisorBuilder {
     /// Fails if a path is relative and the current folder no longer exists.
     pub fn build(self) -> Result<Supervisor, Error> {
         let absolute = |path: &Path| path::absolute(path).at(path);
-        let mut engine = Engine::new(
-            Arc::new(Os),
-            &absolute(&self.state_folder)?,
-            &absolute(&self.work_folder)?,
-        );
+        let (state_folder, work_folder) =
+            (absolute(&self.state_folder)?, absolute(&self.work_folder)?);
+        let mut engine = Engine::new(Arc::new(Os), &state_folder, &work_folder);
         engine.backends = self.backends;
         engine.backends.push(Arc::new(LocalBackend));
+        #[cfg(feature = "testing")]
+        if let Some((system, backend)) = self.fake.as_ref().map(FakeScheduler::parts) {
+            engine = Engine::new(system, &state_folder, &work_folder);
+            (engine.backends, engine.is_fake) = (vec![backend], true);
+        }
+        for backend in &mut engine.backends {
+            let counters = engine.counters.clone();
+            *backend = Arc::new(MeteredBackend { inner: backend.clone(), counters });
+        }
         engine.poll_interval = self.poll_interval.unwrap_or(engine.poll_interval);
         let program = self.program.as_deref().map(absolute).transpose()?;
-        Ok(Supervisor {
-            driver: Driver::new(engine),
-            program,
-            credential_lifetime: self.credential_lifetime,
-        })
+        let driver = Driver::new(engine);
+        let watcher = Watcher::new(driver.clone());
+        #[cfg(feature = "testing")]
+        self.fake.inspect(|fake| fake.attach(&watcher));
+        Ok(Supervisor { driver, watcher, program, credential_lifetime: self.credential_lifetime })
     }
 }

@@ -9,3 +9,4 @@ mod describe;
 mod exec;
 mod logs;
 mod start;
+mod watch;

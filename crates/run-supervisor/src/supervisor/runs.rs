@@ -10,6 +10,7 @@ use bounded_command::Cancel;
 
 use super::prune::prune;
 use crate::error::Error;
+use crate::handle::watcher::Watcher;
 use crate::id::RunId;
 use crate::reconciler::driver::Driver;
 use crate::reconciler::engine::Engine;
@@ -51,6 +52,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_millis(500);
 #[derive(Clone, Debug)]
 pub struct Supervisor {
     pub(super) driver: Arc<Driver>,
+    pub(super) watcher: Arc<Watcher>,
     /// `None` stands for the running program.
     pub(super) program: Option<PathBuf>,
     pub(super) credential_lifetime: Duration,

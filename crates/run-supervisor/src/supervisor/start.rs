@@ -27,6 +27,7 @@ impl Supervisor {
     /// Fails if the order is refused, by us or by the scheduler. Returns [`Error::Interrupted`] if
     /// `cancel` is cancelled before the scheduler has been asked. Neither uses up the key.
     pub fn submit(&self, order: &Order, cancel: &Cancel) -> Result<Submitted, Error> {
+        let span = tracing::info_span!("submit", run = tracing::field::Empty).entered();
         let engine = self.engine();
         self.backend_for(order)?;
         let owner = order.spec.key.as_ref().map(|key| engine.journal.key_owner(key));
@@ -36,7 +37,9 @@ impl Supervisor {
         }
         // The run exists whatever this meets, and the next reconciliation meets it again.
         let reconcile = |run: &_| drop(self.status(run, cancel));
-        engine.submit(order, &self.stage_program(order)?, cancel, &reconcile)
+        let submitted = engine.submit(order, &self.stage_program(order)?, cancel, &reconcile)?;
+        span.record("run", tracing::field::display(&submitted.run));
+        Ok(submitted)
     }
 
     /// Runs the order attached to this process, and returns once its jobs have been seen to end.
@@ -108,6 +111,11 @@ impl Supervisor {
             return Err(Error::invalid(problem));
         }
         let engine = self.engine();
+        if engine.is_fake {
+            return Err(Error::invalid(
+                "a fake scheduler takes only detached runs; submit the run",
+            ));
+        }
         let endpoint = Endpoint::of_controller(order, self.backend_for(order)?)?;
         let program = self.stage_program(order)?;
         engine.journal.create_folders()?;
@@ -123,13 +131,17 @@ impl Supervisor {
         self.describe(order)?;
         let backend = self.engine().backend(&order.spec.placement)?;
         backend.check_installed()?;
-        if self.program.is_none() && order.program.is_none() && !job::has_entry() {
+        let has_worker = self.program.is_some() || order.program.is_some() || job::has_entry();
+        if !has_worker && !self.engine().is_fake {
             return Err(Error::NoWorkerEntry);
         }
         Ok(backend)
     }
 
     fn stage_program(&self, order: &Order) -> Result<PathBuf, Error> {
+        if self.engine().is_fake {
+            return Ok(program::staged_path(&self.engine().work_folder, "fake"));
+        }
         let named = order.program.as_deref().or(self.program.as_deref());
         // This names the running program even after an upgrade has replaced its file.
         program::stage(named.unwrap_or("/proc/self/exe".as_ref()), &self.engine().work_folder)

@@ -1,0 +1,111 @@
+//! The watched runs of one supervisor, and the threads that do its async calls' blocking work.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+use std::{fmt, slice};
+
+use super::feed::StatusFeed;
+use super::pool::Pool;
+use super::{cancellation, oneshot};
+use crate::error::Error;
+use crate::id::RunId;
+use crate::model::paths::RunFolder;
+use crate::reconciler::driver::Driver;
+use crate::reconciler::update::Interest;
+use crate::status::Status;
+use crate::sync::lock;
+
+const SUBMISSION_THREADS: usize = 3;
+
+/// Each kind of work has its own pool, so that a slow scheduler or a large log delays no other
+/// kind. With the reconciler and the local backend's reaper, that makes seven threads at most.
+pub(crate) struct Watcher {
+    pub(crate) driver: Arc<Driver>,
+    pub(crate) submissions: Arc<Pool>,
+    /// Reads entries and records cancellations.
+    pub(crate) journal_calls: Arc<Pool>,
+    pub(super) log_reads: Arc<Pool>,
+    runs: Mutex<HashMap<RunId, Weak<SharedWatch>>>,
+}
+
+/// What all handles, futures and streams of one run share. The run is watched while this exists.
+pub(crate) struct SharedWatch {
+    pub(super) run: RunId,
+    /// Where the logs are. An attached run has none.
+    pub(super) log_folder: Option<RunFolder>,
+    pub(super) feed: Arc<StatusFeed>,
+    pub(super) watcher: Arc<Watcher>,
+}
+
+impl Watcher {
+    pub(crate) fn new(driver: Arc<Driver>) -> Arc<Self> {
+        Arc::new(Self {
+            driver,
+            submissions: Pool::new("run-submit", SUBMISSION_THREADS),
+            journal_calls: Pool::new("run-journal", 1),
+            log_reads: Pool::new("run-output", 1),
+            runs: Mutex::default(),
+        })
+    }
+
+    /// Returns the watch of a live run, if it has one. This does no I/O.
+    pub(crate) fn find(&self, run: &RunId) -> Option<Arc<SharedWatch>> {
+        let watch = lock(&self.runs).get(run)?.upgrade();
+        watch.filter(|watch| !watch.feed.is_closed())
+    }
+
+    /// Returns the run's watch. If it has none, this reads the run's entry and begins one.
+    pub(crate) fn watch(self: &Arc<Self>, run: &RunId) -> Result<Arc<SharedWatch>, Error> {
+        if let Some(watch) = self.find(run) {
+            return Ok(watch);
+        }
+        let engine = &self.driver.engine;
+        let record = engine.journal.load(run)?;
+        let status = record.status();
+        let phase = status.phase;
+        let watch = Arc::new(SharedWatch {
+            run: run.clone(),
+            log_folder: (!record.attached).then_some(record.folder),
+            feed: Arc::new(StatusFeed::new(status)),
+            watcher: self.clone(),
+        });
+        if !phase.is_terminal() {
+            engine.counters.set_phase(run, phase);
+            let subscribed =
+                self.driver.subscribe(slice::from_ref(run), Interest::Changes, watch.feed.clone());
+            watch.feed.keep(Some(subscribed.inspect_err(|_| _ = engine.counters.forget(run))?));
+            lock(&self.runs).insert(run.clone(), Arc::downgrade(&watch));
+        }
+        Ok(watch)
+    }
+
+    pub(crate) async fn cancel(&self, run: RunId) -> Result<Status, Error> {
+        let (driver, (reply, ended)) = (self.driver.clone(), oneshot::channel());
+        let begin = move || cancellation::begin(&driver, &run, reply);
+        self.journal_calls.execute(Duration::ZERO, begin)?;
+        let status = ended.await??;
+        // The reconciler may have told us before it told the run's handles.
+        if let Some(watch) = self.find(&status.run) {
+            watch.feed.publish(status.clone());
+        }
+        Ok(status)
+    }
+}
+
+impl fmt::Debug for Watcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watcher").finish_non_exhaustive()
+    }
+}
+
+impl Drop for SharedWatch {
+    fn drop(&mut self) {
+        self.feed.keep(None);
+        let mut runs = lock(&self.watcher.runs);
+        // A newer watch may have taken our place.
+        if runs.get(&self.run).is_some_and(|watch| watch.strong_count() == 0) {
+            runs.remove(&self.run);
+        }
+    }
+}
