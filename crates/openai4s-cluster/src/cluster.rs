@@ -8,19 +8,25 @@ use std::{env, fmt};
 use bounded_command::Cancel;
 use cluster_profile::{Backend, Config, CpuFlag, MemoryFlag, Profile};
 use gang_run::{Output, PlanBuilder, Secrets};
-use run_supervisor::{Event, Order, Placement, Status, Submitted, Supervisor};
+#[cfg(feature = "testing")]
+use run_supervisor::testing::FakeScheduler;
+use run_supervisor::{
+    Backend as _, Event, Metrics, Order, Placement, RunId, Status, Submitted, Supervisor,
+};
 use slurm_argv::EnvPolicy;
 use slurm_backend::Slurm;
 
 use crate::environment::{ResolvedEnv, Variables};
 use crate::error::Error;
+use crate::handle::RunHandle;
 use crate::request::Request;
 use crate::sbatch_variables;
 use crate::warning::Warning;
 
 /// The entry point: it starts runs with a site's profiles, and records them in one data folder.
 ///
-/// Any number of threads and processes may use the same data folder at once.
+/// Any number of threads and processes may use the same data folder at once. A cluster is cheap
+/// to clone, and its clones share their threads and their lookups at the scheduler.
 ///
 /// ```standalone_crate
 /// use openai4s_cluster::{Cancel, Cluster, Output, Phase, Request};
@@ -39,10 +45,13 @@ use crate::warning::Warning;
 ///     Ok(ExitCode::SUCCESS)
 /// }
 /// ```
+#[derive(Clone)]
 pub struct Cluster {
-    config: Config,
-    caller: Variables,
+    config: Arc<Config>,
+    caller: Arc<Variables>,
     slurm: Arc<Slurm>,
+    /// The name of the caller's own backend, if it takes the runs of every profile.
+    own_backend: Option<&'static str>,
     runs: Supervisor,
 }
 
@@ -54,6 +63,9 @@ pub struct ClusterBuilder {
     config: Option<Config>,
     worker_program: Option<PathBuf>,
     caller: Option<Variables>,
+    backend: Option<Arc<dyn run_supervisor::Backend>>,
+    #[cfg(feature = "testing")]
+    fake: Option<FakeScheduler>,
 }
 
 impl ClusterBuilder {
@@ -89,6 +101,41 @@ impl ClusterBuilder {
         self
     }
 
+    /// Sends the new runs of every profile to a scheduler of your own. Their
+    /// [`Placement::settings`] hold the keys `profile`, `cpus`, `memory_mb` and `gpus`.
+    ///
+    /// A backend that is named `slurm` replaces only the built-in one, and gets the same
+    /// placements. Use that to wrap [`Slurm`].
+    pub fn backend(mut self, backend: Arc<dyn run_supervisor::Backend>) -> Self {
+        self.backend = Some(backend);
+        self
+    }
+
+    /// Gives the runs of every profile to a fake scheduler, and uses that scheduler's clock. Neither
+    /// Slurm nor [`worker_entry`](crate::worker_entry) is needed. This needs the feature `testing`.
+    ///
+    /// ```
+    /// use openai4s_cluster::testing::FakeScheduler;
+    /// use openai4s_cluster::{Cancel, Cluster, Config, Reason, Request};
+    /// use std::time::Duration;
+    ///
+    /// let (fake, data_folder) = (FakeScheduler::new(), tempfile::tempdir()?);
+    /// let config = Config::parse("[profiles.gpu]\ngpus = 8", "cluster.toml")?;
+    /// let cluster = Cluster::builder(&data_folder).config(config).fake_scheduler(&fake).build()?;
+    /// let run = cluster.submit(&Request::new(["train"]), &Cancel::new())?.run;
+    /// let handle = cluster.watch(&run)?;
+    ///
+    /// fake.block(&run, "PartitionConfig")?;
+    /// fake.advance(Duration::from_secs(600));
+    /// assert_eq!(handle.status().reason, Some(Reason::Unschedulable));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[cfg(feature = "testing")]
+    pub fn fake_scheduler(mut self, fake: &FakeScheduler) -> Self {
+        self.fake = Some(fake.clone());
+        self
+    }
+
     /// Reads the profiles and creates the cluster. Nothing is written until a run is started.
     ///
     /// # Errors
@@ -107,12 +154,28 @@ impl ClusterBuilder {
             config.tool_env().iter().filter_map(|name| caller.get_key_value(OsStr::new(name)));
         let slurm = Arc::new(Slurm::new(&caller).with_tool_env(tool_env));
         let mut runs = Supervisor::builder(Cluster::state_folder(&self.data_folder), work_folder)
-            .backend(slurm.clone())
             .poll_interval(config.poll_interval());
+        let own_backend =
+            self.backend.as_ref().map(|it| it.name()).filter(|it| *it != slurm.name());
+        // Of two backends with the same name, the first is used.
+        if let Some(backend) = self.backend {
+            runs = runs.backend(backend);
+        }
+        runs = runs.backend(slurm.clone());
+        #[cfg(feature = "testing")]
+        if let Some(fake) = &self.fake {
+            runs = runs.fake_scheduler(fake);
+        }
         if let Some(program) = self.worker_program {
             runs = runs.worker_program(program);
         }
-        Ok(Cluster { runs: runs.build()?, config, caller, slurm })
+        Ok(Cluster {
+            runs: runs.build()?,
+            config: config.into(),
+            caller: caller.into(),
+            slurm,
+            own_backend,
+        })
     }
 }
 
@@ -126,6 +189,9 @@ impl Cluster {
             config: None,
             worker_program: None,
             caller: None,
+            backend: None,
+            #[cfg(feature = "testing")]
+            fake: None,
         }
     }
 
@@ -178,6 +244,77 @@ impl Cluster {
         Ok(self.runs.submit(&self.order(request)?, cancel)?)
     }
 
+    /// Does what [`submit`](Self::submit) does, without blocking the executor.
+    ///
+    /// Three submissions are made at a time, and the others wait their turn. If the future is
+    /// dropped before its turn, nothing happens. After that, the submission is carried through, and
+    /// a repeat with the same [key](Request::key) returns its run.
+    ///
+    /// # Errors
+    /// As `submit`.
+    pub fn submit_async(
+        &self,
+        request: &Request,
+    ) -> impl Future<Output = Result<Submitted, Error>> + Send + use<> {
+        let (cluster, request) = (self.clone(), request.clone());
+        self.runs.submit_async(move || cluster.order(&request))
+    }
+
+    /// Starts to watch a run, and returns its handle. All watched runs share one thread, and one
+    /// lookup at the scheduler.
+    ///
+    /// Unless the run is already watched, this reads its journal entry on the calling thread.
+    /// [`watch_async`](Self::watch_async) does that in the background.
+    ///
+    /// # Errors
+    /// If the run is unknown, or its entry cannot be read.
+    pub fn watch(&self, run: &RunId) -> Result<RunHandle, Error> {
+        Ok(RunHandle(self.runs.watch(run)?))
+    }
+
+    /// Does what [`watch`](Self::watch) does, without blocking the executor.
+    ///
+    /// # Errors
+    /// As `watch`.
+    pub fn watch_async(
+        &self,
+        run: &RunId,
+    ) -> impl Future<Output = Result<RunHandle, Error>> + Send + use<> {
+        let watched = self.runs.watch_async(run);
+        async { Ok(RunHandle(watched.await?)) }
+    }
+
+    /// Watches every run that has not ended, as a service does when it starts. It returns one
+    /// result for each, so that an entry which cannot be read does not affect the others.
+    ///
+    /// # Errors
+    /// If the journal cannot be listed.
+    pub fn watch_live(
+        &self,
+    ) -> impl Future<Output = Result<Vec<Result<RunHandle, Error>>, Error>> + Send + use<> {
+        let watched = self.runs.watch_live();
+        async { Ok(watched.await?.into_iter().map(|handle| Ok(RunHandle(handle?))).collect()) }
+    }
+
+    /// Ends a run, and resolves once its jobs have been seen to end. Once the future has been
+    /// polled, the cancellation is carried through even if the future is dropped.
+    ///
+    /// # Errors
+    /// As [`Supervisor::cancel`].
+    pub fn cancel_async(
+        &self,
+        run: &RunId,
+    ) -> impl Future<Output = Result<Status, Error>> + Send + use<> {
+        let cancelled = self.runs.cancel_async(run);
+        async { Ok(cancelled.await?) }
+    }
+
+    /// Returns the counters of runs and of calls to the scheduler, without any I/O.
+    #[must_use]
+    pub fn metrics(&self) -> Metrics {
+        self.runs.metrics()
+    }
+
     /// Returns what the user of this request should be told before it runs, such as the names of
     /// withheld variables. It reads no file and asks no scheduler.
     ///
@@ -219,7 +356,7 @@ impl Cluster {
     /// # Errors
     /// If the request is refused.
     pub fn order(&self, request: &Request) -> Result<Order, Error> {
-        let Self { config, caller, slurm, .. } = self;
+        let Self { config, caller, .. } = self;
         let profile = self.profile(request)?;
         let nodes = profile.resolve_nodes(request.nodes)?;
         let time_limit = profile.resolve_walltime(request.time_limit)?;
@@ -227,10 +364,7 @@ impl Cluster {
         let secrets = Secrets::new(env.secrets)?;
         let plan = request.plan()?.envs(env.requested).setup(profile.setup());
         let plan = profile.interface().into_iter().fold(plan, PlanBuilder::interface).build()?;
-        let placement = match profile.backend() {
-            Backend::Local => Placement::local(),
-            _ => slurm.placement(config, &profile).map_err(run_supervisor::Error::from)?,
-        };
+        let placement = self.placement(&profile)?;
         let warn_before = request.warn_before.or(profile.warn_before());
         let mut order = Order::builder(profile.name(), placement, plan)
             .name(request.name.clone())
@@ -245,7 +379,7 @@ impl Cluster {
             .listen(config.listen().and_then(|listen| listen.host()))
             .ports(config.listen().map(|listen| listen.ports()))
             .advertise(config.advertise())
-            .inherit(caller)
+            .inherit(caller.iter())
             .default_env(env.defaults)
             .withheld_env(env.missing_search_paths)
             .secrets(secrets)
@@ -262,6 +396,22 @@ impl Cluster {
             order = order.key_detail(name, value);
         }
         Ok(order.build()?)
+    }
+
+    fn placement(&self, profile: &Profile) -> Result<Placement, run_supervisor::Error> {
+        Ok(match (self.own_backend, profile.backend()) {
+            (Some(backend), _) => {
+                let settings = serde_json::json!({
+                    "profile": profile.name(),
+                    "cpus": profile.cpus(),
+                    "memory_mb": profile.memory_mb(),
+                    "gpus": profile.gpus(),
+                });
+                Placement::new(backend, settings)
+            }
+            (None, Backend::Local) => Placement::local(),
+            (None, _) => self.slurm.placement(&self.config, profile)?,
+        })
     }
 
     fn profile(&self, request: &Request) -> Result<Profile, Error> {

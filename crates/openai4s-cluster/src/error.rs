@@ -1,9 +1,14 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use run_supervisor::ErrorKind;
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
 /// An error from a request that was refused, or could not be carried out.
 ///
 /// A run that starts and then fails is reported as a [`Status`](crate::Status), not as an error.
+///
+/// An error serializes as `{"error": CODE, "message": TEXT}`.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -63,5 +68,47 @@ impl Error {
             Self::Plan(error) => error.code(),
             Self::Run(error) => error.code(),
         }
+    }
+
+    /// Returns the class of the error, from which a service can choose its response.
+    ///
+    /// ```
+    /// use openai4s_cluster::{Cluster, ErrorKind};
+    ///
+    /// let data_folder = tempfile::tempdir()?;
+    /// let cluster = Cluster::builder(&data_folder).build()?;
+    /// let error = cluster.watch(&"run_0".parse()?).unwrap_err();
+    /// assert_eq!((error.kind(), error.kind().http_status()), (ErrorKind::NotFound, 404));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[must_use]
+    pub fn kind(&self) -> ErrorKind {
+        use gang_run::Error::{Damaged, File, InvalidInterface, Io, NoInterface};
+        match self {
+            Self::Config(_) | Self::ConfigMissing { .. } | Self::ProfileEnv { .. } => {
+                ErrorKind::Internal
+            }
+            // These come from the profile or the machine, and not from the request.
+            Self::Plan(
+                File { .. }
+                | Damaged { .. }
+                | Io { .. }
+                | InvalidInterface { .. }
+                | NoInterface { .. },
+            ) => ErrorKind::Internal,
+            Self::Profile(_) | Self::Env(_) | Self::EnvUnset { .. } | Self::Plan(_) => {
+                ErrorKind::InvalidInput
+            }
+            Self::Run(error) => error.kind(),
+        }
+    }
+}
+
+impl Serialize for Error {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Error", 2)?;
+        fields.serialize_field("error", self.code())?;
+        fields.serialize_field("message", &self.to_string())?;
+        fields.end()
     }
 }

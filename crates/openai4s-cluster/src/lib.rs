@@ -9,7 +9,10 @@ mod environment;
 mod sbatch_variables;
 
 // The API.
+mod handle;
 mod request;
+
+mod request_serde;
 
 mod cluster;
 
@@ -18,12 +21,16 @@ pub use cluster::{Cluster, ClusterBuilder};
 pub use cluster_profile::Config;
 pub use error::Error;
 pub use gang_run::{Output, Procs};
+pub use handle::RunHandle;
 pub use request::Request;
 pub use run_supervisor::{
-    Event, JobId, Key, Order, Phase, Reason, RunId, RunName, Status, SubmitOutcome, Submitted,
-    Supervisor, worker_entry,
+    Backend, CallMetrics, ErrorKind, Event, JobId, Key, Metrics, Order, Phase, Reason, RunId,
+    RunName, Status, SubmitOutcome, Submitted, Supervisor, worker_entry,
 };
 pub use warning::{Warning, WithheldReason};
+
+#[cfg(feature = "testing")]
+pub use run_supervisor::testing;
 
 #[cfg(feature = "determined")]
 pub use det_shell;

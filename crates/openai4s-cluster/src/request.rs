@@ -35,6 +35,26 @@ use crate::environment::EnvRequest;
 /// assert_eq!(cluster.order(&request.gpus(8)).unwrap_err().code(), "too_many_gpus");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// # Deserializing
+///
+/// The keys are `command` (required), `name`, `profile`, `nodes`, `cpus`, `memory_mb`, `gpus`,
+/// `mpi`, `procs_per_node` (a number or `"gpu"`), `time_limit_s`, `warn_before_s`, `grace_s`,
+/// `chdir`, `retries`, `env`, `secrets`, `pins` (each a `path` and optionally a `sha256`), `key` and
+/// `after`. Any other key is refused. The result is checked as any other request is.
+///
+/// The `inherit_*` options have no keys, so a client cannot ask for the variables or secrets of the
+/// service that reads its request. Its command still runs as the service's Unix user. A request
+/// cannot be serialized, because it holds the values of its secrets.
+///
+/// ```
+/// use openai4s_cluster::Request;
+///
+/// let body = r#"{"command": ["python", "train.py"], "nodes": 2, "secrets": {"HF_TOKEN": "x"}}"#;
+/// assert!(serde_json::from_str::<Request>(body).is_ok());
+/// let body = r#"{"command": ["env"], "inherit_all_env": true}"#;
+/// assert!(serde_json::from_str::<Request>(body).is_err());
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Request {

@@ -1,9 +1,8 @@
 //! `status`, and how a run's status is printed.
 
 use std::process::ExitCode;
-use std::time::UNIX_EPOCH;
 
-use openai4s_cluster::{Cancel, Cluster, JobId, Key, Phase, Reason, RunId, RunName, Status};
+use openai4s_cluster::{Cancel, Cluster, Phase, Status};
 
 use super::values::ids;
 use crate::failure::Failure;
@@ -20,46 +19,13 @@ pub(crate) struct StatusArgs {
     runs: Vec<String>,
 }
 
-#[derive(serde::Serialize)]
-struct StatusJson<'a> {
-    run: &'a RunId,
-    key: Option<&'a Key>,
-    profile: &'a str,
-    phase: Phase,
-    reason: Option<Reason>,
-    epoch: u64,
-    exit_code: Option<u8>,
-    stale: bool,
-    name: Option<&'a RunName>,
-    /// Seconds since 1970.
-    created: u64,
-    #[serde(flatten)]
-    verbose: Option<VerboseJson<'a>>,
-}
-
-#[derive(serde::Serialize)]
-struct VerboseJson<'a> {
-    backend_id: Option<&'a JobId>,
-    message: Option<String>,
-}
-
 pub(super) fn print_json(status: &Status, verbose: bool) -> Result<(), Failure> {
-    print::json(&StatusJson {
-        run: &status.run,
-        key: status.key.as_ref(),
-        profile: &status.profile,
-        phase: status.phase,
-        reason: status.reason,
-        epoch: status.epoch,
-        exit_code: status.exit_code,
-        stale: status.stale,
-        name: status.name.as_ref(),
-        created: status.created.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
-        verbose: verbose.then(|| VerboseJson {
-            backend_id: status.backend_id.as_ref(),
-            message: hints::status_message(status),
-        }),
-    })
+    if !verbose {
+        return print::json(status);
+    }
+    let mut with_hint = status.clone();
+    with_hint.message = hints::status_message(status);
+    print::json(&with_hint.verbose())
 }
 
 pub(super) fn show(
