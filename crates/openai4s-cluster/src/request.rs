@@ -40,8 +40,9 @@ use crate::environment::EnvRequest;
 ///
 /// The keys are `command` (required), `name`, `profile`, `nodes`, `cpus`, `memory_mb`, `gpus`,
 /// `mpi`, `procs_per_node` (a number or `"gpu"`), `time_limit_s`, `warn_before_s`, `grace_s`,
-/// `chdir`, `retries`, `env`, `secrets`, `pins` (each a `path` and optionally a `sha256`), `key` and
-/// `after`. Any other key is refused. The result is checked as any other request is.
+/// `hang_timeout_s`, `chdir`, `retries`, `resumes`, `restarts`, `env`, `secrets`, `pins` (each a
+/// `path` and optionally a `sha256`), `key` and `after` (one run or a list). Any other key is
+/// refused. The result is checked as any other request is.
 ///
 /// The `inherit_*` options have no keys, so a client cannot ask for the variables or secrets of the
 /// service that reads its request. Its command still runs as the service's Unix user. A request

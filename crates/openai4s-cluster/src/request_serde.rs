@@ -31,11 +31,14 @@ struct RequestFields {
     grace_s: Option<u64>,
     chdir: Option<PathBuf>,
     retries: Option<u32>,
+    resumes: Option<u32>,
+    restarts: Option<u32>,
+    hang_timeout_s: Option<u64>,
     env: Option<BTreeMap<String, String>>,
     secrets: Option<SecretsField>,
     pins: Option<Vec<PinField>>,
     key: Option<Key>,
-    after: Option<RunId>,
+    after: Option<AfterField>,
 }
 
 #[derive(Deserialize)]
@@ -56,6 +59,13 @@ enum ProcsWord {
 struct PinField {
     path: PathBuf,
     sha256: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`after` must be the id of a run, or a list of such ids")]
+enum AfterField {
+    One(RunId),
+    All(Vec<RunId>),
 }
 
 struct SecretsField(BTreeMap<String, String>);
@@ -91,7 +101,14 @@ impl<'de> Deserialize<'de> for Request {
         request = fields.chdir.into_iter().fold(request, Self::chdir);
         request = fields.retries.into_iter().fold(request, Self::retries);
         request = fields.key.into_iter().fold(request, Self::key);
-        request = fields.after.into_iter().fold(request, Self::after);
+        request = fields.resumes.into_iter().fold(request, Self::resumes);
+        request = fields.restarts.into_iter().fold(request, Self::restarts);
+        request = seconds(fields.hang_timeout_s).into_iter().fold(request, Self::hang_timeout);
+        request = match fields.after {
+            Some(AfterField::One(run)) => request.after(run),
+            Some(AfterField::All(runs)) => request.after_all(runs),
+            None => request,
+        };
         for (name, value) in fields.env.into_iter().flatten() {
             request = request.env(name, value);
         }

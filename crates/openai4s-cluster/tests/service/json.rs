@@ -55,6 +55,9 @@ pub(crate) fn a_deserialized_request_equals_the_built_one() {
         .grace(seconds(5))
         .chdir("/")
         .retries(2)
+        .resumes(3)
+        .restarts(4)
+        .hang_timeout(seconds(90))
         .env("A", "b")
         .secret("TOKEN", "x")
         .pin(&pinned)
@@ -65,7 +68,7 @@ pub(crate) fn a_deserialized_request_equals_the_built_one() {
         "cpus": 1, "memory_mb": 100, "gpus": 4, "mpi": "pmi2", "procs_per_node": 2,
         "time_limit_s": 600, "warn_before_s": 60, "grace_s": 5, "chdir": "/", "retries": 2,
         "env": { "A": "b" }, "secrets": { "TOKEN": "x" }, "pins": [{ "path": pinned }],
-        "after": parent, "key": "k",
+        "after": parent, "key": "k", "resumes": 3, "restarts": 4, "hang_timeout_s": 90,
     });
     let (_, handle) = site.watch(&parse(body).unwrap());
     assert_eq!(handle.status().name.unwrap().as_str(), "baseline");
@@ -110,7 +113,14 @@ pub(crate) fn a_request_cannot_inherit_and_is_validated() {
         assert_eq!((error.code(), error.kind()), (code, ErrorKind::InvalidInput));
     }
     assert_eq!(site.fake.submitted(), []);
-    site.submit(&with("procs_per_node", json!("gpu")).unwrap());
+    let run = site.submit(&with("procs_per_node", json!("gpu")).unwrap());
+    let after = site.cluster.submit_async(&with("after", json!([run, "run_0"])).unwrap());
+    assert_eq!(block_on(after).unwrap_err().code(), "unknown_run");
+    // The largest numbers are refused or accepted, but overflow nothing.
+    for key in ["time_limit_s", "warn_before_s", "hang_timeout_s"] {
+        let submitted = block_on(site.cluster.submit_async(&with(key, json!(u64::MAX)).unwrap()));
+        assert!(submitted.err().is_none_or(|it| it.kind() == ErrorKind::InvalidInput), "{key}");
+    }
 }
 
 pub(crate) fn no_secret_is_serialized_or_quoted() {

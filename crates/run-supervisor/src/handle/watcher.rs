@@ -57,24 +57,42 @@ impl Watcher {
 
     /// Returns the run's watch. If it has none, this reads the run's entry and begins one.
     pub(crate) fn watch(self: &Arc<Self>, run: &RunId) -> Result<Arc<SharedWatch>, Error> {
-        if let Some(watch) = self.find(run) {
-            return Ok(watch);
-        }
-        let engine = &self.driver.engine;
-        let record = engine.journal.load(run)?;
-        let status = record.status();
-        let phase = status.phase;
-        let watch = Arc::new(SharedWatch {
+        self.find(run).map_or_else(|| self.begin(self.read(run)?), Ok)
+    }
+
+    /// Returns a watch of each live run. All entries are read before any watch begins, so that the
+    /// runs share their first lookup.
+    pub(crate) fn watch_live(
+        self: &Arc<Self>,
+    ) -> Result<Vec<Result<Arc<SharedWatch>, Error>>, Error> {
+        let mut live = self.driver.engine.journal.live_runs()?;
+        live.sort();
+        let entries: Vec<_> = live.iter().map(|run| self.read(run)).collect();
+        Ok(entries.into_iter().map(|entry| self.begin(entry?)).collect())
+    }
+
+    fn read(self: &Arc<Self>, run: &RunId) -> Result<SharedWatch, Error> {
+        let record = self.driver.engine.journal.load(run)?;
+        Ok(SharedWatch {
             run: run.clone(),
+            feed: Arc::new(StatusFeed::new(record.status())),
             log_folder: (!record.attached).then_some(record.folder),
-            feed: Arc::new(StatusFeed::new(status)),
             watcher: self.clone(),
-        });
+        })
+    }
+
+    fn begin(&self, watch: SharedWatch) -> Result<Arc<SharedWatch>, Error> {
+        if let Some(existing) = self.find(&watch.run) {
+            return Ok(existing);
+        }
+        let watch = Arc::new(watch);
+        let (run, phase) = (&watch.run, watch.feed.latest().phase);
         if !phase.is_terminal() {
-            engine.counters.set_phase(run, phase);
+            let counters = &self.driver.engine.counters;
+            counters.set_phase(run, phase);
             let subscribed =
                 self.driver.subscribe(slice::from_ref(run), Interest::Changes, watch.feed.clone());
-            watch.feed.keep(Some(subscribed.inspect_err(|_| _ = engine.counters.forget(run))?));
+            watch.feed.keep(Some(subscribed.inspect_err(|_| _ = counters.forget(run))?));
             lock(&self.runs).insert(run.clone(), Arc::downgrade(&watch));
         }
         Ok(watch)

@@ -51,12 +51,9 @@ impl Supervisor {
     pub fn watch_live(
         &self,
     ) -> impl Future<Output = Result<Vec<Result<RunHandle, Error>>, Error>> + Send + use<> {
-        let (runs, pool) = (self.clone(), self.watcher.journal_calls.clone());
-        let watch_all = move || {
-            let mut live = runs.engine().journal.live_runs()?;
-            live.sort();
-            Ok(live.iter().map(|run| runs.watch(run)).collect())
-        };
+        let (watcher, pool) = (self.watcher.clone(), self.watcher.journal_calls.clone());
+        let watch_all =
+            move || Ok(watcher.watch_live()?.into_iter().map(|it| it.map(RunHandle)).collect());
         async move { pool.call(Duration::ZERO, watch_all)?.await? }
     }
 
