@@ -25,6 +25,8 @@ mod parse;
 mod poll;
 #[cfg(feature = "runs")]
 mod runs;
+#[cfg(feature = "watch")]
+mod watch;
 
 fn main() {
     let prefix = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
@@ -39,6 +41,8 @@ fn main() {
     poll::run(&bench);
     #[cfg(feature = "runs")]
     runs::run(&bench);
+    #[cfg(feature = "watch")]
+    watch::run(&bench);
     #[cfg(feature = "launch")]
     launch::run(&bench);
     #[cfg(feature = "parse")]
