@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::error::Error;
 use crate::os_text::Env;
-use crate::rank_variables::{JAX_COORDINATOR, RESERVED, SLURM_TASK, TORCHRUN};
+use crate::rank_variables::{HEARTBEAT, JAX_COORDINATOR, RESERVED, SLURM_TASK, TORCHRUN};
 
 /// The caller's variables that a rank gets without being asked. The locale's are named one by one,
 /// because ssh forwards `LC_*` and people pass other things that way.
@@ -41,7 +41,7 @@ pub(crate) fn is_inherited(name: &OsStr) -> bool {
 /// Returns `true` for a variable that describes a process's place in a job. A caller's value is
 /// about another job, and must not reach our ranks by default.
 pub(crate) fn is_set_by_gang(name: &OsStr) -> bool {
-    [&RESERVED[..], &TORCHRUN, &SLURM_TASK, &PMI_IDENTITY, &[JAX_COORDINATOR]]
+    [&RESERVED[..], &TORCHRUN, &SLURM_TASK, &PMI_IDENTITY, &[JAX_COORDINATOR, HEARTBEAT]]
         .iter()
         .any(|names| is_one_of(name, names))
 }

@@ -16,6 +16,7 @@ mod rank_variables;
 mod outcome;
 mod pin;
 mod plan;
+mod progress;
 mod secrets;
 mod ticket;
 
@@ -32,12 +33,13 @@ pub use bounded_command::Stream;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use controller::fuzzing;
-pub use controller::{Event, Gang, GangBuilder, Output};
+pub use controller::{Event, Gang, GangBuilder, Output, OutputMark};
 pub use error::Error;
 pub use interface::interface_address;
-pub use outcome::{Outcome, Problem};
+pub use outcome::{HungNode, Outcome, Problem};
 pub use pin::Pin;
 pub use plan::{Plan, PlanBuilder, Procs};
+pub use progress::{GangProgress, NodeProgress, RankProgress};
 pub use secrets::Secrets;
 pub use ticket::Ticket;
 pub use worker::{worker_args, worker_entry};

@@ -25,6 +25,9 @@ pub(crate) enum ToWorker {
         plan: Box<Plan>,
         nodes: u32,
         secrets_file: Option<OsText>,
+        /// A controller of the first release sends none, and must get no `Usage` or `Idle`.
+        #[serde(default)]
+        options: Option<WorkerOptions>,
     },
 
     /// Start the ranks. Each output stream may send `window` bytes.
@@ -49,7 +52,15 @@ pub(crate) enum ToWorker {
         timeout: Duration,
         relayed: bool,
     },
+    /// Every node has drained: check again and vote, for another `Start`.
+    Restart,
     Dismiss,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct WorkerOptions {
+    pub(crate) max_restarts: u32,
+    pub(crate) hang_timeout: Option<Duration>,
 }
 
 /// From a worker.
@@ -65,6 +76,9 @@ pub(crate) enum FromWorker {
         local_rank: u32,
         exit: Exit,
     },
+    Usage(Usage),
+    /// Whether the node's ranks have shown no activity for the hang timeout. Only changes are sent.
+    Idle(bool),
     /// The worker got `SIGTERM`. It comes before the exits that the signal caused.
     Terminated,
     /// The worker cannot go on, and is ending its ranks.
@@ -95,6 +109,32 @@ pub(crate) struct PreflightResult {
     /// The plan names the interface, so no other address may replace `master`.
     #[serde(default)]
     pub(crate) master_is_fixed: bool,
+    /// A worker of the first release sends none, and does not know `WorkerOptions` or `Restart`.
+    #[serde(default)]
+    pub(crate) node: Option<NodeInfo>,
+}
+
+/// A node's name, and what the scheduler has allocated on it.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct NodeInfo {
+    pub(crate) host: String,
+    pub(crate) cpus: Option<u32>,
+    pub(crate) memory_bytes: Option<u64>,
+}
+
+impl NodeInfo {
+    const MAX_HOST_CHARS: usize = 255;
+
+    pub(crate) fn printable_host(&self) -> String {
+        self.host.chars().filter(|c| !c.is_control()).take(Self::MAX_HOST_CHARS).collect()
+    }
+}
+
+/// What all the processes that a worker has started have used so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    pub(crate) cpu_time: Duration,
+    pub(crate) peak_memory_bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

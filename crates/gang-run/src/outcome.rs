@@ -1,6 +1,7 @@
 //! How a gang ended.
 
 use std::fmt;
+use std::time::Duration;
 
 use gloo_frame::Ranks;
 use serde::{Deserialize, Serialize};
@@ -58,6 +59,26 @@ pub enum Outcome {
         /// The nodes whose workers reported the signal.
         nodes: Vec<u32>,
     },
+    /// No rank showed any activity for the [hang timeout](crate::GangBuilder::hang_timeout).
+    #[non_exhaustive]
+    Hung {
+        /// The hang timeout.
+        timeout: Duration,
+        /// The nodes on which ranks were still running.
+        nodes: Vec<HungNode>,
+    },
+}
+
+/// A node on which ranks were still running when their gang hung.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HungNode {
+    /// The node's rank.
+    pub node: u32,
+    /// The node's name in Slurm, or else its host name.
+    pub host: String,
+    /// The ranks that were still running.
+    pub ranks: Vec<u32>,
 }
 
 /// A failed preflight check, and the nodes on which it failed.
@@ -66,7 +87,7 @@ pub enum Outcome {
 pub struct Problem {
     /// A stable identifier: `pin_changed`, `pin_unreadable`, `folder_unusable`, `setup_failed`,
     /// `secrets_unreadable`, `gpu_count`, `unequal_gpus`, `mpi_task_count`, `no_interface`,
-    /// `loopback_master`, `no_master_port` or `vote_failed`.
+    /// `loopback_master`, `no_master_port`, `mpi_restart`, `worker_too_old` or `vote_failed`.
     pub code: String,
     /// What went wrong, and the remedy. It has no control characters.
     pub message: String,
@@ -90,6 +111,7 @@ impl Outcome {
             Self::PreflightFailed { .. } => "preflight_failed",
             Self::WorkerLost { .. } => "worker_lost",
             Self::Terminated { .. } => "terminated",
+            Self::Hung { .. } => "hung",
         }
     }
 }
@@ -145,6 +167,12 @@ impl fmt::Display for Outcome {
                  run again if that was not intended",
                 nodes(terminated),
             ),
+            Self::Hung { timeout, nodes } => write!(
+                f,
+                "no rank printed anything or touched its heartbeat file for {timeout:?}, with {} \
+                 still running; see their output, or allow a longer hang timeout",
+                ranks_by_host(nodes),
+            ),
         }
     }
 }
@@ -155,6 +183,20 @@ impl fmt::Display for Problem {
             self.procs_per_node.map_or_else(|| nodes(&self.nodes), |n| ranks(&self.nodes, n));
         write!(f, "on {place}, {}", self.message)
     }
+}
+
+fn ranks_by_host(nodes: &[HungNode]) -> String {
+    const MAX_NAMED: usize = 16;
+    let ranks_on = |nodes: &[HungNode]| -> Ranks {
+        nodes.iter().flat_map(|node| &node.ranks).map(|&rank| rank as usize).collect()
+    };
+    let (named, rest) = nodes.split_at(nodes.len().min(MAX_NAMED));
+    let mut parts: Vec<_> =
+        named.chunks(1).map(|node| format!("{} on {}", ranks_on(node), node[0].host)).collect();
+    if !rest.is_empty() {
+        parts.push(format!("{} on other nodes", ranks_on(rest)));
+    }
+    parts.join(" and ")
 }
 
 fn ranks(nodes: &[u32], procs: u32) -> String {

@@ -19,7 +19,8 @@ pub(crate) const RESERVED: [&str; 8] = [
     "MASTER_PORT",
     "OPENAI4S_EPOCH",
 ];
-/// The rest of torchrun's variables. A plan may set them, and then its values stay.
+/// The rest of torchrun's variables. A plan may set them, and its values stay unless the gang
+/// has restarts to count.
 pub(crate) const TORCHRUN: [&str; 9] = [
     "GROUP_RANK",
     "GROUP_WORLD_SIZE",
@@ -44,12 +45,15 @@ pub(crate) const SLURM_TASK: [&str; 10] = [
     "SLURM_TASKS_PER_NODE",
     "SLURM_STEP_TASKS_PER_NODE",
 ];
+pub(crate) const HEARTBEAT: &str = "OPENAI4S_HEARTBEAT";
 pub(crate) const JAX_COORDINATOR: &str = "JAX_COORDINATOR_ADDRESS";
 
 /// A node's place in its gang, and the CPUs that its ranks have.
 pub(crate) struct RankLayout {
     pub(crate) run_id: String,
     pub(crate) epoch: u64,
+    pub(crate) restarts: u32,
+    pub(crate) max_restarts: u32,
     pub(crate) node: u32,
     pub(crate) nodes: u32,
     pub(crate) procs: u32,
@@ -72,6 +76,10 @@ impl RankLayout {
             env.entry(name.into()).or_insert(value.into());
         }
         let mut forced: Vec<_> = self.reserved(local_rank).collect();
+        if self.max_restarts > 0 {
+            forced.push(("TORCHELASTIC_RESTART_COUNT", self.restarts.to_string()));
+            forced.push(("TORCHELASTIC_MAX_RESTARTS", self.max_restarts.to_string()));
+        }
         if shared.contains_key(OsStr::new("SLURM_PROCID")) {
             forced.extend(self.slurm_task(local_rank).chain(self.slurm_cpus(shared)));
         }
@@ -211,6 +219,8 @@ mod tests {
         RankLayout {
             run_id: "run".into(),
             epoch: 0,
+            restarts: 0,
+            max_restarts: 0,
             node: 1,
             nodes: 2,
             procs,

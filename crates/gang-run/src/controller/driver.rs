@@ -13,6 +13,7 @@ use super::event::Event;
 use super::message::DriverMessage;
 use super::output::Output;
 use super::state::{GangAction, GangState};
+use super::tracker::ProgressTracker;
 use super::writer::OutputWriter;
 use crate::channel::{Frame, Message, ProtocolError};
 use crate::connection::{Connection, SUSPEND_THRESHOLD, heartbeat, max_silence};
@@ -38,6 +39,7 @@ pub(super) struct Driver {
     inbox: Receiver<DriverMessage>,
     events: Sender<Event>,
     state: GangState,
+    progress: ProgressTracker,
     connections: Vec<Connection>,
     /// The connections that have something new to send.
     dirty: BTreeSet<u32>,
@@ -56,6 +58,7 @@ struct Dismissal {
 impl Driver {
     pub(super) fn new(
         state: GangState,
+        progress: ProgressTracker,
         output: Output,
         events: Sender<Event>,
     ) -> io::Result<(Self, Mailbox<DriverMessage>)> {
@@ -70,6 +73,7 @@ impl Driver {
             inbox,
             events,
             state,
+            progress,
             connections,
             dirty,
             output,
@@ -146,10 +150,14 @@ impl Driver {
                 {
                     tracing::warn!(node = rank, %error, "cannot watch a worker's link");
                 }
+                self.progress.job_started();
                 self.state.linked(rank, now);
                 self.receive(rank);
             }
-            DriverMessage::JobStarted => self.state.job_started(now),
+            DriverMessage::JobStarted => {
+                self.progress.job_started();
+                self.state.job_started(now);
+            }
             DriverMessage::Suspended(suspended) => self.suspended = suspended,
             DriverMessage::Stop => self.state.stop(now),
             DriverMessage::Kill => self.state.kill(now),
@@ -192,7 +200,10 @@ impl Driver {
         }
         self.state.last_seen(node, last_seen);
         let taken = messages.into_iter().try_for_each(|message| match message {
-            Message::Control(report) => self.state.report(node, report, now),
+            Message::Control(report) => {
+                self.progress.report(node, &report);
+                self.state.report(node, report, now)
+            }
             Message::Blocks(block) => self.state.share(node, block),
             Message::Output(stream_id, bytes) => self.take_output(node, stream_id, &bytes, now),
         });
@@ -216,7 +227,11 @@ impl Driver {
         if stream_id.local_rank() >= *procs {
             return Err(ProtocolError::Malformed);
         }
-        writers[stream_id.stream()].push(node * procs + stream_id.local_rank(), bytes, now)
+        let rank = node * procs + stream_id.local_rank();
+        if !bytes.is_empty() {
+            self.progress.output(rank);
+        }
+        writers[stream_id.stream()].push(rank, bytes, now)
     }
 
     fn tick(&mut self, now: Instant) {
@@ -241,7 +256,9 @@ impl Driver {
             match action {
                 GangAction::Broadcast(message) => self.broadcast(&Frame::control(&message)),
                 GangAction::Relay(blocks) => self.broadcast(&Frame::blocks(&blocks)),
-                GangAction::OpenOutput { procs, window } => self.open_output(procs, window),
+                GangAction::OpenOutput { procs, window, notice } => {
+                    self.open_output(procs, window, notice)
+                }
                 GangAction::CloseOutput => {
                     self.streams
                         .iter()
@@ -252,6 +269,7 @@ impl Driver {
                     tracing::debug!(?event, "gang event");
                     if matches!(event, Event::Ended(_)) {
                         self.streams = None;
+                        self.progress.ended();
                     }
                     let _ = self.events.send(event);
                 }
@@ -259,11 +277,13 @@ impl Driver {
         }
     }
 
-    fn open_output(&mut self, procs: u32, window: u32) {
+    fn open_output(&mut self, procs: u32, window: u32, notice: Option<String>) {
+        self.progress.ranks_started(procs);
         let ranks = procs * self.state.size();
-        let start =
-            |stream| OutputWriter::start(&self.output, stream, ranks, window, self.mailbox.clone());
-        match start(0).and_then(|stdout| Ok([stdout, start(1)?])) {
+        let start = |stream, notice| {
+            OutputWriter::start(&self.output, stream, ranks, window, notice, self.mailbox.clone())
+        };
+        match start(0, None).and_then(|stdout| Ok([stdout, start(1, notice)?])) {
             Ok(writers) => self.streams = Some(Streams { writers, procs, unflushed: 2 }),
             Err(error) => {
                 tracing::error!(%error, "cannot start a thread for the output");

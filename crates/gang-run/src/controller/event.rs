@@ -31,6 +31,14 @@ pub enum Event {
         /// The node's rank.
         node: u32,
     },
+    /// The ranks were ended, and the nodes were told to start them again.
+    #[non_exhaustive]
+    Restarted {
+        /// The number of this restart, starting from 1.
+        count: u32,
+        /// The failure or hang that caused it.
+        cause: Outcome,
+    },
     /// The nodes were told to send `SIGUSR1` to their ranks.
     Warned,
     /// The last event. No reachable worker has a process left, and their output has been written.

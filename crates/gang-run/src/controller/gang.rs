@@ -13,13 +13,15 @@ use super::driver::Driver;
 use super::event::Event;
 use super::message::DriverMessage;
 use super::output::Output;
-use super::state::{GangState, Timeouts};
+use super::state::{GangState, RestartPolicy, Timeouts};
+use super::tracker::ProgressTracker;
 use crate::error::Error;
 use crate::limits::FOREVER;
 use crate::mailbox::Mailbox;
-use crate::message::ToWorker;
+use crate::message::{ToWorker, WorkerOptions};
 use crate::os_text::OsText;
 use crate::plan::Plan;
+use crate::progress::GangProgress;
 use crate::ticket::Ticket;
 
 /// The controller of one gang: a set of workers, one on each node, that start and end together.
@@ -32,6 +34,7 @@ pub struct Gang {
     events: Mutex<Receiver<Event>>,
     gate: Arc<Gate>,
     grace: Duration,
+    progress: ProgressTracker,
     driver: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -42,6 +45,7 @@ pub struct GangBuilder {
     gate: Gate,
     plan: Plan,
     timeouts: Timeouts,
+    restarts: RestartPolicy,
     secrets_file: Option<PathBuf>,
     output: Output,
 }
@@ -69,7 +73,8 @@ impl Gang {
     /// ```
     pub fn builder(gate: Gate, plan: Plan) -> GangBuilder {
         let output = Output::new(io::sink(), io::sink());
-        GangBuilder { gate, plan, timeouts: Timeouts::default(), secrets_file: None, output }
+        let (timeouts, restarts) = Default::default();
+        GangBuilder { gate, plan, timeouts, restarts, secrets_file: None, output }
     }
 
     /// Returns the connection settings for the gang's workers. Write them to the path that you give
@@ -113,6 +118,12 @@ impl Gang {
     pub fn next_event(&self, deadline: Instant) -> Option<Event> {
         let events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
         events.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
+    }
+
+    /// Returns the state of each rank, and what each node has used so far.
+    #[must_use]
+    pub fn progress(&self) -> GangProgress {
+        self.progress.snapshot()
     }
 
     /// Asks the ranks to end with `SIGTERM`, and returns at once. The gang then no longer waits for
@@ -215,6 +226,29 @@ impl GangBuilder {
         self
     }
 
+    /// Sets how many times a rank's failure or a hang ends all ranks and starts them again, on the
+    /// same workers. The default is 0. Ranks that use MPI cannot be restarted, so their gang ends
+    /// with [`Outcome::PreflightFailed`](crate::Outcome::PreflightFailed) before they start.
+    #[doc(alias = "max_restarts")]
+    pub fn restarts(mut self, count: u32) -> Self {
+        self.restarts.max = count;
+        self
+    }
+
+    /// Says that the caller can resume the command in a new allocation. Then exit code 75, and any
+    /// failure after the [warning](Self::warn_before), end the gang although restarts are left.
+    pub fn resumable(mut self, resumable: bool) -> Self {
+        self.restarts.resumable = resumable;
+        self
+    }
+
+    /// Ends or restarts the ranks when none has printed anything, or touched the file that
+    /// `OPENAI4S_HEARTBEAT` names, for this long. By default there is no such timeout.
+    pub fn hang_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.timeouts.hang_timeout = timeout.into().map(|timeout| timeout.min(FOREVER));
+        self
+    }
+
     /// Sets the absolute path, on the nodes, of a file of [`Secrets`](crate::Secrets). The command
     /// gets these variables, and the setup lines do not.
     pub fn secrets_file(mut self, path: impl AsRef<Path>) -> Self {
@@ -241,18 +275,21 @@ impl GangBuilder {
 
     fn spawn(self, nodes: u32) -> io::Result<Gang> {
         let secrets_file = self.secrets_file.map(OsText::new);
-        let prepare = ToWorker::Prepare { plan: Box::new(self.plan), nodes, secrets_file };
-        let state = GangState::new(nodes, prepare, self.timeouts);
+        let (max_restarts, hang_timeout) = (self.restarts.max, self.timeouts.hang_timeout);
+        let options = Some(WorkerOptions { max_restarts, hang_timeout });
+        let prepare = ToWorker::Prepare { plan: Box::new(self.plan), nodes, secrets_file, options };
+        let state = GangState::new(nodes, prepare, self.timeouts).with_restarts(self.restarts);
+        let progress = ProgressTracker::new(nodes);
 
         let (sender, events) = mpsc::channel();
-        let (driver, mailbox) = Driver::new(state, self.output, sender)?;
+        let (driver, mailbox) = Driver::new(state, progress.clone(), self.output, sender)?;
         let span = tracing::info_span!("gang", epoch = self.gate.epoch());
         let driver = thread::Builder::new()
             .name("gang".into())
             .spawn(move || span.in_scope(|| driver.run()))?;
         let (events, driver) = (Mutex::new(events), Mutex::new(Some(driver)));
-        let gang =
-            Gang { mailbox, events, gate: Arc::new(self.gate), grace: self.timeouts.grace, driver };
+        let (gate, grace) = (Arc::new(self.gate), self.timeouts.grace);
+        let gang = Gang { mailbox, events, gate, grace, progress, driver };
 
         let (gate, mailbox) = (gang.gate.clone(), gang.mailbox.clone());
         thread::Builder::new().name("gang-accept".into()).spawn(move || {

@@ -3,6 +3,7 @@
 // Values.
 mod event;
 mod message;
+mod tracker;
 
 // The ranks' output.
 mod mux;
@@ -25,4 +26,4 @@ mod gang;
 
 pub use self::event::Event;
 pub use self::gang::{Gang, GangBuilder};
-pub use self::output::Output;
+pub use self::output::{Output, OutputMark};

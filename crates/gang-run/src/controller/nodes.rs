@@ -6,7 +6,7 @@ use crate::outcome::Outcome;
 
 /// A signal to a whole job reaches its processes one by one, and a dead worker breaks its peers'
 /// ranks before it is missed. A rank's exit this shortly before either is treated as its effect.
-const CAUSE_WINDOW: Duration = Duration::from_secs(1);
+pub(super) const CAUSE_WINDOW: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum LinkState {
@@ -30,6 +30,9 @@ pub(super) struct NodeState {
     pub(super) given_up: bool,
     pub(super) quiet: bool,
     pub(super) drained: bool,
+    pub(super) host: String,
+    /// When the node reported that its ranks had been idle for the hang timeout.
+    pub(super) idle_since: Option<Instant>,
 }
 
 impl NodeState {
@@ -51,6 +54,8 @@ pub(super) fn nodes_where(nodes: &[NodeState], test: impl Fn(&NodeState) -> bool
 pub(super) struct EndCause {
     pub(super) outcome: Outcome,
     pub(super) at: Instant,
+    /// Only the ranks are ending, and they are to start again.
+    pub(super) restarts: bool,
 }
 
 impl EndCause {
@@ -59,6 +64,7 @@ impl EndCause {
             Completed, OutputClosed, PreflightFailed, RankFailed, Terminated, WorkerLost,
         };
         match (&self.outcome, &later.outcome) {
+            _ if self.restarts => true,
             (Completed, WorkerLost { .. } | OutputClosed) => true,
             (Terminated { .. }, WorkerLost { .. }) => true,
             (
@@ -72,7 +78,7 @@ impl EndCause {
     /// Returns `true` if the command ended by itself. All its output is then written, however slow
     /// the reader is.
     pub(super) fn is_command_exit(&self) -> bool {
-        matches!(self.outcome, Outcome::Completed | Outcome::RankFailed { .. })
+        !self.restarts && matches!(self.outcome, Outcome::Completed | Outcome::RankFailed { .. })
     }
 
     pub(super) fn outcome(&self, nodes: &[NodeState]) -> Outcome {

@@ -1,7 +1,7 @@
 //! Where the ranks' output goes, and how it is labelled.
 
 use std::io::{self, ErrorKind, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{fmt, thread};
 
@@ -35,14 +35,39 @@ pub struct Output {
     pub(super) labels: bool,
 }
 
+/// Says what the next bytes of a stream are, where its labels cannot. See [`Output::on_mark`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OutputMark {
+    /// The first output of newly started ranks follows.
+    #[non_exhaustive]
+    Begin {
+        /// Whether each of their lines starts with a label.
+        labelled: bool,
+    },
+    /// No rank wrote the next bytes, the last of which is a newline. They end a line that a rank
+    /// left open, or announce a restart.
+    #[non_exhaustive]
+    Added {
+        /// The number of bytes.
+        count: usize,
+    },
+}
+
 impl Output {
     /// Sends every rank's stdout to one writer, and its stderr to the other. A writer that blocks
     /// holds the ranks back. One that fails ends the gang with
     /// [`Outcome::OutputClosed`](crate::Outcome::OutputClosed).
     #[must_use]
     pub fn new(stdout: impl Write + Send + 'static, stderr: impl Write + Send + 'static) -> Self {
-        let sink =
-            |writer: Box<dyn Write + Send>| Arc::new(Mutex::new(Sink { writer, open_line: None }));
+        let sink = |writer: Box<dyn Write + Send>| {
+            Arc::new(Mutex::new(Sink {
+                writer,
+                open_line: None,
+                ends_mid_line: false,
+                on_mark: Box::new(|_| Ok(())),
+            }))
+        };
         Self { sinks: [sink(Box::new(stdout)), sink(Box::new(stderr))], labels: true }
     }
 
@@ -58,6 +83,20 @@ impl Output {
     #[must_use]
     pub fn labels(mut self, labels: bool) -> Self {
         self.labels = labels;
+        self
+    }
+
+    /// Calls `on_mark` just before the bytes that a mark describes are written to `stream`. With
+    /// the marks and the labels, a reader can recover each rank's exact bytes. An error counts as
+    /// a failure of the stream's writer.
+    #[must_use]
+    pub fn on_mark(
+        self,
+        stream: Stream,
+        on_mark: impl FnMut(OutputMark) -> io::Result<()> + Send + 'static,
+    ) -> Self {
+        let sink = &self.sinks[usize::from(stream == Stream::Stderr)];
+        sink.lock().unwrap_or_else(PoisonError::into_inner).on_mark = Box::new(on_mark);
         self
     }
 }
@@ -85,12 +124,25 @@ pub(super) struct Sink {
     writer: Box<dyn Write + Send>,
     /// The rank under whose label the last line stands, if that line has no end yet.
     open_line: Option<u32>,
+    ends_mid_line: bool,
+    on_mark: Box<dyn FnMut(OutputMark) -> io::Result<()> + Send>,
 }
 
 /// Called after each write, with whether it succeeded. Returns `false` to abandon the rest.
 pub(super) type Progress<'a> = &'a dyn Fn(bool) -> bool;
 
 impl Sink {
+    pub(super) fn begin(&mut self, labelled: bool) -> io::Result<()> {
+        (self.on_mark)(OutputMark::Begin { labelled })
+    }
+
+    /// Writes a message of our own, on a line of its own.
+    pub(super) fn write_notice(&mut self, line: &str, progress: Progress<'_>) -> io::Result<()> {
+        self.open_line = None;
+        let line_break = if self.ends_mid_line { "\n" } else { "" };
+        self.add([line_break, line].concat().as_bytes(), progress)
+    }
+
     pub(super) fn write_plain(&mut self, bytes: &[u8], progress: Progress<'_>) -> io::Result<()> {
         bytes.chunks(PIECE).try_for_each(|piece| self.put(piece, progress))
     }
@@ -125,10 +177,16 @@ impl Sink {
 
     /// Ends a labelled line that is open.
     pub(super) fn break_line(&mut self, progress: Progress<'_>) -> io::Result<()> {
-        self.open_line.take().map_or(Ok(()), |_| self.put(b"\n", progress))
+        self.open_line.take().map_or(Ok(()), |_| self.add(b"\n", progress))
+    }
+
+    fn add(&mut self, bytes: &[u8], progress: Progress<'_>) -> io::Result<()> {
+        (self.on_mark)(OutputMark::Added { count: bytes.len() })?;
+        self.put(bytes, progress)
     }
 
     fn put(&mut self, mut bytes: &[u8], progress: Progress<'_>) -> io::Result<()> {
+        self.ends_mid_line = !bytes.ends_with(b"\n");
         loop {
             let flushing = bytes.is_empty();
             let result =

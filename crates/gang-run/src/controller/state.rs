@@ -1,5 +1,6 @@
 //! The state machine of a gang. It is told the time, and does no I/O.
 
+mod restart;
 mod timeouts;
 
 use std::net::IpAddr;
@@ -7,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use signal_hook::consts::SIGUSR1;
 
+pub(super) use self::restart::RestartPolicy;
 use super::event::Event;
 use super::nodes::{EndCause, LinkState, NodeState, nodes_where};
 use super::vote::{PreflightVote, VoteResult};
 use crate::channel::ProtocolError;
-use crate::message::{Exit, FromWorker, ToWorker};
+use crate::message::{Exit, FromWorker, NodeInfo, ToWorker};
 use crate::outcome::Outcome;
 
 /// What the controller holds of all ranks' output together, unless there are over 6,144 ranks.
@@ -26,6 +28,7 @@ pub(super) struct Timeouts {
     /// How long after the time limit the ranks are ended.
     pub(super) overrun: Duration,
     pub(super) warn_before: Option<Duration>,
+    pub(super) hang_timeout: Option<Duration>,
 }
 
 impl Default for Timeouts {
@@ -37,6 +40,7 @@ impl Default for Timeouts {
             time_limit: None,
             overrun: Duration::ZERO,
             warn_before: None,
+            hang_timeout: None,
         }
     }
 }
@@ -51,6 +55,8 @@ pub(super) enum GangAction {
     OpenOutput {
         procs: u32,
         window: u32,
+        /// A line that goes before the ranks' stderr.
+        notice: Option<String>,
     },
     /// No more output will come. Call [`GangState::output_flushed`] once all of it is written.
     CloseOutput,
@@ -63,6 +69,8 @@ enum GangPhase {
     Running {
         procs: u32,
         unfinished: u32,
+        /// For each rank, whether it has yet to exit.
+        running: Vec<bool>,
     },
 }
 
@@ -75,6 +83,10 @@ enum OutputState {
 
 pub(super) struct GangState {
     timeouts: Timeouts,
+    policy: RestartPolicy,
+    restarts: u32,
+    /// Why the ranks are starting again, while the nodes vote on that.
+    restart_cause: Option<Outcome>,
     nodes: Vec<NodeState>,
     phase: GangPhase,
     /// An address of this host that other hosts can reach.
@@ -103,6 +115,9 @@ impl GangState {
     pub(super) fn new(nodes: u32, prepare: ToWorker, timeouts: Timeouts) -> Self {
         Self {
             timeouts,
+            policy: RestartPolicy::default(),
+            restarts: 0,
+            restart_cause: None,
             nodes: vec![NodeState::default(); nodes as usize],
             phase: GangPhase::Gathering(Some(prepare)),
             outward: None,
@@ -196,13 +211,20 @@ impl GangState {
     pub(super) fn report(
         &mut self,
         node: u32,
-        report: FromWorker,
+        mut report: FromWorker,
         now: Instant,
     ) -> Result<(), ProtocolError> {
+        if let FromWorker::Checked(result) = &mut report {
+            self.check_worker_release(result);
+        }
         let state = &mut self.nodes[node as usize];
         match (report, &mut self.phase) {
             (FromWorker::Quiet, _) => state.quiet = true,
             (FromWorker::Drained, _) => state.drained = true,
+            (FromWorker::Usage(_), _) => {}
+            (FromWorker::Idle(is_idle), _) => {
+                state.idle_since = state.last_seen.filter(|_| is_idle)
+            }
             (FromWorker::Leaving, _) => self.lose(node, now, now),
             (FromWorker::Terminated, _) => {
                 state.terminated = true;
@@ -210,8 +232,10 @@ impl GangState {
                 self.end_with(Outcome::Terminated { nodes: Vec::new() }, now, now);
             }
             _ if self.cause.is_some() => {}
-            (FromWorker::Checked(result), GangPhase::Voting(vote)) => vote.checked(node, result)?,
-
+            (FromWorker::Checked(result), GangPhase::Voting(vote)) => {
+                state.host = result.node.as_ref().map(NodeInfo::printable_host).unwrap_or_default();
+                vote.checked(node, result)?;
+            }
             (FromWorker::Voted { agreed }, GangPhase::Voting(vote)) => {
                 match vote.voted(node, agreed)? {
                     Some(Ok(agreed)) => self.start(agreed),
@@ -221,12 +245,14 @@ impl GangState {
                     None => {}
                 }
             }
-            (FromWorker::Exited { local_rank, exit }, GangPhase::Running { procs, unfinished })
-                if local_rank < *procs =>
-            {
-                *unfinished -= 1;
+            (
+                FromWorker::Exited { local_rank, exit },
+                GangPhase::Running { procs, unfinished, running },
+            ) if local_rank < *procs => {
+                let rank = node * *procs + local_rank;
+                *unfinished -= u32::from(std::mem::take(&mut running[rank as usize]));
                 if exit != Exit::Code(0) {
-                    let (rank, exit_code) = (node * *procs + local_rank, exit.code());
+                    let exit_code = exit.code();
                     // A shell whose command died of the warning exits with the same code.
                     let killed_by_warning =
                         self.warning_sent && exit_code == Exit::Signal(SIGUSR1 as u8).code();
@@ -297,16 +323,24 @@ impl GangState {
     fn start(&mut self, VoteResult { procs, master, shared_cpus }: VoteResult) {
         let world_size = self.size() * procs;
         let window = (OUTPUT_BUDGET / (2 * world_size)).clamp(512, 512 << 10);
-        self.phase = GangPhase::Running { procs, unfinished: world_size };
+        let running = vec![true; world_size as usize];
+        self.phase = GangPhase::Running { procs, unfinished: world_size, running };
+        self.nodes.iter_mut().for_each(|node| node.idle_since = None);
         self.sink = OutputState::Open;
-        self.actions.push(GangAction::OpenOutput { procs, window });
+        let cause = self.restart_cause.take();
+        self.restarts += u32::from(cause.is_some());
+        let (count, max) = (self.restarts, self.policy.max);
+        let notice = cause.as_ref().map(|it| format!("openai4s: restart {count} of {max}: {it}\n"));
+        self.actions.push(GangAction::OpenOutput { procs, window, notice });
         self.actions.push(GangAction::Broadcast(ToWorker::Start { master, window, shared_cpus }));
-        self.emit(Event::Started { world_size });
+        self.emit(
+            cause.map_or(Event::Started { world_size }, |cause| Event::Restarted { count, cause }),
+        );
     }
 
     fn lose(&mut self, node: u32, since: Instant, now: Instant) {
         let state = &mut self.nodes[node as usize];
-        let done = state.drained && self.cause.is_some();
+        let done = state.drained && self.cause.as_ref().is_some_and(|cause| !cause.restarts);
         if !state.terminated && !done {
             state.lost = true;
             self.end_with(Outcome::WorkerLost { nodes: Vec::new() }, since, now);
@@ -323,7 +357,7 @@ impl GangState {
 
     /// Takes `outcome`, which came about `at`, as the reason to end, unless there is a better one.
     fn end_with(&mut self, outcome: Outcome, at: Instant, now: Instant) {
-        let cause = EndCause { outcome, at };
+        let cause = EndCause { restarts: self.calls_for_restart(&outcome), outcome, at };
         if self.ended || self.cause.as_ref().is_some_and(|earlier| !earlier.yields_to(&cause)) {
             return;
         }

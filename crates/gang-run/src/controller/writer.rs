@@ -8,8 +8,7 @@ use std::{io, thread};
 
 use super::message::DriverMessage;
 use super::mux::{MuxAction, OutputMux};
-use super::output::Output;
-use super::output::Sink;
+use super::output::{Output, Progress, Sink};
 use crate::channel::ProtocolError;
 use crate::limits::FOREVER;
 use crate::mailbox::Mailbox;
@@ -30,6 +29,7 @@ impl OutputWriter {
         stream: usize,
         ranks: u32,
         window: u32,
+        notice: Option<String>,
         driver: Mailbox<DriverMessage>,
     ) -> io::Result<Self> {
         let mux = Mutex::new(OutputMux::new(ranks, window, Instant::now()));
@@ -38,17 +38,36 @@ impl OutputWriter {
         let (shared, sink) = (writer.0.clone(), output.sinks[stream].clone());
         let labels = output.labels && ranks > 1;
         thread::Builder::new().name("gang-output".into()).spawn(move || {
-            let mut sink = Some(&*sink);
-            while let Some(step) = shared.next_step() {
-                if let MuxAction::Write { rank, room: bytes @ 1.., .. } = step {
-                    driver.post(DriverMessage::Room { rank, stream, bytes });
-                }
+            let (mut sink, mut has_begun) = (Some(&*sink), false);
+            let mut write = |write: &dyn Fn(&mut Sink, Progress<'_>) -> io::Result<()>| {
+                let is_first = !std::mem::replace(&mut has_begun, true);
+                let write = |sink: &mut Sink, progress: Progress<'_>| {
+                    if is_first {
+                        sink.begin(labels)?;
+                    }
+                    write(sink, progress)
+                };
                 // After a failure the rest is discarded, so that no rank is left blocked on it.
-                if let Some(Err(error)) = sink.map(|sink| shared.write(sink, &step, labels)) {
+                if let Some(Err(error)) = sink.map(|sink| shared.with_sink(sink, write)) {
                     tracing::debug!(stream, %error, "cannot write the output");
                     driver.post(DriverMessage::SinkFailed);
                     sink = None;
                 }
+            };
+            if let Some(notice) = notice {
+                write(&|sink, progress| sink.write_notice(&notice, progress));
+            }
+            while let Some(step) = shared.next_step() {
+                if let MuxAction::Write { rank, room: bytes @ 1.., .. } = step {
+                    driver.post(DriverMessage::Room { rank, stream, bytes });
+                }
+                write(&|sink, progress| match &step {
+                    MuxAction::Write { rank, bytes, .. } if labels => {
+                        sink.write_labelled(*rank, bytes, progress)
+                    }
+                    MuxAction::Write { bytes, .. } => sink.write_plain(bytes, progress),
+                    _ => sink.break_line(progress),
+                });
             }
             driver.post(DriverMessage::SinkFlushed);
         })?;
@@ -99,19 +118,17 @@ impl Shared {
         None
     }
 
-    fn write(&self, sink: &Mutex<Sink>, step: &MuxAction, labels: bool) -> io::Result<()> {
+    fn with_sink(
+        &self,
+        sink: &Mutex<Sink>,
+        write: impl FnOnce(&mut Sink, Progress<'_>) -> io::Result<()>,
+    ) -> io::Result<()> {
         let progress = |moved| {
             self.moved.fetch_or(moved, Ordering::Relaxed);
             !self.abandoned.load(Ordering::Relaxed)
         };
         let mut sink = sink.lock().unwrap_or_else(PoisonError::into_inner);
-        let write = AssertUnwindSafe(|| match step {
-            MuxAction::Write { rank, bytes, .. } if labels => {
-                sink.write_labelled(*rank, bytes, &progress)
-            }
-            MuxAction::Write { bytes, .. } => sink.write_plain(bytes, &progress),
-            _ => sink.break_line(&progress),
-        });
+        let write = AssertUnwindSafe(|| write(&mut sink, &progress));
         // The writer is the caller's code, and its panic must not leave the gang waiting for ever.
         catch_unwind(write).unwrap_or_else(|_| Err(io::Error::other("the writer panicked")))
     }

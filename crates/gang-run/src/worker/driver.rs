@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use bounded_command::Reaper;
 use mio::{Events, Poll, Token};
 
+use super::activity::ActivityWatch;
 use super::dial;
 use super::error::{WorkerError, system_error};
 use super::inputs::{GUARD_DIED, Inputs, node_rank};
@@ -23,7 +24,7 @@ use super::startup::{Startup, StartupMessage};
 use crate::channel::{Frame, Message, ProtocolError};
 use crate::connection::{Connection, SUSPEND_THRESHOLD, heartbeat, max_silence};
 use crate::mailbox::Mailbox;
-use crate::message::{FromWorker, MAX_TO_WORKER, ToWorker};
+use crate::message::{FromWorker, MAX_TO_WORKER, ToWorker, WorkerOptions};
 use crate::os_text::OsText;
 use crate::plan::Plan;
 use crate::ticket::Ticket;
@@ -57,7 +58,10 @@ struct Driver {
     processes: ProcessHandle,
     startup: Option<Sender<StartupMessage>>,
     pipes: OutputPipes,
+    activity: Option<ActivityWatch>,
     drain: DrainState,
+    /// Some process has outlived `SIGKILL`.
+    has_stuck_process: bool,
     shutdown: Shutdown,
 }
 
@@ -97,7 +101,9 @@ impl Driver {
             )?,
             startup: None,
             pipes: OutputPipes::default(),
+            activity: None,
             drain: DrainState::Working,
+            has_stuck_process: false,
             shutdown: Shutdown::new(ticket.grace),
             poll,
             mailbox,
@@ -116,6 +122,7 @@ impl Driver {
         loop {
             // A whole fraction of the heartbeat, so that pings keep their pace.
             let tick = heartbeat(self.ticket.grace) / 2;
+            let tick = self.activity.as_ref().map_or(tick, |watch| tick.min(watch.interval()));
             let left = self.ticket.grace.saturating_sub(self.connection.last_seen().elapsed());
             let tick =
                 if self.shutdown.has_begun() { Duration::from_millis(25) } else { tick.min(left) };
@@ -140,7 +147,7 @@ impl Driver {
             while let Ok(message) = self.inbox.try_recv() {
                 self.handle_message(message);
             }
-            self.pass_on_output();
+            self.pass_on_output(turn);
             self.check_link(now);
             self.connection.flush();
 
@@ -202,7 +209,8 @@ impl Driver {
                     self.leave(system_error(error));
                 }
             }
-            DriverMessage::Quiet => {
+            DriverMessage::Quiet { stuck } => {
+                self.has_stuck_process = stuck;
                 self.drain = DrainState::Quiet;
                 self.pipes.finish();
                 self.report(&FromWorker::Quiet);
@@ -228,13 +236,14 @@ impl Driver {
             ToWorker::Prepare { .. } if self.startup.is_some() => {
                 return Err(ProtocolError::Malformed);
             }
-            ToWorker::Prepare { plan, nodes, secrets_file } => {
-                if let Err(error) = self.prepare(plan, nodes, secrets_file) {
+            ToWorker::Prepare { plan, nodes, secrets_file, options } => {
+                if let Err(error) = self.prepare(plan, nodes, secrets_file, options) {
                     self.leave(system_error(error));
                 }
             }
             ToWorker::Start { master, window, shared_cpus } => {
                 self.pipes.window = window;
+                self.activity.iter_mut().for_each(ActivityWatch::start);
                 self.tell_startup(StartupMessage::Start { master, shared_cpus })?;
             }
             ToWorker::Credit { stream_id, bytes } => self.pipes.credit(stream_id, bytes),
@@ -242,9 +251,27 @@ impl Driver {
             ToWorker::Stop { timeout, relayed } => {
                 self.processes.end(self.shutdown.stop(timeout, relayed, Instant::now()));
             }
+            ToWorker::Restart => self.restart()?,
             ToWorker::Dismiss => self.processes.end(self.shutdown.dismiss(Instant::now())),
         }
         Ok(())
+    }
+
+    fn restart(&mut self) -> Result<(), ProtocolError> {
+        if self.drain != DrainState::Drained {
+            return Err(ProtocolError::Malformed);
+        } else if self.has_stuck_process {
+            self.leave("cannot restart the ranks while a process of theirs is left".into());
+        }
+        if self.shutdown.has_begun() {
+            // The controller had not yet heard of this, and waits for the node to drain again.
+            self.report(&FromWorker::Drained);
+            return Ok(());
+        }
+        (self.drain, self.shutdown) = (DrainState::Working, Shutdown::new(self.ticket.grace));
+        self.activity.iter_mut().for_each(ActivityWatch::stop);
+        self.processes.reset();
+        self.tell_startup(StartupMessage::Restart)
     }
 
     fn tell_startup(&self, message: StartupMessage) -> Result<(), ProtocolError> {
@@ -252,13 +279,26 @@ impl Driver {
         Ok(())
     }
 
-    fn prepare(&mut self, plan: Box<Plan>, nodes: u32, secrets: Option<OsText>) -> io::Result<()> {
+    fn prepare(
+        &mut self,
+        plan: Box<Plan>,
+        nodes: u32,
+        secrets: Option<OsText>,
+        options: Option<WorkerOptions>,
+    ) -> io::Result<()> {
+        if options.is_some() {
+            self.processes.measure_usage();
+        }
+        let WorkerOptions { max_restarts, hang_timeout } = options.unwrap_or_default();
+        self.activity = hang_timeout.map(ActivityWatch::new).transpose()?;
         let (sender, messages) = mpsc::channel();
         self.startup = Some(sender);
         let startup = Startup {
             run_id: self.ticket.allocation.to_string(),
             tasks: std::mem::take(&mut self.tasks),
             epoch: self.ticket.epoch,
+            max_restarts,
+            heartbeat_file: self.activity.as_ref().map(|watch| watch.heartbeat_file().into()),
             node: self.node,
             nodes,
             address: self.address,
@@ -270,8 +310,11 @@ impl Driver {
         thread::Builder::new().name("preflight".into()).spawn(run).map(drop)
     }
 
-    fn pass_on_output(&mut self) {
-        self.pipes.forward(|frame| self.connection.send(frame));
+    fn pass_on_output(&mut self, turn: Duration) {
+        let had_output = self.pipes.forward(|frame| self.connection.send(frame));
+        if let Some(is_idle) = self.activity.as_mut().and_then(|it| it.update(turn, had_output)) {
+            self.report(&FromWorker::Idle(is_idle));
+        }
         if self.drain == DrainState::Quiet && self.pipes.is_empty() {
             self.drain = DrainState::Drained;
             self.report(&FromWorker::Drained);

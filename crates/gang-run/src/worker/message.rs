@@ -17,5 +17,8 @@ pub(super) enum DriverMessage {
     Share(Vec<u8>),
     /// A rank's stream: some first bytes, and then a pipe.
     Pipe(StreamId, Vec<u8>, Option<File>),
-    Quiet,
+    /// No process is left, unless some are `stuck` and outlived `SIGKILL`.
+    Quiet {
+        stuck: bool,
+    },
 }

@@ -11,11 +11,13 @@ mod resources;
 mod signals;
 
 // What a worker reads.
+mod activity;
 mod dial;
 mod inputs;
 mod pipes;
 mod pmi;
 mod pmi_relay;
+mod usage;
 
 // Starting and ending the ranks.
 mod launch;

@@ -75,8 +75,10 @@ impl OutputPipes {
         }
     }
 
-    /// Passes on all that there is credit for.
-    pub(super) fn forward(&mut self, mut send: impl FnMut(Frame)) {
+    /// Passes on all that there is credit for. Returns `true` if there was output, or if some is
+    /// held back for lack of credit.
+    pub(super) fn forward(&mut self, mut send: impl FnMut(Frame)) -> bool {
+        let mut had_output = false;
         let mut buffer = [0; CHUNK];
         self.open.retain(|&stream_id, source| {
             while source.readable && source.credit > 0 {
@@ -89,12 +91,15 @@ impl OutputPipes {
                     }
                     Ok(read) => {
                         source.credit -= read;
+                        had_output = true;
                         send(Frame::output(StreamId(stream_id), &buffer[..read]));
                     }
                 }
             }
+            had_output |= source.credit == 0;
             true
         });
+        had_output
     }
 }
 

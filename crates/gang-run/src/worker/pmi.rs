@@ -5,6 +5,7 @@
 //! waits for it to exit. The ranks stay the worker's children, like those of any other gang.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
@@ -35,6 +36,12 @@ pub(super) struct PmiTask {
     pub(super) variables: Env,
     /// The socket that `PMI_FD` names. PMIx has none.
     pub(super) socket: Option<UnixStream>,
+}
+
+impl PmiTask {
+    pub(super) fn has_mpi(&self) -> bool {
+        self.socket.is_some() || self.variables.contains_key(OsStr::new("PMIX_NAMESPACE"))
+    }
 }
 
 /// What this process turned out to be.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::Access;
 
+use super::pmi::PmiTask;
 use super::processes::ProcessHandle;
 use super::resources::{MasterPort, count_gpus};
 use super::setup::{self, RankContext};
@@ -29,21 +30,24 @@ pub(super) struct Checked {
     pub(super) context: RankContext,
     pub(super) secrets: Env,
     pub(super) procs: u32,
-    pub(super) port: Option<MasterPort>,
-    pub(super) master: Option<SocketAddr>,
     pub(super) faults: Vec<PreflightError>,
 }
 
-/// `master` is this node's address, if it is the first. The pins come after the setup lines, which
-/// may take long or change the files.
+/// Runs the setup lines, and makes the checks that are needed only once.
 pub(super) fn check(
     plan: &Plan,
     secrets: Option<&Path>,
-    master: Option<IpAddr>,
-    tasks: usize,
+    tasks: &[PmiTask],
+    may_restart: bool,
     processes: &ProcessHandle,
 ) -> Checked {
     let mut faults = Vec::new();
+    if may_restart && tasks.iter().any(PmiTask::has_mpi) {
+        let message = "ranks that use MPI cannot be restarted in place, because their connection to \
+                       the launcher works only once; run without restarts, or without MPI";
+        faults.push(PreflightError::new("mpi_restart", message));
+    }
+    let tasks = tasks.len();
     let env = environment::before_setup(plan.env(), std::env::vars_os().collect(), plan.folder());
     let mut context = RankContext { env, folder: plan.folder().into(), printed: Vec::new() };
     if let Err(fault) = check_folder(plan.folder()) {
@@ -72,6 +76,16 @@ pub(super) fn check(
         faults.push(PreflightError::new("mpi_task_count", message));
     }
     let secrets = secrets.and_then(|path| wait_for_secrets(path).map_err(|f| faults.push(f)).ok());
+    Checked { context, secrets: secrets.unwrap_or_default(), procs, faults }
+}
+
+/// Makes the checks that come before each start of the ranks, and chooses their port. `master` is
+/// this node's address, if it is the first.
+pub(super) fn check_start(
+    plan: &Plan,
+    master: Option<IpAddr>,
+    faults: &mut Vec<PreflightError>,
+) -> Option<(SocketAddr, MasterPort)> {
     faults.extend(plan.pins().iter().filter_map(check_pin).take(PreflightError::MAX_COUNT));
     let master = match plan.interface().map(interface_address) {
         None => master,
@@ -82,9 +96,8 @@ pub(super) fn check(
         }
     };
     let port = master.and_then(|address| choose_port(address).map_err(|f| faults.push(f)).ok());
-    let master = master.zip(port.as_ref()).map(|(ip, port)| SocketAddr::new(ip, port.number));
     faults.truncate(PreflightError::MAX_COUNT);
-    Checked { context, secrets: secrets.unwrap_or_default(), procs, port, master, faults }
+    master.zip(port).map(|(ip, port)| (SocketAddr::new(ip, port.number), port))
 }
 
 fn check_folder(folder: &Path) -> Result<(), PreflightError> {

@@ -18,6 +18,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 use super::error::print_error;
 use super::launch::Launch;
 use super::message::DriverMessage;
+use super::usage::UsageMeter;
 use super::warning::{self, ProcessInfo};
 use crate::limits::FOREVER;
 use crate::mailbox::Mailbox;
@@ -44,6 +45,8 @@ enum ProcessRequest {
     End(SignalSchedule),
     MarkSignalled,
     Reap,
+    MeasureUsage,
+    Reset,
 }
 
 #[derive(Clone)]
@@ -62,6 +65,8 @@ impl ProcessHandle {
             all_signalled: false,
             launched: false,
             schedule: None,
+            is_quiet: false,
+            meter: None,
         };
         thread::Builder::new().name("processes".into()).spawn(move || manager.run(&queue))?;
         Ok(Self(requests))
@@ -97,8 +102,17 @@ impl ProcessHandle {
         self.request(ProcessRequest::Reap);
     }
 
+    /// Starts to report what the processes use.
+    pub(super) fn measure_usage(&self) {
+        self.request(ProcessRequest::MeasureUsage);
+    }
+
+    /// Allows new ranks, after [`DriverMessage::Quiet`].
+    pub(super) fn reset(&self) {
+        self.request(ProcessRequest::Reset);
+    }
+
     fn request(&self, request: ProcessRequest) {
-        // Once no process is left, there is nothing to do.
         let _ = self.0.send(request);
     }
 }
@@ -115,45 +129,69 @@ struct ProcessManager {
     all_signalled: bool,
     launched: bool,
     schedule: Option<SignalSchedule>,
+    /// Every process has been ended, and the driver has been told.
+    is_quiet: bool,
+    meter: Option<UsageMeter>,
 }
 
 impl ProcessManager {
     fn run(mut self, requests: &Receiver<ProcessRequest>) {
         loop {
-            match requests.recv_timeout(if self.schedule.is_some() { TICK } else { FOREVER }) {
+            let timeout = match (self.schedule, &self.meter) {
+                _ if self.is_quiet => FOREVER,
+                (Some(_), _) => TICK,
+                (None, Some(meter)) => meter.next_sample.saturating_duration_since(Instant::now()),
+                (None, None) => FOREVER,
+            };
+            match requests.recv_timeout(timeout) {
                 Ok(request) => self.handle(request),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            let any_left = self.reap();
-            let now = Instant::now();
-            if self.launched && self.ranks.is_empty() {
-                let term_at = now + LEFTOVERS.0;
-                self.schedule
-                    .get_or_insert(SignalSchedule { term_at, kill_at: term_at + LEFTOVERS.1 });
+            if !self.is_quiet {
+                self.advance();
             }
-            let Some(schedule) = self.schedule else { continue };
-            if !any_left {
-                break;
-            } else if now >= schedule.kill_at + KILL_TIMEOUT {
+        }
+    }
+
+    fn advance(&mut self) {
+        let any_left = self.reap();
+        let now = Instant::now();
+        if self.meter.as_ref().is_some_and(|meter| now >= meter.next_sample) {
+            self.report_usage(&self.reaper.descendants());
+        }
+        if self.launched && self.ranks.is_empty() {
+            let term_at = now + LEFTOVERS.0;
+            self.schedule.get_or_insert(SignalSchedule { term_at, kill_at: term_at + LEFTOVERS.1 });
+        }
+        let Some(schedule) = self.schedule else { return };
+        if !any_left || now >= schedule.kill_at + KILL_TIMEOUT {
+            if any_left {
                 print_error(&format!(
                     "cannot end processes {:?}; tell the site's administrators",
                     self.reaper.descendants()
                 ));
-                break;
-            } else if now >= schedule.kill_at {
-                self.reaper.descendants().into_iter().for_each(|pid| send(pid, Signal::KILL));
-            } else if now >= schedule.term_at {
-                // After the first round only orphans get it: what a handler starts is its cleanup.
-                let all = !std::mem::replace(&mut self.all_signalled, true);
-                let pids = if all { self.reaper.descendants() } else { self.reaper.children() };
-                for pid in pids.into_iter().filter(|&pid| self.signalled.insert(pid)) {
-                    send(pid, Signal::TERM);
-                    send(pid, Signal::CONT);
-                }
+            }
+            self.report_usage(&[]);
+            self.is_quiet = true;
+            self.driver.post(DriverMessage::Quiet { stuck: any_left });
+        } else if now >= schedule.kill_at {
+            self.reaper.descendants().into_iter().for_each(|pid| send(pid, Signal::KILL));
+        } else if now >= schedule.term_at {
+            // After the first round only orphans get it: what a handler starts is its cleanup.
+            let all = !std::mem::replace(&mut self.all_signalled, true);
+            let pids = if all { self.reaper.descendants() } else { self.reaper.children() };
+            for pid in pids.into_iter().filter(|&pid| self.signalled.insert(pid)) {
+                send(pid, Signal::TERM);
+                send(pid, Signal::CONT);
             }
         }
-        self.driver.post(DriverMessage::Quiet);
+    }
+
+    fn report_usage(&mut self, live: &[u32]) {
+        if let Some(usage) = self.meter.as_mut().and_then(|meter| meter.sample(live)) {
+            self.driver.post(DriverMessage::Report(FromWorker::Usage(usage)));
+        }
     }
 
     fn handle(&mut self, request: ProcessRequest) {
@@ -175,6 +213,12 @@ impl ProcessManager {
             }
             ProcessRequest::End(schedule) => self.schedule = Some(schedule),
             ProcessRequest::Reap => {}
+            ProcessRequest::MeasureUsage => self.meter = Some(UsageMeter::new()),
+            ProcessRequest::Reset => {
+                self.signalled.clear();
+                (self.all_signalled, self.launched, self.is_quiet) = (false, false, false);
+                self.schedule = None;
+            }
         }
     }
 

@@ -4,9 +4,10 @@ use std::ffi::OsStr;
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::{fs, io, thread};
+use std::{env, fs, io, thread};
 
 use crate::interface::boot_id;
+use crate::message::NodeInfo;
 use crate::os_text::Env;
 
 /// Below the range from which Linux gives ports to those who ask for any, and PyTorch's default.
@@ -27,6 +28,17 @@ impl Cpus {
         let count = thread::available_parallelism().map_or(1, |count| count.get() as u32);
         Self { count, set_id }
     }
+}
+
+/// Returns this node's name, and what Slurm says that it has allocated here.
+pub(super) fn node_info() -> NodeInfo {
+    let number = |name| env::var(name).ok()?.parse::<u32>().ok().filter(|&number| number > 0);
+    let cpus = number("SLURM_CPUS_ON_NODE");
+    let memory_mib =
+        number("SLURM_MEM_PER_NODE").or_else(|| number("SLURM_MEM_PER_CPU")?.checked_mul(cpus?));
+    let host = env::var("SLURMD_NODENAME")
+        .unwrap_or_else(|_| rustix::system::uname().nodename().to_string_lossy().into_owned());
+    NodeInfo { host, cpus, memory_bytes: memory_mib.map(|mib| u64::from(mib) << 20) }
 }
 
 pub(super) fn count_gpus(env: &Env) -> u32 {

@@ -2,6 +2,7 @@
 //! files for as long as it likes. If the gang ends first, nobody waits for it.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
@@ -13,17 +14,19 @@ use super::message::DriverMessage;
 use super::pmi::PmiTask;
 use super::preflight::{self, Checked};
 use super::processes::ProcessHandle;
-use super::resources::Cpus;
+use super::resources::{Cpus, node_info};
 use crate::interface;
 use crate::mailbox::Mailbox;
 use crate::message::{FromWorker, PreflightResult};
 use crate::plan::Plan;
-use crate::rank_variables::{RankLayout, starts_torchrun};
+use crate::rank_variables::{HEARTBEAT, RankLayout, starts_torchrun};
 
 pub(super) struct Startup {
     pub(super) run_id: String,
     pub(super) tasks: Vec<PmiTask>,
     pub(super) epoch: u64,
+    pub(super) max_restarts: u32,
+    pub(super) heartbeat_file: Option<PathBuf>,
     pub(super) node: u32,
     pub(super) nodes: u32,
     /// This node's address on its link to the gate.
@@ -37,37 +40,52 @@ pub(super) struct Startup {
 pub(super) enum StartupMessage {
     Gathered(Vec<u8>),
     Start { master: SocketAddr, shared_cpus: BTreeMap<String, u32> },
+    Restart,
 }
 
 impl Startup {
     pub(super) fn run(mut self, plan: &Plan, secrets_file: Option<PathBuf>) {
         let first = (self.node == 0).then_some(self.address);
-        let Checked { context, secrets, procs, port: _port, master, faults } = preflight::check(
-            plan,
-            secrets_file.as_deref(),
-            first,
-            self.tasks.len(),
-            &self.processes,
-        );
+        let (secrets_file, may_restart) = (secrets_file.as_deref(), self.max_restarts > 0);
+        let Checked { mut context, secrets, procs, mut faults } =
+            preflight::check(plan, secrets_file, &self.tasks, may_restart, &self.processes);
+        context.env.extend(secrets);
+        context.env.extend(self.heartbeat_file.take().map(|path| (HEARTBEAT.into(), path.into())));
+        // Ranks that shared the one task's PMI connection would hang, so none gets it.
+        if self.tasks.len() != procs as usize {
+            self.tasks.clear();
+        }
         let cpus = Cpus::read();
-        let ready = faults.is_empty();
-        self.report(FromWorker::Checked(PreflightResult {
-            procs,
-            faults,
-            master,
-            cpu_set_id: cpus.set_id.clone(),
-            network_id: interface::network_id(),
-            external: first.and_then(|_| interface::external_address()),
-            master_is_fixed: plan.interface().is_some(),
-        }));
-
-        let agreed = self.vote(ready, procs).unwrap_or(false);
-        self.report(FromWorker::Voted { agreed });
-        // The controller only relays the vote: a node starts nothing that it did not see agreed.
-        if agreed && let Ok(StartupMessage::Start { master, shared_cpus }) = self.messages.recv() {
+        let mut port = None;
+        for restarts in 0.. {
+            // The pins come after the setup lines, which may take long or change the files. The
+            // last port is still claimed while the next is chosen, so the two differ.
+            let _last_port =
+                mem::replace(&mut port, preflight::check_start(plan, first, &mut faults));
+            let ready = faults.is_empty();
+            self.report(FromWorker::Checked(PreflightResult {
+                procs,
+                faults: mem::take(&mut faults),
+                master: port.as_ref().map(|(master, _)| *master),
+                cpu_set_id: cpus.set_id.clone(),
+                network_id: interface::network_id(),
+                external: first.and_then(|_| interface::external_address()),
+                master_is_fixed: plan.interface().is_some(),
+                node: Some(node_info()),
+            }));
+            let agreed = self.vote(ready, procs).unwrap_or(false);
+            self.report(FromWorker::Voted { agreed });
+            // The controller only relays the vote: a node starts nothing that it did not see agreed.
+            let Some(Ok(StartupMessage::Start { master, shared_cpus })) =
+                agreed.then(|| self.messages.recv())
+            else {
+                return;
+            };
             let layout = RankLayout {
-                run_id: self.run_id,
+                run_id: self.run_id.clone(),
                 epoch: self.epoch,
+                restarts,
+                max_restarts: self.max_restarts,
                 node: self.node,
                 nodes: self.nodes,
                 procs,
@@ -77,20 +95,17 @@ impl Startup {
                 workers_on_cpus: shared_cpus.get(&cpus.set_id).copied().unwrap_or(1),
                 starts_torchrun: starts_torchrun(plan.command()),
             };
-            // Ranks that shared the one task's PMI connection would hang, so none gets it.
-            let tasks = if self.tasks.len() == procs as usize { self.tasks } else { Vec::new() };
-            let mut env = context.env;
-            env.extend(secrets);
             self.processes.launch(Launch {
                 command: plan.command().to_vec(),
-                folder: context.folder,
-                env,
+                folder: context.folder.clone(),
+                env: context.env.clone(),
                 layout,
-                tasks: tasks.into_iter(),
-                preamble: context.printed,
+                tasks: mem::take(&mut self.tasks).into_iter(),
+                preamble: mem::take(&mut context.printed),
             });
-            // The claim on the port lasts as long as the worker.
-            while self.messages.recv().is_ok() {}
+            if !matches!(self.messages.recv(), Ok(StartupMessage::Restart)) {
+                return;
+            }
         }
     }
 

@@ -52,6 +52,7 @@ impl GangState {
         if !self.ended {
             self.check_time_limits(now);
             self.check_nodes(now);
+            self.check_hang(now);
             self.finish_if_done(now);
         }
     }
@@ -130,6 +131,8 @@ impl GangState {
             } else if outcome == Outcome::Completed {
                 outcome = Outcome::Stopped;
             }
+        } else if self.try_restart(now) {
+            return;
         }
         self.emit(Event::Ended(outcome));
         self.ended = true;
