@@ -206,7 +206,7 @@ impl<'a> Controller<'a> {
     }
 
     fn hear(&mut self, event: &gang_run::Event, hosted: &HostedGang<'_>) {
-        use gang_run::Event::{Admitted, Disconnected, Reconnected, Started};
+        use gang_run::Event::{Admitted, Disconnected, Reconnected, Restarted, Started};
         if !matches!(event, Disconnected { .. }) {
             hosted.gang.set_suspended(false);
         }
@@ -217,6 +217,9 @@ impl<'a> Controller<'a> {
                 self.enter_phase(Phase::Active);
             }
             Started { world_size, .. } => (self.events)(Event::Started { world_size }),
+            Restarted { count, ref cause, .. } => {
+                (self.events)(Event::Restarted { count, cause: cause.clone() });
+            }
             Disconnected { node, .. } => {
                 self.tell(GangNews::WorkerDisconnected);
                 (self.events)(Event::Disconnected { node });

@@ -28,6 +28,7 @@ mod ranks;
 mod real_limits;
 mod recovery;
 mod released;
+mod restarts;
 mod setup;
 mod shared_fence;
 mod site;

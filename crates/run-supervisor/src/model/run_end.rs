@@ -116,8 +116,8 @@ fn without_result(record: &RunRecord, job_end: JobEnd, files: &AttemptFiles) -> 
 }
 
 fn is_certain(own: &RunEnd) -> bool {
-    use Reason::{OutputClosed, PreflightFailed, TimeLimitExceeded};
-    matches!(own.reason, Some(TimeLimitExceeded | OutputClosed | PreflightFailed))
+    use Reason::{Hung, OutputClosed, PreflightFailed, TimeLimitExceeded};
+    matches!(own.reason, Some(TimeLimitExceeded | Hung | OutputClosed | PreflightFailed))
 }
 
 /// Returns the end that the result shows by itself.
@@ -135,6 +135,7 @@ pub(crate) fn of_result(result: &AttemptResult) -> Option<RunEnd> {
             return Some(RunEnd::command_failed(*exit_code, outcome));
         }
         Outcome::TimeLimit => Reason::TimeLimitExceeded,
+        Outcome::Hung { .. } => Reason::Hung,
         Outcome::OutputClosed => Reason::OutputClosed,
         Outcome::GangTimeout { .. } => Reason::BootstrapFailed,
         Outcome::PreflightFailed { .. } => Reason::PreflightFailed,

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bootstrap_cred::{AllocationId, Authority, Claims};
-use gang_run::{Event, Gang, Output};
+use gang_run::{Event, Gang, Output, OutputMark, Stream};
 use worker_gate::Gate;
 
 use super::network::Endpoint;
-use crate::error::Error;
+use super::progress_writer::ProgressWriter;
+use crate::error::{At, Error};
 use crate::id::RunId;
 use crate::model::paths::{AttemptFolder, RunFolder};
 use crate::model::result::{AttemptFiles, AttemptResult};
 use crate::model::spec::{DEFAULT_STOP_GRACE, GangSpec};
 use crate::model::time_limit::{GangLimit, SchedulerLimit};
+use crate::store::log_index::LogIndexWriter;
 use crate::store::system::OS;
 
 pub(crate) const CREDENTIAL_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -26,6 +28,19 @@ const DISMISS_TIMEOUT: Duration = Duration::from_secs(5);
 /// Returns the name that a run's credentials carry.
 pub(crate) fn allocation(run: &RunId) -> Result<AllocationId, Error> {
     Ok(run.as_str().parse()?)
+}
+
+/// Makes `output`, which appends to the run's logs, keep the index beside each of them.
+pub(crate) fn with_log_indexes(output: Output, folder: &RunFolder) -> Result<Output, Error> {
+    [Stream::Stdout, Stream::Stderr].into_iter().try_fold(output, |output, stream| {
+        let log = folder.log(stream);
+        let mut index = LogIndexWriter::open(&log).at(&log)?;
+        Ok(output.on_mark(stream, move |mark| match mark {
+            OutputMark::Begin { labelled, .. } => index.begin(labelled),
+            OutputMark::Added { count, .. } => index.added(count),
+            _ => Ok(()),
+        }))
+    })
 }
 
 /// All that is needed to host the gang of one attempt.
@@ -46,6 +61,7 @@ pub(crate) struct HostedGang<'a> {
     pub(crate) host: GangHost<'a>,
     pub(crate) ranks_started: bool,
     limit: Option<SchedulerLimit>,
+    progress: ProgressWriter,
 }
 
 impl<'a> GangHost<'a> {
@@ -70,6 +86,9 @@ impl<'a> GangHost<'a> {
             .stop_timeout(spec.stop_grace.unwrap_or(DEFAULT_STOP_GRACE))
             .time_limit(spec.time_limit)
             .warn_before(spec.warn_before)
+            .restarts(spec.restarts)
+            .resumable(spec.resumes > 0)
+            .hang_timeout(spec.hang_timeout)
             .output(output);
         if spec.has_secrets {
             gang = gang.secrets_file(self.folder.secrets());
@@ -77,7 +96,13 @@ impl<'a> GangHost<'a> {
         let gang = gang.start()?;
         let ticket = gang.ticket(folder.credentials(), rank_variable).host(&endpoint.dial);
         ticket.write_to(folder.ticket())?;
-        Ok(HostedGang { gang, host: self, ranks_started: false, limit: None })
+        Ok(HostedGang {
+            gang,
+            host: self,
+            ranks_started: false,
+            limit: None,
+            progress: ProgressWriter::new(folder),
+        })
     }
 
     /// Writes a credential for each node. Doing it again renews them, and admits no rank twice.
@@ -100,7 +125,9 @@ impl<'a> GangHost<'a> {
 impl HostedGang<'_> {
     pub(crate) fn next_event(&mut self, timeout: Duration) -> Option<Event> {
         let event = self.gang.next_event(Instant::now() + timeout);
-        self.ranks_started |= matches!(event, Some(Event::Started { .. }));
+        let just_started = matches!(event, Some(Event::Started { .. }));
+        self.ranks_started |= just_started;
+        self.progress.update(&self.gang, just_started);
         event
     }
 
@@ -121,6 +148,7 @@ impl HostedGang<'_> {
     /// Records how the gang ended. Call it before [`dismiss`](Self::dismiss), which lets the job end.
     pub(crate) fn record_end(&self, result: Option<&AttemptResult>) -> Result<(), Error> {
         let folder = self.host.attempt_folder();
+        self.progress.write(&self.gang.progress());
         if !self.ranks_started {
             folder.mark_no_rank_started(OS)?;
         }

@@ -15,7 +15,9 @@ use bounded_command::Stream;
 use gang_run::{Event, Outcome, Output};
 use rustix::fs::Mode;
 
-use super::gang_host::{CREDENTIAL_LIFETIME, FILE_INTERVAL, GangHost, HostedGang};
+use super::gang_host::{
+    CREDENTIAL_LIFETIME, FILE_INTERVAL, GangHost, HostedGang, with_log_indexes,
+};
 use super::launch::{WorkerLauncher, Workers};
 use super::network::Endpoint;
 use super::{local_job, time_limit};
@@ -215,6 +217,7 @@ fn host(manifest: &JobManifest) -> Result<(HostedGang<'_>, [File; 2]), Error> {
         credential_lifetime: CREDENTIAL_LIFETIME,
     };
     let (endpoint, output) = (Endpoint::of_first_node(manifest)?, Output::new(stdout.0, stderr.0));
+    let output = with_log_indexes(output, &manifest.folder)?;
     let hosted = host.open(&endpoint, &manifest.rank_variable, output)?;
     hosted.gang.job_started();
     Ok((hosted, [stdout.1, stderr.1]))

@@ -2,6 +2,7 @@
 
 pub(crate) mod local_job;
 pub(crate) mod network;
+mod progress_writer;
 
 pub(crate) mod gang_host;
 mod launch;

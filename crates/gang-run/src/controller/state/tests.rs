@@ -276,3 +276,92 @@ fn nodes_on_several_hosts_never_get_a_loopback_master() {
         assert_eq!(result.as_deref().map_err(String::as_str), expected);
     }
 }
+
+impl Run {
+    fn with_restarts(resumable: bool) -> Self {
+        let mut run = Self::new();
+        run.state.policy = RestartPolicy { max: 1, resumable };
+        run
+    }
+
+    fn drain_all(&mut self) {
+        (0..2).for_each(|node| self.drain(node));
+    }
+
+    fn is_restarting(&self) -> bool {
+        self.actions.contains(&GangAction::Broadcast(ToWorker::Restart))
+    }
+}
+
+#[test]
+fn a_restart_waits_for_every_process_and_all_output_but_for_no_timer() {
+    let mut run = Run::with_restarts(false);
+    run.sink_blocked = true;
+    run.exit(0, Exit::Code(1));
+    run.drain(0);
+    assert_eq!((run.after(0), run.is_restarting()), (None, false));
+    run.drain(1);
+    assert_eq!((run.after(0), run.is_restarting()), (None, false));
+    run.sink_blocked = false;
+    assert_eq!((run.after(0), run.is_restarting()), (None, true));
+}
+
+#[test]
+fn no_restart_follows_a_stop_a_sigterm_a_lost_worker_or_the_time_limit() {
+    for code in ["stopped", "terminated", "worker_lost", "time_limit"] {
+        let mut run = Run::with_restarts(false);
+        run.exit(0, Exit::Code(1));
+        run.drain(0);
+        run.after(3);
+        match code {
+            "stopped" => run.state.stop(run.now),
+            "terminated" => run.report(1, FromWorker::Terminated),
+            "worker_lost" => run.report(0, FromWorker::Leaving),
+            _ => run.set_time_limit(2, 0),
+        }
+        run.drain(1);
+        assert_eq!((run.after(0).map(|it| it.code()), run.is_restarting()), (Some(code), false));
+    }
+}
+
+#[test]
+fn a_request_to_resume_ends_the_gang_only_if_it_can_be_resumed() {
+    for (resumable, is_warned, code, restarts) in [
+        (true, false, 75, false),
+        (true, true, 1, false),
+        (true, false, 1, true),
+        (false, true, 75, true),
+    ] {
+        let mut run = Run::with_restarts(resumable);
+        run.state.timeouts.warn_before = is_warned.then_some(3600 * SECOND);
+        run.after(0);
+        run.exit(0, Exit::Code(code));
+        run.drain_all();
+        assert_eq!((run.after(0).is_none(), run.is_restarting()), (restarts, restarts));
+    }
+}
+
+#[test]
+fn a_node_that_is_cut_off_does_not_count_as_hung() {
+    let mut run = Run::new();
+    run.state.timeouts.hang_timeout = Some(SECOND);
+    run.report(0, FromWorker::Idle(true));
+    run.unlink(0);
+    run.after(1);
+    run.report(1, FromWorker::Idle(true));
+    run.after(10);
+    assert_eq!(run.last_stop_timeout(), None);
+    run.state.linked(0, run.now);
+    run.after(0);
+    run.drain_all();
+    assert_eq!(run.after(0).map(|outcome| outcome.code()), Some("hung"));
+}
+
+#[test]
+fn a_worker_of_the_first_release_is_refused_only_for_what_it_cannot_do() {
+    for (run, faults) in [(Run::new(), 0), (Run::with_restarts(false), 1)] {
+        let mut result = serde_json::from_str(r#"{"procs":1,"faults":[],"master":null}"#).unwrap();
+        run.state.check_worker_release(&mut result);
+        assert_eq!(result.faults.len(), faults);
+    }
+}
