@@ -17,6 +17,7 @@ use crate::reconciler::driver::Driver;
 use crate::reconciler::inbox::{CANCEL_CHECK_INTERVAL, Inbox};
 use crate::reconciler::update::{GangNews, Snapshot};
 use crate::status::{Event, Phase, Reason, Status};
+use crate::store::system::OS;
 
 pub(crate) struct Controller<'a> {
     pub(crate) driver: &'a Arc<Driver>,
@@ -215,6 +216,9 @@ impl<'a> Controller<'a> {
             Admitted { .. } if is_waiting => {
                 self.tell(GangNews::WorkerArrived);
                 self.enter_phase(Phase::Active);
+            }
+            gang_run::Event::Warned => {
+                tolerate(hosted.host.folder.attempt(hosted.host.epoch).mark_warned(OS));
             }
             Started { world_size, .. } => (self.events)(Event::Started { world_size }),
             Restarted { count, ref cause, .. } => {

@@ -72,6 +72,21 @@ pub trait Backend: Send + Sync + fmt::Debug {
         None
     }
 
+    /// Returns a command with which a running job can have itself requeued, so that a run is
+    /// retried or resumed although no process asks about it. The default is `None`, which leaves
+    /// that to the next process that does.
+    ///
+    /// The job runs the command on its first node, in its own environment, with one more argument:
+    ///
+    /// | Argument | What the command must do |
+    /// |---|---|
+    /// | `allow`, `forbid` | Allow or forbid requeueing this job, by anybody. |
+    /// | `requeue` | Put the job back in the queue under the same id, unless it has been cancelled. |
+    /// | `explain` | Print why the job is being ended: `preempted`, `node_failed`, `requeued`, `time_limit`, `cancelled`, or nothing. Its input is the job's log since the attempt began. |
+    fn requeue_command(&self, _placement: &Placement) -> Option<Vec<String>> {
+        None
+    }
+
     /// Runs a command inside a running job, and returns its exit code, or 128 plus the signal that
     /// killed it. It must never create a new allocation.
     ///
@@ -134,7 +149,8 @@ pub struct Attempt<'a> {
     pub since: SystemTime,
     /// The jobs that are known so far. Ids can be reused, so only the token identifies a job.
     pub jobs: Vec<JobId>,
-    /// The attempt's folder, which the nodes can see.
+    /// The attempt's folder, which the nodes can see. A job that was requeued keeps the token and
+    /// the folder of its first attempt.
     pub folder: PathBuf,
     /// The file that the jobs' own stdout and stderr are appended to.
     pub log: PathBuf,
@@ -167,6 +183,8 @@ pub struct JobRequest<'a> {
     pub log: PathBuf,
     /// An attempt whose jobs must end, in any way, before this one starts.
     pub after: Option<Attempt<'a>>,
+    /// Further such attempts. A job that starts too early runs nothing, and is submitted again.
+    pub also_after: Vec<Attempt<'a>>,
 }
 
 /// A command for [`Backend::exec`] to run inside a job.

@@ -19,7 +19,7 @@ use crate::backend::{
 };
 use crate::id::JobId;
 use crate::node::local_job::{
-    AFTER_VARIABLE, JOB_PREFIX, RANK_VARIABLE, job_files, terminal_signals,
+    JOB_PREFIX, RANK_VARIABLE, after_variable, job_files, terminal_signals,
 };
 use crate::store::system::{OS, private};
 use crate::sync::lock;
@@ -82,7 +82,8 @@ fn spawn(request: &JobRequest<'_>) -> io::Result<JobId> {
     let log = private().append(true).create(true).open(&request.log)?;
     let mut command = Command::new(request.program);
     command.args(&request.job_args).arg(&id).env_clear().current_dir("/");
-    command.envs(request.after.iter().map(|after| (AFTER_VARIABLE, &after.folder)));
+    let parents = request.after.iter().chain(&request.also_after).enumerate();
+    command.envs(parents.map(|(index, parent)| (after_variable(index), &parent.folder)));
     command.stdin(file).stdout(Stdio::from(log.try_clone()?)).stderr(log);
     let mut tries = 0;
     let child = loop {

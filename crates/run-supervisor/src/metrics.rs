@@ -168,6 +168,10 @@ impl Backend for MeteredBackend {
         self.inner.time_limit_command(placement)
     }
 
+    fn requeue_command(&self, placement: &Placement) -> Option<Vec<String>> {
+        self.inner.requeue_command(placement)
+    }
+
     fn exec(
         &self,
         attempt: &Attempt<'_>,

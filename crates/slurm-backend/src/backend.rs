@@ -122,7 +122,7 @@ impl Slurm {
         if settings.exclusive_memory_mib().is_some_and(|mib| !has_small_nodes(&settings, mib)) {
             job = job.memory(Memory::WholeNode);
         }
-        if let Some(after) = &request.after {
+        for after in request.after.iter().chain(&request.also_after) {
             // The job checks for itself that they completed: Slurm forgets them, and then runs it.
             let conditions = address.job_refs(&after.jobs)?.into_iter().map(Dependency::AfterAny);
             job = conditions.fold(job, JobSpecBuilder::dependency);
@@ -246,6 +246,10 @@ impl Backend for Slurm {
 
     fn time_limit_command(&self, _placement: &Placement) -> Option<Vec<String>> {
         Some(time_limit_command().map(str::to_owned).into())
+    }
+
+    fn requeue_command(&self, _placement: &Placement) -> Option<Vec<String>> {
+        Some(crate::requeue::command())
     }
 
     fn exec(

@@ -3,6 +3,7 @@
 // Conversions that need no call to Slurm.
 mod default_cluster;
 mod error;
+mod requeue;
 mod state;
 mod step_cancellation;
 

@@ -56,6 +56,12 @@ impl Lab {
         Self::up(conf, &[(ACCOUNTING, "off")])
     }
 
+    /// A lab in which a requeued job waits for 5 seconds, and not the usual 120.
+    #[must_use]
+    pub fn with_quick_requeue(conf: &str) -> Self {
+        Self::up(conf, &[("SLURM_LAB_CRED_EXPIRE", "5")])
+    }
+
     /// Whether sacct works here, outages aside.
     #[must_use]
     pub fn has_accounting(&self) -> bool {

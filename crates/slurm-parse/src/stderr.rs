@@ -230,6 +230,16 @@ fn is_plugins_refusal(text: &str) -> bool {
 pub struct Stderr<'a>(&'a [u8]);
 
 impl<'a> Stderr<'a> {
+    /// The words with which Slurm's notice in a job's log says that the job was preempted. The whole
+    /// notice reads `*** JOB 7 ON n1 CANCELLED AT 2026-01-02T03:04:05 DUE TO PREEMPTION ***`.
+    pub const PREEMPTED: &'static str = "DUE TO PREEMPTION";
+    /// The words with which that notice says that one of the job's nodes failed.
+    pub const NODE_FAILED: &'static str = "DUE TO NODE";
+    /// The words with which that notice says that somebody requeued the job.
+    pub const REQUEUED: &'static str = "DUE TO JOB REQUEUE";
+    /// The words with which that notice says that the job reached its time limit.
+    pub const TIMED_OUT: &'static str = "DUE TO TIME LIMIT";
+
     /// Wraps the text, which need not be UTF-8.
     pub fn new(text: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
         Self(text.as_ref())

@@ -124,6 +124,8 @@ fn two_hosts_make_one_retry(shared: &SharedSite<'_>, lab: &Lab) {
     let script = "echo $OPENAI4S_EPOCH >>attempts; [ $OPENAI4S_EPOCH = 1 ] || sleep 600";
     let run = shared.script(Host::Login1, "submit --retries 3", script).ran().exits(0).stdout;
     shared.site.await_file("attempts");
+    // A job that Slurm does not requeue has to be replaced by one of the hosts.
+    lab.run(&["scontrol", "update", "job", &shared.site.jobs("R", "%i")[0], "Requeue=0"]);
     let node = format!("NodeName={}", shared.site.jobs("R", "%N")[0]);
     lab.run(&["scontrol", "update", &node, "State=DOWN", "Reason=test"]);
     eventually("the job has failed", || (shared.site.jobs("NF", "%i").len() == 1).then_some(()));

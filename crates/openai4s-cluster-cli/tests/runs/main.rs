@@ -29,6 +29,7 @@ mod real_limits;
 mod recovery;
 mod released;
 mod restarts;
+mod resuming;
 mod setup;
 mod shared_fence;
 mod site;

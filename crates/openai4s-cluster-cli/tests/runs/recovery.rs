@@ -36,7 +36,7 @@ fn an_attached_run_is_retried_after_a_preemption_and_its_old_credentials_are_voi
 #[test]
 #[ignore = "needs Slurm"]
 fn a_preempted_run_is_retried_only_if_it_may_be_and_its_dependent_follows() {
-    let lab = Lab::start(PREEMPTING);
+    let lab = Lab::with_quick_requeue(PREEMPTING);
     let site = Site::on(&lab);
     let retried = site.submit("--retries 1", &format!("{SECOND_TIME_LUCKY}; touch finished"));
     let dependent = site.submit(&format!("--after {retried}"), "test -e finished");
@@ -54,16 +54,14 @@ fn a_preempted_run_is_retried_only_if_it_may_be_and_its_dependent_follows() {
 #[test]
 #[ignore = "needs Slurm"]
 fn a_run_is_retried_after_a_nodes_failure_and_never_after_its_own() {
-    let lab = Lab::start("");
+    let lab = Lab::with_quick_requeue("");
     let site = Site::on(&lab);
     let run = site.submit("--nodes 2 --retries 3", &format!("{SECOND_TIME_LUCKY}; exit 3"));
     site.await_file("up");
     lab.run(&["scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=test"]);
     site.call(&format!("wait {run}")).exits(3);
     assert_eq!(site.status(&run)["epoch"], 1);
-    let mut states = site.jobs("all", "%T");
-    states.sort();
-    assert_eq!(states, ["FAILED", "NODE_FAIL"]);
+    assert_eq!(site.jobs("all", "%T"), ["FAILED"], "both attempts are one job");
 }
 
 #[test]
@@ -114,10 +112,12 @@ fn a_signal_for_the_whole_job_reaches_the_ranks_and_ends_nothing() {
 #[test]
 #[ignore = "needs Slurm"]
 fn a_retry_waits_out_a_drained_partition() {
-    let lab = Lab::start("");
+    let lab = Lab::with_quick_requeue("");
     let site = Site::on(&lab);
     let run = site.submit("--retries 1", SECOND_TIME_LUCKY);
     site.await_file("up");
+    // A job that Slurm does not requeue is replaced by a new one, which the partition refuses.
+    lab.run(&["scontrol", "update", "job", &site.jobs("R", "%i")[0], "Requeue=0"]);
     lab.run(&["scontrol", "update", "PartitionName=cpu", "State=DRAIN"]);
     lab.run(&[
         "scontrol",
@@ -134,7 +134,7 @@ fn a_retry_waits_out_a_drained_partition() {
 #[test]
 #[ignore = "needs Slurm"]
 fn a_run_that_ends_within_a_preemptions_grace_is_retried() {
-    let lab = Lab::start(PREEMPTING);
+    let lab = Lab::with_quick_requeue(PREEMPTING);
     lab.run(&["scontrol", "update", "PartitionName=cpu", "GraceTime=600"]);
     let site = Site::on(&lab);
     let run = site.submit("--retries 1", SECOND_TIME_LUCKY);

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::continuation::Allowance;
 use super::paths::{AttemptFolder, RunFolder};
+use super::result::{AttemptFiles, NewAttemptCause};
 use super::spec::{GangSpec, SoftLimits};
 use crate::id::RunId;
 
@@ -31,7 +33,14 @@ pub(crate) struct JobManifest {
     pub(crate) rank_variable: String,
     /// An attempt of another run, which must have completed.
     pub(crate) after: Option<AttemptFolder>,
+    #[serde(default)]
+    pub(crate) also_after: Vec<AttemptFolder>,
+    /// Only a worker program of the first release reads this. Others read `allowance`.
     pub(crate) may_retry: bool,
+    #[serde(default)]
+    pub(crate) allowance: Allowance,
+    #[serde(default)]
+    pub(crate) requeue_command: Option<Vec<String>>,
     /// Whether the nodes may be different machines, which cannot dial a loopback address.
     #[serde(default)]
     pub(crate) spans_hosts: bool,
@@ -40,6 +49,26 @@ pub(crate) struct JobManifest {
     pub(crate) submitter_limits: SoftLimits,
     #[serde(default)]
     pub(crate) time_limit_query: Option<TimeLimitQuery>,
+}
+
+impl JobManifest {
+    pub(crate) fn attempt_folder(&self) -> AttemptFolder {
+        self.folder.attempt(self.epoch)
+    }
+
+    /// Returns the cause of the attempt that may follow this one, given this one's files.
+    pub(crate) fn next_cause(&self, files: &AttemptFiles) -> Option<NewAttemptCause> {
+        self.allowance.next_attempt(files.result.as_ref(), files.interruption, files)
+    }
+
+    /// Returns the manifest of the attempt that follows this one for `cause`, if one may.
+    pub(crate) fn following(&self, cause: NewAttemptCause) -> Option<Self> {
+        Some(Self {
+            epoch: self.epoch + 1,
+            allowance: self.allowance.after(cause)?,
+            ..self.clone()
+        })
+    }
 }
 
 /// How the job learns the scheduler's time limit for it.

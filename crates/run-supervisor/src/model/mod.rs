@@ -7,6 +7,8 @@ pub(crate) mod progress_report;
 pub(crate) mod result;
 pub(crate) mod spec;
 
+pub(crate) mod continuation;
+
 pub(crate) mod manifest;
 pub(crate) mod record;
 pub(crate) mod time_limit;

@@ -36,6 +36,12 @@ impl RunFolder {
 pub(crate) struct AttemptFolder(pub(crate) PathBuf);
 
 impl AttemptFolder {
+    /// Returns the folder of the run's next attempt.
+    pub(crate) fn following(&self) -> Option<Self> {
+        let number: u64 = self.0.file_name()?.to_str()?.parse().ok()?;
+        Some(Self(self.0.with_file_name(number.checked_add(1)?.to_string())))
+    }
+
     pub(crate) fn ticket(&self) -> PathBuf {
         self.0.join("ticket")
     }

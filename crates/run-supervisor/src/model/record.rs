@@ -4,14 +4,18 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::continuation::Allowance;
 use super::manifest::job_args;
 use super::paths::{AttemptFolder, RunFolder};
-use super::result::{AttemptResult, RunEnd};
+use super::result::{AttemptResult, NewAttemptCause, RunEnd};
 use super::spec::StoredSpec;
 use super::time::{Millis, to_system_time};
 use crate::backend::{Attempt, JobEnd, JobRequest};
 use crate::id::{JobId, RunId};
-use crate::status::{Phase, Status};
+use crate::status::{Phase, Reason, Status};
+
+/// How many attempts that never started are replaced without using up a retry.
+pub(crate) const MAX_RELAUNCHES: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RunRecord {
@@ -39,9 +43,22 @@ pub(crate) struct RunRecord {
     /// How many attempts never started, and were replaced without using up a retry.
     #[serde(default)]
     pub(crate) relaunches: u32,
+    #[serde(default)]
+    pub(crate) resumes_used: u32,
+    #[serde(default)]
+    pub(crate) past_attempts: Vec<PastAttempt>,
 }
 
-/// The current attempt. An earlier one was wholly released before this one began.
+/// An attempt that another has followed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PastAttempt {
+    pub(crate) number: u64,
+    pub(crate) job: Option<JobId>,
+    /// `None` if the command itself asked to be resumed.
+    pub(crate) reason: Option<Reason>,
+}
+
+/// The current attempt. An earlier one had ended before this one began.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct AttemptRecord {
     pub(crate) number: u64,
@@ -65,6 +82,15 @@ pub(crate) struct AttemptRecord {
     /// When the scheduler first refused this attempt for the time being.
     #[serde(default)]
     pub(crate) refused_since: Option<Millis>,
+    /// If the job has run earlier attempts, the number of the one that it was submitted for.
+    #[serde(default)]
+    pub(crate) submitted_for: Option<u64>,
+    /// When the claim was first seen. A later lookup that finds the winner pending shows a requeue.
+    #[serde(default)]
+    pub(crate) claim_seen: Option<Millis>,
+    /// Whether the winner has been seen back in the queue.
+    #[serde(default)]
+    pub(crate) was_requeued: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,6 +135,9 @@ impl AttemptRecord {
             missing_since: None,
             blocked_since: None,
             refused_since: None,
+            submitted_for: None,
+            claim_seen: None,
+            was_requeued: false,
         }
     }
 
@@ -130,6 +159,19 @@ impl AttemptRecord {
     pub(crate) fn main_job(&self) -> Option<&KnownJob> {
         let winner = self.jobs.iter().find(|job| Some(&job.id) == self.winner.as_ref());
         winner.or_else(|| self.jobs.iter().find(|job| job.end.is_none())).or(self.jobs.first())
+    }
+
+    /// Returns the record of the attempt that this one's job has gone on to.
+    pub(crate) fn continued(&self) -> Self {
+        Self {
+            number: self.number + 1,
+            submitted_for: self.submitted_for.or(Some(self.number)),
+            winner: None,
+            result: None,
+            claim_seen: None,
+            was_requeued: false,
+            ..self.clone()
+        }
     }
 
     /// Returns `true` if the mere passing of time can change what becomes of the attempt.
@@ -162,6 +204,8 @@ impl RunRecord {
             revision: 0,
             chain: 0,
             relaunches: 0,
+            resumes_used: 0,
+            past_attempts: Vec::new(),
         }
     }
 
@@ -169,9 +213,14 @@ impl RunRecord {
         self.folder.attempt(self.attempt.number)
     }
 
+    /// Returns the folder that the current attempt's job was submitted with, which has its log.
+    pub(crate) fn job_folder(&self) -> AttemptFolder {
+        self.folder.attempt(self.attempt.submitted_for.unwrap_or(self.attempt.number))
+    }
+
     /// Returns the current attempt as a backend sees it.
     pub(crate) fn backend_attempt(&self) -> Attempt<'_> {
-        let folder = self.attempt_folder();
+        let folder = self.job_folder();
         Attempt {
             placement: &self.spec.placement,
             token: &self.attempt.token,
@@ -183,8 +232,8 @@ impl RunRecord {
         }
     }
 
-    /// Returns the request for a job of the current attempt, which waits for `parent`'s jobs.
-    pub(crate) fn job_request<'a>(&'a self, parent: Option<&'a Self>) -> JobRequest<'a> {
+    /// Returns the request for a job of the current attempt, which waits for the parents' jobs.
+    pub(crate) fn job_request<'a>(&'a self, parents: &'a [Self]) -> JobRequest<'a> {
         let (attempt, gang) = (self.backend_attempt(), &self.spec.gang);
         JobRequest {
             nodes: gang.nodes,
@@ -194,7 +243,8 @@ impl RunRecord {
             program: &self.program,
             job_args: job_args(&self.attempt_folder()),
             log: attempt.log.clone(),
-            after: parent.map(Self::backend_attempt),
+            after: parents.first().map(Self::backend_attempt),
+            also_after: parents.iter().skip(1).map(Self::backend_attempt).collect(),
             attempt,
         }
     }
@@ -219,8 +269,36 @@ impl RunRecord {
         self.attempt.number == 0 && self.attempt.submissions == 0
     }
 
-    pub(crate) fn has_retries_left(&self) -> bool {
-        self.retries_used < self.spec.retries
+    pub(crate) fn allowance(&self) -> Allowance {
+        Allowance {
+            retries: self.spec.retries.saturating_sub(self.retries_used),
+            resumes: self.spec.gang.resumes.saturating_sub(self.resumes_used),
+            relaunches: MAX_RELAUNCHES.saturating_sub(self.relaunches),
+        }
+    }
+
+    /// Returns `true` if the job may start the next attempt by itself. One that the first release
+    /// submitted never does.
+    pub(crate) fn may_continue_in_job(&self) -> bool {
+        !self.attached && self.spec.gang.stop_grace.is_some() && self.allowance().has_any()
+    }
+
+    /// Replaces the current attempt, which ended for `reason`, and uses up the count for `cause`.
+    pub(crate) fn begin_attempt(
+        &mut self,
+        next: AttemptRecord,
+        cause: NewAttemptCause,
+        reason: Option<Reason>,
+    ) {
+        let past = std::mem::replace(&mut self.attempt, next);
+        let job = past.main_job().map(|job| job.id.clone());
+        self.past_attempts.push(PastAttempt { number: past.number, job, reason });
+        match cause {
+            NewAttemptCause::Retry => self.retries_used += 1,
+            NewAttemptCause::Resume => self.resumes_used += 1,
+            NewAttemptCause::Relaunch => self.relaunches += 1,
+            NewAttemptCause::TooEarly => {}
+        }
     }
 
     /// Begins the release, unless it has begun.
@@ -250,11 +328,10 @@ impl RunRecord {
             backend_id: self.attempt.main_job().map(|job| job.id.clone()),
             message: match (&self.lifecycle, &self.spec.after) {
                 (Lifecycle::Submitting, _) => self.attempt.unanswered.clone(),
-                (Lifecycle::Pending, Some(after)) if self.attempt.submissions == 0 => {
-                    Some(format!(
-                        "it waits for {after}, and is submitted when it is next checked after that"
-                    ))
-                }
+                (Lifecycle::Pending, Some(_)) if self.attempt.submissions == 0 => Some(format!(
+                    "it waits for {}, and is submitted when it is next checked after that",
+                    Vec::from_iter(self.spec.parents().map(RunId::as_str)).join(", ")
+                )),
                 _ => end.and_then(|end| end.message.clone()),
             },
             created: to_system_time(self.created),

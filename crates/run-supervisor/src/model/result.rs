@@ -23,6 +23,49 @@ pub(crate) enum AttemptResult {
     Broken(String),
 }
 
+/// Why the scheduler ended a job that was running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Interruption {
+    Preempted,
+    NodeFailed,
+    /// The program, a person or the job itself asked for a requeue.
+    Requeued,
+    TimeLimit,
+    Cancelled,
+}
+
+impl Interruption {
+    /// Reads the last line that a backend's requeue command printed.
+    pub(crate) fn parse(output: &str) -> Option<Self> {
+        serde_json::from_value(output.trim().lines().last()?.trim().into()).ok()
+    }
+}
+
+/// Why a run gets another attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum NewAttemptCause {
+    /// The cluster took the nodes away.
+    Retry,
+    /// The program ran out of time, or asked to go on in a new allocation.
+    Resume,
+    /// The cluster could not start the job.
+    Relaunch,
+    /// The job started before the runs that it waits for had completed.
+    TooEarly,
+}
+
+/// What follows an attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum NextAttempt {
+    /// The same job has gone on to the next attempt.
+    SameJob(NewAttemptCause),
+    /// A supervisor is releasing the attempt, so its job must not go on.
+    Closed,
+}
+
 /// What an attempt's folder shows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct AttemptFiles {
@@ -38,6 +81,10 @@ pub(crate) struct AttemptFiles {
     /// The gang ended before any rank had started.
     pub(crate) no_rank_started: bool,
     pub(crate) stop_requested: bool,
+    /// The ranks were warned that the time limit is near.
+    pub(crate) was_warned: bool,
+    pub(crate) interruption: Option<Interruption>,
+    pub(crate) next: Option<NextAttempt>,
     /// Whether the job has recorded the scheduler's time limit.
     pub(crate) has_time_limit: bool,
 }
@@ -89,10 +136,5 @@ impl RunEnd {
             (None, Some(0)) => Phase::Completed,
             (None, _) => Phase::Failed,
         }
-    }
-
-    /// Returns `true` if the cluster was at fault, so that the same command may succeed next time.
-    pub(crate) fn allows_retry(&self) -> bool {
-        matches!(self.reason, Some(Reason::Preempted | Reason::NodeFailed))
     }
 }

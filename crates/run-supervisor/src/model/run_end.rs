@@ -3,7 +3,9 @@
 use gang_run::Outcome;
 
 use super::record::{AttemptRecord, RunRecord};
-use super::result::{AttemptFiles, AttemptResult, EXIT_INTERNAL, RunEnd};
+use super::result::{
+    AttemptFiles, AttemptResult, EXIT_INTERNAL, Interruption, NewAttemptCause, RunEnd,
+};
 use crate::backend::JobEnd;
 use crate::status::Reason;
 
@@ -23,22 +25,58 @@ pub(crate) fn needs_scheduler(result: Option<&AttemptResult>) -> bool {
 }
 
 /// Returns `true` if the job has ended and files that would explain its end may still appear.
-pub(crate) fn may_lack_files(attempt: &AttemptRecord, files: &AttemptFiles) -> bool {
-    let Some(end) = attempt.main_job().and_then(|job| job.end) else { return false };
+pub(crate) fn may_lack_files(record: &RunRecord, files: &AttemptFiles) -> bool {
+    let attempt = &record.attempt;
+    let Some(end) = job_end(attempt) else { return false };
     if attempt.result.is_some() || !files.has_manifest || files.unclaimed {
         return false;
     }
+    let is_unclear = match end {
+        JobEnd::ExitedWith(EXIT_INTERNAL | EXIT_KILLED) => files.interruption.is_none(),
+        JobEnd::ExitedWith(_) => record.allowance().resumes > 0,
+        _ => false,
+    };
     // The release has tried to take the claim, so somebody's claim exists.
-    attempt.winner.is_none() || matches!(end, JobEnd::ExitedWith(EXIT_INTERNAL | EXIT_KILLED))
+    attempt.winner.is_none() || is_unclear
 }
 
 /// Returns `true` if the cluster failed to start the job, and no rank can have run.
 pub(crate) fn failed_to_launch(attempt: &AttemptRecord, files: &AttemptFiles) -> bool {
     let is_launch_failure = matches!(
-        attempt.main_job().and_then(|job| job.end),
+        job_end(attempt),
         Some(JobEnd::LaunchFailed | JobEnd::Because(Reason::NodeFailed | Reason::BootstrapFailed))
     );
-    is_launch_failure && (files.unclaimed || files.no_rank_started)
+    // A scheduler that may requeue the job does that instead of ending it.
+    let was_sent_back =
+        attempt.was_requeued && matches!(files.interruption, None | Some(Interruption::Cancelled));
+    (is_launch_failure || was_sent_back) && (files.unclaimed || files.no_rank_started)
+}
+
+/// Returns the job's final state, unless that only reflects our own cancellation.
+pub(crate) fn job_end(attempt: &AttemptRecord) -> Option<JobEnd> {
+    attempt.main_job().and_then(|job| match job.end? {
+        JobEnd::Because(Reason::UserCancelled) if job.cancelled_by_us => Some(JobEnd::Exited),
+        end => Some(end),
+    })
+}
+
+/// Returns why the scheduler ended the attempt, if it did. A job that was requeued has no final
+/// state for that attempt, so the job's own record of it comes first.
+pub(crate) fn interruption(record: &RunRecord, files: &AttemptFiles) -> Option<Interruption> {
+    let attempt = &record.attempt;
+    let from_state = match job_end(attempt) {
+        Some(JobEnd::Because(Reason::Preempted)) => Some(Interruption::Preempted),
+        Some(JobEnd::Because(Reason::NodeFailed)) => Some(Interruption::NodeFailed),
+        Some(JobEnd::Because(Reason::TimeLimitExceeded)) => Some(Interruption::TimeLimit),
+        _ => None,
+    };
+    let lost_its_node = attempt.was_requeued
+        && record.allowance().has_any()
+        && matches!(attempt.result, None | Some(AttemptResult::Gang(Outcome::WorkerLost { .. })));
+    match files.interruption {
+        Some(Interruption::Cancelled) => from_state.or(files.interruption),
+        recorded => recorded.or(from_state).or(lost_its_node.then_some(Interruption::NodeFailed)),
+    }
 }
 
 /// Returns how the attempt ended, or `None` if it started before the run that it waits for had
@@ -56,10 +94,13 @@ pub(crate) fn of_attempt(
     if let Some(end) = cut_short {
         return Some(end.clone());
     }
-    let job_end = attempt.main_job().and_then(|job| match job.end? {
-        JobEnd::Because(Reason::UserCancelled) if job.cancelled_by_us => Some(JobEnd::Exited),
-        end => Some(end),
-    });
+    let job_end = match (job_end(attempt), interruption(record, files)) {
+        (end @ Some(JobEnd::Because(Reason::UserCancelled)), _) => end,
+        (_, Some(Interruption::Preempted)) => Some(JobEnd::Because(Reason::Preempted)),
+        (_, Some(Interruption::NodeFailed)) => Some(JobEnd::Because(Reason::NodeFailed)),
+        (_, Some(Interruption::TimeLimit)) => Some(JobEnd::Because(Reason::TimeLimitExceeded)),
+        (end, _) => end,
+    };
     // An attached gang that no job joined can only report that its workers are missing.
     let own = attempt.result.as_ref().filter(|_| !files.unclaimed).map(of_result);
     Some(match (own, job_end) {
@@ -82,6 +123,17 @@ pub(crate) fn of_attempt(
         (None, Some(job_end)) => without_result(record, job_end, files),
         (None, None) => RunEnd::because(Reason::WorkerLost),
     })
+}
+
+/// Returns the reason to show for an attempt that another follows.
+pub(crate) fn reason_of_past_attempt(
+    record: &RunRecord,
+    cause: NewAttemptCause,
+    files: &AttemptFiles,
+) -> Option<Reason> {
+    let reason = of_attempt(record, None, files).and_then(|end| end.reason);
+    // The gang of a program that had itself requeued only saw a signal.
+    reason.filter(|reason| cause != NewAttemptCause::Resume || *reason != Reason::WorkerLost)
 }
 
 /// Explains a job whose program ended and left no result.

@@ -3,12 +3,11 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use std::{env, io, thread};
+use std::{env, thread};
 
 use bootstrap_cred::Authority;
 use bounded_command::Stream;
@@ -18,18 +17,21 @@ use rustix::fs::Mode;
 use super::gang_host::{
     CREDENTIAL_LIFETIME, FILE_INTERVAL, GangHost, HostedGang, with_log_indexes,
 };
+use super::job_log::log;
 use super::launch::{WorkerLauncher, Workers};
 use super::network::Endpoint;
+use super::requeue::Requeuer;
 use super::{local_job, time_limit};
 use crate::error::{At, Error};
 use crate::id::JobId;
 use crate::model::decide::DEAD_NODE_TIMEOUT;
 use crate::model::manifest::{JOB_MARKER, JobManifest};
 use crate::model::paths::AttemptFolder;
-use crate::model::result::{AttemptResult, EXIT_INTERNAL, LogSizes};
+use crate::model::result::{AttemptResult, EXIT_INTERNAL, Interruption, LogSizes, NextAttempt};
 use crate::model::run_end;
 use crate::model::spec::DEFAULT_STOP_GRACE;
 use crate::model::time::FILE_LAG;
+use crate::store::job_attempts::ClaimedAttempt;
 use crate::store::resource_limits;
 use crate::store::system::{OS, private};
 
@@ -38,6 +40,8 @@ const WORKER_EXIT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a job that was asked to stop waits to be cancelled, so that the scheduler records a
 /// cancellation and not a failure.
 const CANCELLATION_TIMEOUT: Duration = Duration::from_secs(8);
+/// How long after its workers a job may get the scheduler's `SIGTERM`.
+const SIGNAL_DELAY: Duration = Duration::from_secs(1);
 
 static ENTERED: AtomicBool = AtomicBool::new(false);
 
@@ -76,11 +80,6 @@ pub fn worker_entry() -> Option<ExitCode> {
     Some(ExitCode::from(code.inspect_err(log).unwrap_or(EXIT_INTERNAL)))
 }
 
-/// This process's stderr is the job's log.
-fn log(message: &impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "openai4s job: {message}");
-}
-
 fn run(folder: &AttemptFolder, job: &str, launcher: Vec<OsString>) -> Result<u8, Error> {
     let job: JobId = job.parse()?;
     let launcher = if launcher.is_empty() {
@@ -96,29 +95,87 @@ fn run(folder: &AttemptFolder, job: &str, launcher: Vec<OsString>) -> Result<u8,
     resource_limits::restore(&manifest.gang.resource_limits, &manifest.submitter_limits);
     let grace = manifest.gang.stop_grace.unwrap_or(DEFAULT_STOP_GRACE);
     let mut workers = Workers::new(launcher, grace).at(&folder.0)?;
-    if !folder.claim(OS, &job)? {
-        log(&format_args!(
-            "job {job} runs nothing: another job has the attempt, or it was released"
-        ));
-        return Ok(EXIT_INTERNAL);
+    let first_attempt = manifest.epoch;
+    let requeuer =
+        |manifest: &JobManifest| Requeuer { manifest: manifest.clone(), job_log: folder.job_log() };
+    // A job that was requeued without a notice in its log had lost its first node.
+    let explain =
+        |manifest: &JobManifest| requeuer(manifest).explain().unwrap_or(Interruption::NodeFailed);
+    let mut claimed = manifest.claim_attempt(OS, &job, &explain)?;
+    loop {
+        let manifest = match claimed {
+            ClaimedAttempt::Run(manifest) => manifest,
+            ClaimedAttempt::Finished(manifest) => {
+                log(&"the job was requeued, but the run may have no further attempt");
+                return finish(&manifest, None);
+            }
+            ClaimedAttempt::Lost => {
+                log(&format_args!(
+                    "job {job} runs nothing: another job has the attempt, or it was released"
+                ));
+                return Ok(EXIT_INTERNAL);
+            }
+        };
+        let requeuer = requeuer(&manifest);
+        requeuer.begin_attempt(manifest.epoch == first_attempt);
+        let result = run_attempt(&requeuer, &mut workers);
+        // On this machine there is no queue, so the same process goes on.
+        let goes_on = workers.are_own_children()
+            && manifest.detached
+            && manifest.allowance.has_any()
+            && !workers.are_cancelled();
+        let files = goes_on.then(|| manifest.attempt_folder().files(OS)).transpose()?;
+        match files.map(|files| manifest.continue_in_same_job(OS, &files)).transpose()?.flatten() {
+            Some(next) => claimed = next.claim_attempt(OS, &job, &explain)?,
+            None => return finish(&manifest, result),
+        }
     }
-    let result = run_workers(folder, &manifest, &mut workers).unwrap_or_else(|error| {
+}
+
+/// Runs the attempt whose claim the job holds, and has the job requeued if another may follow.
+fn run_attempt(requeuer: &Requeuer, workers: &mut Workers) -> Option<AttemptResult> {
+    let (manifest, folder) = (&requeuer.manifest, requeuer.manifest.attempt_folder());
+    workers.begin_attempt(requeuer.clone());
+    let result = run_workers(&folder, manifest, workers).unwrap_or_else(|error| {
         log(&error);
-        Some(record(folder, AttemptResult::Broken(error.to_string())))
+        Some(record(&folder, AttemptResult::Broken(error.to_string())))
     });
-    drop(workers);
-    let code = result.as_ref().and_then(run_end::of_result).and_then(|end| end.exit_code);
+    if manifest.allowance.has_any() && manifest.requeue_command.is_some() {
+        let may_be_interrupted = run_end::needs_scheduler(result.as_ref());
+        if may_be_interrupted {
+            workers.wait_for_termination(Instant::now() + SIGNAL_DELAY);
+        }
+        // A job that has had the signal is dealt with. It may also have been cancelled.
+        match (workers.notice_termination(), may_be_interrupted) {
+            (true, _) => {}
+            (false, true) => requeuer.handle_interruption(),
+            (false, false) => requeuer.requeue_if_allowed(),
+        }
+    }
+    workers.end_all();
+    result
+}
+
+/// Tidies up after the job's last attempt in this process, and returns the job's exit code.
+fn finish(manifest: &JobManifest, result: Option<AttemptResult>) -> Result<u8, Error> {
+    let folder = manifest.attempt_folder();
+    let mut files = folder.files(OS).inspect_err(log).unwrap_or_default();
+    files.result = result.or(files.result);
+    let result = files.result.as_ref();
+    let code = result.and_then(run_end::of_result).and_then(|end| end.exit_code);
     // An attached run has no result yet if its workers never arrived.
-    let may_run_again = manifest.may_retry
-        || result.is_none()
-        || result == Some(AttemptResult::TooEarly)
-        || (run_end::needs_scheduler(result.as_ref())
-            && folder.files(OS).is_ok_and(|it| it.no_rank_started));
+    let may_run_again = manifest.allowance.has_any()
+        || matches!(result, None | Some(AttemptResult::TooEarly))
+        || (run_end::needs_scheduler(result) && files.no_rank_started);
     // With no daemon, the release may be a long time coming.
     if code == Some(0) || !may_run_again {
         manifest.folder.remove_secrets(OS)?;
     }
-    let _ = folder.mark_exited(OS).inspect_err(log);
+    let is_requeued =
+        manifest.detached && files.interruption.is_some() && manifest.next_cause(&files).is_some();
+    if !is_requeued {
+        let _ = folder.mark_exited(OS).inspect_err(log);
+    }
     Ok(code.unwrap_or(EXIT_INTERNAL))
 }
 
@@ -158,15 +215,16 @@ fn run_workers(
         workers.wait(None);
         return Ok(folder.files(OS)?.result);
     };
-    let outcome = follow(&mut hosted, workers);
+    let outcome = follow(&mut hosted, folder, workers);
     let was_stopped = outcome == Outcome::Stopped;
     // If we exited at once, the scheduler would record our failure and not the node's.
-    let node_may_be_down = manifest.may_retry && matches!(outcome, Outcome::WorkerLost { .. });
+    let node_may_be_down =
+        manifest.allowance.retries > 0 && matches!(outcome, Outcome::WorkerLost { .. });
     let result = AttemptResult::Gang(outcome);
     let _ = record_log_sizes(folder, &logs).inspect_err(log);
     let _ = hosted.record_end(Some(&result)).inspect_err(log);
     if was_stopped {
-        workers.wait_for_cancellation(Instant::now() + CANCELLATION_TIMEOUT);
+        workers.wait_for_termination(Instant::now() + CANCELLATION_TIMEOUT);
     }
     hosted.dismiss();
     let timeout = if node_may_be_down {
@@ -178,17 +236,22 @@ fn run_workers(
     Ok(Some(result))
 }
 
-fn follow(hosted: &mut HostedGang<'_>, workers: &mut Workers) -> Outcome {
+fn follow(hosted: &mut HostedGang<'_>, folder: &AttemptFolder, workers: &mut Workers) -> Outcome {
     let mut files_read = Instant::now();
     loop {
-        if let Some(Event::Ended(outcome)) = hosted.next_event(Duration::from_millis(100)) {
-            return outcome;
+        match hosted.next_event(Duration::from_millis(100)) {
+            Some(Event::Ended(outcome)) => return outcome,
+            Some(Event::Warned) => drop(folder.mark_warned(OS).inspect_err(log)),
+            _ => {}
         }
         let mut must_stop = workers.are_cancelled();
         if files_read.elapsed() >= FILE_INTERVAL {
             files_read = Instant::now();
             // A disk that fails for a moment must not end a run of days.
-            must_stop |= hosted.read_files().is_ok_and(|files| files.stop_requested);
+            let files = hosted.read_files().unwrap_or_default();
+            // The scheduler may have given this node up, and started the next attempt elsewhere.
+            must_stop |=
+                files.stop_requested || matches!(files.next, Some(NextAttempt::SameJob(_)));
         }
         if must_stop {
             hosted.gang.stop();

@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
 use super::local_job::{self, RANK_VARIABLE};
+use super::requeue::Requeuer;
 use crate::error::{At, Error};
 
 /// How long after the ranks' grace this machine's workers have to exit.
@@ -35,6 +36,8 @@ pub(super) struct Workers {
     launcher: WorkerLauncher,
     grace: Duration,
     ending_since: Option<Instant>,
+    /// It is told, once, when the scheduler begins to end the job.
+    requeuer: Option<Requeuer>,
 }
 
 impl Workers {
@@ -59,7 +62,28 @@ impl Workers {
             launcher,
             grace,
             ending_since: None,
+            requeuer: None,
         })
+    }
+
+    /// Prepares for an attempt. A job on this machine runs several, one after the other.
+    pub(super) fn begin_attempt(&mut self, requeuer: Requeuer) {
+        (self.ending_since, self.requeuer) = (None, Some(requeuer));
+    }
+
+    /// Ends every process that the attempt has left.
+    pub(super) fn end_all(&mut self) {
+        self.reaper.end_all(Duration::from_secs(2));
+        self.children.clear();
+    }
+
+    /// Returns `true` if the job has had `SIGTERM`, and the first time acts on that.
+    pub(super) fn notice_termination(&mut self) -> bool {
+        let is_terminated = self.terminated.load(Ordering::Relaxed);
+        if let Some(requeuer) = self.requeuer.take_if(|_| is_terminated) {
+            requeuer.handle_interruption();
+        }
+        is_terminated
     }
 
     pub(super) fn start(&mut self, nodes: u32, args: &[OsString]) -> Result<(), Error> {
@@ -90,6 +114,7 @@ impl Workers {
 
     /// Whether every worker has exited, or has had its time to.
     pub(super) fn are_gone(&mut self) -> bool {
+        self.notice_termination();
         let mut failed = false;
         self.children.retain_mut(|child| match child.try_wait() {
             Ok(None) => true,
@@ -114,17 +139,13 @@ impl Workers {
                 .is_some_and(|since| since.elapsed() >= self.grace.saturating_add(EXIT_MARGIN))
     }
 
-    fn are_own_children(&self) -> bool {
+    pub(super) fn are_own_children(&self) -> bool {
         matches!(self.launcher, WorkerLauncher::Here)
     }
 
-    /// Waits until a scheduler has cancelled the job, or until `deadline`.
-    pub(super) fn wait_for_cancellation(&mut self, deadline: Instant) {
-        while !self.are_own_children()
-            && !self.terminated.load(Ordering::Relaxed)
-            && !self.are_gone()
-            && Instant::now() < deadline
-        {
+    /// Waits until a scheduler has begun to end the job, or until `deadline`.
+    pub(super) fn wait_for_termination(&mut self, deadline: Instant) {
+        while !self.are_own_children() && !self.notice_termination() && Instant::now() < deadline {
             let _ = io::Read::read(&mut self.wake, &mut [0; 256]);
         }
     }
@@ -138,6 +159,6 @@ impl Workers {
 
 impl Drop for Workers {
     fn drop(&mut self) {
-        self.reaper.end_all(Duration::from_secs(2));
+        self.end_all();
     }
 }

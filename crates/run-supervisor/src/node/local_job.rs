@@ -15,9 +15,15 @@ use crate::id::JobId;
 use crate::store::system::OS;
 
 pub(crate) const RANK_VARIABLE: &str = "OPENAI4S_WORKER_NODE";
-/// Names the folder of the attempt whose jobs this one waits for.
-pub(crate) const AFTER_VARIABLE: &str = "OPENAI4S_WORKER_AFTER";
 pub(crate) const JOB_PREFIX: &str = "local-";
+
+/// Returns the variable that names the folder of one of the attempts whose jobs this one waits for.
+pub(crate) fn after_variable(index: usize) -> String {
+    match index {
+        0 => "OPENAI4S_WORKER_AFTER".to_owned(),
+        _ => format!("OPENAI4S_WORKER_AFTER_{index}"),
+    }
+}
 
 /// Returns the signals that a terminal sends to the submitter's whole process group. A new job
 /// starts in that group, so it starts with these blocked.
@@ -47,7 +53,7 @@ pub(super) fn enter() -> io::Result<()> {
     }
     let mut file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     writeln!(file, "{}", pid.as_raw_nonzero())?;
-    if let Some(folder) = env::var_os(AFTER_VARIABLE) {
+    for folder in (0..).map_while(|index| env::var_os(after_variable(index))) {
         for (_, other) in job_files(folder.as_ref())? {
             File::open(other)?.lock_shared()?;
         }

@@ -2,15 +2,17 @@
 //!
 //! Each step that cannot be undone comes after a save, which fails if our record was stale.
 
+use gang_run::Outcome;
+
 use super::engine::Engine;
 use super::update::Effects;
 use crate::backend::{Sighting, Submission};
 use crate::error::Error;
-use crate::model::decide::{
-    Attachment, Decision, Inputs, NewAttemptCause, Observation, ParentState, decide,
-};
+use crate::id::RunId;
+use crate::model::decide::{Attachment, Decision, Inputs, Observation, ParentState, decide};
 use crate::model::record::{AttemptRecord, Lifecycle, RunRecord};
-use crate::model::result::RunEnd;
+use crate::model::result::{AttemptFiles, AttemptResult, NewAttemptCause, NextAttempt, RunEnd};
+use crate::model::run_end::reason_of_past_attempt;
 use crate::node::gang_host::allocation;
 use crate::status::{Phase, Reason};
 use crate::store::journal::{LockedRun, SaveError};
@@ -62,13 +64,16 @@ impl Engine {
                 if locked.record.attempt.winner.is_none() {
                     folder.close(system)?;
                 }
+                if locked.record.may_continue_in_job() && folder.files(system)?.next.is_none() {
+                    folder.decide_next(system, NextAttempt::Closed)?;
+                }
             }
             let cancel_requested = self.journal.cancel_requested(&locked.record.run)?;
-            let (inputs, parent) =
+            let (inputs, parents) =
                 self.inputs(&locked.record, observation, cancel_requested, attachment)?;
             effects.progress = Some((&inputs.files).into());
             match decide(&mut locked.record, &inputs) {
-                Decision::Close => continue,
+                Decision::Close | Decision::Adopted => continue,
                 Decision::Wait => {}
                 Decision::WaitStale => effects.trouble = trouble_of(observation),
                 Decision::Submit if self.lacks_secrets(&locked.record)? => {
@@ -77,8 +82,7 @@ impl Engine {
                     continue;
                 }
                 Decision::Submit => {
-                    let answer =
-                        effects.submission.insert(self.submit_job(locked, parent.as_ref())?);
+                    let answer = effects.submission.insert(self.submit_job(locked, &parents)?);
                     if let Submission::Unavailable(error) | Submission::Unknown(error) = answer {
                         effects.trouble = Some(error.to_string());
                     } else if matches!(answer, Submission::Rejected(_)) {
@@ -93,7 +97,7 @@ impl Engine {
                 Decision::Cancel(jobs) => effects.jobs_to_cancel = jobs,
                 Decision::NewAttempt(cause) => {
                     system.remove_if_there(&folder.credentials())?;
-                    self.begin_attempt(&mut locked.record, cause)?;
+                    self.begin_attempt(&mut locked.record, cause, &inputs.files)?;
                     effects.progress = None;
                     // An attached run's controller must first open a gate for the new attempt.
                     if !locked.record.attached {
@@ -109,25 +113,30 @@ impl Engine {
         Ok(())
     }
 
-    /// Gathers what `decide` needs. It also returns the run that this one waits for, if the
-    /// scheduler is to do that waiting.
+    /// Gathers what `decide` needs. It also returns the runs that the scheduler is to make this
+    /// one wait for.
     pub(super) fn inputs<'a>(
         &self,
         record: &RunRecord,
         observation: &'a Observation,
         cancel_requested: bool,
         attachment: Attachment,
-    ) -> Result<(Inputs<'a>, Option<RunRecord>), Error> {
-        let (parent, parent_record) = self.parent(record)?;
+    ) -> Result<(Inputs<'a>, Vec<RunRecord>), Error> {
+        let (mut parent, mut awaited) = (ParentState::Clear, Vec::new());
+        for run in record.spec.parents() {
+            let (state, live) = self.parent(record, run)?;
+            parent = parent.max(state);
+            awaited.extend(live);
+        }
         let (files, now) = (record.attempt_folder().files(&*self.system)?, self.system.now());
-        Ok((
-            Inputs { now, observation, files, cancel_requested, attachment, parent },
-            parent_record,
-        ))
+        Ok((Inputs { now, observation, files, cancel_requested, attachment, parent }, awaited))
     }
 
-    fn parent(&self, record: &RunRecord) -> Result<(ParentState, Option<RunRecord>), Error> {
-        let Some(after) = &record.spec.after else { return Ok((ParentState::Clear, None)) };
+    fn parent(
+        &self,
+        record: &RunRecord,
+        after: &RunId,
+    ) -> Result<(ParentState, Option<RunRecord>), Error> {
         let parent = match self.journal.find(after) {
             Ok(Some(parent)) => parent,
             Ok(None) => return Ok((ParentState::Failed, None)),
@@ -143,6 +152,10 @@ impl Engine {
         Ok(match parent.end().map(RunEnd::phase) {
             Some(Phase::Completed) => (ParentState::Clear, None),
             Some(_) => (ParentState::Failed, None),
+            // Nothing can undo that, although the run has yet to be released.
+            None if parent.attempt.result == Some(AttemptResult::Gang(Outcome::Completed)) => {
+                (ParentState::Clear, None)
+            }
             None if same_queue && has_job && !parent.is_over() => {
                 (ParentState::Clear, Some(parent))
             }
@@ -163,12 +176,16 @@ impl Engine {
         Ok(self.journal.free_key(&locked.record)?)
     }
 
-    fn begin_attempt(&self, record: &mut RunRecord, cause: NewAttemptCause) -> Result<(), Error> {
+    fn begin_attempt(
+        &self,
+        record: &mut RunRecord,
+        cause: NewAttemptCause,
+        files: &AttemptFiles,
+    ) -> Result<(), Error> {
         let number = record.attempt.number + 1;
-        record.attempt = AttemptRecord::new(number, self.random()?, self.system.now());
+        let next = AttemptRecord::new(number, self.random()?, self.system.now());
+        record.begin_attempt(next, cause, reason_of_past_attempt(record, cause, files));
         record.lifecycle = Lifecycle::Submitting;
-        record.retries_used += u32::from(cause == NewAttemptCause::Retry);
-        record.relaunches += u32::from(cause == NewAttemptCause::Relaunch);
         tracing::info!(run = %record.run, epoch = number, ?cause, "starting again");
         Ok(())
     }
@@ -180,7 +197,7 @@ impl Engine {
             if record.relaunches > 0 {
                 *message += &format!(" (it was submitted {} times)", record.relaunches + 1);
             }
-            let path = record.attempt_folder().job_log();
+            let path = record.job_folder().job_log();
             let log = self.system.read(&path).unwrap_or_default();
             let tail = String::from_utf8_lossy(&log[log.len().saturating_sub(LOG_TAIL)..]);
             if !tail.trim().is_empty() {

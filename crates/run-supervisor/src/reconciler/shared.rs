@@ -55,19 +55,19 @@ impl Engine {
         observation: &Observation,
         cancel_requested: bool,
     ) -> Result<(Option<RunRecord>, Effects), Error> {
-        let (inputs, _) =
-            self.inputs(record, observation, cancel_requested, Attachment::Detached)?;
-        let mut effects = Effects { progress: Some((&inputs.files).into()), ..Effects::default() };
-        let mut decided = record.clone();
-        let decision = match decide(&mut decided, &inputs) {
-            Decision::Close => decide(&mut decided, &inputs),
-            decision => decision,
-        };
-        match decision {
-            Decision::Wait => {}
-            Decision::WaitStale => effects.trouble = trouble_of(observation),
-            Decision::End(end) => decided.lifecycle = Lifecycle::Ended { at: inputs.now, end },
-            _ => return Ok((None, effects)),
+        let (mut decided, mut effects) = (record.clone(), Effects::default());
+        loop {
+            let (inputs, _) =
+                self.inputs(&decided, observation, cancel_requested, Attachment::Detached)?;
+            effects.progress = Some((&inputs.files).into());
+            match decide(&mut decided, &inputs) {
+                Decision::Close | Decision::Adopted => continue,
+                Decision::Wait => {}
+                Decision::WaitStale => effects.trouble = trouble_of(observation),
+                Decision::End(end) => decided.lifecycle = Lifecycle::Ended { at: inputs.now, end },
+                _ => return Ok((None, effects)),
+            }
+            break;
         }
         Ok((Some(decided), effects))
     }

@@ -17,15 +17,15 @@ const POLLS_PER_LIMIT_QUERY: u32 = 3;
 const SAVE_TRIES: u32 = 5;
 
 impl Engine {
-    /// Submits a job, which waits for `parent`'s. The journal knows of it before the scheduler can.
+    /// Submits a job, which waits for the parents'. The journal knows of it before the scheduler can.
     pub(super) fn submit_job(
         &self,
         locked: &mut LockedRun,
-        parent: Option<&RunRecord>,
+        parents: &[RunRecord],
     ) -> Result<Submission, SaveError> {
         let backend = self.backend(&locked.record.spec.placement).map_err(Error::from)?;
         if locked.record.attempt.submissions == 0 {
-            self.write_manifest(&locked.record, parent)?;
+            self.write_manifest(&locked.record, parents)?;
         }
         locked.record.attempt.submissions += 1;
         locked.record.attempt.missing_since = None;
@@ -33,7 +33,7 @@ impl Engine {
         self.journal.save(locked)?;
 
         let submitted = locked.record.clone();
-        let answer = backend.submit(&locked.record.job_request(parent));
+        let answer = backend.submit(&locked.record.job_request(parents));
         let RunRecord { run, attempt, .. } = &locked.record;
         tracing::info!(%run, epoch = attempt.number, submission = ?answer, "submitted");
         // Only this process has the answer, so it is added to whatever another host has written.
@@ -57,7 +57,7 @@ impl Engine {
         Err(SaveError::Superseded)
     }
 
-    fn write_manifest(&self, record: &RunRecord, parent: Option<&RunRecord>) -> Result<(), Error> {
+    fn write_manifest(&self, record: &RunRecord, parents: &[RunRecord]) -> Result<(), Error> {
         let (folder, placement) = (record.attempt_folder(), &record.spec.placement);
         let backend = self.backend(placement)?;
         let needs_route = !record.attached && record.spec.gang.nodes.get() > 1;
@@ -74,8 +74,11 @@ impl Engine {
             spans_hosts: !(may_be_one_host && backend.nodes_are_this_host(placement) == Ok(true)),
             landmark,
             rank_variable: backend.rank_variable().to_owned(),
-            after: parent.map(RunRecord::attempt_folder),
-            may_retry: record.has_retries_left(),
+            after: parents.first().map(RunRecord::attempt_folder),
+            also_after: parents.iter().skip(1).map(RunRecord::attempt_folder).collect(),
+            may_retry: record.allowance().has_any(),
+            allowance: record.allowance(),
+            requeue_command: backend.requeue_command(placement),
             submitter_limits: resource_limits::current(),
             time_limit_query: (backend.time_limit_command(placement))
                 .map(|command| TimeLimitQuery { command, interval }),

@@ -158,10 +158,11 @@ impl Reconciler {
     /// Forgets the runs that have no subscriber, and that no such run waits for.
     fn sweep(&mut self) {
         let mut ancestors = BTreeSet::new();
-        for watched in self.runs.values().filter(|watched| watched.has_subscribers) {
-            let mut parent = watched.parent();
-            while let Some(run) = parent.filter(|run| ancestors.insert((*run).clone())) {
-                parent = self.runs.get(run).and_then(WatchedRun::parent);
+        let subscribed = self.runs.values().filter(|watched| watched.has_subscribers);
+        let mut parents: Vec<&RunId> = subscribed.flat_map(WatchedRun::parents).collect();
+        while let Some(run) = parents.pop() {
+            if ancestors.insert(run.clone()) {
+                parents.extend(self.runs.get(run).into_iter().flat_map(WatchedRun::parents));
             }
         }
         self.runs.retain(|run, watched| watched.has_subscribers || ancestors.contains(run));
@@ -282,7 +283,7 @@ impl Reconciler {
                 self.report(&run, Err(error));
                 continue;
             }
-            due.extend(watched.parent().cloned());
+            due.extend(watched.parents().cloned());
             match watched.ended_elsewhere() {
                 Some(snapshot) => self.report(&run, Ok(snapshot)),
                 None => batch.extend(watched.record().map(|record| (record.created, run))),
@@ -293,8 +294,8 @@ impl Reconciler {
     }
 
     fn advance(&mut self, run: &RunId, observation: &Observation, listing: Option<&LiveListing>) {
-        let parent = self.runs.get(run).and_then(WatchedRun::parent);
-        let parent_has_news = parent.is_some_and(|parent| self.updates.contains_key(parent));
+        let has_news = |parent| self.updates.contains_key(parent);
+        let parent_has_news = self.runs.get(run).is_some_and(|it| it.parents().any(has_news));
         let (engine, Some(watched)) = (&self.engine, self.runs.get_mut(run)) else { return };
         if listing.is_some()
             && watched.is_idle()
@@ -365,8 +366,7 @@ impl Reconciler {
         };
         if self.updates.values().any(has_ended) {
             for watched in self.runs.values_mut() {
-                let parent = watched.parent().and_then(|parent| self.updates.get(parent));
-                if parent.is_some_and(has_ended) {
+                if watched.parents().filter_map(|parent| self.updates.get(parent)).any(has_ended) {
                     watched.wake(now);
                 }
             }

@@ -110,9 +110,12 @@ impl WatchedRun {
         self.last.as_ref().is_some_and(|last| last.status.phase.is_terminal())
     }
 
-    /// Returns the run that this one still waits for.
-    pub(super) fn parent(&self) -> Option<&RunId> {
-        self.record().filter(|record| record.end().is_none())?.spec.after.as_ref()
+    /// Returns the runs that this one may still wait for.
+    pub(super) fn parents(&self) -> impl Iterator<Item = &RunId> {
+        self.record()
+            .filter(|record| record.end().is_none())
+            .into_iter()
+            .flat_map(|it| it.spec.parents())
     }
 
     /// Makes the next lookup come soon, and read the run's files again.
@@ -198,7 +201,8 @@ impl WatchedRun {
         // A folder that cannot be read is reported when the run is advanced.
         let Ok(progress) = record.attempt_folder().progress(&*engine.system) else { return };
         // The scheduler has no news until the job has exited, unless the job awaits our cancel.
-        let is_just_a_result = progress.has_result && !progress.exited && !record.is_cut_short();
+        let is_just_a_result =
+            progress.has_result && !progress.exited && !progress.has_next && !record.is_cut_short();
         let before = self.progress();
         self.progress = (record.attempt.number, progress);
         if progress != before {
@@ -266,7 +270,7 @@ impl WatchedRun {
         observation: &Observation,
         cancel_requested: bool,
     ) -> Result<Option<Snapshot>, Error> {
-        let attempt_before = self.record().map(|record| record.attempt.number);
+        let token_before = self.record().map(|record| record.attempt.token.clone());
         let mut effects = match &mut self.entry {
             Entry::Unread => return Ok(None),
             Entry::Shared(record) => {
@@ -284,8 +288,8 @@ impl WatchedRun {
         };
         let Some(record) = self.record() else { return Ok(None) };
         let (now, attempt) = (engine.system.now(), record.attempt.number);
-        let is_same_attempt = Some(attempt) == attempt_before;
-        let live_jobs = observation.live_jobs().filter(|_| is_same_attempt);
+        let is_same_job = token_before.as_ref() == Some(&record.attempt.token);
+        let live_jobs = observation.live_jobs().filter(|_| is_same_job);
 
         // A holder that is stopped or dead must not keep the nodes while we wait for it.
         let holder_is_late =
@@ -301,7 +305,7 @@ impl WatchedRun {
         let exit_came_late = effects.progress.is_some_and(|it| it.exited)
             && !observation.winner_had_exited
             && live_jobs.as_ref().is_some_and(Vec::is_empty);
-        let mut snapshot = snapshot_of(record, observation, &effects, is_same_attempt);
+        let mut snapshot = snapshot_of(record, observation, &effects, is_same_job);
         snapshot.is_settling = !snapshot.status.phase.is_terminal()
             && (!effects.jobs_to_cancel.is_empty() || effects.is_stopping || exit_came_late);
         if let Some(error) =
@@ -316,7 +320,7 @@ impl WatchedRun {
         self.progress = (attempt, effects.progress.unwrap_or(self.progress()));
         self.stopping_since = effects.is_stopping.then(|| self.stopping_since.unwrap_or(now));
         self.note_unwanted(effects.jobs_to_cancel, observation.began, now);
-        if !is_same_attempt && matches!(self.entry, Entry::Owned { .. }) {
+        if !is_same_job && matches!(self.entry, Entry::Owned { .. }) {
             self.release = None;
         }
         snapshot.release_overdue =
@@ -326,7 +330,7 @@ impl WatchedRun {
         }
         let is_steady = self.reschedule(&snapshot, effects.was_outdated, now);
         self.idle_jobs = match &observation.sighting {
-            Sighting::Jobs(jobs) if is_steady && is_idle && is_same_attempt => Some(jobs.clone()),
+            Sighting::Jobs(jobs) if is_steady && is_idle && is_same_job => Some(jobs.clone()),
             _ => None,
         };
         Ok(Some(snapshot))
@@ -359,7 +363,9 @@ impl WatchedRun {
         let is_ending = phase == Phase::Releasing
             || snapshot.is_settling
             || self.release.is_some()
-            || ((progress.has_result || progress.exited) && !snapshot.status.stale);
+            || ((progress.has_result || progress.exited)
+                && phase != Phase::Pending
+                && !snapshot.status.stale);
         // Somebody is watching an attached run, and wants to know why its job waits.
         let is_starting = phase == Phase::Submitting
             || was_outdated
@@ -392,7 +398,7 @@ fn snapshot_of(
     record: &RunRecord,
     observation: &Observation,
     effects: &Effects,
-    is_same_attempt: bool,
+    is_same_job: bool,
 ) -> Snapshot {
     let mut snapshot = Snapshot::from(record.status());
     snapshot.submission.clone_from(&effects.submission);
@@ -405,7 +411,7 @@ fn snapshot_of(
         Sighting::Unanswered(error) => {
             (status.stale, status.message) = (true, Some(error.to_string()))
         }
-        Sighting::Jobs(jobs) if is_same_attempt => {
+        Sighting::Jobs(jobs) if is_same_job => {
             let mut states = jobs.iter().map(|(_, state)| state);
             snapshot.is_suspended = Some(states.clone().any(|it| *it == JobState::Suspended));
             if status.phase == Phase::Pending && !jobs.is_empty() {

@@ -49,8 +49,14 @@ pub(super) fn submit(state: &mut State, request: &JobRequest<'_>, recorded: Mill
         token: token.to_owned(),
         run: folder.parent().unwrap().file_name().unwrap().to_str().unwrap().parse().unwrap(),
         folder: AttemptFolder(folder.clone()),
+        manifest: None,
         // Like Slurm, it ignores a dependency on a job that it has forgotten.
-        after: request.after.iter().flat_map(|after| after.jobs.clone()).collect(),
+        after: request
+            .after
+            .iter()
+            .chain(&request.also_after)
+            .flat_map(|after| after.jobs.clone())
+            .collect(),
         life: JobStage::Landing,
         due: state.now + state.rng.u64(..if late { 200_000 } else { LAG }),
         // Another host does not wait for a submitter that stood still.

@@ -70,7 +70,8 @@ impl Disk {
         let prefix = format!("{folder}/");
         let below =
             self.names.range(prefix.clone()..).map_while(|(path, _)| path.strip_prefix(&prefix));
-        Ok(below.filter(|name| !name.contains('/')).map(str::to_owned).collect())
+        let is_hidden = |name: &str| self.sabotage == Some(Sabotage::Claim) && name == "claim";
+        Ok(below.filter(|name| !name.contains('/') && !is_hidden(name)).map(str::to_owned).collect())
     }
 
     pub(super) fn create(&mut self, path: &str, bytes: &[u8]) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 use crate::backend::JobEnd;
 use crate::id::{JobId, RunId};
+use crate::model::manifest::JobManifest;
 use crate::model::paths::AttemptFolder;
 use crate::model::time::Millis;
 
@@ -20,6 +21,8 @@ pub(super) struct SimulatedJob {
     pub(super) token: String,
     pub(super) run: RunId,
     pub(super) folder: AttemptFolder,
+    /// The attempt that it runs, or ran last.
+    pub(super) manifest: Option<JobManifest>,
     pub(super) after: Vec<JobId>,
     pub(super) life: JobStage,
     /// When its life next changes, or when it ended.

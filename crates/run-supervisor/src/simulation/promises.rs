@@ -6,26 +6,34 @@ use crate::status::{Phase, Reason, Status};
 use crate::store::entry::decode;
 
 pub(super) const RETRIES: u32 = 2;
+pub(super) const RESUMES: u32 = 2;
 
 pub(super) fn command_starts(state: &mut State, run: &RunId, epoch: u64) {
     let entry = state.disk.read(&format!("/state/runs/live/{run}")).ok();
-    let after = entry.and_then(|bytes| decode(&bytes).ok()?.spec.after);
-    let parent_completed = after.is_none_or(|parent| state.ledger.of(&parent).own_exit == Some(0));
+    let record = entry.and_then(|bytes| decode(&bytes).ok());
+    let parents = Vec::from_iter(record.iter().flat_map(|record| record.spec.parents()));
+    let parent_completed = parents.iter().all(|parent| state.ledger.of(parent).own_exit == Some(0));
+    if parents.len() > 1 {
+        state.note("two parents");
+    }
     let truth = state.ledger.of(run);
+    let (again, is_resume) = (!truth.started.is_empty(), truth.wants_resume);
+    truth.resumes += u32::from(again && is_resume);
+    truth.retries += u32::from(again && !is_resume);
     let promises = [
         (!truth.started.contains(&epoch), "an attempt runs its command once"),
         (!truth.running, "two attempts never run at once"),
         (truth.own_exit.is_none(), "a command's own end is never retried"),
-        (truth.started.len() <= RETRIES as usize, "retries are counted"),
+        (truth.retries <= RETRIES && truth.resumes <= RESUMES, "retries and resumes are counted"),
+        (!truth.was_scancelled, "a cancellation at the scheduler is final"),
         (truth.told.is_none(), "nothing starts after the end"),
-        (parent_completed, "a run starts only after the one that it waits for has completed"),
+        (parent_completed, "a run starts only after those that it waits for have completed"),
     ];
-    let again = !truth.started.is_empty();
     truth.started.push(epoch);
     truth.running = true;
     promises.into_iter().for_each(|(holds, promise)| state.require(holds, promise));
     if again {
-        state.note("retry");
+        state.note(if is_resume { "resume" } else { "retry" });
     }
 }
 
@@ -35,6 +43,7 @@ pub(super) fn check(state: &mut State, status: &Status) {
         return;
     }
     let released = !state.scheduler.jobs.iter().any(|job| job.run == status.run && job.is_held());
+    let forgets = state.scheduler.forgets;
     let truth = state.ledger.of(&status.run);
     let end = |status: &Status| (status.phase, status.reason, status.exit_code);
     let stopped =
@@ -48,6 +57,10 @@ pub(super) fn check(state: &mut State, status: &Status) {
         (
             truth.own_exit.is_none() || status.exit_code == truth.own_exit || stopped,
             "the exit code is the command's",
+        ),
+        (
+            status.exit_code != Some(75) || truth.resumes == RESUMES || stopped || forgets,
+            "a run is resumed as often as it may be",
         ),
         (
             end(truth.told.get_or_insert_with(|| status.clone())) == end(status),

@@ -30,7 +30,7 @@ fn a_cancellation_that_stalls_after_its_lookup_does_not_use_the_ids_that_it_foun
         let world = World::new(0, None, users::act, scheduler::pass);
         world.state().hostile = false;
         let process = Process::new(&world, 0, u32::MAX);
-        let (engine, order) = (process.engine(), users::order(None, None));
+        let (engine, order) = (process.engine(), users::order(None, Vec::new()));
         let run = engine.submit(&order, "/worker".as_ref(), &process.death, &|_| ()).unwrap().run;
         world.state().scheduler.jobs[0].hopeless = true;
         scheduler::pass(&world, 20_000);
@@ -54,7 +54,8 @@ fn no_schedule_breaks_a_promise() {
     println!("{count} schedules: {total:#?}");
     let wanted = "crash, power cut, lost reply, late landing, lagging lookup, outage, \
         accounting outage, reused id, requeue, preemption, loser, retry, too early, forgotten, \
-        dead controller, failed launch, graceful stop, stale read, stale writer";
+        dead controller, failed launch, graceful stop, stale read, stale writer, resume, \
+        two parents, same job, lost requeue";
     for name in wanted.split(", ").filter(|_| count >= 400) {
         assert!(total.contains_key(name), "no schedule had a {name}");
     }

@@ -10,6 +10,12 @@ use crate::status::Status;
 pub(super) struct RunTruth {
     /// The attempts in which the command started.
     pub(super) started: Vec<u64>,
+    /// Whether the last attempt asked to be resumed, as opposed to losing its nodes.
+    pub(super) wants_resume: bool,
+    pub(super) retries: u32,
+    pub(super) resumes: u32,
+    /// Somebody cancelled its job at the scheduler.
+    pub(super) was_scancelled: bool,
     pub(super) running: bool,
     pub(super) own_exit: Option<u8>,
     pub(super) cancel_asked: bool,

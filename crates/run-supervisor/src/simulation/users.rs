@@ -8,7 +8,7 @@ use std::time::Duration;
 use gang_run::Plan;
 
 use super::process::Process;
-use super::promises::{RETRIES, check};
+use super::promises::{RESUMES, RETRIES, check};
 use super::scheduler;
 use super::world::{AttachedRun, World};
 use crate::backend::Placement;
@@ -25,11 +25,11 @@ const PROGRAM: &str = "/worker";
 /// Even a process that is not killed gives up in the end, because `cancel` may wait on its caller.
 const MOST_STEPS: u32 = 1500;
 
-pub(super) fn order(key: Option<u8>, after: Option<RunId>) -> Order {
+pub(super) fn order(key: Option<u8>, after: Vec<RunId>) -> Order {
     let plan = Plan::builder(["true"]).chdir("/").build().unwrap();
     let order = Order::builder("p", Placement::new("simulated", ().into()), plan);
     let key = key.map(|key| key.to_string().parse().unwrap());
-    order.retries(RETRIES).after(after).key(key).build().unwrap()
+    order.retries(RETRIES).resumes(RESUMES).after_all(after).key(key).build().unwrap()
 }
 
 fn all_runs(engine: &Engine) -> Result<Vec<RunId>, Error> {
@@ -97,9 +97,11 @@ pub(super) fn act(world: &Arc<World>) {
 fn submit(world: &Arc<World>, process: &Arc<Process>) -> Result<(), Error> {
     let (key, after) = {
         let mut state = world.state();
-        let first = state.ledger.keys.get(&0).cloned();
-        let key = if first.is_some() { state.rng.u8(..3) } else { 0 };
-        (key, first.filter(|_| key == 2))
+        // Key 2 waits for key 0, and key 3 for keys 0 and 1.
+        let known =
+            Vec::from_iter([0, 1].iter().map_while(|key| state.ledger.keys.get(key).cloned()));
+        let key = state.rng.u8(..[1, 3, 4][known.len()]);
+        (key, known[..usize::from(key.saturating_sub(1))].to_vec())
     };
     let reconcile = |run: &RunId| drop(statuses(process, std::slice::from_ref(run)));
     let order = order(Some(key), after);
@@ -166,7 +168,7 @@ fn cancel(world: &Arc<World>, process: &Arc<Process>) -> Result<(), Error> {
 
 fn attach(world: &Arc<World>, process: &Arc<Process>) -> Result<(), Error> {
     let (engine, alive) = (process.engine(), Arc::new(()));
-    let locked = engine.register_attached(&order(None, None), Path::new(PROGRAM))?;
+    let locked = engine.register_attached(&order(None, Vec::new()), Path::new(PROGRAM))?;
     let (run, now) = (locked.record.run.clone(), process.now());
     world.state().ledger.attach(&run, &alive);
     let mut reconciler = Reconciler::new(engine.clone());

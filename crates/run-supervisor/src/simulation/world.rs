@@ -58,7 +58,14 @@ impl State {
     pub(super) fn require(&mut self, holds: bool, promise: &str) {
         if !holds {
             // The test harness shows this if the test fails.
-            println!("at {}, not so: {promise}\n{:?}\n{:?}", self.now, self.scheduler, self.ledger);
+            println!("at {}, not so: {promise}", self.now);
+            for job in &self.scheduler.jobs {
+                println!(
+                    "{} {:?} {:?} due {} late {}",
+                    job.id, job.folder, job.life, job.due, job.late
+                );
+            }
+            self.ledger.runs.iter().for_each(|truth| println!("{truth:?}"));
             for folder in ["/state/runs/live", "/state/runs/done"] {
                 for name in self.disk.list(folder).unwrap_or_default() {
                     let entry = self.disk.read(&format!("{folder}/{name}")).unwrap_or_default();

@@ -9,5 +9,6 @@ pub(crate) mod program;
 pub(crate) mod progress_file;
 pub(crate) mod work_folder;
 
+pub(crate) mod job_attempts;
 pub(crate) mod journal;
 pub(crate) mod rank_log;

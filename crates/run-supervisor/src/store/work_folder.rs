@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use gang_run::{Outcome, Secrets};
+use gang_run::Secrets;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -11,7 +11,7 @@ use crate::error::{At, Error};
 use crate::id::JobId;
 use crate::model::manifest::JobManifest;
 use crate::model::paths::{AttemptFolder, RunFolder};
-use crate::model::result::{AttemptFiles, AttemptResult, LogSizes};
+use crate::model::result::{AttemptFiles, AttemptResult, Interruption, LogSizes, NextAttempt};
 use crate::model::time_limit::SchedulerLimit;
 
 const MANIFEST: &str = "brief";
@@ -20,6 +20,9 @@ const RESULT: &str = "result";
 const EXITED: &str = "left";
 const STOP: &str = "stop";
 const NO_RANK_STARTED: &str = "no-rank-started";
+const WARNED: &str = "warned";
+const INTERRUPTION: &str = "interruption";
+const NEXT: &str = "next";
 const TIME_LIMIT: &str = "time-limit";
 const LOG_SIZES: &str = "log-sizes";
 /// What a release claims an attempt with. It is no job's id.
@@ -31,6 +34,7 @@ pub(crate) struct AttemptProgress {
     pub(crate) is_claimed: bool,
     pub(crate) has_result: bool,
     pub(crate) exited: bool,
+    pub(crate) has_next: bool,
 }
 
 impl From<&AttemptFiles> for AttemptProgress {
@@ -39,6 +43,7 @@ impl From<&AttemptFiles> for AttemptProgress {
             is_claimed: files.winner.is_some() || files.unclaimed,
             has_result: files.result.is_some(),
             exited: files.exited,
+            has_next: files.next.is_some(),
         }
     }
 }
@@ -72,15 +77,6 @@ impl RunFolder {
     }
 }
 
-impl JobManifest {
-    /// Returns `true` unless the run that this one waits for has yet to complete. A scheduler
-    /// cannot be trusted with that: it starts a job whose predecessor it has forgotten.
-    pub(crate) fn may_start(&self, system: &dyn System) -> Result<bool, Error> {
-        let Some(after) = &self.after else { return Ok(true) };
-        Ok(after.files(system)?.result == Some(AttemptResult::Gang(Outcome::Completed)))
-    }
-}
-
 impl AttemptFolder {
     pub(crate) fn create(&self, system: &dyn System) -> Result<(), Error> {
         system.durable_folder(&self.0)
@@ -92,6 +88,15 @@ impl AttemptFolder {
         manifest: &JobManifest,
     ) -> Result<(), Error> {
         self.write_json(system, MANIFEST, manifest)
+    }
+
+    /// Writes a manifest, unless the folder has one.
+    pub(super) fn add_manifest(
+        &self,
+        system: &dyn System,
+        manifest: &JobManifest,
+    ) -> Result<(), Error> {
+        self.publish_json(system, MANIFEST, manifest).map(drop)
     }
 
     pub(crate) fn read_manifest(&self, system: &dyn System) -> Result<JobManifest, Error> {
@@ -135,6 +140,32 @@ impl AttemptFolder {
         self.mark(system, NO_RANK_STARTED)
     }
 
+    pub(crate) fn mark_warned(&self, system: &dyn System) -> Result<(), Error> {
+        self.mark(system, WARNED)
+    }
+
+    /// Records why the scheduler ended the attempt. The first reason that is recorded stands.
+    pub(crate) fn record_interruption(
+        &self,
+        system: &dyn System,
+        interruption: Interruption,
+    ) -> Result<(), Error> {
+        self.publish_json(system, INTERRUPTION, &interruption).map(drop)
+    }
+
+    /// Says what follows the attempt, and returns `false` if somebody else has said so first.
+    pub(crate) fn decide_next(
+        &self,
+        system: &dyn System,
+        next: NextAttempt,
+    ) -> Result<bool, Error> {
+        match self.publish_json(system, NEXT, &next) {
+            // No job can go on from a folder that is not there.
+            Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => Ok(false),
+            decided => decided,
+        }
+    }
+
     /// Asks the job to end its ranks, with the run's own grace.
     pub(crate) fn request_stop(&self, system: &dyn System) -> Result<(), Error> {
         self.mark(system, STOP)
@@ -168,7 +199,12 @@ impl AttemptFolder {
     pub(crate) fn progress(&self, system: &dyn System) -> Result<AttemptProgress, Error> {
         let names = system.names_in(&self.0)?;
         let has = |name| names.iter().any(|other| other == name);
-        Ok(AttemptProgress { is_claimed: has(CLAIM), has_result: has(RESULT), exited: has(EXITED) })
+        Ok(AttemptProgress {
+            is_claimed: has(CLAIM),
+            has_result: has(RESULT),
+            exited: has(EXITED),
+            has_next: has(NEXT),
+        })
     }
 
     pub(crate) fn files(&self, system: &dyn System) -> Result<AttemptFiles, Error> {
@@ -184,6 +220,13 @@ impl AttemptFolder {
             exited: has(EXITED),
             no_rank_started: has(NO_RANK_STARTED),
             stop_requested: has(STOP),
+            was_warned: has(WARNED),
+            interruption: if has(INTERRUPTION) {
+                self.read_json(system, INTERRUPTION)?
+            } else {
+                None
+            },
+            next: if has(NEXT) { self.read_json(system, NEXT)? } else { None },
             has_time_limit: has(TIME_LIMIT),
         })
     }
@@ -204,6 +247,16 @@ impl AttemptFolder {
     ) -> Result<Option<T>, Error> {
         let bytes = system.read_if_there(&self.0.join(name))?;
         Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+    }
+
+    fn publish_json(
+        &self,
+        system: &dyn System,
+        name: &str,
+        value: &impl Serialize,
+    ) -> Result<bool, Error> {
+        let path = self.0.join(name);
+        system.publish(&path, &serde_json::to_vec(value).at(&path)?)
     }
 
     fn write_json(

@@ -22,7 +22,7 @@ impl Supervisor {
         let program = program::staged_path(&self.engine().work_folder, "DIGEST");
         let record = self.engine().new_record(RunId::from_random(0), order, &program)?;
         let job =
-            self.engine().backend(&order.spec.placement)?.describe(&record.job_request(None))?;
+            self.engine().backend(&order.spec.placement)?.describe(&record.job_request(&[]))?;
         let quote = |word: &OsStr| format!("{word:?}");
         let command: Vec<_> = plan.command().iter().map(|word| quote(word)).collect();
         let names: Vec<_> = plan

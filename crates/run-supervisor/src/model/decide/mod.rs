@@ -3,10 +3,10 @@
 use gang_run::Outcome;
 
 use super::record::{Lifecycle, RunRecord};
-use super::result::{AttemptFiles, AttemptResult, RunEnd};
+use super::result::{AttemptFiles, AttemptResult, NewAttemptCause, NextAttempt, RunEnd};
 use super::run_end;
 use super::time::{FILE_LAG, Millis, millis};
-use crate::backend::{JobState, Sighting, Submission};
+use crate::backend::{JobEnd, JobState, Sighting, Submission};
 use crate::id::JobId;
 use crate::status::Reason;
 
@@ -25,8 +25,6 @@ pub(crate) const OBSERVATION_LIFETIME: Millis = 120_000;
 const REFUSAL_TIMEOUT: Millis = 24 * 3600 * 1000;
 /// How many submissions of one attempt may go unanswered.
 const MAX_SUBMISSIONS: u32 = 3;
-/// How many attempts that never started are replaced without using up a retry.
-const MAX_RELAUNCHES: u32 = 3;
 
 /// The answer to one lookup of an attempt.
 #[derive(Clone, Debug)]
@@ -56,8 +54,8 @@ impl Observation {
     }
 }
 
-/// Where the run that this one waits for stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Where the runs that this one waits for stand. Of several, the greatest counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum ParentState {
     /// There is none, it has completed, or the scheduler can wait for it on our behalf.
     Clear,
@@ -104,22 +102,14 @@ pub(crate) enum Decision {
     Submit,
     /// The release has begun. Take the claim, and then decide again.
     Close,
+    /// The job has gone on to the next attempt. Read that one's files, and then decide again.
+    Adopted,
     /// Ask the gang to end its ranks, and leave its job alone while they have their grace.
     StopGang,
     Cancel(Vec<JobId>),
     /// Every job has ended, and the run gets a new attempt.
     NewAttempt(NewAttemptCause),
     End(RunEnd),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum NewAttemptCause {
-    /// The cluster took the nodes away.
-    Retry,
-    /// The cluster could not start the job.
-    Relaunch,
-    /// The job started before the run that it waits for had completed.
-    TooEarly,
 }
 
 /// The attempt's jobs that may still hold nodes.
@@ -133,6 +123,14 @@ struct LiveJobs<'a> {
 /// Brings the record up to date, and says what must be done once it is saved.
 pub(crate) fn decide(record: &mut RunRecord, inputs: &Inputs<'_>) -> Decision {
     let live = update_jobs(record, inputs);
+    if let (Some(NextAttempt::SameJob(cause)), None) = (inputs.files.next, record.end()) {
+        let reason = run_end::reason_of_past_attempt(record, cause, &inputs.files);
+        record.begin_attempt(record.attempt.continued(), cause, reason);
+        if !record.is_cut_short() {
+            record.lifecycle = Lifecycle::Active;
+        }
+        return Decision::Adopted;
+    }
     match record.lifecycle {
         Lifecycle::Ended { .. } => Decision::Wait,
         Lifecycle::Releasing { .. } => {
@@ -147,6 +145,7 @@ fn update_jobs<'a>(record: &mut RunRecord, inputs: &Inputs<'a>) -> Option<LiveJo
     if let Some(winner) = &inputs.files.winner {
         attempt.job(winner);
         attempt.winner = Some(winner.clone());
+        attempt.claim_seen.get_or_insert(inputs.now);
     }
     attempt.result = attempt.result.take().or_else(|| inputs.files.result.clone());
     let Some(seen) = observation.live_jobs() else {
@@ -160,6 +159,11 @@ fn update_jobs<'a>(record: &mut RunRecord, inputs: &Inputs<'a>) -> Option<LiveJo
             attempt.job(id).end = if let JobState::Ended(end) = state { Some(*end) } else { None };
         }
     }
+    let winner_waits =
+        seen.iter().any(|(id, state)| attempt.winner.as_ref() == Some(id) && is_waiting(state));
+    let is_after_start = inputs.files.interruption.is_some()
+        || attempt.claim_seen.is_some_and(|seen| observation.began > seen);
+    attempt.was_requeued |= winner_waits && is_after_start;
     let is_blocked = seen.iter().any(|(_, state)| matches!(state, JobState::Blocked(_)));
     start_or_clear(&mut attempt.blocked_since, is_blocked, inputs.now);
 
@@ -168,7 +172,8 @@ fn update_jobs<'a>(record: &mut RunRecord, inputs: &Inputs<'a>) -> Option<LiveJo
         since.is_some_and(|since| observation.began < since + ABSENCE_TIMEOUT)
     };
     // A winner that has exited needs no second lookup, unless its final state is wanted.
-    let has_exited = observation.winner_had_exited && !needs_final_state(record);
+    let has_exited =
+        observation.winner_had_exited && inputs.files.exited && !needs_final_state(record);
     let attempt = &mut record.attempt;
     let some_unknown = attempt.submissions as usize > attempt.jobs.len();
     let mut in_doubt = doubt(&mut attempt.missing_since, some_unknown);
@@ -179,6 +184,10 @@ fn update_jobs<'a>(record: &mut RunRecord, inputs: &Inputs<'a>) -> Option<LiveJo
         in_doubt |= doubt(&mut job.missing_since, !accounted_for);
     }
     Some(LiveJobs { seen, in_doubt })
+}
+
+fn is_waiting(state: &JobState) -> bool {
+    matches!(state, JobState::Pending(_) | JobState::Blocked(_) | JobState::Unschedulable(_))
 }
 
 /// Keeps the time since which a condition has held, even if the clock is set back.
@@ -221,7 +230,7 @@ fn follow(record: &mut RunRecord, inputs: &Inputs<'_>, live: Option<&LiveJobs<'_
         return Decision::WaitStale;
     };
     let attempt = &record.attempt;
-    if attempt.result.is_some() {
+    if (attempt.result.is_some() || attempt.was_requeued) && !job_may_go_on(record, inputs, live) {
         return close(record, None);
     }
     let Some(main) = attempt.main_job() else {
@@ -245,6 +254,7 @@ fn follow(record: &mut RunRecord, inputs: &Inputs<'_>, live: Option<&LiveJobs<'_
     let gives_up = blocked_for.zip(record.spec.unschedulable_after.map(millis));
     let gives_up = gives_up.is_some_and(|(blocked_for, timeout)| blocked_for >= timeout);
     let candidate = live.seen.iter().find(|(id, _)| attempt.winner.is_none() || **id == main.id);
+    let holds_no_nodes = attempt.winner.is_none() || attempt.was_requeued;
     match candidate.map(|(_, state)| state) {
         None if main.end.is_some() || !live.in_doubt => return close(record, None),
         None => {}
@@ -252,7 +262,7 @@ fn follow(record: &mut RunRecord, inputs: &Inputs<'_>, live: Option<&LiveJobs<'_
             let message = format!("{why}: {}", Reason::Unschedulable.explanation());
             return close(record, Some(RunEnd::with_message(Reason::Unschedulable, message)));
         }
-        Some(JobState::Blocked(why)) if gives_up && attempt.winner.is_none() => {
+        Some(JobState::Blocked(why)) if gives_up && holds_no_nodes => {
             let seconds = blocked_for.unwrap_or_default() / 1000;
             let message = format!(
                 "{why}: the job could not start for {seconds} s; ask for less, correct the \
@@ -261,13 +271,35 @@ fn follow(record: &mut RunRecord, inputs: &Inputs<'_>, live: Option<&LiveJobs<'_
             return close(record, Some(RunEnd::with_message(Reason::Unschedulable, message)));
         }
         // A claim outranks a lookup, which is older.
-        Some(JobState::Pending(_) | JobState::Blocked(_)) if attempt.winner.is_none() => {
+        Some(JobState::Pending(_) | JobState::Blocked(_)) if holds_no_nodes => {
             record.lifecycle = Lifecycle::Pending;
         }
         Some(_) => record.lifecycle = Lifecycle::Active,
     }
     let winner = record.attempt.winner.clone();
     cancel(record, inputs, live, |id| winner.as_ref().is_some_and(|winner| winner != id))
+}
+
+/// Returns `true` if the attempt has ended, but its job may yet start the next one by itself.
+fn job_may_go_on(record: &RunRecord, inputs: &Inputs<'_>, live: &LiveJobs<'_>) -> bool {
+    let (attempt, files) = (&record.attempt, &inputs.files);
+    if !record.may_continue_in_job()
+        || attempt.result == Some(AttemptResult::Gang(Outcome::Completed))
+    {
+        return false;
+    }
+    match live.seen.iter().find(|(id, _)| attempt.winner.as_ref() == Some(id)) {
+        Some(_) if !attempt.was_requeued => true,
+        // The scheduler may be holding it after a failed launch.
+        Some(_) if run_end::failed_to_launch(attempt, files) => false,
+        // If the job could not record why it was ended, it finds out when it next starts.
+        Some(_) => {
+            let next =
+                record.allowance().next_attempt(attempt.result.as_ref(), files.interruption, files);
+            files.interruption.is_none() || next.is_some()
+        }
+        None => live.in_doubt && !files.exited && run_end::job_end(attempt).is_none(),
+    }
 }
 
 /// Sees every job of the attempt to its end, and then says what becomes of the run.
@@ -285,19 +317,28 @@ fn release(record: &mut RunRecord, inputs: &Inputs<'_>, live: &LiveJobs<'_>) -> 
     let awaits_files = cut_short.is_none()
         && !record.attached
         && elapsed < FILE_LAG
-        && run_end::may_lack_files(&record.attempt, &inputs.files);
+        && run_end::may_lack_files(record, &inputs.files);
     if live.in_doubt || awaits_files || inputs.attachment == Attachment::GangOpen {
         return Decision::Wait;
     }
-    let relaunches = cut_short.is_none()
-        && record.relaunches < MAX_RELAUNCHES
-        && run_end::failed_to_launch(&record.attempt, &inputs.files);
     let cause = match run_end::of_attempt(record, cut_short.as_ref(), &inputs.files) {
         None => NewAttemptCause::TooEarly,
-        Some(end) if inputs.is_orphaned() => return Decision::End(end),
-        Some(_) if relaunches => NewAttemptCause::Relaunch,
-        Some(end) if end.allows_retry() && record.has_retries_left() => NewAttemptCause::Retry,
-        Some(end) => return Decision::End(end),
+        Some(end) if inputs.is_orphaned() || cut_short.is_some() => return Decision::End(end),
+        Some(end) => match (next_cause(record, &inputs.files), run_end::job_end(&record.attempt)) {
+            (None, _) => return Decision::End(end),
+            // Somebody cancelled the job while it waited for its next attempt.
+            (
+                _,
+                Some(JobEnd::Because(reason @ (Reason::UserCancelled | Reason::AdminCancelled))),
+            ) => {
+                return Decision::End(RunEnd::because(reason));
+            }
+            // The same, most likely, and the scheduler has since forgotten the job.
+            (_, None) if inputs.files.interruption.is_some() && !record.attached => {
+                return Decision::End(end);
+            }
+            (Some(cause), _) => cause,
+        },
     };
     if inputs.cancel_requested {
         Decision::End(RunEnd::because(Reason::UserCancelled))
@@ -306,6 +347,15 @@ fn release(record: &mut RunRecord, inputs: &Inputs<'_>, live: &LiveJobs<'_>) -> 
     } else {
         Decision::NewAttempt(cause)
     }
+}
+
+fn next_cause(record: &RunRecord, files: &AttemptFiles) -> Option<NewAttemptCause> {
+    let allowance = record.allowance();
+    if allowance.relaunches > 0 && run_end::failed_to_launch(&record.attempt, files) {
+        return Some(NewAttemptCause::Relaunch);
+    }
+    let interruption = run_end::interruption(record, files);
+    allowance.next_attempt(record.attempt.result.as_ref(), interruption, files)
 }
 
 /// Cancels the jobs that are left. The winner may first have some time to end by itself.
@@ -323,10 +373,12 @@ fn end_jobs(
     // The scheduler would kill the ranks after its own grace, and not after the run's.
     let needs_stop = record.is_cut_short() && winner_runs && !inputs.files.exited;
     let timeout = match (&record.attempt.result, record.spec.gang.stop_grace) {
-        _ if inputs.is_orphaned() => 0,
+        _ if inputs.is_orphaned() || (record.attempt.was_requeued && !winner_runs) => 0,
         (None, Some(grace)) if needs_stop => millis(grace).saturating_add(JOB_EXIT_TIMEOUT),
         _ if record.is_cut_short() || inputs.cancel_requested => 0,
-        (Some(AttemptResult::Gang(Outcome::WorkerLost { .. })), _) if record.has_retries_left() => {
+        (Some(AttemptResult::Gang(Outcome::WorkerLost { .. })), _)
+            if record.allowance().retries > 0 =>
+        {
             DEAD_NODE_TIMEOUT
         }
         (Some(_), _) => JOB_EXIT_TIMEOUT,
@@ -384,7 +436,9 @@ pub(crate) fn record_submission(
         }
         Submission::NotNow(error) => (error, is_unattended),
         // The same job was accepted before, so the likely cause is the maintenance that ended it.
-        Submission::Rejected(error) => (error, record.retries_used + record.relaunches > 0),
+        Submission::Rejected(error) => {
+            (error, record.retries_used + record.resumes_used + record.relaunches > 0)
+        }
     };
     record.attempt.submissions = record.attempt.submissions.saturating_sub(1);
     let message = if !may_pass {

@@ -1,0 +1,116 @@
+//! Decides whether an attempt that has ended is followed by another, and what that uses up.
+//!
+//! Both a job and a supervisor ask this. A job that is requeued starts the next attempt by itself,
+//! so that nobody has to poll. A supervisor starts it if the job has ended instead.
+
+use gang_run::Outcome;
+use serde::{Deserialize, Serialize};
+
+use super::result::{AttemptFiles, AttemptResult, Interruption, NewAttemptCause};
+
+/// The exit code with which a program asks to be resumed. It is `EX_TEMPFAIL` in `sysexits.h`.
+const EXIT_RESUME: u8 = 75;
+
+/// How many more attempts a run may have, for each cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Allowance {
+    pub(crate) retries: u32,
+    pub(crate) resumes: u32,
+    pub(crate) relaunches: u32,
+}
+
+impl Allowance {
+    /// Returns `true` if an attempt whose ranks have started can be followed by another.
+    pub(crate) fn has_any(self) -> bool {
+        self.retries > 0 || self.resumes > 0
+    }
+
+    /// Returns what is left after an attempt for this cause, or `None` if none is allowed.
+    pub(crate) fn after(self, cause: NewAttemptCause) -> Option<Self> {
+        Some(match cause {
+            NewAttemptCause::Retry => Self { retries: self.retries.checked_sub(1)?, ..self },
+            NewAttemptCause::Resume => Self { resumes: self.resumes.checked_sub(1)?, ..self },
+            NewAttemptCause::Relaunch => {
+                Self { relaunches: self.relaunches.checked_sub(1)?, ..self }
+            }
+            NewAttemptCause::TooEarly => self,
+        })
+    }
+
+    /// Returns the cause of the attempt that follows one which ended like this, if any may.
+    pub(crate) fn next_attempt(
+        self,
+        result: Option<&AttemptResult>,
+        interruption: Option<Interruption>,
+        files: &AttemptFiles,
+    ) -> Option<NewAttemptCause> {
+        use Interruption::{Cancelled, NodeFailed, Preempted, Requeued, TimeLimit};
+        use NewAttemptCause::{Relaunch, Resume, Retry};
+        let outcome = match result {
+            Some(AttemptResult::Gang(outcome)) => Some(outcome),
+            _ => None,
+        };
+        let causes: &[_] = match (outcome, interruption) {
+            (
+                Some(Outcome::Completed | Outcome::PreflightFailed { .. } | Outcome::OutputClosed),
+                _,
+            ) => &[],
+            (_, Some(Cancelled)) => &[],
+            (Some(Outcome::TimeLimit), _) | (_, Some(TimeLimit | Requeued)) => &[Resume],
+            (_, Some(NodeFailed)) if files.no_rank_started || files.unclaimed => &[Relaunch, Retry],
+            // The rank may have failed only because a peer had lost its node.
+            (Some(outcome), Some(_)) if asks_to_resume(outcome, files) => &[Retry, Resume],
+            (_, Some(Preempted | NodeFailed)) => &[Retry],
+            (Some(outcome), None) if asks_to_resume(outcome, files) => &[Resume],
+            (_, None) => &[],
+        };
+        causes.iter().copied().find(|cause| self.after(*cause).is_some())
+    }
+}
+
+fn asks_to_resume(outcome: &Outcome, files: &AttemptFiles) -> bool {
+    match outcome {
+        Outcome::RankFailed { exit_code: EXIT_RESUME, .. } => true,
+        Outcome::Stopped | Outcome::Terminated { .. } | Outcome::WorkerLost { .. } => false,
+        _ => files.was_warned,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::record::tests::rank_failed;
+
+    #[test]
+    fn each_end_uses_up_its_own_count_and_no_other() {
+        use Interruption::{NodeFailed, Preempted, Requeued, TimeLimit};
+        use NewAttemptCause::{Resume, Retry};
+        let failed = |code| Some(rank_failed(code, None));
+        let table = [
+            (Some(Outcome::Completed), Some(Preempted), true, None),
+            (failed(1), None, false, None),
+            (failed(1), None, true, Some(Resume)),
+            (failed(75), None, false, Some(Resume)),
+            (Some(Outcome::TimeLimit), Some(Preempted), false, Some(Resume)),
+            (None, Some(TimeLimit), false, Some(Resume)),
+            (failed(1), Some(Requeued), false, Some(Resume)),
+            (failed(1), Some(Preempted), false, Some(Retry)),
+            (None, Some(NodeFailed), true, Some(Retry)),
+            (Some(Outcome::Stopped), None, true, None),
+            (None, None, true, None),
+            (Some(Outcome::TimeLimit), Some(Interruption::Cancelled), true, None),
+        ];
+        for (outcome, interruption, was_warned, cause) in table {
+            let (result, files) = (
+                outcome.map(AttemptResult::Gang),
+                AttemptFiles { was_warned, ..AttemptFiles::default() },
+            );
+            let next = |allowance: Allowance| {
+                allowance.next_attempt(result.as_ref(), interruption, &files)
+            };
+            let both = Allowance { retries: 1, resumes: 1, relaunches: 1 };
+            assert_eq!(next(both), cause, "{result:?} {interruption:?}");
+            assert_eq!(cause.and_then(|cause| next(both.after(cause)?)), None, "{result:?}");
+        }
+    }
+}
