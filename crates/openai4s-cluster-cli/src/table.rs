@@ -16,12 +16,18 @@ pub(crate) fn print(
     header: impl IntoIterator<Item = &'static str>,
     rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
 ) -> Result<(), Failure> {
+    lay_out(header, rows, terminal_width()).iter().try_for_each(print::line)
+}
+
+/// Returns the number of columns, if stdout is a terminal.
+pub(crate) fn terminal_width() -> Option<usize> {
     let terminal = Term::stdout();
-    let room = terminal
-        .size_checked()
-        .filter(|_| terminal.is_term())
-        .map(|(_, columns)| usize::from(columns));
-    lay_out(header, rows, room).iter().try_for_each(print::line)
+    terminal.size_checked().filter(|_| terminal.is_term()).map(|(_, columns)| usize::from(columns))
+}
+
+/// Returns the text of a cell whose value may be unknown.
+pub(crate) fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
 fn lay_out(

@@ -1,6 +1,6 @@
 //! Wires the profiles, the backends and the supervisor to one data folder.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt};
@@ -11,7 +11,8 @@ use gang_run::{Output, PlanBuilder, Secrets};
 #[cfg(feature = "testing")]
 use run_supervisor::testing::FakeScheduler;
 use run_supervisor::{
-    Backend as _, Event, Metrics, Order, Placement, RunId, Status, Submitted, Supervisor,
+    Backend as _, Event, Metrics, Order, OrderBuilder, Placement, RunId, Status, Submitted,
+    Supervisor,
 };
 use slurm_argv::EnvPolicy;
 use slurm_backend::Slurm;
@@ -53,6 +54,7 @@ pub struct Cluster {
     /// The name of the caller's own backend, if it takes the runs of every profile.
     own_backend: Option<&'static str>,
     runs: Supervisor,
+    data_folder: PathBuf,
 }
 
 /// Builds a [`Cluster`].
@@ -170,6 +172,7 @@ impl ClusterBuilder {
             runs = runs.worker_program(program);
         }
         Ok(Cluster {
+            data_folder: self.data_folder,
             runs: runs.build()?,
             config: config.into(),
             caller: caller.into(),
@@ -358,6 +361,9 @@ impl Cluster {
     pub fn order(&self, request: &Request) -> Result<Order, Error> {
         let Self { config, caller, .. } = self;
         let profile = self.profile(request)?;
+        if request.restarts > 0 && profile.mpi().is_some() {
+            return Err(Error::RestartsWithMpi);
+        }
         let nodes = profile.resolve_nodes(request.nodes)?;
         let time_limit = profile.resolve_walltime(request.time_limit)?;
         let env = self.environment(request, &profile)?;
@@ -385,6 +391,9 @@ impl Cluster {
             .secrets(secrets)
             .retries(request.retries)
             .key(request.key.clone())
+            .snapshot(request.snapshot.clone())
+            .snapshot_exclude(&self.data_folder)
+            .node_size(profile.cpus(), profile.memory_mb())
             .resumes(request.resumes)
             .restarts(request.restarts)
             .hang_timeout(request.hang_timeout)
@@ -412,6 +421,28 @@ impl Cluster {
             (None, Backend::Local) => Placement::local(),
             (None, _) => self.slurm.placement(&self.config, profile)?,
         })
+    }
+
+    /// Returns a builder that holds an earlier run's request, as [`Supervisor::rerun_order`] does.
+    ///
+    /// The values of the run's secrets are read again from the caller's variables. `more_secrets`
+    /// names further ones, which a run of release 0.1.0 needs because it did not record the names.
+    ///
+    /// # Errors
+    /// If the run is unknown, or the variable of a secret is not set.
+    pub fn rerun_order(
+        &self,
+        run: &RunId,
+        more_secrets: &[OsString],
+    ) -> Result<OrderBuilder, Error> {
+        let order = self.runs.rerun_order(run)?;
+        let names = order.secret_names().iter().map(OsString::from).chain(more_secrets.to_vec());
+        let secret = |name: OsString| match self.caller.get(&name) {
+            Some(value) => Ok((name, value)),
+            None => Err(Error::EnvUnset { name }),
+        };
+        let secrets = Secrets::new(names.map(secret).collect::<Result<Vec<_>, _>>()?)?;
+        Ok(order.secrets(secrets))
     }
 
     fn profile(&self, request: &Request) -> Result<Profile, Error> {

@@ -52,6 +52,11 @@ pub enum Error {
     /// The run could not be submitted, followed or released.
     #[error(transparent)]
     Run(#[from] run_supervisor::Error),
+    /// The request has both restarts and MPI. Code `restarts_with_mpi`.
+    #[error(
+        "MPI ranks cannot be started twice in one allocation; ask for no restarts, or for no MPI"
+    )]
+    RestartsWithMpi,
 }
 
 impl Error {
@@ -65,6 +70,7 @@ impl Error {
             Self::Env(error) => error.code(),
             Self::ProfileEnv { cause, .. } => cause.code(),
             Self::EnvUnset { .. } => "env_unset",
+            Self::RestartsWithMpi => "restarts_with_mpi",
             Self::Plan(error) => error.code(),
             Self::Run(error) => error.code(),
         }
@@ -96,9 +102,11 @@ impl Error {
                 | InvalidInterface { .. }
                 | NoInterface { .. },
             ) => ErrorKind::Internal,
-            Self::Profile(_) | Self::Env(_) | Self::EnvUnset { .. } | Self::Plan(_) => {
-                ErrorKind::InvalidInput
-            }
+            Self::Profile(_)
+            | Self::Env(_)
+            | Self::EnvUnset { .. }
+            | Self::Plan(_)
+            | Self::RestartsWithMpi => ErrorKind::InvalidInput,
             Self::Run(error) => error.kind(),
         }
     }

@@ -24,8 +24,9 @@ pub use gang_run::{Output, Procs};
 pub use handle::RunHandle;
 pub use request::Request;
 pub use run_supervisor::{
-    Backend, CallMetrics, ErrorKind, Event, JobId, Key, Metrics, Order, Phase, Reason, RunId,
-    RunName, Status, SubmitOutcome, Submitted, Supervisor, worker_entry,
+    Backend, CallMetrics, ErrorKind, Event, JobId, Key, LogQuery, Metrics, Order, Phase, Reason,
+    RunDetails, RunId, RunName, Status, StatusFilter, SubmitOutcome, Submitted, Supervisor,
+    worker_entry,
 };
 pub use warning::{Warning, WithheldReason};
 

@@ -75,6 +75,8 @@ pub struct Request {
     pub(crate) retries: u32,
     pub(crate) key: Option<Key>,
     pub(crate) after: Vec<RunId>,
+    pub(crate) snapshot: Option<PathBuf>,
+    has_folder: bool,
     pub(crate) resumes: u32,
     pub(crate) restarts: u32,
     pub(crate) hang_timeout: Option<Duration>,
@@ -100,6 +102,8 @@ impl Request {
             retries: 0,
             key: None,
             after: Vec::new(),
+            snapshot: None,
+            has_folder: false,
             resumes: 0,
             restarts: 0,
             hang_timeout: None,
@@ -180,6 +184,19 @@ impl Request {
     /// Sets the folder that the ranks run in. The default is the current one.
     pub fn chdir(mut self, folder: impl AsRef<Path>) -> Self {
         self.plan = self.plan.chdir(folder);
+        self.has_folder = true;
+        self
+    }
+
+    /// Copies this folder when the run is started, and runs the command in the copy, so that later
+    /// edits do not change the run.
+    ///
+    /// The ranks' folder becomes the same place in the copy. A folder given to
+    /// [`chdir`](Self::chdir) must be inside this one. Without that, the ranks run at the top of the
+    /// copy unless the current folder is inside. The data folder is never copied. See
+    /// [`OrderBuilder::snapshot`](run_supervisor::OrderBuilder::snapshot) for the other rules.
+    pub fn snapshot(mut self, folder: impl AsRef<Path>) -> Self {
+        self.snapshot = Some(folder.as_ref().into());
         self
     }
 
@@ -301,7 +318,11 @@ impl Request {
             Some(digest) => Pin::expect(path, digest),
             None => Pin::take(path),
         });
-        Ok(self.plan.clone().pins(pins.collect::<Result<Vec<_>, _>>()?))
+        let plan = self.plan.clone().pins(pins.collect::<Result<Vec<_>, _>>()?);
+        Ok(match &self.snapshot {
+            Some(folder) if !self.has_folder && !holds_current_folder(folder) => plan.chdir(folder),
+            _ => plan,
+        })
     }
 
     /// Returns `profile` with the sizes, the grace and the MPI type of this request.
@@ -330,6 +351,11 @@ impl Request {
         ];
         details.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }
+}
+
+fn holds_current_folder(folder: &Path) -> bool {
+    let both = std::env::current_dir().ok().zip(folder.canonicalize().ok());
+    both.is_some_and(|(current, folder)| current.starts_with(folder))
 }
 
 impl fmt::Debug for Request {

@@ -63,6 +63,20 @@ pub trait Backend: Send + Sync + fmt::Debug {
         targets.iter().map(|(attempt, jobs)| self.cancel(attempt, jobs)).collect()
     }
 
+    /// Returns why a pending job waits, and when it may start. It is called only when somebody asks
+    /// for a run's [details](crate::Supervisor::details). The default knows neither.
+    ///
+    /// # Errors
+    /// Fails if the scheduler could not be asked.
+    fn queue_info(
+        &self,
+        _attempt: &Attempt<'_>,
+        _job: &JobId,
+        _cancel: &Cancel,
+    ) -> Result<QueueInfo, BackendError> {
+        Ok(QueueInfo::default())
+    }
+
     /// Returns a command with which a running job can learn its present time limit.
     ///
     /// The job runs the command now and then, on its first node and in its own environment. The
@@ -255,6 +269,24 @@ pub enum JobState {
     /// The job cannot start for this reason, which may clear by itself. The run gives up once the
     /// reason has lasted for [`unschedulable_after`](crate::OrderBuilder::unschedulable_after).
     Blocked(String),
+}
+
+/// What [`Backend::queue_info`] knows about a pending job.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QueueInfo {
+    /// Why the job waits, in words for people.
+    pub reason: Option<String>,
+    /// When the scheduler expects to start the job.
+    pub estimated_start: Option<SystemTime>,
+}
+
+impl QueueInfo {
+    /// Creates an answer. Pass `None` for what the scheduler does not say.
+    #[must_use]
+    pub fn new(reason: Option<String>, estimated_start: Option<SystemTime>) -> Self {
+        Self { reason, estimated_start }
+    }
 }
 
 /// How a job ended.

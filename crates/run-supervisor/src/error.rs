@@ -174,6 +174,30 @@ pub enum Error {
         #[source]
         cause: io::Error,
     },
+    /// Several runs' ids start with the text that was given. Code `ambiguous_run`.
+    #[error("{prefix} could mean {}; give more of the id", name_some(candidates))]
+    #[non_exhaustive]
+    AmbiguousRun {
+        /// The text.
+        prefix: String,
+        /// The runs that it could mean.
+        candidates: Vec<RunId>,
+    },
+    /// The folder of a snapshot is past a limit. Code `snapshot_too_large`.
+    #[error(
+        "{} is too large for a snapshot, which takes at most {limit}; the largest part found is \
+         {largest:?}, so name that in a .gitignore, or copy a smaller folder",
+        folder.display()
+    )]
+    #[non_exhaustive]
+    SnapshotTooLarge {
+        /// The folder.
+        folder: PathBuf,
+        /// The limit that it passed, in words.
+        limit: String,
+        /// The file or folder in it that counted most before the search was stopped.
+        largest: PathBuf,
+    },
 }
 
 impl Error {
@@ -199,6 +223,8 @@ impl Error {
             Self::NotRunning { .. } => "not_running",
             Self::NoLogs { .. } => "no_logs",
             Self::Output { .. } => "output_closed",
+            Self::AmbiguousRun { .. } => "ambiguous_run",
+            Self::SnapshotTooLarge { .. } => "snapshot_too_large",
             Self::TimedOut => "timed_out",
             Self::Interrupted => "interrupted",
             Self::NoHardLinks { .. } => "no_hard_links",
@@ -209,9 +235,11 @@ impl Error {
     #[must_use]
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::InvalidName { .. } | Self::InvalidRequest { .. } | Self::NoFolder { .. } => {
-                ErrorKind::InvalidInput
-            }
+            Self::InvalidName { .. }
+            | Self::InvalidRequest { .. }
+            | Self::NoFolder { .. }
+            | Self::AmbiguousRun { .. }
+            | Self::SnapshotTooLarge { .. } => ErrorKind::InvalidInput,
             Self::UnknownRun { .. } => ErrorKind::NotFound,
             Self::KeyConflict { .. } | Self::NotRunning { .. } | Self::NoLogs { .. } => {
                 ErrorKind::Conflict
@@ -272,6 +300,14 @@ impl Serialize for Error {
         fields.serialize_field("error", self.code())?;
         fields.serialize_field("message", &self.to_string())?;
         fields.end()
+    }
+}
+
+fn name_some(runs: &[RunId]) -> String {
+    let named: Vec<_> = runs.iter().take(10).map(RunId::as_str).collect();
+    match runs.len() - named.len() {
+        0 => named.join(" or "),
+        more => format!("{} or {more} more", named.join(", ")),
     }
 }
 

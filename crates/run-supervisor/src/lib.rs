@@ -9,6 +9,8 @@ mod id;
 mod status;
 
 mod backend;
+mod details;
+mod status_filter;
 
 mod error;
 
@@ -43,10 +45,11 @@ mod supervisor;
 mod simulation;
 
 pub use backend::{
-    Attempt, Backend, BackendError, JobEnd, JobRequest, JobState, Placement, Sighting, Step,
-    Submission,
+    Attempt, Backend, BackendError, JobEnd, JobRequest, JobState, Placement, QueueInfo, Sighting,
+    Step, Submission,
 };
 pub use bounded_command::{Cancel, Stream};
+pub use details::{AttemptDetails, RankDetails, RankState, ResourceUsage, RunDetails};
 pub use error::Error;
 pub use error_kind::ErrorKind;
 pub use gang_run;
@@ -56,7 +59,9 @@ pub use metrics::{CallMetrics, Metrics};
 pub use node::job::worker_entry;
 pub use order::{Order, OrderBuilder};
 pub use status::{Event, Phase, Reason, Status, SubmitOutcome, Submitted};
+pub use status_filter::StatusFilter;
 pub use supervisor::builder::SupervisorBuilder;
+pub use supervisor::logs::LogQuery;
 pub use supervisor::runs::Supervisor;
 
 #[cfg(fuzzing)]

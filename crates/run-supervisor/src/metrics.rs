@@ -9,7 +9,7 @@ use bounded_command::{Cancel, Stream};
 use serde::{Serialize, Serializer};
 
 use crate::backend::{
-    Attempt, Backend, BackendError, JobRequest, Placement, Sighting, Step, Submission,
+    Attempt, Backend, BackendError, JobRequest, Placement, QueueInfo, Sighting, Step, Submission,
 };
 use crate::id::{JobId, RunId};
 use crate::status::Phase;
@@ -162,6 +162,15 @@ impl Backend for MeteredBackend {
 
     fn check_installed(&self) -> Result<(), BackendError> {
         self.inner.check_installed()
+    }
+
+    fn queue_info(
+        &self,
+        attempt: &Attempt<'_>,
+        job: &JobId,
+        cancel: &Cancel,
+    ) -> Result<QueueInfo, BackendError> {
+        self.measure(Call::Lookup, || self.inner.queue_info(attempt, job, cancel), Result::is_err)
     }
 
     fn time_limit_command(&self, placement: &Placement) -> Option<Vec<String>> {

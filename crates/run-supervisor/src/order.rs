@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bounded_command::Cancel;
@@ -14,7 +15,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::backend::Placement;
-use crate::error::Error;
+use crate::error::{At, Error};
 use crate::id::{Key, RunId, RunName};
 use crate::model::spec::{DEFAULT_STOP_GRACE, GangSpec, StoredSpec, default_unschedulable_after};
 use crate::store::resource_limits;
@@ -49,11 +50,14 @@ const MAX_HANG_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 #[derive(Debug)]
 pub struct Order {
     pub(crate) spec: StoredSpec,
-    pub(crate) secrets: Secrets,
+    pub(crate) secrets: Arc<Secrets>,
     pub(crate) listen: Option<String>,
     pub(crate) advertise: Option<String>,
     pub(crate) program: Option<PathBuf>,
     pub(crate) kill: Cancel,
+    /// The folder that is still to be copied.
+    pub(crate) snapshot: Option<PathBuf>,
+    pub(crate) snapshot_excludes: Vec<PathBuf>,
 }
 
 /// Builds an [`Order`].
@@ -63,6 +67,8 @@ pub struct OrderBuilder {
     caller: Vec<(OsString, OsString)>,
     default_env: Vec<(OsString, OsString)>,
     key_details: BTreeMap<String, String>,
+    /// For a rerun of a run that had secrets, the names that were recorded.
+    needed_secrets: Option<Vec<String>>,
 }
 
 impl Order {
@@ -98,20 +104,26 @@ impl Order {
             name: None,
             withheld_env: Vec::new(),
             unschedulable_after: default_unschedulable_after(),
+            snapshot: None,
+            secret_names: Vec::new(),
+            worker_program: None,
+            node_cpus: None,
+            node_memory_mb: None,
         };
-        let order = Self {
+        OrderBuilder::from_spec(spec)
+    }
+
+    /// Returns this order with another spec, and with nothing left to copy.
+    pub(crate) fn with_spec(&self, spec: StoredSpec) -> Self {
+        Self {
             spec,
-            secrets: Secrets::default(),
-            listen: None,
-            advertise: None,
-            program: None,
-            kill: Cancel::new(),
-        };
-        OrderBuilder {
-            order,
-            caller: Vec::new(),
-            default_env: Vec::new(),
-            key_details: BTreeMap::new(),
+            secrets: self.secrets.clone(),
+            listen: self.listen.clone(),
+            advertise: self.advertise.clone(),
+            program: self.program.clone(),
+            kill: self.kill.clone(),
+            snapshot: None,
+            snapshot_excludes: Vec::new(),
         }
     }
 
@@ -155,6 +167,7 @@ impl Order {
             (gang.restarts > 0).then(|| json!(["restarts", gang.restarts])),
             gang.hang_timeout.map(|it| json!(["hang_timeout", it.as_secs(), it.subsec_nanos()])),
             (parents.len() > 1).then(|| json!(["after", parents])),
+            self.snapshot.as_ref().map(|folder| json!(["snapshot", text(folder.as_ref())])),
         ];
         asked.extend(added_later.iter().flatten().map(ToString::to_string));
         hex::encode(Sha256::digest(asked))
@@ -162,6 +175,22 @@ impl Order {
 }
 
 impl OrderBuilder {
+    pub(crate) fn from_spec(spec: StoredSpec) -> Self {
+        let needed_secrets = spec.gang.has_secrets.then(|| spec.secret_names.clone());
+        let order = Order {
+            program: spec.worker_program.clone(),
+            spec,
+            secrets: Arc::default(),
+            listen: None,
+            advertise: None,
+            kill: Cancel::new(),
+            snapshot: None,
+            snapshot_excludes: Vec::new(),
+        };
+        let (caller, default_env, key_details) = Default::default();
+        Self { order, caller, default_env, key_details, needed_secrets }
+    }
+
     /// Sets the number of nodes, up to 4,096. Each gets one worker.
     pub fn nodes(mut self, count: NonZeroU32) -> Self {
         self.order.spec.gang.nodes = count;
@@ -235,7 +264,41 @@ impl OrderBuilder {
     /// which is deleted when the run ends.
     pub fn secrets(mut self, secrets: Secrets) -> Self {
         self.order.spec.gang.has_secrets = secrets.names().len() > 0;
-        self.order.secrets = secrets;
+        self.order.spec.secret_names =
+            secrets.names().map(|name| name.to_string_lossy().into_owned()).collect();
+        self.order.secrets = Arc::new(secrets);
+        self
+    }
+
+    /// Returns the names of the [`secrets`](Self::secrets) that a
+    /// [rerun](crate::Supervisor::rerun_order) must be given. Release 0.1.0 did not record them.
+    #[must_use]
+    pub fn secret_names(&self) -> &[String] {
+        self.needed_secrets.as_deref().unwrap_or_default()
+    }
+
+    /// Copies `folder` into the work folder when the run is started, and runs the command in the
+    /// copy. The plan's folder must be inside `folder`, and becomes the same place in the copy.
+    ///
+    /// The copy leaves out `.git`, what `.gitignore` files name, and the supervisor's own folders.
+    /// It may hold up to 512 MiB, in 50,000 files and folders. Pins of copied files apply to their
+    /// copies. A [`key`](Self::key) stands for the folder's path and not for its content.
+    /// [`prune`](crate::Supervisor::prune) removes the copy, with all that the command wrote there.
+    pub fn snapshot(mut self, folder: impl Into<Option<PathBuf>>) -> Self {
+        self.order.snapshot = folder.into();
+        self
+    }
+
+    /// Leaves one more folder out of the [`snapshot`](Self::snapshot).
+    pub fn snapshot_exclude(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.order.snapshot_excludes.push(folder.into());
+        self
+    }
+
+    /// Records the CPUs and the MiB of memory that the placement asks for on each node. They are
+    /// the basis for [efficiency](crate::ResourceUsage) where the scheduler does not state its own.
+    pub fn node_size(mut self, cpus: NonZeroU32, memory_mb: NonZeroU64) -> Self {
+        (self.order.spec.node_cpus, self.order.spec.node_memory_mb) = (Some(cpus), Some(memory_mb));
         self
     }
 
@@ -324,6 +387,9 @@ impl OrderBuilder {
     /// that have another CPU architecture.
     pub fn worker_program(mut self, program: impl Into<Option<PathBuf>>) -> Self {
         self.order.program = program.into();
+        // The journal is JSON, and a rerun may start in another folder.
+        let absolute = self.order.program.as_ref().and_then(|path| path::absolute(path).ok());
+        self.order.spec.worker_program = absolute.filter(|path| path.to_str().is_some());
         self
     }
 
@@ -344,11 +410,15 @@ impl OrderBuilder {
     /// Validates the order.
     ///
     /// # Errors
-    /// Returns [`Error::InvalidRequest`] if a count or a timeout is past its limit, and [`Error::Gang`]
-    /// if an inherited variable cannot be passed on.
+    /// Returns [`Error::InvalidRequest`] if a count or a timeout is past its limit or a rerun
+    /// lacks a secret, and [`Error::Gang`] if an inherited variable cannot be passed on.
     pub fn build(self) -> Result<Order, Error> {
-        let Self { mut order, caller, default_env, key_details } = self;
+        let Self { mut order, caller, default_env, key_details, needed_secrets } = self;
         check_limits(&order.spec)?;
+        needed_secrets.map_or(Ok(()), |needed| check_secrets(&needed, &order.secrets))?;
+        if let Some(folder) = &mut order.snapshot {
+            *folder = path::absolute(&*folder).at(folder)?.components().collect();
+        }
         if order.spec.key.is_some() {
             order.spec.identity = order.identity(&key_details);
         }
@@ -379,6 +449,16 @@ fn check_limits(spec: &StoredSpec) -> Result<(), Error> {
         return Ok(());
     };
     Err(Error::invalid(problem))
+}
+
+fn check_secrets(needed: &[String], given: &Secrets) -> Result<(), Error> {
+    let is_given = |name: &str| given.names().any(|it| it.to_string_lossy() == name);
+    let what = match needed.iter().find(|name| !is_given(name)) {
+        Some(name) => format!("the secret {name}"),
+        None if given.names().len() == 0 => "secrets".to_owned(),
+        None => return Ok(()),
+    };
+    Err(Error::invalid(format!("the run had {what}, and secrets are not kept; give them again")))
 }
 
 // The caller's variables may hold secrets.

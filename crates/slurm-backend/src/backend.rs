@@ -9,8 +9,8 @@ use std::{fs, io};
 
 use cluster_profile::{Config, Profile};
 use run_supervisor::{
-    Attempt, Backend, BackendError, JobId, JobRequest, Placement, Sighting, Step, Stream,
-    Submission,
+    Attempt, Backend, BackendError, JobId, JobRequest, Placement, QueueInfo, Sighting, Step,
+    Stream, Submission,
 };
 use slurm_broker::slurm_argv::{
     ClusterName, Dependency, EnvPolicy, Environment, JobRef, JobSpec, JobSpecBuilder, Memory,
@@ -22,6 +22,7 @@ use crate::address::{JobAddress, job_id};
 use crate::default_cluster::cluster_name;
 use crate::error::{failed, failed_with_remedy, invalid};
 use crate::lookup;
+use crate::pending;
 use crate::settings::{BACKEND_NAME, Settings};
 use crate::step_cancellation::CancellationDetector;
 
@@ -242,6 +243,19 @@ impl Backend for Slurm {
         let errors: BTreeMap<_, _> = jobs_by_cluster.into_iter().filter_map(scancel).collect();
         let result = |cluster: Result<_, _>| errors.get(&cluster?).cloned().map_or(Ok(()), Err);
         clusters.into_iter().map(result).collect()
+    }
+
+    fn queue_info(
+        &self,
+        attempt: &Attempt<'_>,
+        job: &JobId,
+        cancel: &Cancel,
+    ) -> Result<QueueInfo, BackendError> {
+        let job = self.locate(attempt.placement)?.job_ref(job)?;
+        let found = self.broker.pending_job(&job, cancel).map_err(|error| failed(&error))?;
+        Ok(found.map_or_else(QueueInfo::default, |job| {
+            QueueInfo::new(Some(pending::explain(job.reason())), job.estimated_start())
+        }))
     }
 
     fn time_limit_command(&self, _placement: &Placement) -> Option<Vec<String>> {

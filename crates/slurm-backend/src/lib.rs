@@ -4,6 +4,7 @@
 mod default_cluster;
 mod error;
 mod requeue;
+mod pending;
 mod state;
 mod step_cancellation;
 

@@ -11,6 +11,7 @@ mod rows;
 
 // The operations.
 mod lookup;
+mod pending;
 mod site;
 mod step;
 mod submit;
@@ -23,6 +24,7 @@ pub use broker::Broker;
 pub use error::Error;
 pub use limits::{Capacity, SizeLimits};
 pub use lookup::{Found, Job, Status, Wanted};
+pub use pending::PendingJob;
 pub use site::{Controller, Node, Partition, UnavailableNode};
 pub use step::StepOutput;
 pub use submit::Submission;

@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use openai4s_cluster::{Cancel, Cluster, Event, Key, Stream, SubmitOutcome, Supervisor};
+use openai4s_cluster::{Cancel, Cluster, Event, Key, LogQuery, Order, Stream, SubmitOutcome};
 
 use super::outcome::conclude;
-use super::request::{RequestArgs, dry_run, order};
+use super::request::{RequestArgs, check_secret_names, dry_run, order};
 use super::status;
-use super::values::{duration, ids};
+use super::values::{duration, run_id, run_ids};
 use crate::failure::Failure;
 use crate::global::Global;
 use crate::interrupt::{Interrupt, on_stdout_closed};
@@ -30,8 +30,23 @@ pub(crate) struct SubmitArgs {
 }
 
 #[derive(Debug, clap::Args)]
+pub(crate) struct RerunArgs {
+    /// Make this safe to repeat: the same key gives the same new run
+    #[arg(long)]
+    key: Option<Key>,
+    /// Wait for this run, in place of those that the earlier run waited for; may be repeated
+    #[arg(long, value_name = "RUN")]
+    after: Vec<String>,
+    /// Pass one more of your variables as a secret, beside those that the earlier run recorded
+    #[arg(long, value_name = "NAME")]
+    secret: Vec<OsString>,
+    /// The earlier run's id, the start of its id, or its key
+    run: String,
+}
+
+#[derive(Debug, clap::Args)]
 pub(crate) struct RunIds {
-    /// The ids that `submit` printed
+    /// Each run's id, the start of its id, or its key
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<String>,
 }
@@ -44,7 +59,13 @@ pub(crate) struct LogsArgs {
     /// Print its stderr, not its stdout
     #[arg(long)]
     stderr: bool,
-    /// The id that `submit` printed
+    /// Print only this rank's output, byte for byte and without labels
+    #[arg(long, value_name = "N")]
+    rank: Option<u32>,
+    /// Start with the last LINES lines
+    #[arg(long, short = 'n', value_name = "LINES")]
+    tail: Option<u64>,
+    /// The run's id, the start of its id, or its key
     run: String,
 }
 
@@ -73,14 +94,32 @@ pub(super) fn submit(
     if let Some(key) = args.key {
         request = request.key(key);
     }
-    request = request.after_all(ids(&args.after)?);
+    request = request.after_all(run_ids(&args.after, cluster)?);
     let order = order(&request, cluster, global)?;
     if args.request.dry_run {
         return dry_run(cluster, &order, global);
     }
+    submit_order(&order, cluster, global)
+}
+
+pub(super) fn rerun(
+    args: RerunArgs,
+    cluster: &Cluster,
+    global: &Global,
+) -> Result<ExitCode, Failure> {
+    check_secret_names(&args.secret)?;
+    let mut order = cluster.rerun_order(&run_id(&args.run, cluster)?, &args.secret)?.key(args.key);
+    if !args.after.is_empty() {
+        order = order.after_all(run_ids(&args.after, cluster)?);
+    }
+    submit_order(&order.build()?, cluster, global)
+}
+
+/// Submits the order, and prints the run's id.
+fn submit_order(order: &Order, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
     // Once sbatch has started, the caller needs the run's id, signal or not.
     let interrupt = Interrupt::catch()?;
-    let submitted = cluster.runs().submit(&order, &interrupt.cancel);
+    let submitted = cluster.runs().submit(order, &interrupt.cancel);
     let submitted = submitted.map_err(|error| interrupt.apply_exit_code(error.into()))?;
     let run = &submitted.run;
     let printed = if global.json { print::json(&submitted) } else { print::line(run) };
@@ -109,8 +148,8 @@ pub(super) fn wait(
     global: &Global,
     cancel: &Cancel,
 ) -> Result<ExitCode, Failure> {
-    let progress = Progress::default();
-    let ended = cluster.runs().wait_all(&ids(&args.runs)?, None, cancel, |event| match event {
+    let (runs, progress) = (run_ids(&args.runs, cluster)?, Progress::default());
+    let ended = cluster.runs().wait_all(&runs, None, cancel, |event| match event {
         Event::Status(status) if !status.phase.is_terminal() => progress.show(&status),
         _ => {}
     });
@@ -127,7 +166,7 @@ pub(super) fn cancel(
     cluster: &Cluster,
     global: &Global,
 ) -> Result<ExitCode, Failure> {
-    for status in cluster.runs().cancel_all(&ids(&args.runs)?, &Cancel::new())? {
+    for status in cluster.runs().cancel_all(&run_ids(&args.runs, cluster)?, &Cancel::new())? {
         if global.json {
             status::print_json(&status, false)?;
         } else {
@@ -139,11 +178,11 @@ pub(super) fn cancel(
 
 pub(super) fn logs(args: &LogsArgs, cluster: &Cluster) -> Result<ExitCode, Failure> {
     let stream = if args.stderr { Stream::Stderr } else { Stream::Stdout };
-    let (run, unread) = (args.run.parse()?, Cancel::new());
+    let (run, unread) = (run_id(&args.run, cluster)?, Cancel::new());
     let raise = unread.clone();
     on_stdout_closed(move || raise.cancel());
-    let copy = if args.follow { Supervisor::follow_logs } else { Supervisor::logs };
-    match copy(cluster.runs(), &run, stream, &unread, io::stdout()) {
+    let query = LogQuery::new(stream).rank(args.rank).tail(args.tail).follow(args.follow);
+    match cluster.runs().read_logs(&run, query, &unread, io::stdout()) {
         Err(_) if unread.is_cancelled() => Err(Failure::output(io::ErrorKind::BrokenPipe.into())),
         copied => Ok(copied.map(|()| ExitCode::SUCCESS)?),
     }
@@ -156,7 +195,7 @@ pub(super) fn exec(
     cancel: &Cancel,
 ) -> Result<ExitCode, Failure> {
     let code = cluster.runs().exec(
-        &args.run.parse()?,
+        &run_id(&args.run, cluster)?,
         &args.command,
         cancel,
         |stream, bytes| match stream {

@@ -5,6 +5,7 @@ mod outcome;
 mod values;
 
 mod request;
+mod show;
 mod status;
 
 // The commands that start runs and act on them.
@@ -32,11 +33,17 @@ pub(crate) enum Command {
         after_help = "Example:\n  openai4s-cluster submit --profile gpu --key nightly-42 --retries 3 -- python train.py"
     )]
     Submit(detached::SubmitArgs),
-    /// Bring runs up to date, and show them
+    /// Submit an earlier run's request as a new run, with the same snapshot, and print its id
+    #[command(after_help = "Example:\n  openai4s-cluster rerun run_5d41402abc4b")]
+    Rerun(detached::RerunArgs),
+    /// Bring runs up to date, and list them
     #[command(
         after_help = "Example:\n  openai4s-cluster status --json | jq -r 'select(.phase == \"failed\").run'"
     )]
     Status(status::StatusArgs),
+    /// Show everything about one run: its attempts, its ranks, why it waits, and what it used
+    #[command(after_help = "Example:\n  openai4s-cluster show run_5d41")]
+    Show(show::ShowArgs),
     /// Wait until runs have ended, and exit with the code of the first that failed
     #[command(after_help = "Example:\n  openai4s-cluster wait run_5d41402abc4b run_7215ee9c7d9d")]
     Wait(detached::RunIds),
@@ -49,7 +56,7 @@ pub(crate) enum Command {
     /// Run a command inside an active run, on one of its nodes
     #[command(after_help = "Example:\n  openai4s-cluster exec run_5d41402abc4b -- nvidia-smi")]
     Exec(detached::ExecArgs),
-    /// Delete the records, logs and keys of old runs that have ended
+    /// Delete the records, logs, keys and snapshots of old runs that have ended
     #[command(after_help = "Example:\n  openai4s-cluster prune --older-than 30d")]
     Prune(detached::PruneArgs),
 }
@@ -58,13 +65,15 @@ impl Command {
     pub(crate) fn run(self, global: &Global) -> Result<ExitCode, Failure> {
         let runs_a_command = matches!(self, Self::Run(_) | Self::Wait(_) | Self::Exec(_));
         let cluster = match self {
-            Self::Run(_) | Self::Submit(_) | Self::Prune(_) => global.cluster(),
+            Self::Run(_) | Self::Submit(_) | Self::Rerun(_) | Self::Prune(_) => global.cluster(),
             _ => global.cluster_for_existing_runs(),
         };
         let done = cluster.and_then(|cluster| match self {
             Self::Run(args) => attached::run(&args, &cluster, global),
             Self::Submit(args) => detached::submit(args, &cluster, global),
-            Self::Status(args) => status::show(&args, &cluster, global),
+            Self::Rerun(args) => detached::rerun(args, &cluster, global),
+            Self::Show(args) => show::show(&args, &cluster, global),
+            Self::Status(args) => status::list(&args, &cluster, global),
             Self::Wait(args) => {
                 interruptible(|cancel| detached::wait(&args, &cluster, global, cancel))
             }

@@ -50,6 +50,9 @@ pub(super) struct RequestArgs {
     /// Time between SIGTERM and SIGKILL when the ranks are stopped [default: the profile's, or 30s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     grace: Option<Duration>,
+    /// Copy this folder now, without what .gitignore names, and run the command in the copy
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    snapshot: Option<PathBuf>,
     /// The folder to run in [default: this one]
     #[arg(long, value_name = "DIR")]
     chdir: Option<PathBuf>,
@@ -105,6 +108,7 @@ impl RequestArgs {
             request = request.inherit_all_env();
         }
         request = self.chdir.iter().fold(request, Request::chdir);
+        request = self.snapshot.iter().fold(request, Request::snapshot);
         for word in &self.env {
             request = match word.as_bytes().iter().position(|byte| *byte == b'=') {
                 Some(at) => request.env(part(word, ..at), part(word, at + 1..)),
@@ -114,10 +118,7 @@ impl RequestArgs {
                 },
             };
         }
-        if self.secret.iter().any(|name| name.as_bytes().contains(&b'=')) {
-            let message = "--secret takes a name alone, because other users can read a command line; export the variable first";
-            return Err(Failure::new("usage", message).exit(2));
-        }
+        check_secret_names(&self.secret)?;
         request = self.secret.iter().fold(request, Request::inherit_secret);
         for word in &self.pin {
             // A file's own name may hold a `=`.
@@ -135,6 +136,14 @@ impl RequestArgs {
         }
         Ok(request)
     }
+}
+
+pub(super) fn check_secret_names(names: &[OsString]) -> Result<(), Failure> {
+    if names.iter().any(|name| name.as_bytes().contains(&b'=')) {
+        let message = "--secret takes a name alone, because other users can read a command line; export the variable first";
+        return Err(Failure::new("usage", message).exit(2));
+    }
+    Ok(())
 }
 
 fn part(word: &OsStr, range: impl std::slice::SliceIndex<[u8], Output = [u8]>) -> &OsStr {

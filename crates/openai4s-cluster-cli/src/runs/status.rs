@@ -1,12 +1,15 @@
 //! `status`, and how a run's status is printed.
 
 use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
 
-use openai4s_cluster::{Cancel, Cluster, Phase, Status};
+use clap::ValueHint;
+use openai4s_cluster::{Cancel, Cluster, Phase, RunName, Status, StatusFilter};
 
-use super::values::ids;
+use super::values::{duration, phases, run_ids};
 use crate::failure::Failure;
 use crate::global::Global;
+use crate::table::or_dash;
 use crate::{hints, print, table};
 
 #[derive(Debug, clap::Args)]
@@ -14,7 +17,16 @@ pub(crate) struct StatusArgs {
     /// Add the scheduler's job id, and why the run waits or ended
     #[arg(long, short)]
     verbose: bool,
-    /// The runs to show [default: all, oldest first]
+    /// Only runs in this phase; may be repeated
+    #[arg(long, value_parser = phases(), value_delimiter = ',')]
+    phase: Vec<Phase>,
+    /// Only runs with exactly this name
+    #[arg(long, value_name = "TEXT", value_hint = ValueHint::Other)]
+    name: Option<RunName>,
+    /// Only runs that were submitted within this time, such as 12h or 7d
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    since: Option<Duration>,
+    /// The runs to show, each by its id, the start of its id, or its key [default: all, oldest first]
     #[arg(value_name = "RUN")]
     runs: Vec<String>,
 }
@@ -28,13 +40,17 @@ pub(super) fn print_json(status: &Status, verbose: bool) -> Result<(), Failure> 
     print::json(&with_hint.verbose())
 }
 
-pub(super) fn show(
+pub(super) fn list(
     args: &StatusArgs,
     cluster: &Cluster,
     global: &Global,
 ) -> Result<ExitCode, Failure> {
     let all = args.runs.is_empty();
-    let runs = if all { cluster.runs().list()? } else { ids(&args.runs)? };
+    let runs = if all { cluster.runs().list()? } else { run_ids(&args.runs, cluster)? };
+    let filter = StatusFilter::default()
+        .phases(args.phase.iter().copied())
+        .name(args.name.clone())
+        .since(args.since.and_then(|age| SystemTime::now().checked_sub(age)));
     let (mut statuses, mut failures) = (Vec::new(), Vec::new());
     for found in cluster.runs().status_all(&runs, &Cancel::new()) {
         match found {
@@ -44,6 +60,8 @@ pub(super) fn show(
             Err(error) => failures.push(Failure::from(error)),
         }
     }
+    let has_runs = !statuses.is_empty();
+    statuses.retain(|status| filter.matches(status));
     if all {
         statuses.sort_by_key(|status| status.created);
     }
@@ -51,6 +69,8 @@ pub(super) fn show(
         statuses.iter().try_for_each(|status| print_json(status, args.verbose))?;
     } else if !statuses.is_empty() {
         print_table(&statuses, args.verbose)?;
+    } else if has_runs {
+        print::note("no run matches the filters");
     } else if failures.is_empty() {
         print::note("there are no runs; start one with `run` or `submit`");
     }
@@ -62,9 +82,6 @@ pub(super) fn show(
 }
 
 fn print_table(statuses: &[Status], verbose: bool) -> Result<(), Failure> {
-    fn or_dash(value: Option<impl ToString>) -> String {
-        value.map_or_else(|| "-".to_owned(), |value| value.to_string())
-    }
     let has_names = statuses.iter().any(|status| status.name.is_some());
     let header = [
         Some("RUN"),

@@ -3,13 +3,30 @@
 use std::num::{NonZeroU32, NonZeroU64};
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use openai4s_cluster::slurm_parse::TimeSpan;
-use openai4s_cluster::{Procs, RunId};
+use openai4s_cluster::{Cluster, Phase, Procs, RunId, run_supervisor};
 
 use crate::failure::Failure;
 
-pub(super) fn ids(words: &[String]) -> Result<Vec<RunId>, Failure> {
-    words.iter().map(|word| Ok(word.parse()?)).collect()
+/// Returns the id that a word stands for. An unknown id is passed on, because each command has its
+/// own way with those: `status`, for one, still shows the other runs.
+pub(super) fn run_id(word: &str, cluster: &Cluster) -> Result<RunId, Failure> {
+    match cluster.runs().resolve(word) {
+        Ok(run) | Err(run_supervisor::Error::UnknownRun { run, .. }) => Ok(run),
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub(super) fn run_ids(words: &[String], cluster: &Cluster) -> Result<Vec<RunId>, Failure> {
+    words.iter().map(|word| run_id(word, cluster)).collect()
+}
+
+pub(super) fn phases() -> impl TypedValueParser<Value = Phase> {
+    use Phase::{Active, Cancelled, Completed, Failed, Lost, Pending, Releasing, Submitting};
+    let phases = [Submitting, Pending, Active, Releasing, Completed, Failed, Cancelled, Lost];
+    PossibleValuesParser::new(phases.map(Phase::as_str))
+        .try_map(|name| serde_json::from_value::<Phase>(name.into()))
 }
 
 pub(super) fn count(text: &str) -> Result<NonZeroU32, &'static str> {

@@ -1,7 +1,8 @@
 //! What a run was asked to do, in the form that is stored. Fields may only be added, with defaults.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use gang_run::Plan;
@@ -72,6 +73,20 @@ pub(crate) struct StoredSpec {
     /// `None` waits for ever.
     #[serde(default = "default_unschedulable_after")]
     pub(crate) unschedulable_after: Option<Duration>,
+    /// The copy that the plan's folder is in.
+    #[serde(default)]
+    pub(crate) snapshot: Option<PathBuf>,
+    /// The secrets that a rerun must be given. The first release did not record them.
+    #[serde(default)]
+    pub(crate) secret_names: Vec<String>,
+    /// The worker program that the order named in place of the supervisor's.
+    #[serde(default)]
+    pub(crate) worker_program: Option<PathBuf>,
+    /// What each node was asked for. Only the figures for efficiency use these two.
+    #[serde(default)]
+    pub(crate) node_cpus: Option<NonZeroU32>,
+    #[serde(default)]
+    pub(crate) node_memory_mb: Option<NonZeroU64>,
 }
 
 impl StoredSpec {

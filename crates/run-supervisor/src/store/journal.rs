@@ -126,6 +126,12 @@ impl Journal {
         Ok(listing)
     }
 
+    /// Returns `true` if the run's entry is in sight. It is quicker than [`find`](Self::find), but
+    /// may miss an entry that another host has just written.
+    pub(crate) fn has_entry(&self, run: &RunId) -> bool {
+        [&self.live, &self.done].iter().any(|folder| folder.join(run.as_str()).exists())
+    }
+
     pub(crate) fn find(&self, run: &RunId) -> Result<Option<RunRecord>, Error> {
         // The entry may move from `live` to `done` while we look, and a network file system may
         // remember that it was once missing from either.

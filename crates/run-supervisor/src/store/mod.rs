@@ -7,6 +7,8 @@ pub(crate) mod entry;
 pub(crate) mod log_index;
 pub(crate) mod program;
 pub(crate) mod progress_file;
+pub(crate) mod snapshot;
+pub(crate) mod tail;
 pub(crate) mod work_folder;
 
 pub(crate) mod job_attempts;

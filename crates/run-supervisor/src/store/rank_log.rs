@@ -29,6 +29,12 @@ impl RankLogReader {
         Self { log, index_position: 0, filter: RankFilter::new(rank, !is_alone) }
     }
 
+    /// Skips the log up to `offset`, at which one of its lines must start.
+    pub(crate) fn starting_at(mut self, offset: u64) -> Self {
+        self.filter.position = offset;
+        self
+    }
+
     /// Returns how many bytes of the whole log have been read.
     pub(crate) fn position(&self) -> u64 {
         self.filter.position

@@ -2,6 +2,8 @@
 
 use std::ffi::OsStr;
 
+use bounded_command::Cancel;
+
 use super::runs::Supervisor;
 use crate::error::Error;
 use crate::id::RunId;
@@ -13,8 +15,23 @@ impl Supervisor {
     /// and does not ask the scheduler.
     ///
     /// # Errors
-    /// Fails if the order's folder is missing, or if the backend could never submit it.
+    /// Fails if the order's folder is missing, if its snapshot would be refused, or if the backend
+    /// could never submit it.
     pub fn describe(&self, order: &Order) -> Result<String, Error> {
+        let mut text = self.describe_job(order)?;
+        if let Some((source, (files, _))) =
+            order.snapshot.as_ref().zip(self.list_snapshot(order, &Cancel::new())?)
+        {
+            let (count, bytes) = (files.file_count(), files.bytes);
+            text += &format!(
+                "# in a copy of {source:?}, which takes {count} files and {bytes} bytes\n"
+            );
+        }
+        Ok(text)
+    }
+
+    /// Describes the order without its snapshot, which takes time to list.
+    pub(super) fn describe_job(&self, order: &Order) -> Result<String, Error> {
         let plan = &order.spec.gang.plan;
         if !plan.folder().is_dir() {
             return Err(Error::NoFolder { path: plan.folder().to_owned() });

@@ -5,20 +5,106 @@ use std::slice;
 use std::time::{Duration, Instant};
 
 use bounded_command::{Cancel, Stream};
+use gang_run::Procs;
 
 use super::runs::Supervisor;
-use crate::error::Error;
+use crate::error::{At, Error};
 use crate::id::RunId;
 use crate::log_file::LogFile;
+use crate::model::record::RunRecord;
 use crate::reconciler::update::Interest;
+use crate::store::rank_log::RankLogReader;
+use crate::store::tail::{LineCounter, SkipLines, start_of_last_lines};
 
 /// How often a log that is followed is read.
 const READ_INTERVAL: Duration = Duration::from_millis(100);
 
-fn copy(log: &mut LogFile, sink: &mut impl Write) -> Result<(), Error> {
-    let Some(mut file) = log.open()? else { return Ok(()) };
-    log.offset += io::copy(&mut file, sink).map_err(|cause| Error::Output { cause })?;
-    sink.flush().map_err(|cause| Error::Output { cause })
+/// Which part of a run's output [`Supervisor::read_logs`] copies.
+///
+/// ```no_run
+/// # use run_supervisor::{Cancel, Error, LogQuery, RunId, Stream, Supervisor};
+/// # fn example(runs: &Supervisor, run: &RunId) -> Result<(), Error> {
+/// let query = LogQuery::new(Stream::Stderr).rank(3).tail(20);
+/// runs.read_logs(run, query, &Cancel::new(), std::io::stdout())?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct LogQuery {
+    stream: Stream,
+    rank: Option<u32>,
+    tail: Option<u64>,
+    follow: bool,
+}
+
+impl LogQuery {
+    /// Selects everything that has been printed on `stream` so far, in all attempts.
+    pub fn new(stream: Stream) -> Self {
+        Self { stream, rank: None, tail: None, follow: false }
+    }
+
+    /// Selects the exact bytes that one rank wrote, without labels.
+    pub fn rank(self, rank: impl Into<Option<u32>>) -> Self {
+        Self { rank: rank.into(), ..self }
+    }
+
+    /// Starts with this many last lines. With a [`rank`](Self::rank), only its lines count.
+    pub fn tail(self, lines: impl Into<Option<u64>>) -> Self {
+        Self { tail: lines.into(), ..self }
+    }
+
+    /// Sets whether to go on copying until the run has ended.
+    pub fn follow(self, follow: bool) -> Self {
+        Self { follow, ..self }
+    }
+}
+
+/// Copies the part of a log that a query selects.
+struct LogCopier<W> {
+    log: LogFile,
+    rank: Option<RankLogReader>,
+    sink: SkipLines<W>,
+}
+
+impl<W: Write> LogCopier<W> {
+    fn new(mut log: LogFile, record: &RunRecord, query: LogQuery, sink: W) -> Result<Self, Error> {
+        let reader = |rank, offset| {
+            RankLogReader::new(log.path.clone(), rank, &record.spec.gang).starting_at(offset)
+        };
+        let (mut start, mut skipped) = (0, 0);
+        if let Some((lines, file)) = query.tail.zip(log.open()?) {
+            let mut window = lines;
+            // A rank's lines lie among the others', so the window grows until it holds enough. It
+            // needs one more than was asked for, because the first may have begun earlier.
+            loop {
+                start = start_of_last_lines(&file, window).at(&log.path)?;
+                let Some(rank) = query.rank else { break };
+                let mut counter = LineCounter::default();
+                if window > 0 {
+                    reader(rank, start).copy_to(&mut counter)?;
+                }
+                skipped = counter.lines().saturating_sub(lines);
+                if skipped > 0 || start == 0 {
+                    break;
+                }
+                window = window.max(1).saturating_mul(16);
+            }
+        }
+        let rank = query.rank.map(|rank| reader(rank, start));
+        log.offset = start;
+        Ok(Self { log, rank, sink: SkipLines { lines: skipped, sink } })
+    }
+
+    fn copy(&mut self) -> Result<(), Error> {
+        let failed = |cause| Error::Output { cause };
+        if let Some(reader) = &mut self.rank {
+            reader.copy_to(&mut self.sink)?;
+            self.log.offset = reader.position();
+        } else if let Some(mut file) = self.log.open()? {
+            self.log.offset += io::copy(&mut file, &mut self.sink.sink).map_err(failed)?;
+        }
+        self.sink.flush().map_err(failed)
+    }
 }
 
 impl Supervisor {
@@ -31,11 +117,9 @@ impl Supervisor {
         run: &RunId,
         stream: Stream,
         cancel: &Cancel,
-        mut sink: impl Write,
+        sink: impl Write,
     ) -> Result<(), Error> {
-        let mut log = self.log_file(run, stream)?;
-        self.status(run, cancel)?;
-        self.copy_rest(run, &mut log, cancel, &mut sink)
+        self.read_logs(run, LogQuery::new(stream), cancel, sink)
     }
 
     /// Copies a detached run's output to `sink` as it is printed, until the run has ended.
@@ -48,44 +132,72 @@ impl Supervisor {
         run: &RunId,
         stream: Stream,
         cancel: &Cancel,
-        mut sink: impl Write,
+        sink: impl Write,
     ) -> Result<(), Error> {
-        let mut log = self.log_file(run, stream)?;
-        let mut next_read = Instant::now();
-        self.until_ended(slice::from_ref(run), Interest::Changes, cancel, |_| {
-            if Instant::now() >= next_read {
-                next_read = Instant::now() + READ_INTERVAL;
-                copy(&mut log, &mut sink)?;
-            }
-            Ok(())
-        })?;
-        self.copy_rest(run, &mut log, cancel, &mut sink)
+        self.read_logs(run, LogQuery::new(stream).follow(true), cancel, sink)
     }
 
-    fn log_file(&self, run: &RunId, stream: Stream) -> Result<LogFile, Error> {
-        let record = self.engine().journal.load(run)?;
+    /// Brings a detached run up to date, and copies the part of its output that `query` selects.
+    ///
+    /// # Errors
+    /// Fails as [`follow_logs`](Self::follow_logs) does, or if the run has no such rank.
+    pub fn read_logs(
+        &self,
+        run: &RunId,
+        query: LogQuery,
+        cancel: &Cancel,
+        sink: impl Write,
+    ) -> Result<(), Error> {
+        let (journal, system) = (&self.engine().journal, &*self.engine().system);
+        let record = journal.load(run)?;
         if record.attached {
             return Err(Error::NoLogs { run: record.run });
         }
-        Ok(LogFile { path: record.folder.log(stream), stream, offset: 0 })
-    }
-
-    /// Copies what is left of a log, and waits for a part that the file system does not show yet.
-    fn copy_rest(
-        &self,
-        run: &RunId,
-        log: &mut LogFile,
-        cancel: &Cancel,
-        sink: &mut impl Write,
-    ) -> Result<(), Error> {
-        let record = self.engine().journal.load(run)?;
+        query.rank.map_or(Ok(()), |rank| self.check_rank(&record, rank))?;
+        if !query.follow {
+            self.status(run, cancel)?;
+        }
+        let log =
+            LogFile { path: record.folder.log(query.stream), stream: query.stream, offset: 0 };
+        let mut copier = LogCopier::new(log, &record, query, sink)?;
+        if query.follow {
+            let mut next_read = Instant::now();
+            self.until_ended(slice::from_ref(run), Interest::Changes, cancel, |_| {
+                if Instant::now() >= next_read {
+                    next_read = Instant::now() + READ_INTERVAL;
+                    copier.copy()?;
+                }
+                Ok(())
+            })?;
+        }
+        // A shared file system may not show the end of the log yet.
+        let record = journal.load(run)?;
         loop {
-            copy(log, sink)?;
-            if !log.is_behind(&*self.engine().system, &record)? {
+            copier.copy()?;
+            if !copier.log.is_behind(system, &record)? {
                 return Ok(());
             } else if cancel.sleep(READ_INTERVAL) {
                 return Err(Error::Interrupted);
             }
+        }
+    }
+
+    fn check_rank(&self, record: &RunRecord, rank: u32) -> Result<(), Error> {
+        let gang = &record.spec.gang;
+        let count = match gang.plan.procs_per_node() {
+            Procs::Count(count) => count.saturating_mul(gang.nodes).get() as usize,
+            // Only the nodes know how many GPUs they have.
+            _ => {
+                let report = record.attempt_folder().read_report(&*self.engine().system)?;
+                report.map_or(0, |report| report.ranks.len())
+            }
+        };
+        match count.checked_sub(1).filter(|last| rank as usize > *last) {
+            Some(last) => Err(Error::invalid(format!(
+                "{} has no rank {rank}; name one from 0 to {last}",
+                record.run
+            ))),
+            None => Ok(()),
         }
     }
 }

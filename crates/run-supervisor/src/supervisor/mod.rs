@@ -4,9 +4,14 @@ mod prune;
 
 pub(crate) mod runs;
 
+mod snapshot;
+
 pub(crate) mod builder;
 mod describe;
+mod details;
 mod exec;
-mod logs;
+pub(crate) mod logs;
+mod rerun;
+mod resolve;
 mod start;
 mod watch;

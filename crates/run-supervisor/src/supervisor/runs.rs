@@ -264,8 +264,10 @@ impl Supervisor {
         }
     }
 
-    /// Forgets the runs that ended at least `age` ago, with their logs and keys, and returns their
-    /// ids. It keeps a run that a live run waits for, and an entry that it cannot read.
+    /// Forgets the runs that ended at least `age` ago, with their logs, their keys and the
+    /// snapshots that no other run uses, and returns their ids.
+    ///
+    /// It keeps a run that a live run waits for, and an entry that it cannot read.
     ///
     /// # Errors
     /// Fails if a file cannot be removed.

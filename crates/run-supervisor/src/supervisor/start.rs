@@ -13,7 +13,7 @@ use crate::node::job;
 use crate::node::network::Endpoint;
 use crate::order::Order;
 use crate::reconciler::inbox::Inbox;
-use crate::status::{Event, Status, Submitted};
+use crate::status::{Event, Status, SubmitOutcome, Submitted};
 use crate::store::program;
 
 impl Supervisor {
@@ -37,7 +37,15 @@ impl Supervisor {
         }
         // The run exists whatever this meets, and the next reconciliation meets it again.
         let reconcile = |run: &_| drop(self.status(run, cancel));
-        let submitted = engine.submit(order, &self.stage_program(order)?, cancel, &reconcile)?;
+        let submitted = match self.repeated_submission(order, cancel)? {
+            Some(existing) => existing,
+            None => self.with_snapshot(
+                order,
+                cancel,
+                |order| engine.submit(order, &self.stage_program(order)?, cancel, &reconcile),
+                |submitted| submitted.outcome != SubmitOutcome::Existing,
+            )?,
+        };
         span.record("run", tracing::field::display(&submitted.run));
         Ok(submitted)
     }
@@ -76,7 +84,8 @@ impl Supervisor {
         mut events: impl FnMut(Event),
     ) -> Result<Status, Error> {
         let (endpoint, program) = self.prepare_attached(order)?;
-        let locked = self.engine().register_attached(order, &program)?;
+        let register = |order: &Order| self.engine().register_attached(order, &program);
+        let locked = self.with_snapshot(order, cancel, register, |_| true)?;
         let record = locked.record.clone();
         let controller = Controller {
             driver: &self.driver,
@@ -101,6 +110,7 @@ impl Supervisor {
     /// Fails if the order is refused, if a folder cannot be written or has no hard links, or if
     /// the nodes could not reach the gate.
     pub fn check(&self, order: &Order) -> Result<String, Error> {
+        self.list_snapshot(order, &Cancel::new())?;
         Ok(self.prepare_attached(order)?.0.dial)
     }
 
@@ -128,7 +138,7 @@ impl Supervisor {
 
     /// Refuses whatever can be refused before anything is written.
     fn backend_for(&self, order: &Order) -> Result<&dyn Backend, Error> {
-        self.describe(order)?;
+        self.describe_job(order)?;
         let backend = self.engine().backend(&order.spec.placement)?;
         backend.check_installed()?;
         let has_worker = self.program.is_some() || order.program.is_some() || job::has_entry();

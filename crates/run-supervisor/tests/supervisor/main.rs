@@ -6,6 +6,7 @@ mod scheduler;
 mod setup;
 
 mod addresses;
+mod inspect;
 mod runs;
 mod waiting;
 
@@ -27,6 +28,9 @@ fn main() -> ExitCode {
         return code;
     }
     let mut trials = trials![
+        inspect::a_run_that_has_not_started_has_no_measurements,
+        inspect::a_rerun_has_the_same_snapshot_and_needs_the_secrets_again,
+        inspect::a_submission_that_fails_after_the_copy_removes_the_copy,
         runs::a_detached_run_keeps_its_output_exit_code_and_name,
         runs::an_attached_run_reports_each_phase_in_order,
         runs::a_key_gives_one_run_until_it_is_pruned,
