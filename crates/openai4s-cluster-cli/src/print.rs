@@ -22,9 +22,19 @@ pub(crate) fn line(text: impl Display) -> Result<(), Failure> {
 
 /// Prints one result as a line of JSON.
 pub(crate) fn json(value: &impl serde::Serialize) -> Result<(), Failure> {
-    let mut stdout = io::stdout().lock();
-    let written = value.serialize(&mut json_to(&mut stdout)).map_err(io::Error::from);
-    written.and_then(|()| stdout.write_all(b"\n")).map_err(Failure::output)
+    json_lines([value])
+}
+
+/// Prints each result as a line of JSON, with few writes.
+pub(crate) fn json_lines(
+    values: impl IntoIterator<Item = impl serde::Serialize>,
+) -> Result<(), Failure> {
+    let mut stdout = io::BufWriter::new(io::stdout().lock());
+    let written = values.into_iter().try_for_each(|value| {
+        value.serialize(&mut json_to(&mut stdout))?;
+        stdout.write_all(b"\n")
+    });
+    written.and_then(|()| stdout.flush()).map_err(Failure::output)
 }
 
 /// Writes JSON that cannot control a terminal. serde_json itself escapes only ASCII's controls.

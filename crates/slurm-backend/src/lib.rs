@@ -3,8 +3,8 @@
 // Conversions that need no call to Slurm.
 mod default_cluster;
 mod error;
-mod requeue;
 mod pending;
+mod requeue;
 mod state;
 mod step_cancellation;
 

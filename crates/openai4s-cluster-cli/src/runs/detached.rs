@@ -9,7 +9,6 @@ use openai4s_cluster::{Cancel, Cluster, Event, Key, LogQuery, Order, Stream, Sub
 
 use super::outcome::conclude;
 use super::request::{RequestArgs, check_secret_names, dry_run, order};
-use super::status;
 use super::values::{duration, run_id, run_ids};
 use crate::failure::Failure;
 use crate::global::Global;
@@ -156,7 +155,7 @@ pub(super) fn wait(
     progress.clear();
     let ended = ended?;
     if global.json {
-        ended.iter().try_for_each(|status| status::print_json(status, false))?;
+        print::json_lines(&ended)?;
     }
     ended.iter().try_fold(ExitCode::SUCCESS, |_, status| conclude(status))
 }
@@ -168,7 +167,7 @@ pub(super) fn cancel(
 ) -> Result<ExitCode, Failure> {
     for status in cluster.runs().cancel_all(&run_ids(&args.runs, cluster)?, &Cancel::new())? {
         if global.json {
-            status::print_json(&status, false)?;
+            print::json(&status)?;
         } else {
             print::line(format_args!("{} {}", status.run, status.phase))?;
         }

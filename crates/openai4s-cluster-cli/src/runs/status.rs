@@ -31,15 +31,6 @@ pub(crate) struct StatusArgs {
     runs: Vec<String>,
 }
 
-pub(super) fn print_json(status: &Status, verbose: bool) -> Result<(), Failure> {
-    if !verbose {
-        return print::json(status);
-    }
-    let mut with_hint = status.clone();
-    with_hint.message = hints::status_message(status);
-    print::json(&with_hint.verbose())
-}
-
 pub(super) fn list(
     args: &StatusArgs,
     cluster: &Cluster,
@@ -65,8 +56,13 @@ pub(super) fn list(
     if all {
         statuses.sort_by_key(|status| status.created);
     }
-    if global.json {
-        statuses.iter().try_for_each(|status| print_json(status, args.verbose))?;
+    if global.json && args.verbose {
+        for status in &mut statuses {
+            status.message = hints::status_message(status);
+        }
+        print::json_lines(statuses.iter().map(Status::verbose))?;
+    } else if global.json {
+        print::json_lines(&statuses)?;
     } else if !statuses.is_empty() {
         print_table(&statuses, args.verbose)?;
     } else if has_runs {

@@ -75,6 +75,18 @@ fn show_says_why_a_job_is_pending_and_when_it_may_start() {
 }
 
 #[test]
+fn show_lists_every_attempt_with_its_restarts() {
+    let site = Site::here();
+    let script =
+        "case $OPENAI4S_EPOCH$TORCHELASTIC_RESTART_COUNT in 00) exit 1;; 01) exit 75;; esac";
+    let shown = show(&site, &finished(&site, "--resumes 1 --restarts 1", script));
+    let attempts = shown["attempts"].as_array().unwrap();
+    let counts = Value::from_iter(attempts.iter().map(|it| json!([it["epoch"], it["restarts"]])));
+    assert_eq!(counts, json!([[0, 1], [1, 0]]), "{shown}");
+    assert!(attempts.iter().all(|it| it["backend_id"].is_string() && it["ended"].is_u64()));
+}
+
+#[test]
 fn status_shows_only_the_runs_that_pass_every_filter() {
     let site = Site::here();
     let runs = [("--name a", "true"), ("--name a", "false"), ("--name ab", "false")]

@@ -71,7 +71,10 @@ impl Disk {
         let below =
             self.names.range(prefix.clone()..).map_while(|(path, _)| path.strip_prefix(&prefix));
         let is_hidden = |name: &str| self.sabotage == Some(Sabotage::Claim) && name == "claim";
-        Ok(below.filter(|name| !name.contains('/') && !is_hidden(name)).map(str::to_owned).collect())
+        Ok(below
+            .filter(|name| !name.contains('/') && !is_hidden(name))
+            .map(str::to_owned)
+            .collect())
     }
 
     pub(super) fn create(&mut self, path: &str, bytes: &[u8]) -> io::Result<()> {

@@ -59,10 +59,12 @@ impl Supervisor {
         let mut has_current_report = false;
         for epoch in 0..=status.epoch {
             let (folder, is_current) = (record.folder.attempt(epoch), epoch == status.epoch);
-            let (backend_id, reason) = if is_current {
-                (status.backend_id.clone(), status.reason)
-            } else {
-                (folder.files(system)?.winner, None)
+            let past = record.past_attempts.iter().find(|past| past.number == epoch);
+            let (backend_id, reason) = match past {
+                _ if is_current => (status.backend_id.clone(), status.reason),
+                Some(past) => (past.job.clone(), past.reason),
+                // The first release kept no history.
+                None => (folder.files(system)?.winner, None),
             };
             let report = folder.read_report(system)?;
             let is_over = !is_current || status.phase.is_terminal();
