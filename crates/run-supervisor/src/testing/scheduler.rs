@@ -30,8 +30,8 @@ const MAX_ADVANCE: Millis = 100 * 365 * 24 * 3600 * 1000;
 /// method first lets the calls that are under way finish, and returns once every watched run shows
 /// its effect, so a test needs no sleep. Clones control the same scheduler.
 ///
-/// Only detached runs are supported. As on a real cluster, a run that nobody watches is retried
-/// only when somebody asks about it.
+/// Only detached runs are supported. Jobs never requeue themselves, so a run that nobody watches is
+/// retried only when somebody asks about it.
 ///
 /// ```
 /// use run_supervisor::gang_run::Plan;
