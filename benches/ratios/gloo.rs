@@ -12,13 +12,13 @@
 use std::env;
 use std::io::{BufRead, BufReader, Read, Write, stdin};
 use std::net::{TcpListener, TcpStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use gloo_group::Group;
 use gloo_group::gloo_frame::{AllGather, Capacity, Consensus};
 
-use crate::harness::{Bench, per_operation};
+use crate::harness::{Bench, per_operation, torch_python};
 
 /// Makes this program rank 1. It holds the store's port and the port to echo to.
 const PEER: &str = "GLOO_BENCH_PEER";
@@ -34,7 +34,7 @@ pub fn run(bench: &Bench) {
     let ours = std::cell::RefCell::new(Pair::start());
     let time = |work, count| ours.borrow_mut().time(work, count);
     let mut torch = None;
-    let mut against_torch = |name, work, count, bytes| match python() {
+    let mut against_torch = |name, work, count, bytes| match torch_python() {
         _ if !bench.wants(name) => {}
         None => bench.skip(name),
         Some(python) => {
@@ -147,13 +147,6 @@ impl Pair {
         self.peer.order(work, count);
         self.rank.time(work, count)
     }
-}
-
-fn python() -> Option<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
-    let named = env::var_os("OPENAI4S_TORCH_PYTHON").map(PathBuf::from);
-    named.or_else(|| Some(cache?.join("openai4s-cluster/torch/bin/python"))).filter(|p| p.exists())
 }
 
 struct Torch {

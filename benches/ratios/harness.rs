@@ -85,6 +85,14 @@ pub fn build_program() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("release/openai4s-cluster")
 }
 
+/// The Python that has PyTorch, if `.ci/install-torch` has been run.
+pub fn torch_python() -> Option<PathBuf> {
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
+    let named = env::var_os("OPENAI4S_TORCH_PYTHON").map(PathBuf::from);
+    named.or_else(|| Some(cache?.join("openai4s-cluster/torch/bin/python"))).filter(|p| p.exists())
+}
+
 fn median(mut seconds: Vec<f64>) -> f64 {
     seconds.sort_by(f64::total_cmp);
     seconds[seconds.len() / 2]

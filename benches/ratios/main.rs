@@ -23,6 +23,8 @@ mod launch;
 mod parse;
 #[cfg(feature = "poll")]
 mod poll;
+#[cfg(feature = "restart")]
+mod restart;
 #[cfg(feature = "runs")]
 mod runs;
 #[cfg(feature = "watch")]
@@ -45,6 +47,8 @@ fn main() {
     watch::run(&bench);
     #[cfg(feature = "launch")]
     launch::run(&bench);
+    #[cfg(feature = "restart")]
+    restart::run(&bench);
     #[cfg(feature = "parse")]
     parse::run(&bench);
 }
