@@ -1,7 +1,8 @@
 //! Restarts in place, hangs, and what an attempt records about its ranks.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::time::Duration;
+use std::{fs, thread};
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -114,7 +115,41 @@ fn setup_one_ranks_heartbeat_and_a_blocked_reader_are_not_hangs() {
             yes | head -c 2000000
         fi"#;
     let running = site.script("run --nodes 2 --hang-timeout 2s", script).started(1);
-    std::thread::sleep(std::time::Duration::from_secs(4));
+    thread::sleep(Duration::from_secs(4));
     let ran = running.ended().exits(0);
     assert_eq!(ran.stdout.lines().collect::<BTreeSet<_>>(), ["[1] y"].into());
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_suspended_job_has_not_hung() {
+    let site = Site::on_slurm();
+    let script = "until [ -e resumed ]; do echo step; sleep 0.2; done";
+    let running = site.script("run --nodes 2 --hang-timeout 4s", script).started(1);
+    let job = site.jobs("R", "%i").remove(0);
+    site.tool("scontrol", &format!("suspend {job}")).ran().exits(0);
+    thread::sleep(Duration::from_secs(8));
+    site.tool("scontrol", &format!("resume {job}")).ran().exits(0);
+    thread::sleep(Duration::from_secs(2));
+    site.write("resumed", "");
+    running.ended().exits(0);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_cancelled_job_is_not_restarted() {
+    let site = Site::on_slurm();
+    let script = "trap 'exit 1' TERM; echo $RANK >> starts; echo up; sleep 600 & wait";
+    let running = site.script("run --nodes 2 --restarts 3", script).started(2);
+    site.tool("scancel", &site.jobs("R", "%i")[0]).ran().exits(0);
+    running.ended().exits(125);
+    assert_eq!(site.read("starts").lines().count(), 2);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn restarts_with_mpi_are_refused_before_any_rank_starts() {
+    let site = Site::on_slurm();
+    let ran = site.script("run --mpi pmi2 --restarts 1", "touch started").ran().exits(125);
+    assert!(ran.stderr.contains("MPI") && !site.path("started").exists(), "{}", ran.stderr);
 }
