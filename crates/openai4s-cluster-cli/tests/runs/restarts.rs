@@ -153,3 +153,16 @@ fn restarts_with_mpi_are_refused_before_any_rank_starts() {
     let ran = site.script("run --mpi pmi2 --restarts 1", "touch started").ran().exits(125);
     assert!(ran.stderr.contains("MPI") && !site.path("started").exists(), "{}", ran.stderr);
 }
+
+#[test]
+fn a_ranks_log_has_its_exact_bytes_across_a_restart() {
+    let script = r#"
+        n=$TORCHELASTIC_RESTART_COUNT
+        printf "$RANK\n[0] \377"; printf "e$RANK" >&2; touch printed.$n.$RANK
+        until [ -e printed.$n.0 ] && [ -e printed.$n.1 ]; do sleep 0.02; done; exit $((1 - n))"#;
+    let site = Site::here();
+    let run = site.submit("--nodes 2 --restarts 1", script);
+    let logs = |options| site.command(&format!("logs {run} {options}")).output().unwrap();
+    assert_eq!(logs("--rank 1 --follow").stdout, b"1\n[0] \xff".repeat(2));
+    assert_eq!(logs("--rank 0 --stderr").stdout, b"e0e0");
+}
