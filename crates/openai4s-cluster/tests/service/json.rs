@@ -48,7 +48,7 @@ pub(crate) fn a_deserialized_request_equals_the_built_one() {
         .cpus(1.try_into().unwrap())
         .memory_mb(100.try_into().unwrap())
         .gpus(4)
-        .mpi("pmi2")
+        .mpi("none")
         .procs_per_node(Procs::Count(2.try_into().unwrap()))
         .time_limit(seconds(600))
         .warn_before(seconds(60))
@@ -65,7 +65,7 @@ pub(crate) fn a_deserialized_request_equals_the_built_one() {
         .key("k".parse().unwrap());
     let body = json!({
         "command": ["python", "train.py"], "name": "baseline", "profile": "gpu", "nodes": 2,
-        "cpus": 1, "memory_mb": 100, "gpus": 4, "mpi": "pmi2", "procs_per_node": 2,
+        "cpus": 1, "memory_mb": 100, "gpus": 4, "mpi": "none", "procs_per_node": 2,
         "time_limit_s": 600, "warn_before_s": 60, "grace_s": 5, "chdir": "/", "retries": 2,
         "env": { "A": "b" }, "secrets": { "TOKEN": "x" }, "pins": [{ "path": pinned }],
         "after": parent, "key": "k", "resumes": 3, "restarts": 4, "hang_timeout_s": 90,
