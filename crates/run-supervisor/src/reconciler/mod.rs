@@ -5,6 +5,7 @@
 //! passes its updates to subscribers.
 
 pub(crate) mod engine;
+mod parallel;
 pub(crate) mod schedule;
 pub(crate) mod update;
 

@@ -3,6 +3,7 @@
 use super::advance::trouble_of;
 use super::engine::Engine;
 use super::update::Effects;
+use crate::backend::{JobState, Sighting};
 use crate::error::Error;
 use crate::model::decide::{Attachment, Decision, Observation, decide};
 use crate::model::record::{Lifecycle, RunRecord};
@@ -27,6 +28,11 @@ impl Engine {
     ) -> Result<Effects, Error> {
         // Usually nothing has changed, and that can be found out without a lock.
         if !record.attached && !record.is_over() && !cancel_requested {
+            if is_still_queued(record, observation)
+                && !record.attempt_folder().is_claimed(&*self.system)?
+            {
+                return Ok(Effects::default());
+            }
             let (decided, effects) = self.preview(record, observation, cancel_requested)?;
             if decided.is_some_and(|decided| decided == *record) {
                 return Ok(effects);
@@ -122,6 +128,21 @@ impl Engine {
         }
         Ok(!cancel_requested && age(self.journal.last_heartbeat(record)?) < HEARTBEAT_TIMEOUT)
     }
+}
+
+/// Returns `true` if the run's only job was waiting in the queue, and the lookup says that it still
+/// is. Most runs of a large sweep are in this state, so it is worth recognising cheaply.
+fn is_still_queued(record: &RunRecord, observation: &Observation) -> bool {
+    let (attempt, Sighting::Jobs(seen)) = (&record.attempt, &observation.sighting) else {
+        return false;
+    };
+    let ([known], [(id, JobState::Pending(_))]) = (&attempt.jobs[..], &seen[..]) else {
+        return false;
+    };
+    record.lifecycle == Lifecycle::Pending
+        && (known.id == *id && known.end.is_none())
+        && (attempt.submissions == 1 && attempt.winner.is_none() && !attempt.has_timer())
+        && record.spec.parents().next().is_none()
 }
 
 fn held_elsewhere() -> Effects {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bounded_command::Cancel;
 
 use super::engine::Engine;
+use super::parallel;
 use super::schedule::{RateLimit, ReleaseTimeout};
 use super::update::{GangNews, Interest, Snapshot, Update};
 use super::watched::WatchedRun;
@@ -28,6 +29,11 @@ const FIRST_LOOKUP_GAP: Millis = 1000;
 const CANCEL_GATHER_TIMEOUT: Millis = 2500;
 /// From this many runs on, listing the journal once is cheaper than opening each run's files.
 const LARGE_BATCH: usize = 32;
+/// How many threads read the entries of a large batch for the first time.
+const READERS: usize = 2;
+/// How many threads record a large batch of cancellations. They spend their time waiting for the
+/// disk, which commits concurrent syncs together.
+const WRITERS: usize = 16;
 
 /// What one tick learnt, and when there is more to do.
 #[derive(Debug)]
@@ -249,7 +255,8 @@ impl Reconciler {
         if listing.is_none() {
             engine.journal.refresh();
         }
-        let batch = self.load(due, listing.is_some(), now);
+        let preloaded = if listing.is_some() { self.preload() } else { BTreeSet::new() };
+        let batch = self.load(due, &preloaded, listing.is_some(), now);
         let watched = || batch.iter().filter_map(|run| self.runs.get(run));
         let records: Vec<&RunRecord> = watched().filter_map(WatchedRun::record).collect();
         let asks = records.iter().any(|record| asks_scheduler(record));
@@ -261,14 +268,63 @@ impl Reconciler {
             self.last_lookup = engine.system.now();
             self.rate_limit.count(now);
         }
-        for (run, observation) in batch.iter().zip(&observations) {
+        let mut batch: Vec<_> = batch.iter().zip(&observations).collect();
+        if let Some(listing) = &listing {
+            self.advance_cancelled(&mut batch, listing);
+        }
+        for (run, observation) in batch {
             self.advance(run, observation, listing.as_ref());
+        }
+    }
+
+    /// Reads the entries that a caller is waiting for, and returns the runs that could be read.
+    fn preload(&mut self) -> BTreeSet<RunId> {
+        let unread = self.runs.iter_mut().filter(|(_, it)| it.is_urgent && it.record().is_none());
+        let mut unread: Vec<_> = unread.collect();
+        // An entry that cannot be read is tried again, and reported, by `load`.
+        parallel::for_each(&mut unread, READERS, |(run, it)| drop(it.reload(&self.engine, run)));
+        let read = unread.into_iter().filter(|(_, watched)| watched.record().is_some());
+        read.map(|(run, _)| run.clone()).collect()
+    }
+
+    /// If many runs of the batch are being cancelled, takes those out and advances them together.
+    /// A cancelled run waits for no other, so their order does not matter.
+    fn advance_cancelled(
+        &mut self,
+        batch: &mut Vec<(&RunId, &Observation)>,
+        listing: &LiveListing,
+    ) {
+        let is_cancelled = |run: &RunId| {
+            listing.cancel_requested(run)
+                && self.runs.get(run).is_some_and(|it| it.release.is_some())
+        };
+        let cancelled = batch.iter().copied().filter(|(run, _)| is_cancelled(run));
+        let cancelled: BTreeMap<_, _> = cancelled.collect();
+        if cancelled.len() < LARGE_BATCH {
+            return;
+        }
+        batch.retain(|(run, _)| !cancelled.contains_key(run));
+        let mut work: Vec<_> = (self.runs.iter_mut())
+            .filter_map(|(run, watched)| Some((*cancelled.get_key_value(run)?.0, watched, None)))
+            .collect();
+        parallel::for_each(&mut work, WRITERS, |(run, watched, result)| {
+            *result = advance_one(&self.engine, run, watched, cancelled[run], Ok(true));
+        });
+        let results = work.into_iter().filter_map(|(run, _, result)| Some((run, result?)));
+        for (run, result) in results.collect::<Vec<_>>() {
+            self.report(run, result);
         }
     }
 
     /// Reads the entries of the due runs and of the runs that they wait for. It returns the runs to
     /// look up, oldest first, so that each moves before those that wait for it.
-    fn load(&mut self, mut due: Vec<RunId>, may_trust_idle: bool, now: Millis) -> Vec<RunId> {
+    fn load(
+        &mut self,
+        mut due: Vec<RunId>,
+        preloaded: &BTreeSet<RunId>,
+        may_trust_idle: bool,
+        now: Millis,
+    ) -> Vec<RunId> {
         let engine = self.engine.clone();
         let (mut seen, mut batch) = (BTreeSet::new(), Vec::new());
         while let Some(run) = due.pop() {
@@ -277,9 +333,8 @@ impl Reconciler {
             if watched.has_ended() || !seen.insert(run.clone()) {
                 continue;
             }
-            if !(may_trust_idle && watched.is_idle())
-                && let Err(error) = watched.reload(&engine, &run)
-            {
+            let is_current = preloaded.contains(&run) || (may_trust_idle && watched.is_idle());
+            if !is_current && let Err(error) = watched.reload(&engine, &run) {
                 self.report(&run, Err(error));
                 continue;
             }
@@ -308,18 +363,7 @@ impl Reconciler {
             Some(listing) => Ok(listing.cancel_requested(run)),
             None => engine.journal.cancel_requested(run),
         };
-        let advanced = cancel_requested.and_then(|requested| {
-            let _span = tracing::info_span!("reconcile", %run).entered();
-            watched.advance(engine, observation, requested)
-        });
-        let result =
-            advanced.map_err(|error| match (watched.release.is_some(), watched.record()) {
-                (true, Some(record)) => {
-                    engine.cancel_unrecorded(std::slice::from_ref(record), error)
-                }
-                _ => error,
-            });
-        if let Some(result) = result.transpose() {
+        if let Some(result) = advance_one(engine, run, watched, observation, cancel_requested) {
             self.report(run, result);
         }
     }
@@ -385,6 +429,25 @@ impl Reconciler {
             next: others.into_iter().flatten().chain(lookups).min(),
         }
     }
+}
+
+/// Advances a run by one lookup, and returns what its subscribers are to be told, if anything.
+fn advance_one(
+    engine: &Engine,
+    run: &RunId,
+    watched: &mut WatchedRun,
+    observation: &Observation,
+    cancel_requested: Result<bool, Error>,
+) -> Option<Result<Snapshot, Error>> {
+    let advanced = cancel_requested.and_then(|requested| {
+        let _span = tracing::info_span!("reconcile", %run).entered();
+        watched.advance(engine, observation, requested)
+    });
+    let result = advanced.map_err(|error| match (watched.release.is_some(), watched.record()) {
+        (true, Some(record)) => engine.cancel_unrecorded(std::slice::from_ref(record), error),
+        _ => error,
+    });
+    result.transpose()
 }
 
 /// Returns `true` if looking the run up costs a call to a scheduler.

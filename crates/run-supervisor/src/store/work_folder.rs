@@ -196,6 +196,10 @@ impl AttemptFolder {
         self.read_json(system, LOG_SIZES)
     }
 
+    pub(crate) fn is_claimed(&self, system: &dyn System) -> Result<bool, Error> {
+        Ok(system.read_if_there(&self.0.join(CLAIM))?.is_some())
+    }
+
     pub(crate) fn progress(&self, system: &dyn System) -> Result<AttemptProgress, Error> {
         let names = system.names_in(&self.0)?;
         let has = |name| names.iter().any(|other| other == name);
