@@ -101,7 +101,7 @@ impl Slurm {
         findings.push(match self.broker.has_accounting(cancel) {
             Ok(false) => Finding::warning(
                 "accounting",
-                "it is off, so a preemption is recognised only while the queue remembers the job; to have such runs retried, keep a process waiting for them",
+                "it is off, so a run whose job the queue has forgotten is judged by its own files, and a preemption may then be reported as a lost worker",
             ),
             answer => Finding::of("accounting", answer.map(|_| "it answers")),
         });
