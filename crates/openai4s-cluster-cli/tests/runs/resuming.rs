@@ -41,7 +41,11 @@ fn on_this_machine() {
 #[ignore = "needs Slurm"]
 fn on_slurm() {
     let lab = Lab::with_quick_requeue("");
-    let only_on_slurm = [a_program_that_requeues_its_own_job_is_resumed, scancel_is_final];
+    let only_on_slurm = [
+        a_program_that_requeues_its_own_job_is_resumed,
+        scancel_is_final,
+        an_exit_with_0_after_slurms_notice_is_no_completion,
+    ];
     tell_all(|| Site::on(&lab), &[&ON_BOTH_BACKENDS[..], &only_on_slurm].concat());
 }
 
@@ -122,6 +126,18 @@ fn a_program_that_requeues_its_own_job_is_resumed(site: &Site<'_>) {
     await_unattended(site);
     assert_eq!(end_of(site, &run), serde_json::json!([2, null, 9]), "the last attempt is refused");
     assert_eq!(site.script("run --resumes 1", &script).ran().exits(9).stdout, "0\n1\n");
+}
+
+/// The rank writes the notice itself, because the race with the real signal cannot be staged.
+fn an_exit_with_0_after_slurms_notice_is_no_completion(site: &Site<'_>) {
+    let script = format!(
+        "{NOTE}; [ $OPENAI4S_EPOCH = 1 ] || \
+         echo \"*** JOB $SLURM_JOB_ID ON n1 CANCELLED AT now DUE TO PREEMPTION ***\" \
+         >>$(echo data/cluster-work/runs/*/0)/job.log"
+    );
+    let run = site.submit("--retries 1", &script);
+    await_unattended(site);
+    assert_eq!(end_of(site, &run), serde_json::json!([1, null, 0]));
 }
 
 fn scancel_is_final(site: &Site<'_>) {

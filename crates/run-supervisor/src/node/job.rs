@@ -136,7 +136,7 @@ fn run(folder: &AttemptFolder, job: &str, launcher: Vec<OsString>) -> Result<u8,
 fn run_attempt(requeuer: &Requeuer, workers: &mut Workers) -> Option<AttemptResult> {
     let (manifest, folder) = (&requeuer.manifest, requeuer.manifest.attempt_folder());
     workers.begin_attempt(requeuer.clone());
-    let result = run_workers(&folder, manifest, workers).unwrap_or_else(|error| {
+    let result = run_workers(requeuer, workers).unwrap_or_else(|error| {
         log(&error);
         Some(record(&folder, AttemptResult::Broken(error.to_string())))
     });
@@ -198,11 +198,8 @@ fn record(folder: &AttemptFolder, result: AttemptResult) -> AttemptResult {
     result
 }
 
-fn run_workers(
-    folder: &AttemptFolder,
-    manifest: &JobManifest,
-    workers: &mut Workers,
-) -> Result<Option<AttemptResult>, Error> {
+fn run_workers(requeuer: &Requeuer, workers: &mut Workers) -> Result<Option<AttemptResult>, Error> {
+    let (manifest, folder) = (&requeuer.manifest, &requeuer.manifest.attempt_folder());
     if !manifest.may_start(OS)? {
         return Ok(Some(record(folder, AttemptResult::TooEarly)));
     }
@@ -220,9 +217,14 @@ fn run_workers(
     // If we exited at once, the scheduler would record our failure and not the node's.
     let node_may_be_down =
         manifest.allowance.retries > 0 && matches!(outcome, Outcome::WorkerLost { .. });
-    let result = AttemptResult::Gang(outcome);
+    // A rank can get the scheduler's `SIGTERM`, save and exit before its worker gets one. Its exit
+    // code then says nothing, and the attempt is judged by what the scheduler did.
+    let was_interrupted =
+        matches!(outcome, Outcome::Completed | Outcome::RankFailed { signal: None, .. })
+            && requeuer.has_notice();
+    let result = (!was_interrupted).then_some(AttemptResult::Gang(outcome));
     let _ = record_log_sizes(folder, &logs).inspect_err(log);
-    let _ = hosted.record_end(Some(&result)).inspect_err(log);
+    let _ = hosted.record_end(result.as_ref()).inspect_err(log);
     if was_stopped {
         workers.wait_for_termination(Instant::now() + CANCELLATION_TIMEOUT);
     }
@@ -233,7 +235,7 @@ fn run_workers(
         WORKER_EXIT_TIMEOUT
     };
     workers.wait(Some(Instant::now() + timeout));
-    Ok(Some(result))
+    Ok(result)
 }
 
 fn follow(hosted: &mut HostedGang<'_>, folder: &AttemptFolder, workers: &mut Workers) -> Outcome {

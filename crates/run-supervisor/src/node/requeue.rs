@@ -56,6 +56,12 @@ impl Requeuer {
         Interruption::parse(&self.ask("explain", of_attempt.into())?)
     }
 
+    /// Returns `true` if the scheduler has said that it is ending the job. It says so in the log
+    /// before it signals any process, so with an empty log there is nothing to ask.
+    pub(super) fn has_notice(&self) -> bool {
+        self.job_log.metadata().is_ok_and(|log| log.len() > 0) && self.explain().is_some()
+    }
+
     /// Records why the scheduler is ending the job. It then requeues the job at once if another
     /// attempt may follow, because the job may be killed before its ranks have ended.
     pub(super) fn handle_interruption(&self) {

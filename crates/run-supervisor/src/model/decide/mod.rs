@@ -206,6 +206,12 @@ fn needs_accounting(record: &RunRecord, inputs: &Inputs<'_>) -> bool {
     matches!(inputs.observation.sighting, Sighting::NotQueued(_)) && needs_final_state(record)
 }
 
+/// Returns `true` if all that is known of the attempt's end is that its workers got `SIGTERM`.
+fn was_signalled(record: &RunRecord, end: &RunEnd) -> bool {
+    end.reason == Some(Reason::WorkerLost)
+        && matches!(record.attempt.result, Some(AttemptResult::Gang(Outcome::Terminated { .. })))
+}
+
 /// Follows an attempt that is not yet over.
 fn follow(record: &mut RunRecord, inputs: &Inputs<'_>, live: Option<&LiveJobs<'_>>) -> Decision {
     let reason_to_stop = if inputs.cancel_requested {
@@ -323,6 +329,10 @@ fn release(record: &mut RunRecord, inputs: &Inputs<'_>, live: &LiveJobs<'_>) -> 
     }
     let cause = match run_end::of_attempt(record, cut_short.as_ref(), &inputs.files) {
         None => NewAttemptCause::TooEarly,
+        // Another process cancelled the job, and its signal came before its request was seen.
+        Some(end) if inputs.cancel_requested && was_signalled(record, &end) => {
+            return Decision::End(RunEnd::because(Reason::UserCancelled));
+        }
         Some(end) if inputs.is_orphaned() || cut_short.is_some() => return Decision::End(end),
         Some(end) => match (next_cause(record, &inputs.files), run_end::job_end(&record.attempt)) {
             (None, _) => return Decision::End(end),

@@ -67,6 +67,17 @@ fn absence_needs_two_lookups_with_no_outage_between() {
 }
 
 #[test]
+fn a_signal_that_outruns_the_request_to_cancel_still_counts_as_the_cancellation() {
+    let terminated = serde_json::json!({ "outcome": "terminated", "nodes": [0] });
+    let files = finished(serde_json::from_value(terminated).unwrap());
+    let lookup = ended(JobEnd::Exited, 0);
+    for (cancel_requested, reason) in [(true, Reason::UserCancelled), (false, Reason::WorkerLost)] {
+        let inputs = Inputs { cancel_requested, ..inputs(&lookup, files.clone()) };
+        assert_eq!(end_of(settle(&mut pending(), &inputs)).1, Some(reason));
+    }
+}
+
+#[test]
 fn an_exit_explains_a_missing_job_only_if_it_came_before_the_lookup() {
     let (mut record, files) = (pending(), finished(Outcome::Completed));
     assert_eq!(settle(&mut record, &inputs(&seen(None, 0), files.clone())), Decision::Wait);
