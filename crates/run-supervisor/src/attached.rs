@@ -15,11 +15,11 @@ use crate::node::gang_host::{FILE_INTERVAL, GangHost, HostedGang};
 use crate::node::network::Endpoint;
 use crate::reconciler::driver::Driver;
 use crate::reconciler::inbox::{CANCEL_CHECK_INTERVAL, Inbox};
-use crate::reconciler::update::{GangNews, Snapshot};
+use crate::reconciler::update::{GangReport, RunView};
 use crate::status::{Event, Phase, Reason, Status};
 use crate::store::system::OS;
 
-pub(crate) struct Controller<'a> {
+pub(crate) struct AttachedRun<'a> {
     pub(crate) driver: &'a Arc<Driver>,
     pub(crate) inbox: Inbox<'a>,
     /// The record as it was registered. Only the parts that never change are read.
@@ -31,7 +31,7 @@ pub(crate) struct Controller<'a> {
     pub(crate) kill: &'a Cancel,
     pub(crate) events: &'a mut dyn FnMut(Event),
     /// The run as our caller last heard of it.
-    pub(crate) latest: Snapshot,
+    pub(crate) latest: RunView,
     pub(crate) is_cancelled: bool,
 }
 
@@ -40,7 +40,7 @@ fn tolerate<T>(result: Result<T, Error>) -> Option<T> {
     result.inspect_err(|error| tracing::warn!(%error, "the run goes on regardless")).ok()
 }
 
-impl<'a> Controller<'a> {
+impl<'a> AttachedRun<'a> {
     /// Runs attempts until the run has ended and its allocation has been given back.
     pub(crate) fn run(mut self) -> Result<Status, Error> {
         (self.events)(Event::Status(self.latest.status.clone()));
@@ -58,16 +58,16 @@ impl<'a> Controller<'a> {
         Ok(self.latest.status)
     }
 
-    fn tell(&self, news: GangNews) {
-        self.driver.tell(&self.record.run, news);
+    fn send_gang_report(&self, report: GangReport) {
+        self.driver.send_gang_report(&self.record.run, report);
     }
 
     /// Waits up to `timeout` for the reconciler's next update, and returns `true` if one came.
     fn receive(&mut self, timeout: Duration) -> Result<bool, Error> {
         let Some(update) = self.inbox.next(timeout) else { return Ok(false) };
-        let mut snapshot = update.into_result()?;
+        let mut view = update.into_result()?;
         // The workers and our caller may have told us more than the reconciler knew by then.
-        let (old, new) = (&self.latest.status, &mut snapshot.status);
+        let (old, new) = (&self.latest.status, &mut view.status);
         let is_behind = match old.phase {
             Phase::Active => matches!(new.phase, Phase::Submitting | Phase::Pending),
             Phase::Releasing => new.phase != Phase::Releasing && !new.phase.is_terminal(),
@@ -75,12 +75,12 @@ impl<'a> Controller<'a> {
         };
         if is_behind && new.epoch == old.epoch {
             new.phase = old.phase;
-            snapshot.is_cut_short |= self.latest.is_cut_short;
+            view.is_cut_short |= self.latest.is_cut_short;
         }
-        if self.latest.status != snapshot.status {
-            (self.events)(Event::Status(snapshot.status.clone()));
+        if self.latest.status != view.status {
+            (self.events)(Event::Status(view.status.clone()));
         }
-        self.latest = snapshot;
+        self.latest = view;
         Ok(true)
     }
 
@@ -89,7 +89,7 @@ impl<'a> Controller<'a> {
         (self.events)(Event::Status(self.latest.status.clone()));
     }
 
-    fn is_over(&self) -> bool {
+    fn release_has_begun(&self) -> bool {
         self.latest.status.phase == Phase::Releasing || self.latest.status.phase.is_terminal()
     }
 
@@ -97,8 +97,8 @@ impl<'a> Controller<'a> {
     fn notice_cancel(&mut self, was_requested: bool) {
         let is_wanted = was_requested || self.interrupt.is_cancelled() || self.kill.is_cancelled();
         if is_wanted && !std::mem::replace(&mut self.is_cancelled, true) {
-            self.tell(GangNews::Stop(RunEnd::because(Reason::UserCancelled)));
-            if !self.is_over() {
+            self.send_gang_report(GangReport::Stop(RunEnd::because(Reason::UserCancelled)));
+            if !self.release_has_begun() {
                 self.latest.is_cut_short = true;
                 self.enter_phase(Phase::Releasing);
             }
@@ -109,7 +109,7 @@ impl<'a> Controller<'a> {
     fn run_attempt(&mut self, epoch: u64) -> Result<Option<AttemptResult>, Error> {
         let mut hosted = self.open_gang(epoch)?;
         self.notice_cancel(false);
-        self.tell(GangNews::Opened);
+        self.send_gang_report(GangReport::Opened);
         while !self.latest.gang_is_open && !self.latest.status.phase.is_terminal() {
             self.notice_cancel(false);
             self.receive(CANCEL_CHECK_INTERVAL)?;
@@ -127,7 +127,7 @@ impl<'a> Controller<'a> {
         let result = is_telling.then_some(AttemptResult::Gang(outcome));
         // The job reads this for its exit code, and so does a run that waits for this one.
         tolerate(hosted.record_end(result.as_ref()));
-        self.tell(GangNews::Ended(result.clone()));
+        self.send_gang_report(GangReport::Ended(result.clone()));
         // The job is cancelled before its workers leave, so that it is recorded as cancelled.
         while self.latest.is_cut_short && self.latest.gang_is_open {
             self.receive(CANCEL_CHECK_INTERVAL)?;
@@ -172,7 +172,7 @@ impl<'a> Controller<'a> {
                     tolerate(journal.cancel_requested(&self.record.run)) == Some(true);
             }
             self.notice_cancel(cancel_requested);
-            if self.is_over() && !std::mem::replace(&mut is_stopped, true) {
+            if self.release_has_begun() && !std::mem::replace(&mut is_stopped, true) {
                 if !self.latest.is_cut_short {
                     hosted.gang.workers_gone();
                 }
@@ -188,7 +188,7 @@ impl<'a> Controller<'a> {
             }
             match hosted.next_event(CANCEL_CHECK_INTERVAL) {
                 Some(gang_run::Event::Ended(outcome)) => return outcome,
-                Some(event) => self.hear(&event, hosted),
+                Some(event) => self.handle_event(&event, hosted),
                 None => {}
             }
         }
@@ -206,7 +206,7 @@ impl<'a> Controller<'a> {
         files.winner.is_some()
     }
 
-    fn hear(&mut self, event: &gang_run::Event, hosted: &HostedGang<'_>) {
+    fn handle_event(&mut self, event: &gang_run::Event, hosted: &HostedGang<'_>) {
         use gang_run::Event::{Admitted, Disconnected, Reconnected, Restarted, Started};
         if !matches!(event, Disconnected { .. }) {
             hosted.gang.set_suspended(false);
@@ -214,7 +214,7 @@ impl<'a> Controller<'a> {
         let is_waiting = matches!(self.latest.status.phase, Phase::Submitting | Phase::Pending);
         match *event {
             Admitted { .. } if is_waiting => {
-                self.tell(GangNews::WorkerArrived);
+                self.send_gang_report(GangReport::WorkerArrived);
                 self.enter_phase(Phase::Active);
             }
             gang_run::Event::Warned => {
@@ -225,7 +225,7 @@ impl<'a> Controller<'a> {
                 (self.events)(Event::Restarted { count, cause: cause.clone() });
             }
             Disconnected { node, .. } => {
-                self.tell(GangNews::WorkerDisconnected);
+                self.send_gang_report(GangReport::WorkerDisconnected);
                 (self.events)(Event::Disconnected { node });
             }
             Reconnected { node, .. } => (self.events)(Event::Reconnected { node }),
@@ -260,8 +260,8 @@ impl<'a> Controller<'a> {
         } else {
             Reason::BootstrapFailed
         };
-        self.tell(GangNews::Stop(RunEnd::with_message(reason, error)));
-        self.tell(GangNews::Ended(Some(AttemptResult::Broken(error.to_string()))));
+        self.send_gang_report(GangReport::Stop(RunEnd::with_message(reason, error)));
+        self.send_gang_report(GangReport::Ended(Some(AttemptResult::Broken(error.to_string()))));
         self.wait_for_release(epoch, None)
     }
 }

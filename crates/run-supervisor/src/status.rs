@@ -66,7 +66,7 @@ impl fmt::Display for Phase {
 pub enum Reason {
     /// The run was cancelled, through a supervisor or at the scheduler.
     UserCancelled,
-    /// The scheduler revoked the job.
+    /// The scheduler revoked the job. A job that an administrator cancels is `UserCancelled`.
     AdminCancelled,
     /// The run that this one waited for did not complete.
     DependencyFailed,
@@ -82,7 +82,7 @@ pub enum Reason {
     PreflightFailed,
     /// The scheduler did not accept the job.
     Rejected,
-    /// The job could never start.
+    /// The job can never start, or was blocked for longer than the run allows.
     Unschedulable,
     /// A node failed.
     NodeFailed,
@@ -162,7 +162,8 @@ pub struct Status {
     /// The command's exit code: 0, or that of the first rank to fail. For a rank that was killed,
     /// it is 128 plus the signal's number.
     pub exit_code: Option<u8>,
-    /// `true` if the scheduler could not be asked, so this status may be out of date.
+    /// `true` if this status may be out of date, as when the scheduler could not be asked.
+    /// [`message`](Self::message) then says why.
     pub stale: bool,
     /// The scheduler's id for the run's job.
     #[serde(skip)]

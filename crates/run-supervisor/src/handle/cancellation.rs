@@ -7,7 +7,7 @@ use super::oneshot::Sender;
 use crate::error::Error;
 use crate::id::RunId;
 use crate::reconciler::driver::{Driver, Subscriber, Subscription};
-use crate::reconciler::update::{Interest, Snapshot, Update};
+use crate::reconciler::update::{Interest, RunView, Update};
 use crate::status::Status;
 use crate::sync::lock;
 
@@ -36,7 +36,7 @@ pub(super) fn begin(driver: &Arc<Driver>, run: &RunId, reply: Reply) {
 
 impl Subscriber for Cancellation {
     fn notify(&self, update: &Update) {
-        let result = update.clone().into_result().and_then(Snapshot::unless_overdue);
+        let result = update.clone().into_result().and_then(RunView::unless_overdue);
         if result.as_ref().is_ok_and(|status| !status.phase.is_terminal()) {
             return;
         }

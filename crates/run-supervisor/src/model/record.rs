@@ -255,7 +255,7 @@ impl RunRecord {
     }
 
     /// Returns `true` once the release of the current attempt has begun.
-    pub(crate) fn is_over(&self) -> bool {
+    pub(crate) fn release_has_begun(&self) -> bool {
         matches!(self.lifecycle, Lifecycle::Releasing { .. } | Lifecycle::Ended { .. })
     }
 
@@ -303,7 +303,7 @@ impl RunRecord {
 
     /// Begins the release, unless it has begun.
     pub(crate) fn begin_release(&mut self, cut_short: Option<RunEnd>, now: Millis) {
-        if !self.is_over() {
+        if !self.release_has_begun() {
             self.lifecycle = Lifecycle::Releasing { since: now, cut_short };
         }
     }

@@ -9,7 +9,9 @@ use super::update::Effects;
 use crate::backend::{Sighting, Submission};
 use crate::error::Error;
 use crate::id::RunId;
-use crate::model::decide::{Attachment, Decision, Inputs, Observation, ParentState, decide};
+use crate::model::decide::{
+    Attachment, DecisionInputs, NextAction, Observation, ParentState, decide,
+};
 use crate::model::record::{AttemptRecord, Lifecycle, RunRecord};
 use crate::model::result::{AttemptFiles, AttemptResult, NewAttemptCause, NextAttempt, RunEnd};
 use crate::model::run_end::reason_of_past_attempt;
@@ -58,7 +60,7 @@ impl Engine {
         let mut observation = observation;
         while locked.record.end().is_none() {
             let folder = locked.record.attempt_folder();
-            if locked.record.is_over() {
+            if locked.record.release_has_begun() {
                 self.journal.save(locked)?;
                 self.void_credentials(&locked.record);
                 if locked.record.attempt.winner.is_none() {
@@ -73,29 +75,29 @@ impl Engine {
                 self.inputs(&locked.record, observation, cancel_requested, attachment)?;
             effects.progress = Some((&inputs.files).into());
             match decide(&mut locked.record, &inputs) {
-                Decision::Close | Decision::Adopted => continue,
-                Decision::Wait => {}
-                Decision::WaitStale => effects.trouble = trouble_of(observation),
-                Decision::Submit if self.lacks_secrets(&locked.record)? => {
+                NextAction::Close | NextAction::Adopted => continue,
+                NextAction::Wait => {}
+                NextAction::WaitStale => effects.stale_reason = stale_reason_of(observation),
+                NextAction::Submit if self.lacks_secrets(&locked.record)? => {
                     let message = "its secrets were never stored; submit it again";
                     self.withdraw(locked, RunEnd::with_message(Reason::BootstrapFailed, message))?;
                     continue;
                 }
-                Decision::Submit => {
+                NextAction::Submit => {
                     let answer = effects.submission.insert(self.submit_job(locked, &parents)?);
                     if let Submission::Unavailable(error) | Submission::Unknown(error) = answer {
-                        effects.trouble = Some(error.to_string());
+                        effects.stale_reason = Some(error.to_string());
                     } else if matches!(answer, Submission::Rejected(_)) {
                         continue;
                     }
                 }
-                Decision::StopGang => {
+                NextAction::StopGang => {
                     self.journal.save(locked)?;
                     folder.request_stop(system)?;
                     effects.is_stopping = true;
                 }
-                Decision::Cancel(jobs) => effects.jobs_to_cancel = jobs,
-                Decision::NewAttempt(cause) => {
+                NextAction::Cancel(jobs) => effects.jobs_to_cancel = jobs,
+                NextAction::NewAttempt(cause) => {
                     system.remove_if_there(&folder.credentials())?;
                     self.begin_attempt(&mut locked.record, cause, &inputs.files)?;
                     effects.progress = None;
@@ -106,7 +108,7 @@ impl Engine {
                         continue;
                     }
                 }
-                Decision::End(end) => self.end(&mut locked.record, end),
+                NextAction::End(end) => self.end(&mut locked.record, end),
             }
             break;
         }
@@ -121,7 +123,7 @@ impl Engine {
         observation: &'a Observation,
         cancel_requested: bool,
         attachment: Attachment,
-    ) -> Result<(Inputs<'a>, Vec<RunRecord>), Error> {
+    ) -> Result<(DecisionInputs<'a>, Vec<RunRecord>), Error> {
         let (mut parent, mut awaited) = (ParentState::Clear, Vec::new());
         for run in record.spec.parents() {
             let (state, live) = self.parent(record, run)?;
@@ -129,7 +131,10 @@ impl Engine {
             awaited.extend(live);
         }
         let (files, now) = (record.attempt_folder().files(&*self.system)?, self.system.now());
-        Ok((Inputs { now, observation, files, cancel_requested, attachment, parent }, awaited))
+        Ok((
+            DecisionInputs { now, observation, files, cancel_requested, attachment, parent },
+            awaited,
+        ))
     }
 
     fn parent(
@@ -156,7 +161,7 @@ impl Engine {
             None if parent.attempt.result == Some(AttemptResult::Gang(Outcome::Completed)) => {
                 (ParentState::Clear, None)
             }
-            None if same_queue && has_job && !parent.is_over() => {
+            None if same_queue && has_job && !parent.release_has_begun() => {
                 (ParentState::Clear, Some(parent))
             }
             None => (ParentState::Blocking, None),
@@ -238,7 +243,7 @@ impl Engine {
 }
 
 /// Returns the reason why a lookup gave less than a whole answer.
-pub(super) fn trouble_of(observation: &Observation) -> Option<String> {
+pub(super) fn stale_reason_of(observation: &Observation) -> Option<String> {
     match &observation.sighting {
         Sighting::Unanswered(error) | Sighting::NotQueued(error) => Some(error.to_string()),
         Sighting::Jobs(_) => None,

@@ -11,7 +11,7 @@ use bounded_command::Cancel;
 use super::engine::Engine;
 use super::settle::Settler;
 use super::tick::{Reconciler, Tick};
-use super::update::{GangNews, Interest, Update};
+use super::update::{GangReport, Interest, Update};
 use crate::backend::BackendError;
 use crate::error::{At, Error};
 use crate::id::RunId;
@@ -42,16 +42,16 @@ pub(crate) enum Refresh {
     All,
 }
 
-enum Command {
+enum DriverMessage {
     Subscribe { id: u64, watch: Watch, subscriber: Arc<dyn Subscriber> },
     Unsubscribe { id: u64 },
-    Gang(RunId, GangNews),
+    Gang(RunId, GangReport),
     Refresh(Refresh),
 }
 
 #[derive(Default)]
-struct CommandQueue {
-    commands: Vec<Command>,
+struct MessageQueue {
+    messages: Vec<DriverMessage>,
     next_id: u64,
     subscriptions: usize,
     thread_is_running: bool,
@@ -63,7 +63,7 @@ struct CommandQueue {
 /// The one reconciler of a supervisor.
 pub(crate) struct Driver {
     pub(crate) engine: Arc<Engine>,
-    queue: Mutex<CommandQueue>,
+    queue: Mutex<MessageQueue>,
     queue_changed: Condvar,
 }
 
@@ -104,15 +104,15 @@ impl Driver {
         self.add(Watch::Owned(Box::new(locked)), subscriber)
     }
 
-    pub(crate) fn tell(&self, run: &RunId, news: GangNews) {
-        self.queue().commands.push(Command::Gang(run.clone(), news));
+    pub(crate) fn send_gang_report(&self, run: &RunId, report: GangReport) {
+        self.queue().messages.push(DriverMessage::Gang(run.clone(), report));
         self.queue_changed.notify_all();
     }
 
     /// If nobody subscribes, waits until the thread has finished a submission or a cancellation
     /// that it had begun. The process may be about to exit.
     pub(crate) fn wait_if_unused(&self) {
-        let is_finishing = |it: &mut CommandQueue| it.thread_is_running && it.subscriptions == 0;
+        let is_finishing = |it: &mut MessageQueue| it.thread_is_running && it.subscriptions == 0;
         drop(self.queue_changed.wait_while(self.queue(), is_finishing));
     }
 
@@ -120,7 +120,7 @@ impl Driver {
     pub(crate) fn refresh(&self, which: Refresh) {
         let mut queue = self.queue();
         if queue.thread_is_running {
-            queue.commands.push(Command::Refresh(which));
+            queue.messages.push(DriverMessage::Refresh(which));
             self.queue_changed.notify_all();
         }
     }
@@ -128,13 +128,13 @@ impl Driver {
     /// Waits until the thread has nothing to do before the clock moves.
     #[cfg(feature = "testing")]
     pub(crate) fn wait_until_idle(&self) {
-        let has_work = |it: &mut CommandQueue| {
-            it.thread_is_running && (it.thread_is_working || !it.commands.is_empty())
+        let has_work = |it: &mut MessageQueue| {
+            it.thread_is_running && (it.thread_is_working || !it.messages.is_empty())
         };
         drop(self.queue_changed.wait_while(self.queue(), has_work));
     }
 
-    fn queue(&self) -> MutexGuard<'_, CommandQueue> {
+    fn queue(&self) -> MutexGuard<'_, MessageQueue> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -153,7 +153,7 @@ impl Driver {
         }
         let id = queue.next_id;
         (queue.next_id, queue.subscriptions) = (id + 1, queue.subscriptions + 1);
-        queue.commands.push(Command::Subscribe { id, watch, subscriber });
+        queue.messages.push(DriverMessage::Subscribe { id, watch, subscriber });
         self.queue_changed.notify_all();
         Ok(Subscription { driver: self.clone(), id })
     }
@@ -161,10 +161,10 @@ impl Driver {
     fn run(&self) {
         let mut reconciler = Reconciler::new(self.engine.clone());
         let (mut subscribers, mut next) = (Subscribers::new(self.engine.clone()), None);
-        while let Some((commands, abandoned)) = self.wait_for_work(next) {
+        while let Some((messages, abandoned)) = self.wait_for_work(next) {
             let now = self.engine.system.now();
-            for command in commands {
-                subscribers.apply(command, &mut reconciler, now);
+            for message in messages {
+                subscribers.apply(message, &mut reconciler, now);
             }
             // Otherwise a backend's bug would leave every caller waiting for ever.
             let tick = catch_unwind(AssertUnwindSafe(|| reconciler.tick(now, &abandoned)));
@@ -182,30 +182,30 @@ impl Driver {
         }
     }
 
-    /// Waits for a command or until `next`. Returns `None` when the thread is to end.
-    fn wait_for_work(&self, next: Option<Millis>) -> Option<(Vec<Command>, Cancel)> {
+    /// Waits for a message or until `next`. Returns `None` when the thread is to end.
+    fn wait_for_work(&self, next: Option<Millis>) -> Option<(Vec<DriverMessage>, Cancel)> {
         let pause = next.map_or(Millis::MAX, |next| next.saturating_sub(self.engine.system.now()));
-        let is_quiet = |it: &mut CommandQueue| it.commands.is_empty() && it.subscriptions > 0;
+        let is_quiet = |it: &mut MessageQueue| it.messages.is_empty() && it.subscriptions > 0;
         let mut queue = self.queue();
         queue.thread_is_working = false;
         self.queue_changed.notify_all();
         let waited =
             self.queue_changed.wait_timeout_while(queue, Duration::from_millis(pause), is_quiet);
         let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        if queue.commands.is_empty() && queue.subscriptions == 0 {
+        if queue.messages.is_empty() && queue.subscriptions == 0 {
             queue.thread_is_running = false;
             self.queue_changed.notify_all();
             return None;
         }
         queue.thread_is_working = true;
-        Some((std::mem::take(&mut queue.commands), queue.abandoned.clone()))
+        Some((std::mem::take(&mut queue.messages), queue.abandoned.clone()))
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
         let mut queue = self.driver.queue();
-        queue.commands.push(Command::Unsubscribe { id: self.id });
+        queue.messages.push(DriverMessage::Unsubscribe { id: self.id });
         queue.subscriptions -= 1;
         if queue.subscriptions == 0 {
             std::mem::take(&mut queue.abandoned).cancel();
@@ -235,9 +235,9 @@ impl Subscribers {
         Self { engine, settler, runs: HashMap::new(), by_run: HashMap::new() }
     }
 
-    fn apply(&mut self, command: Command, reconciler: &mut Reconciler, now: Millis) {
-        match command {
-            Command::Subscribe { id, watch, subscriber } => {
+    fn apply(&mut self, message: DriverMessage, reconciler: &mut Reconciler, now: Millis) {
+        match message {
+            DriverMessage::Subscribe { id, watch, subscriber } => {
                 let (runs, is_owner) = match watch {
                     Watch::Runs(runs, interest) => {
                         runs.iter().for_each(|run| reconciler.watch(run, interest, now));
@@ -262,7 +262,7 @@ impl Subscribers {
                 }
                 self.runs.insert(id, (runs, is_owner));
             }
-            Command::Unsubscribe { id } => {
+            DriverMessage::Unsubscribe { id } => {
                 let (runs, is_owner) = self.runs.remove(&id).unwrap_or_default();
                 for run in runs {
                     if is_owner {
@@ -278,8 +278,8 @@ impl Subscribers {
                     }
                 }
             }
-            Command::Gang(run, news) => reconciler.hear(&run, news, now),
-            Command::Refresh(Refresh::Runs(runs)) => {
+            DriverMessage::Gang(run, report) => reconciler.apply_gang_report(&run, report, now),
+            DriverMessage::Refresh(Refresh::Runs(runs)) => {
                 let dependents = self.settler.iter().flat_map(|settler| &settler.dependents);
                 for run in runs.iter().chain(dependents.filter(|_| !runs.is_empty())) {
                     if self.by_run.contains_key(run) {
@@ -288,7 +288,7 @@ impl Subscribers {
                 }
             }
             #[cfg(feature = "testing")]
-            Command::Refresh(Refresh::All) => {
+            DriverMessage::Refresh(Refresh::All) => {
                 self.by_run
                     .keys()
                     .for_each(|run| reconciler.watch(run, Interest::FreshStatus, now));
@@ -300,7 +300,7 @@ impl Subscribers {
         for update in updates {
             let run = &update.run;
             let Some(subscribers) = self.by_run.get_mut(run) else { continue };
-            match update.result.as_ref().map(|snapshot| &snapshot.status) {
+            match update.result.as_ref().map(|view| &view.status) {
                 Ok(status) => {
                     self.engine.counters.set_phase(run, status.phase);
                     if subscribers.last_status.as_ref() != Some(status) {

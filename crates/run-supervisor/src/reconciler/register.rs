@@ -110,7 +110,10 @@ impl Engine {
                     self.advance(locked, &observation, Attachment::Detached)?;
                 }
             }
-            _ if cancel.is_cancelled() && locked.record.is_new() && !locked.record.is_over() => {
+            _ if cancel.is_cancelled()
+                && locked.record.is_new()
+                && !locked.record.release_has_begun() =>
+            {
                 let message = "the submission was interrupted before it reached the scheduler";
                 if self.abandon(locked, RunEnd::with_message(Reason::UserCancelled, message))? {
                     return Err(Error::Interrupted);
@@ -118,7 +121,7 @@ impl Engine {
             }
             _ => {}
         }
-        let message = effects.trouble.or_else(|| locked.record.status().message);
+        let message = effects.stale_reason.or_else(|| locked.record.status().message);
         Ok(match (locked.record.attempt.jobs.is_empty(), effects.submission) {
             (false, _) => (SubmitOutcome::Created, None),
             (true, None) => (SubmitOutcome::Created, message),

@@ -34,7 +34,7 @@ impl PollSchedule {
     }
 
     /// Looks again after `delay`, and then in quick succession, because a job is ending.
-    pub(crate) fn hurry(&mut self, now: Millis, delay: Millis) {
+    pub(crate) fn poll_soon(&mut self, now: Millis, delay: Millis) {
         (self.gap, self.next) = (10, now + delay);
     }
 
@@ -45,7 +45,7 @@ impl PollSchedule {
     }
 
     /// Waits a whole interval, because whatever ordinarily happens next will show in the files.
-    pub(crate) fn relax(&mut self, now: Millis) {
+    pub(crate) fn poll_after_interval(&mut self, now: Millis) {
         self.gap = self.longest;
         self.next = now.saturating_add(self.gap);
     }

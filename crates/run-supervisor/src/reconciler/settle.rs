@@ -37,11 +37,11 @@ impl Settler {
     pub(super) fn unsettled(&mut self, updates: &[Update]) -> Vec<RunId> {
         let mut runs = Vec::new();
         for Update { run, result } in updates {
-            let Ok(snapshot) = result else { continue };
-            let last = self.last.get(run).filter(|(status, _)| *status == snapshot.status);
+            let Ok(view) = result else { continue };
+            let last = self.last.get(run).filter(|(status, _)| *status == view.status);
             let repeats = last.map_or(0, |(_, repeats)| repeats.saturating_add(1));
-            self.last.insert(run.clone(), (snapshot.status.clone(), repeats));
-            if repeats == 0 || (snapshot.is_settling && repeats < MAX_REPEATS) {
+            self.last.insert(run.clone(), (view.status.clone(), repeats));
+            if repeats == 0 || (view.is_settling && repeats < MAX_REPEATS) {
                 runs.push(run.clone());
             }
         }

@@ -1,11 +1,11 @@
 //! Advances a run that other processes, on this host or another, may be advancing too.
 
-use super::advance::trouble_of;
+use super::advance::stale_reason_of;
 use super::engine::Engine;
 use super::update::Effects;
 use crate::backend::{JobState, Sighting};
 use crate::error::Error;
-use crate::model::decide::{Attachment, Decision, Observation, decide};
+use crate::model::decide::{Attachment, NextAction, Observation, decide};
 use crate::model::record::{Lifecycle, RunRecord};
 use crate::model::time::Millis;
 use crate::store::journal::LockedRun;
@@ -27,7 +27,7 @@ impl Engine {
         cancel_requested: bool,
     ) -> Result<Effects, Error> {
         // Usually nothing has changed, and that can be found out without a lock.
-        if !record.attached && !record.is_over() && !cancel_requested {
+        if !record.attached && !record.release_has_begun() && !cancel_requested {
             if is_still_queued(record, observation)
                 && !record.attempt_folder().is_claimed(&*self.system)?
             {
@@ -43,7 +43,10 @@ impl Engine {
             Err(error) if error.is_read_only() && !record.attached => {
                 let (decided, effects) = self.preview(record, observation, cancel_requested)?;
                 let Some(decided) = decided else {
-                    return Ok(Effects { trouble: Some(error.to_string()), ..held_elsewhere() });
+                    return Ok(Effects {
+                        stale_reason: Some(error.to_string()),
+                        ..held_elsewhere()
+                    });
                 };
                 *record = decided;
                 Ok(effects)
@@ -67,10 +70,12 @@ impl Engine {
                 self.inputs(&decided, observation, cancel_requested, Attachment::Detached)?;
             effects.progress = Some((&inputs.files).into());
             match decide(&mut decided, &inputs) {
-                Decision::Close | Decision::Adopted => continue,
-                Decision::Wait => {}
-                Decision::WaitStale => effects.trouble = trouble_of(observation),
-                Decision::End(end) => decided.lifecycle = Lifecycle::Ended { at: inputs.now, end },
+                NextAction::Close | NextAction::Adopted => continue,
+                NextAction::Wait => {}
+                NextAction::WaitStale => effects.stale_reason = stale_reason_of(observation),
+                NextAction::End(end) => {
+                    decided.lifecycle = Lifecycle::Ended { at: inputs.now, end }
+                }
                 _ => return Ok((None, effects)),
             }
             break;

@@ -9,7 +9,7 @@ use bounded_command::Cancel;
 use super::engine::Engine;
 use super::parallel;
 use super::schedule::{RateLimit, ReleaseTimeout};
-use super::update::{GangNews, Interest, Snapshot, Update};
+use super::update::{GangReport, Interest, RunView, Update};
 use super::watched::WatchedRun;
 use crate::error::Error;
 use crate::id::RunId;
@@ -47,7 +47,7 @@ pub(crate) struct Tick {
 pub(crate) struct Reconciler {
     engine: Arc<Engine>,
     runs: BTreeMap<RunId, WatchedRun>,
-    updates: BTreeMap<RunId, Result<Snapshot, Arc<Error>>>,
+    updates: BTreeMap<RunId, Result<RunView, Arc<Error>>>,
     /// Runs with a new subscriber, who is told what the others already know.
     replays: BTreeSet<RunId>,
     needs_sweep: bool,
@@ -118,10 +118,10 @@ impl Reconciler {
     }
 
     /// Takes news from the controller of a run that was given to [`own`](Self::own).
-    pub(crate) fn hear(&mut self, run: &RunId, news: GangNews, now: Millis) {
+    pub(crate) fn apply_gang_report(&mut self, run: &RunId, report: GangReport, now: Millis) {
         self.note_activity(now);
         if let Some(watched) = self.runs.get_mut(run) {
-            watched.hear(&self.engine, news, now);
+            watched.apply_gang_report(&self.engine, report, now);
         }
     }
 
@@ -340,7 +340,7 @@ impl Reconciler {
             }
             due.extend(watched.parents().cloned());
             match watched.ended_elsewhere() {
-                Some(snapshot) => self.report(&run, Ok(snapshot)),
+                Some(view) => self.report(&run, Ok(view)),
                 None => batch.extend(watched.record().map(|record| (record.created, run))),
             }
         }
@@ -357,7 +357,7 @@ impl Reconciler {
             && watched.is_unchanged(observation)
             && !parent_has_news
         {
-            return watched.schedule.relax(engine.system.now());
+            return watched.schedule.poll_after_interval(engine.system.now());
         }
         let cancel_requested = match listing {
             Some(listing) => Ok(listing.cancel_requested(run)),
@@ -368,7 +368,7 @@ impl Reconciler {
         }
     }
 
-    fn report(&mut self, run: &RunId, result: Result<Snapshot, Error>) {
+    fn report(&mut self, run: &RunId, result: Result<RunView, Error>) {
         if let Some(watched) = self.runs.get_mut(run) {
             watched.note_reported(result.as_ref().ok(), self.engine.system.now());
         }
@@ -395,9 +395,9 @@ impl Reconciler {
         for (run, answer) in runs.iter().zip(answers) {
             let Some(watched) = self.runs.get_mut(run) else { continue };
             watched.note_cancelled(&answer, now);
-            if let (Err(error), Some(Ok(snapshot))) = (answer, self.updates.get_mut(run)) {
-                (snapshot.status.stale, snapshot.status.message) = (true, Some(error.to_string()));
-                snapshot.is_settling = false;
+            if let (Err(error), Some(Ok(view))) = (answer, self.updates.get_mut(run)) {
+                (view.status.stale, view.status.message) = (true, Some(error.to_string()));
+                view.is_settling = false;
             }
         }
     }
@@ -405,7 +405,7 @@ impl Reconciler {
     fn finish_tick(&mut self) -> Tick {
         let now = self.engine.system.now();
         // A run that waits for one that has just ended can now go on.
-        let has_ended = |result: &Result<Snapshot, _>| {
+        let has_ended = |result: &Result<RunView, _>| {
             result.as_ref().is_ok_and(|it| it.status.phase.is_terminal())
         };
         if self.updates.values().any(has_ended) {
@@ -438,7 +438,7 @@ fn advance_one(
     watched: &mut WatchedRun,
     observation: &Observation,
     cancel_requested: Result<bool, Error>,
-) -> Option<Result<Snapshot, Error>> {
+) -> Option<Result<RunView, Error>> {
     let advanced = cancel_requested.and_then(|requested| {
         let _span = tracing::info_span!("reconcile", %run).entered();
         watched.advance(engine, observation, requested)

@@ -22,7 +22,7 @@ pub(crate) enum Interest {
 
 /// What an attached run's controller tells the reconciler.
 #[derive(Debug)]
-pub(crate) enum GangNews {
+pub(crate) enum GangReport {
     /// The gate of the current attempt is open, so its job may be submitted.
     Opened,
     WorkerArrived,
@@ -47,14 +47,14 @@ pub(crate) struct Effects {
     /// Another process has changed the run, so the lookup was about an older record.
     pub(crate) was_outdated: bool,
     /// Why an answer that is needed is missing.
-    pub(crate) trouble: Option<String>,
+    pub(crate) stale_reason: Option<String>,
     /// What the attempt's folder showed, if it was read.
     pub(crate) progress: Option<AttemptProgress>,
 }
 
 /// A run as the reconciler last saw it.
 #[derive(Clone, Debug)]
-pub(crate) struct Snapshot {
+pub(crate) struct RunView {
     pub(crate) status: Status,
     pub(crate) submission: Option<Submission>,
     /// Something was set in motion, so another lookup will soon have news.
@@ -69,7 +69,7 @@ pub(crate) struct Snapshot {
     pub(crate) release_overdue: Option<String>,
 }
 
-impl From<Status> for Snapshot {
+impl From<Status> for RunView {
     fn from(status: Status) -> Self {
         Self {
             status,
@@ -83,7 +83,7 @@ impl From<Status> for Snapshot {
     }
 }
 
-impl Snapshot {
+impl RunView {
     /// Returns the status, or the error for a release that is overdue.
     pub(crate) fn unless_overdue(self) -> Result<Status, Error> {
         match self.release_overdue {
@@ -97,11 +97,11 @@ impl Snapshot {
 #[derive(Clone, Debug)]
 pub(crate) struct Update {
     pub(crate) run: RunId,
-    pub(crate) result: Result<Snapshot, Arc<Error>>,
+    pub(crate) result: Result<RunView, Arc<Error>>,
 }
 
 impl Update {
-    pub(crate) fn into_result(self) -> Result<Snapshot, Error> {
+    pub(crate) fn into_result(self) -> Result<RunView, Error> {
         self.result.map_err(|error| error.duplicate())
     }
 }

@@ -6,7 +6,7 @@ use super::cancel::UnwantedJobs;
 use super::engine::Engine;
 use super::schedule::{PollSchedule, ReleaseTimeout};
 use super::shared::HEARTBEAT_INTERVAL;
-use super::update::{Effects, GangNews, Snapshot};
+use super::update::{Effects, GangReport, RunView};
 use crate::backend::{BackendError, JobState, Sighting, Submission};
 use crate::error::Error;
 use crate::id::{JobId, RunId};
@@ -24,7 +24,7 @@ const JOB_EXIT_DELAY: Millis = 2000;
 /// How long the scheduler has to act on a cancellation before it is repeated.
 const CANCEL_REPEAT_INTERVAL: Millis = 15_000;
 
-enum Entry {
+enum WatchedRecord {
     Unread,
     /// A copy of the journal's record, which any process may change.
     Shared(Box<RunRecord>),
@@ -37,7 +37,7 @@ enum Entry {
 }
 
 pub(super) struct WatchedRun {
-    entry: Entry,
+    entry: WatchedRecord,
     /// A run without subscribers is watched because another run waits for it.
     pub(super) has_subscribers: bool,
     /// A caller waits for the next lookup, so the rate limit does not apply to it.
@@ -45,7 +45,7 @@ pub(super) struct WatchedRun {
     pub(super) schedule: PollSchedule,
     /// Set while somebody waits for the run's release.
     pub(super) release: Option<ReleaseTimeout>,
-    pub(super) last: Option<Snapshot>,
+    pub(super) last: Option<RunView>,
     /// Jobs that the next call to cancel will include.
     pub(super) unwanted: Option<UnwantedJobs>,
     /// Since when the ranks have had their grace.
@@ -67,7 +67,7 @@ pub(super) struct WatchedRun {
 impl WatchedRun {
     pub(super) fn new(poll_interval: Duration, first_lookup: Millis) -> Self {
         Self {
-            entry: Entry::Unread,
+            entry: WatchedRecord::Unread,
             has_subscribers: false,
             is_urgent: false,
             schedule: PollSchedule::new(poll_interval, first_lookup),
@@ -87,21 +87,22 @@ impl WatchedRun {
 
     pub(super) fn own(&mut self, locked: LockedRun) {
         let last_heartbeat = locked.record.created;
-        self.entry = Entry::Owned { locked: Box::new(locked), gang_is_open: false, last_heartbeat };
+        self.entry =
+            WatchedRecord::Owned { locked: Box::new(locked), gang_is_open: false, last_heartbeat };
     }
 
     /// Gives up the lock of an attached run, whose controller has returned.
     pub(super) fn disown(&mut self) {
-        if let Entry::Owned { locked, .. } = &self.entry {
-            self.entry = Entry::Shared(Box::new(locked.record.clone()));
+        if let WatchedRecord::Owned { locked, .. } = &self.entry {
+            self.entry = WatchedRecord::Shared(Box::new(locked.record.clone()));
         }
     }
 
     pub(super) fn record(&self) -> Option<&RunRecord> {
         match &self.entry {
-            Entry::Unread => None,
-            Entry::Shared(record) => Some(record),
-            Entry::Owned { locked, .. } => Some(&locked.record),
+            WatchedRecord::Unread => None,
+            WatchedRecord::Shared(record) => Some(record),
+            WatchedRecord::Owned { locked, .. } => Some(&locked.record),
         }
     }
 
@@ -122,7 +123,7 @@ impl WatchedRun {
     pub(super) fn wake(&mut self, now: Millis) {
         self.idle_jobs = None;
         self.is_backing_off = true;
-        self.schedule.hurry(now, 10);
+        self.schedule.poll_soon(now, 10);
     }
 
     /// Takes what a listing of the journal shows, and wakes the run if that is news.
@@ -134,25 +135,25 @@ impl WatchedRun {
         }
     }
 
-    /// Returns the run's last snapshot if the journal says that it has ended.
-    pub(super) fn ended_elsewhere(&self) -> Option<Snapshot> {
-        let Entry::Shared(record) = &self.entry else { return None };
+    /// Returns the run's last view if the journal says that it has ended.
+    pub(super) fn ended_elsewhere(&self) -> Option<RunView> {
+        let WatchedRecord::Shared(record) = &self.entry else { return None };
         record.end().map(|_| record.status().into())
     }
 
-    /// Remembers what subscribers were told, which was an error if there is no snapshot.
-    pub(super) fn note_reported(&mut self, snapshot: Option<&Snapshot>, now: Millis) {
+    /// Remembers what subscribers were told, which was an error if there is no view.
+    pub(super) fn note_reported(&mut self, view: Option<&RunView>, now: Millis) {
         self.is_urgent = false;
-        let Some(snapshot) = snapshot else {
+        let Some(view) = view else {
             (self.idle_jobs, self.unwanted, self.stopping_since) = (None, None, None);
             self.is_backing_off = true;
             return self.schedule.after_error(now);
         };
-        if snapshot.status.phase.is_terminal() {
+        if view.status.phase.is_terminal() {
             (self.unwanted, self.stopping_since, self.release) = (None, None, None);
         }
         // A later subscriber must not take these for news.
-        self.last = Some(Snapshot { submission: None, release_overdue: None, ..snapshot.clone() });
+        self.last = Some(RunView { submission: None, release_overdue: None, ..view.clone() });
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -164,7 +165,7 @@ impl WatchedRun {
     }
 
     pub(super) fn reload(&mut self, engine: &Engine, run: &RunId) -> Result<(), Error> {
-        if matches!(self.entry, Entry::Owned { .. }) {
+        if matches!(self.entry, WatchedRecord::Owned { .. }) {
             return Ok(());
         }
         let loaded = engine.journal.load(run)?;
@@ -175,7 +176,7 @@ impl WatchedRun {
                 || loaded.end().is_some()
         };
         if self.record().is_none_or(is_newer) {
-            self.entry = Entry::Shared(Box::new(loaded));
+            self.entry = WatchedRecord::Shared(Box::new(loaded));
         }
         Ok(())
     }
@@ -188,7 +189,7 @@ impl WatchedRun {
     /// Returns `true` if the attempt's folder can have news. While an attached run's gang is open,
     /// its controller reads that folder itself.
     pub(super) fn has_files_to_check(&self) -> bool {
-        let is_followed = matches!(self.entry, Entry::Owned { gang_is_open: true, .. });
+        let is_followed = matches!(self.entry, WatchedRecord::Owned { gang_is_open: true, .. });
         !is_followed
             && !self.has_ended()
             && !self.progress().exited
@@ -208,18 +209,18 @@ impl WatchedRun {
         if progress != before {
             self.wake(now);
             if is_just_a_result {
-                self.schedule.hurry(now, JOB_EXIT_DELAY);
+                self.schedule.poll_soon(now, JOB_EXIT_DELAY);
             }
         }
     }
 
     pub(super) fn next_heartbeat(&self) -> Option<Millis> {
-        let Entry::Owned { last_heartbeat, .. } = self.entry else { return None };
+        let WatchedRecord::Owned { last_heartbeat, .. } = self.entry else { return None };
         Some(last_heartbeat + HEARTBEAT_INTERVAL).filter(|_| !self.has_ended())
     }
 
     pub(super) fn write_heartbeat(&mut self, engine: &Engine, now: Millis) {
-        let Entry::Owned { locked, last_heartbeat, .. } = &mut self.entry else { return };
+        let WatchedRecord::Owned { locked, last_heartbeat, .. } = &mut self.entry else { return };
         *last_heartbeat = now;
         if let Err(error) = engine.journal.write_heartbeat(&locked.record.run, now) {
             tracing::warn!(run = %locked.record.run, %error, "cannot write the heartbeat");
@@ -227,19 +228,19 @@ impl WatchedRun {
     }
 
     /// Applies what an attached run's controller reports.
-    pub(super) fn hear(&mut self, engine: &Engine, news: GangNews, now: Millis) {
-        let Entry::Owned { locked, gang_is_open, .. } = &mut self.entry else { return };
+    pub(super) fn apply_gang_report(&mut self, engine: &Engine, report: GangReport, now: Millis) {
+        let WatchedRecord::Owned { locked, gang_is_open, .. } = &mut self.entry else { return };
         let record = &mut locked.record;
-        match news {
+        match report {
             _ if record.end().is_some() => return,
-            GangNews::Opened => (*gang_is_open, self.is_urgent) = (true, true),
-            GangNews::WorkerArrived if record.is_over() => {}
-            GangNews::WorkerArrived => {
+            GangReport::Opened => (*gang_is_open, self.is_urgent) = (true, true),
+            GangReport::WorkerArrived if record.release_has_begun() => {}
+            GangReport::WorkerArrived => {
                 record.lifecycle = Lifecycle::Active;
-                self.schedule.relax(now);
+                self.schedule.poll_after_interval(now);
             }
-            GangNews::WorkerDisconnected => self.schedule.hurry(now, 250),
-            GangNews::Stop(end) => {
+            GangReport::WorkerDisconnected => self.schedule.poll_soon(now, 250),
+            GangReport::Stop(end) => {
                 // The request also keeps an attempt that has already ended from being retried.
                 if end.reason == Some(Reason::UserCancelled) {
                     self.has_unwritten_cancel =
@@ -247,12 +248,12 @@ impl WatchedRun {
                 }
                 record.begin_release(Some(end), now);
             }
-            GangNews::Ended(result) => {
+            GangReport::Ended(result) => {
                 record.attempt.result = record.attempt.result.take().or(result);
                 record.begin_release(None, now);
                 let job_has_ended = record.attempt.main_job().is_none_or(|job| job.end.is_some());
                 self.is_urgent |= record.is_cut_short() || job_has_ended;
-                self.schedule.hurry(now, JOB_EXIT_DELAY);
+                self.schedule.poll_soon(now, JOB_EXIT_DELAY);
                 self.release = Some(ReleaseTimeout::new(now));
                 (*gang_is_open, self.is_backing_off) = (false, true);
             }
@@ -269,14 +270,14 @@ impl WatchedRun {
         engine: &Engine,
         observation: &Observation,
         cancel_requested: bool,
-    ) -> Result<Option<Snapshot>, Error> {
+    ) -> Result<Option<RunView>, Error> {
         let token_before = self.record().map(|record| record.attempt.token.clone());
         let mut effects = match &mut self.entry {
-            Entry::Unread => return Ok(None),
-            Entry::Shared(record) => {
+            WatchedRecord::Unread => return Ok(None),
+            WatchedRecord::Shared(record) => {
                 engine.advance_shared(record, observation, cancel_requested)?
             }
-            Entry::Owned { locked, gang_is_open, .. } => {
+            WatchedRecord::Owned { locked, gang_is_open, .. } => {
                 if self.has_unwritten_cancel {
                     engine.journal.request_cancel([&locked.record.run])?;
                     self.has_unwritten_cancel = false;
@@ -305,35 +306,35 @@ impl WatchedRun {
         let exit_came_late = effects.progress.is_some_and(|it| it.exited)
             && !observation.winner_had_exited
             && live_jobs.as_ref().is_some_and(Vec::is_empty);
-        let mut snapshot = snapshot_of(record, observation, &effects, is_same_job);
-        snapshot.is_settling = !snapshot.status.phase.is_terminal()
+        let mut view = view_of(record, observation, &effects, is_same_job);
+        view.is_settling = !view.status.phase.is_terminal()
             && (!effects.jobs_to_cancel.is_empty() || effects.is_stopping || exit_came_late);
         if let Some(error) =
             self.cancel_error.as_ref().filter(|_| !effects.jobs_to_cancel.is_empty())
         {
-            (snapshot.status.stale, snapshot.status.message) = (true, Some(error.to_string()));
+            (view.status.stale, view.status.message) = (true, Some(error.to_string()));
         }
-        snapshot.gang_is_open = matches!(self.entry, Entry::Owned { gang_is_open: true, .. });
+        view.gang_is_open = matches!(self.entry, WatchedRecord::Owned { gang_is_open: true, .. });
         let is_idle = !record.attached && !record.attempt.has_timer() && !effects.was_outdated;
         let grace = record.spec.gang.stop_grace.unwrap_or_default();
 
         self.progress = (attempt, effects.progress.unwrap_or(self.progress()));
         self.stopping_since = effects.is_stopping.then(|| self.stopping_since.unwrap_or(now));
         self.note_unwanted(effects.jobs_to_cancel, observation.began, now);
-        if !is_same_job && matches!(self.entry, Entry::Owned { .. }) {
+        if !is_same_job && matches!(self.entry, WatchedRecord::Owned { .. }) {
             self.release = None;
         }
-        snapshot.release_overdue =
-            self.release.as_mut().and_then(|it| it.check(&snapshot.status, grace, now));
-        if snapshot.release_overdue.is_some() {
+        view.release_overdue =
+            self.release.as_mut().and_then(|it| it.check(&view.status, grace, now));
+        if view.release_overdue.is_some() {
             self.release = None;
         }
-        let is_steady = self.reschedule(&snapshot, effects.was_outdated, now);
+        let is_steady = self.reschedule(&view, effects.was_outdated, now);
         self.idle_jobs = match &observation.sighting {
             Sighting::Jobs(jobs) if is_steady && is_idle && is_same_job => Some(jobs.clone()),
             _ => None,
         };
-        Ok(Some(snapshot))
+        Ok(Some(view))
     }
 
     fn note_unwanted(&mut self, jobs: Vec<JobId>, observed: Millis, now: Millis) {
@@ -358,26 +359,24 @@ impl WatchedRun {
     }
 
     /// Sets the time of the next lookup, and returns `true` if no change is expected before it.
-    fn reschedule(&mut self, snapshot: &Snapshot, was_outdated: bool, now: Millis) -> bool {
-        let (phase, progress) = (snapshot.status.phase, self.progress());
+    fn reschedule(&mut self, view: &RunView, was_outdated: bool, now: Millis) -> bool {
+        let (phase, progress) = (view.status.phase, self.progress());
         let is_ending = phase == Phase::Releasing
-            || snapshot.is_settling
+            || view.is_settling
             || self.release.is_some()
             || ((progress.has_result || progress.exited)
                 && phase != Phase::Pending
-                && !snapshot.status.stale);
+                && !view.status.stale);
         // Somebody is watching an attached run, and wants to know why its job waits.
         let is_starting = phase == Phase::Submitting
             || was_outdated
-            || (phase == Phase::Pending && snapshot.gang_is_open);
+            || (phase == Phase::Pending && view.gang_is_open);
         let was_backing_off = std::mem::replace(&mut self.is_backing_off, is_ending || is_starting);
         match (is_ending, is_starting) {
-            (false, false) => self.schedule.relax(now),
-            _ if was_backing_off && snapshot.submission.is_none() => self.schedule.back_off(now),
-            (true, _) => self.schedule.hurry(now, 10),
-            _ if was_backing_off
-                && matches!(snapshot.submission, Some(Submission::Unavailable(_))) =>
-            {
+            (false, false) => self.schedule.poll_after_interval(now),
+            _ if was_backing_off && view.submission.is_none() => self.schedule.back_off(now),
+            (true, _) => self.schedule.poll_soon(now, 10),
+            _ if was_backing_off && matches!(view.submission, Some(Submission::Unavailable(_))) => {
                 self.schedule.back_off_far(now);
             }
             _ => self.schedule.restart(now),
@@ -394,18 +393,18 @@ fn is_within_grace(record: &RunRecord, now: Millis) -> bool {
 }
 
 /// Adds to a run's status what the journal does not keep: why it waits, or that it is stale.
-fn snapshot_of(
+fn view_of(
     record: &RunRecord,
     observation: &Observation,
     effects: &Effects,
     is_same_job: bool,
-) -> Snapshot {
-    let mut snapshot = Snapshot::from(record.status());
-    snapshot.submission.clone_from(&effects.submission);
-    snapshot.is_cut_short = record.is_cut_short();
-    let status = &mut snapshot.status;
+) -> RunView {
+    let mut view = RunView::from(record.status());
+    view.submission.clone_from(&effects.submission);
+    view.is_cut_short = record.is_cut_short();
+    let status = &mut view.status;
     if status.phase.is_terminal() {
-        return snapshot;
+        return view;
     }
     match &observation.sighting {
         Sighting::Unanswered(error) => {
@@ -413,7 +412,7 @@ fn snapshot_of(
         }
         Sighting::Jobs(jobs) if is_same_job => {
             let mut states = jobs.iter().map(|(_, state)| state);
-            snapshot.is_suspended = Some(states.clone().any(|it| *it == JobState::Suspended));
+            view.is_suspended = Some(states.clone().any(|it| *it == JobState::Suspended));
             if status.phase == Phase::Pending && !jobs.is_empty() {
                 status.message = states.find_map(|state| match state {
                     JobState::Pending(reason) => reason.clone(),
@@ -424,8 +423,8 @@ fn snapshot_of(
         }
         _ => {}
     }
-    if let Some(trouble) = &effects.trouble {
-        (status.stale, status.message) = (true, Some(trouble.clone()));
+    if let Some(stale_reason) = &effects.stale_reason {
+        (status.stale, status.message) = (true, Some(stale_reason.clone()));
     }
-    snapshot
+    view
 }

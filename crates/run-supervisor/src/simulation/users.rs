@@ -10,14 +10,14 @@ use gang_run::Plan;
 use super::process::Process;
 use super::promises::{RESUMES, RETRIES, check};
 use super::scheduler;
-use super::world::{AttachedRun, World};
+use super::world::{SimulatedAttachedRun, World};
 use crate::backend::Placement;
 use crate::error::Error;
 use crate::id::RunId;
 use crate::order::Order;
 use crate::reconciler::engine::Engine;
 use crate::reconciler::tick::Reconciler;
-use crate::reconciler::update::{GangNews, Interest, Snapshot};
+use crate::reconciler::update::{GangReport, Interest, RunView};
 use crate::status::{Phase, Status, SubmitOutcome};
 use crate::store::system::System;
 
@@ -44,7 +44,7 @@ fn watch(
     process: &Arc<Process>,
     runs: &[RunId],
     interest: Interest,
-    enough: impl Fn(&Snapshot, u64) -> bool,
+    enough: impl Fn(&RunView, u64) -> bool,
 ) -> Result<Vec<Status>, Error> {
     let (mut reconciler, began) = (Reconciler::new(process.engine()), process.now());
     runs.iter().for_each(|run| reconciler.watch(run, interest, began));
@@ -58,7 +58,7 @@ fn watch(
         if process.is_dead() {
             return Err(Error::Interrupted);
         } else if latest.len() == runs.len() && latest.values().all(|it| enough(it, elapsed)) {
-            return latest.into_values().map(Snapshot::unless_overdue).collect();
+            return latest.into_values().map(RunView::unless_overdue).collect();
         }
         let pause = tick.next.expect("a live run is always due").saturating_sub(process.now());
         process.sleep(Duration::from_millis(pause), &process.death);
@@ -134,7 +134,7 @@ fn status(world: &Arc<World>, process: &Arc<Process>) -> Result<(), Error> {
         let may_move = state.ledger.of(&after.run).cancel_asked
             || before.attached
             || before.spec.after.is_some()
-            || before.is_over()
+            || before.release_has_begun()
             || state.is_entry_behind(before);
         if blind && !may_move && before.attempt.submissions > 0 {
             let is_unchanged = after.stale && after.phase == before.status().phase;
@@ -147,7 +147,7 @@ fn status(world: &Arc<World>, process: &Arc<Process>) -> Result<(), Error> {
 /// Waits for all runs for up to three minutes.
 fn wait(world: &Arc<World>, process: &Arc<Process>) -> Result<(), Error> {
     let runs = all_runs(&process.engine())?;
-    let enough = |it: &Snapshot, elapsed| it.status.phase.is_terminal() || elapsed > 180_000;
+    let enough = |it: &RunView, elapsed| it.status.phase.is_terminal() || elapsed > 180_000;
     let statuses = watch(process, &runs, Interest::Changes, enough)?;
     statuses.iter().for_each(|status| check(&mut world.state(), status));
     Ok(())
@@ -160,7 +160,7 @@ fn cancel(world: &Arc<World>, process: &Arc<Process>) -> Result<(), Error> {
     world.state().ledger.of(&run).cancel_asked = true;
     let runs = [run];
     engine.request_cancel(&runs)?;
-    let enough = |it: &Snapshot, _| it.status.phase.is_terminal() || it.release_overdue.is_some();
+    let enough = |it: &RunView, _| it.status.phase.is_terminal() || it.release_overdue.is_some();
     let statuses = watch(process, &runs, Interest::Release, enough)?;
     statuses.iter().for_each(|status| check(&mut world.state(), status));
     Ok(())
@@ -173,10 +173,10 @@ fn attach(world: &Arc<World>, process: &Arc<Process>) -> Result<(), Error> {
     world.state().ledger.attach(&run, &alive);
     let mut reconciler = Reconciler::new(engine.clone());
     reconciler.own(locked, now);
-    reconciler.hear(&run, GangNews::Opened, now);
+    reconciler.apply_gang_report(&run, GangReport::Opened, now);
     let death = process.death.clone();
     let boot = world.state().boot;
-    world.attached().push(AttachedRun {
+    world.attached().push(SimulatedAttachedRun {
         run,
         epoch: 0,
         engine,
@@ -199,16 +199,16 @@ fn tick_attached(world: &Arc<World>) -> Result<(), Error> {
             continue;
         }
         if let Some(update) = updates.pop() {
-            let Snapshot { status, gang_is_open, .. } = update.into_result()?;
+            let RunView { status, gang_is_open, .. } = update.into_result()?;
             check(&mut world.state(), &status);
             let is_running = world.state().ledger.of(&attached.run).running;
             let (run, now) = (&attached.run, attached.engine.system.now());
             if status.phase.is_terminal() {
                 continue;
             } else if status.epoch != std::mem::replace(&mut attached.epoch, status.epoch) {
-                attached.reconciler.hear(run, GangNews::Opened, now);
+                attached.reconciler.apply_gang_report(run, GangReport::Opened, now);
             } else if status.phase == Phase::Releasing && gang_is_open && !is_running {
-                attached.reconciler.hear(run, GangNews::Ended(None), now);
+                attached.reconciler.apply_gang_report(run, GangReport::Ended(None), now);
             }
         }
         world.attached().push(attached);
@@ -235,7 +235,7 @@ fn misfortune(world: &Arc<World>) -> Result<(), Error> {
 /// With the faults over, asking for statuses on the two hosts must bring every run to its end.
 pub(super) fn settle(world: &Arc<World>) {
     let users = [0, 1].map(|host| Process::new(world, host, u32::MAX));
-    let mut is_over = false;
+    let mut release_has_begun = false;
     for user in users.iter().cycle().take(120) {
         scheduler::pass(world, 60_000);
         let live = user.engine().journal.live_runs().unwrap();
@@ -243,9 +243,9 @@ pub(super) fn settle(world: &Arc<World>) {
         let mut state = world.state();
         state.require(done.is_ok(), &format!("every entry opens: {:?}", done.as_ref().err()));
         done.iter().flatten().for_each(|status| check(&mut state, status));
-        is_over = done.iter().flatten().all(|status| status.phase.is_terminal())
+        release_has_begun = done.iter().flatten().all(|status| status.phase.is_terminal())
             && state.scheduler.is_idle();
-        if is_over {
+        if release_has_begun {
             break;
         }
     }
@@ -261,5 +261,5 @@ pub(super) fn settle(world: &Arc<World>) {
         let all_known = with_jobs.chain(state.ledger.keys.values()).all(is_recorded);
         state.require(all_known, "the journal knows every job");
     }
-    world.state().require(is_over, "every run and every job ends");
+    world.state().require(release_has_begun, "every run and every job ends");
 }

@@ -94,7 +94,7 @@ impl State {
 }
 
 /// An attached run's process, between two of its ticks.
-pub(super) struct AttachedRun {
+pub(super) struct SimulatedAttachedRun {
     pub(super) run: RunId,
     pub(super) epoch: u64,
     pub(super) engine: Arc<Engine>,
@@ -106,7 +106,7 @@ pub(super) struct AttachedRun {
 
 pub(super) struct World {
     state: Mutex<State>,
-    attached: Mutex<Vec<AttachedRun>>,
+    attached: Mutex<Vec<SimulatedAttachedRun>>,
     pub(super) authority: Arc<Authority>,
     /// Stages another user's command while a process stands still.
     pub(super) interleave: fn(&Arc<World>),
@@ -144,7 +144,7 @@ impl World {
         self.state.lock().unwrap()
     }
 
-    pub(super) fn attached(&self) -> MutexGuard<'_, Vec<AttachedRun>> {
+    pub(super) fn attached(&self) -> MutexGuard<'_, Vec<SimulatedAttachedRun>> {
         self.attached.lock().unwrap()
     }
 }

@@ -67,8 +67,9 @@ impl Supervisor {
                 None => (folder.files(system)?.winner, None),
             };
             let report = folder.read_report(system)?;
-            let is_over = !is_current || status.phase.is_terminal();
-            let ended = report.as_ref().and_then(|it| it.ended.or(is_over.then_some(it.updated)));
+            let release_has_begun = !is_current || status.phase.is_terminal();
+            let ended =
+                report.as_ref().and_then(|it| it.ended.or(release_has_begun.then_some(it.updated)));
             attempts.push(AttemptDetails {
                 epoch,
                 backend_id,

@@ -15,7 +15,7 @@ use crate::id::RunId;
 use crate::reconciler::driver::Driver;
 use crate::reconciler::engine::Engine;
 use crate::reconciler::inbox::{CANCEL_CHECK_INTERVAL, Inbox};
-use crate::reconciler::update::{Interest, Snapshot, Update};
+use crate::reconciler::update::{Interest, RunView, Update};
 use crate::status::{Event, Status};
 
 /// How long a wait gives the scheduler to answer even if its deadline has passed.
@@ -103,7 +103,7 @@ impl Supervisor {
         while !unsettled.is_empty() && (latest.len() < count || Instant::now() < deadline) {
             match inbox.next(CANCEL_CHECK_INTERVAL) {
                 Some(update) => {
-                    if !update.result.as_ref().is_ok_and(|snapshot| snapshot.is_settling) {
+                    if !update.result.as_ref().is_ok_and(|view| view.is_settling) {
                         unsettled.remove(&update.run);
                     }
                     latest.insert(update.run.clone(), update);
@@ -178,8 +178,8 @@ impl Supervisor {
         let interest = if is_short { Interest::FreshStatus } else { Interest::Changes };
         let mut told = HashMap::<RunId, Status>::new();
         let count = runs.iter().collect::<HashSet<_>>().len();
-        self.until_ended(runs, interest, cancel, |snapshot| {
-            match snapshot.map(|snapshot| &snapshot.status) {
+        self.until_ended(runs, interest, cancel, |view| {
+            match view.map(|view| &view.status) {
                 Some(status) if told.get(&status.run) != Some(status) => {
                     told.insert(status.run.clone(), status.clone());
                     events(Event::Status(status.clone()));
@@ -196,14 +196,14 @@ impl Supervisor {
         })
     }
 
-    /// Watches runs until all have ended. It calls `observe` with each snapshot, and with `None`
+    /// Watches runs until all have ended. It calls `observe` with each view, and with `None`
     /// whenever there has been none for a moment. An error from `observe` ends the wait.
     pub(super) fn until_ended(
         &self,
         runs: &[RunId],
         interest: Interest,
         cancel: &Cancel,
-        mut observe: impl FnMut(Option<&Snapshot>) -> Result<(), Error>,
+        mut observe: impl FnMut(Option<&RunView>) -> Result<(), Error>,
     ) -> Result<Vec<Status>, Error> {
         let inbox = Inbox::watch(&self.driver, runs, interest)?;
         let count = runs.iter().collect::<HashSet<_>>().len();
@@ -211,10 +211,10 @@ impl Supervisor {
         let mut busy_at = Some(Instant::now() + BUSY_TIMEOUT);
         while ended.len() < count {
             if let Some(update) = inbox.next(next_check.saturating_duration_since(Instant::now())) {
-                let snapshot = update.into_result()?;
-                observe(Some(&snapshot))?;
-                if snapshot.status.phase.is_terminal() {
-                    ended.insert(snapshot.status.run.clone(), snapshot.status);
+                let view = update.into_result()?;
+                observe(Some(&view))?;
+                if view.status.phase.is_terminal() {
+                    ended.insert(view.status.run.clone(), view.status);
                 }
             } else if cancel.is_cancelled() {
                 return Err(Error::Interrupted);
@@ -250,8 +250,8 @@ impl Supervisor {
     /// Fails as [`cancel`](Self::cancel) does. If one run is unknown, none is cancelled.
     pub fn cancel_all(&self, runs: &[RunId], cancel: &Cancel) -> Result<Vec<Status>, Error> {
         let live = self.engine().request_cancel(runs)?;
-        let ended = self.until_ended(runs, Interest::Release, cancel, |snapshot| {
-            snapshot.map_or(Ok(()), |snapshot| snapshot.clone().unless_overdue().map(drop))
+        let ended = self.until_ended(runs, Interest::Release, cancel, |view| {
+            view.map_or(Ok(()), |view| view.clone().unless_overdue().map(drop))
         });
         match (ended, live.first()) {
             // With no daemon, a request that only lay in the journal could keep the nodes for days.

@@ -6,7 +6,7 @@ use bounded_command::Cancel;
 use gang_run::Output;
 
 use super::runs::Supervisor;
-use crate::attached::Controller;
+use crate::attached::AttachedRun;
 use crate::backend::Backend;
 use crate::error::Error;
 use crate::node::job;
@@ -87,7 +87,7 @@ impl Supervisor {
         let register = |order: &Order| self.engine().register_attached(order, &program);
         let locked = self.with_snapshot(order, cancel, register, |_| true)?;
         let record = locked.record.clone();
-        let controller = Controller {
+        let controller = AttachedRun {
             driver: &self.driver,
             inbox: Inbox::own(&self.driver, locked)?,
             record: &record,

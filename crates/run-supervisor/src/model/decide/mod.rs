@@ -78,7 +78,7 @@ pub(crate) enum Attachment {
 }
 
 #[derive(Debug)]
-pub(crate) struct Inputs<'a> {
+pub(crate) struct DecisionInputs<'a> {
     pub(crate) now: Millis,
     pub(crate) observation: &'a Observation,
     /// These are read after the lookup, so a job that was seen to end has written all that it will.
@@ -88,14 +88,14 @@ pub(crate) struct Inputs<'a> {
     pub(crate) parent: ParentState,
 }
 
-impl Inputs<'_> {
+impl DecisionInputs<'_> {
     fn is_orphaned(&self) -> bool {
         self.attachment == Attachment::Orphaned
     }
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Decision {
+pub(crate) enum NextAction {
     Wait,
     /// Wait, because the scheduler has not given an answer that is needed.
     WaitStale,
@@ -121,7 +121,7 @@ struct LiveJobs<'a> {
 }
 
 /// Brings the record up to date, and says what must be done once it is saved.
-pub(crate) fn decide(record: &mut RunRecord, inputs: &Inputs<'_>) -> Decision {
+pub(crate) fn decide(record: &mut RunRecord, inputs: &DecisionInputs<'_>) -> NextAction {
     let live = update_jobs(record, inputs);
     if let (Some(NextAttempt::SameJob(cause)), None) = (inputs.files.next, record.end()) {
         let reason = run_end::reason_of_past_attempt(record, cause, &inputs.files);
@@ -129,18 +129,18 @@ pub(crate) fn decide(record: &mut RunRecord, inputs: &Inputs<'_>) -> Decision {
         if !record.is_cut_short() {
             record.lifecycle = Lifecycle::Active;
         }
-        return Decision::Adopted;
+        return NextAction::Adopted;
     }
     match record.lifecycle {
-        Lifecycle::Ended { .. } => Decision::Wait,
+        Lifecycle::Ended { .. } => NextAction::Wait,
         Lifecycle::Releasing { .. } => {
-            live.map_or(Decision::WaitStale, |live| release(record, inputs, &live))
+            live.map_or(NextAction::WaitStale, |live| release(record, inputs, &live))
         }
         _ => follow(record, inputs, live.as_ref()),
     }
 }
 
-fn update_jobs<'a>(record: &mut RunRecord, inputs: &Inputs<'a>) -> Option<LiveJobs<'a>> {
+fn update_jobs<'a>(record: &mut RunRecord, inputs: &DecisionInputs<'a>) -> Option<LiveJobs<'a>> {
     let (attempt, observation) = (&mut record.attempt, inputs.observation);
     if let Some(winner) = &inputs.files.winner {
         attempt.job(winner);
@@ -202,7 +202,7 @@ fn needs_final_state(record: &RunRecord) -> bool {
         && run_end::needs_scheduler(record.attempt.result.as_ref())
 }
 
-fn needs_accounting(record: &RunRecord, inputs: &Inputs<'_>) -> bool {
+fn needs_accounting(record: &RunRecord, inputs: &DecisionInputs<'_>) -> bool {
     matches!(inputs.observation.sighting, Sighting::NotQueued(_)) && needs_final_state(record)
 }
 
@@ -213,7 +213,11 @@ fn was_signalled(record: &RunRecord, end: &RunEnd) -> bool {
 }
 
 /// Follows an attempt that is not yet over.
-fn follow(record: &mut RunRecord, inputs: &Inputs<'_>, live: Option<&LiveJobs<'_>>) -> Decision {
+fn follow(
+    record: &mut RunRecord,
+    inputs: &DecisionInputs<'_>,
+    live: Option<&LiveJobs<'_>>,
+) -> NextAction {
     let reason_to_stop = if inputs.cancel_requested {
         Some(Reason::UserCancelled)
     } else if inputs.is_orphaned() {
@@ -223,7 +227,7 @@ fn follow(record: &mut RunRecord, inputs: &Inputs<'_>, live: Option<&LiveJobs<'_
     };
     let close = |record: &mut RunRecord, cut_short| {
         record.begin_release(cut_short, inputs.now);
-        Decision::Close
+        NextAction::Close
     };
     if let Some(reason) = reason_to_stop {
         // An attempt that has ended by itself keeps its own end. Without a controller no gang can
@@ -233,7 +237,7 @@ fn follow(record: &mut RunRecord, inputs: &Inputs<'_>, live: Option<&LiveJobs<'_
         return close(record, (!ended).then(|| RunEnd::because(reason)));
     }
     let Some(live) = live.filter(|_| !needs_accounting(record, inputs)) else {
-        return Decision::WaitStale;
+        return NextAction::WaitStale;
     };
     let attempt = &record.attempt;
     if (attempt.result.is_some() || attempt.was_requeued) && !job_may_go_on(record, inputs, live) {
@@ -241,7 +245,7 @@ fn follow(record: &mut RunRecord, inputs: &Inputs<'_>, live: Option<&LiveJobs<'_
     }
     let Some(main) = attempt.main_job() else {
         return match (live.in_doubt, inputs.parent) {
-            (true, _) => Decision::Wait,
+            (true, _) => NextAction::Wait,
             _ if attempt.submissions >= MAX_SUBMISSIONS => {
                 let said = attempt.unanswered.as_deref().unwrap_or("there was no answer");
                 let message = format!("{MAX_SUBMISSIONS} submissions made no job ({said})");
@@ -249,11 +253,11 @@ fn follow(record: &mut RunRecord, inputs: &Inputs<'_>, live: Option<&LiveJobs<'_
             }
             (false, ParentState::Blocking) => {
                 record.lifecycle = Lifecycle::Pending;
-                Decision::Wait
+                NextAction::Wait
             }
             // The workers would have no gate to dial.
-            _ if inputs.attachment == Attachment::GangClosed => Decision::Wait,
-            (false, _) => Decision::Submit,
+            _ if inputs.attachment == Attachment::GangClosed => NextAction::Wait,
+            (false, _) => NextAction::Submit,
         };
     };
     let blocked_for = attempt.blocked_since.map(|since| inputs.now.abs_diff(since));
@@ -287,7 +291,7 @@ fn follow(record: &mut RunRecord, inputs: &Inputs<'_>, live: Option<&LiveJobs<'_
 }
 
 /// Returns `true` if the attempt has ended, but its job may yet start the next one by itself.
-fn job_may_go_on(record: &RunRecord, inputs: &Inputs<'_>, live: &LiveJobs<'_>) -> bool {
+fn job_may_go_on(record: &RunRecord, inputs: &DecisionInputs<'_>, live: &LiveJobs<'_>) -> bool {
     let (attempt, files) = (&record.attempt, &inputs.files);
     if !record.may_continue_in_job()
         || attempt.result == Some(AttemptResult::Gang(Outcome::Completed))
@@ -309,53 +313,53 @@ fn job_may_go_on(record: &RunRecord, inputs: &Inputs<'_>, live: &LiveJobs<'_>) -
 }
 
 /// Sees every job of the attempt to its end, and then says what becomes of the run.
-fn release(record: &mut RunRecord, inputs: &Inputs<'_>, live: &LiveJobs<'_>) -> Decision {
+fn release(record: &mut RunRecord, inputs: &DecisionInputs<'_>, live: &LiveJobs<'_>) -> NextAction {
     let Lifecycle::Releasing { since, cut_short } = record.lifecycle.clone() else {
-        return Decision::Wait;
+        return NextAction::Wait;
     };
     let elapsed = inputs.now.abs_diff(since);
     if !live.seen.is_empty() {
         return end_jobs(record, inputs, live, elapsed);
     }
     if needs_accounting(record, inputs) && !inputs.cancel_requested {
-        return Decision::WaitStale;
+        return NextAction::WaitStale;
     }
     let awaits_files = cut_short.is_none()
         && !record.attached
         && elapsed < FILE_LAG
         && run_end::may_lack_files(record, &inputs.files);
     if live.in_doubt || awaits_files || inputs.attachment == Attachment::GangOpen {
-        return Decision::Wait;
+        return NextAction::Wait;
     }
     let cause = match run_end::of_attempt(record, cut_short.as_ref(), &inputs.files) {
         None => NewAttemptCause::TooEarly,
         // Another process cancelled the job, and its signal came before its request was seen.
         Some(end) if inputs.cancel_requested && was_signalled(record, &end) => {
-            return Decision::End(RunEnd::because(Reason::UserCancelled));
+            return NextAction::End(RunEnd::because(Reason::UserCancelled));
         }
-        Some(end) if inputs.is_orphaned() || cut_short.is_some() => return Decision::End(end),
+        Some(end) if inputs.is_orphaned() || cut_short.is_some() => return NextAction::End(end),
         Some(end) => match (next_cause(record, &inputs.files), run_end::job_end(&record.attempt)) {
-            (None, _) => return Decision::End(end),
+            (None, _) => return NextAction::End(end),
             // Somebody cancelled the job while it waited for its next attempt.
             (
                 _,
                 Some(JobEnd::Because(reason @ (Reason::UserCancelled | Reason::AdminCancelled))),
             ) => {
-                return Decision::End(RunEnd::because(reason));
+                return NextAction::End(RunEnd::because(reason));
             }
             // The same, most likely, and the scheduler has since forgotten the job.
             (_, None) if inputs.files.interruption.is_some() && !record.attached => {
-                return Decision::End(end);
+                return NextAction::End(end);
             }
             (Some(cause), _) => cause,
         },
     };
     if inputs.cancel_requested {
-        Decision::End(RunEnd::because(Reason::UserCancelled))
+        NextAction::End(RunEnd::because(Reason::UserCancelled))
     } else if inputs.parent == ParentState::Failed {
-        Decision::End(RunEnd::because(Reason::DependencyFailed))
+        NextAction::End(RunEnd::because(Reason::DependencyFailed))
     } else {
-        Decision::NewAttempt(cause)
+        NextAction::NewAttempt(cause)
     }
 }
 
@@ -371,10 +375,10 @@ fn next_cause(record: &RunRecord, files: &AttemptFiles) -> Option<NewAttemptCaus
 /// Cancels the jobs that are left. The winner may first have some time to end by itself.
 fn end_jobs(
     record: &mut RunRecord,
-    inputs: &Inputs<'_>,
+    inputs: &DecisionInputs<'_>,
     live: &LiveJobs<'_>,
     elapsed: Millis,
-) -> Decision {
+) -> NextAction {
     let winner = record.attempt.winner.clone();
     let winner_runs = live
         .seen
@@ -396,19 +400,19 @@ fn end_jobs(
     };
     let spared = winner.filter(|_| elapsed < timeout);
     match cancel(record, inputs, live, |id| spared.as_ref() != Some(id)) {
-        Decision::Wait if needs_stop && spared.is_some() => Decision::StopGang,
+        NextAction::Wait if needs_stop && spared.is_some() => NextAction::StopGang,
         decision => decision,
     }
 }
 
 fn cancel(
     record: &mut RunRecord,
-    inputs: &Inputs<'_>,
+    inputs: &DecisionInputs<'_>,
     live: &LiveJobs<'_>,
     is_unwanted: impl Fn(&JobId) -> bool,
-) -> Decision {
+) -> NextAction {
     if inputs.now.abs_diff(inputs.observation.began) > OBSERVATION_LIFETIME {
-        return Decision::Wait;
+        return NextAction::Wait;
     }
     let jobs: Vec<JobId> =
         live.seen.iter().map(|(id, _)| *id).filter(|id| is_unwanted(id)).cloned().collect();
@@ -416,7 +420,7 @@ fn cancel(
     if !record.is_cut_short() {
         jobs.iter().for_each(|id| record.attempt.job(id).cancelled_by_us = true);
     }
-    if jobs.is_empty() { Decision::Wait } else { Decision::Cancel(jobs) }
+    if jobs.is_empty() { NextAction::Wait } else { NextAction::Cancel(jobs) }
 }
 
 /// Records the answer to a submission, and returns it as it applies to this run: a refusal that

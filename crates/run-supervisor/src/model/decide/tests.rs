@@ -17,8 +17,8 @@ fn ended(end: JobEnd, began: Millis) -> Observation {
     seen(Some(JobState::Ended(end)), began)
 }
 
-fn inputs(observation: &Observation, files: AttemptFiles) -> Inputs<'_> {
-    Inputs {
+fn inputs(observation: &Observation, files: AttemptFiles) -> DecisionInputs<'_> {
+    DecisionInputs {
         now: observation.began,
         observation,
         files,
@@ -40,15 +40,15 @@ fn finished(outcome: Outcome) -> AttemptFiles {
     AttemptFiles { result: Some(AttemptResult::Gang(outcome)), exited: true, ..claimed() }
 }
 
-fn settle(record: &mut RunRecord, inputs: &Inputs<'_>) -> Decision {
+fn settle(record: &mut RunRecord, inputs: &DecisionInputs<'_>) -> NextAction {
     match decide(record, inputs) {
-        Decision::Close => decide(record, inputs),
+        NextAction::Close => decide(record, inputs),
         decision => decision,
     }
 }
 
-fn end_of(decision: Decision) -> (Phase, Option<Reason>, Option<u8>) {
-    let Decision::End(end) = decision else { panic!("{decision:?}") };
+fn end_of(decision: NextAction) -> (Phase, Option<Reason>, Option<u8>) {
+    let NextAction::End(end) = decision else { panic!("{decision:?}") };
     (end.phase(), end.reason, end.exit_code)
 }
 
@@ -62,7 +62,7 @@ fn absence_needs_two_lookups_with_no_outage_between() {
         settle(&mut record, &inputs(&lookup, untouched()));
         assert_eq!(record.status().phase, Phase::Pending);
     }
-    let lost = Decision::End(RunEnd::because(Reason::WorkerLost));
+    let lost = NextAction::End(RunEnd::because(Reason::WorkerLost));
     assert_eq!(settle(&mut record, &inputs(&seen(None, 2 * timeout), untouched())), lost);
 }
 
@@ -72,7 +72,7 @@ fn a_signal_that_outruns_the_request_to_cancel_still_counts_as_the_cancellation(
     let files = finished(serde_json::from_value(terminated).unwrap());
     let lookup = ended(JobEnd::Exited, 0);
     for (cancel_requested, reason) in [(true, Reason::UserCancelled), (false, Reason::WorkerLost)] {
-        let inputs = Inputs { cancel_requested, ..inputs(&lookup, files.clone()) };
+        let inputs = DecisionInputs { cancel_requested, ..inputs(&lookup, files.clone()) };
         assert_eq!(end_of(settle(&mut pending(), &inputs)).1, Some(reason));
     }
 }
@@ -80,17 +80,17 @@ fn a_signal_that_outruns_the_request_to_cancel_still_counts_as_the_cancellation(
 #[test]
 fn an_exit_explains_a_missing_job_only_if_it_came_before_the_lookup() {
     let (mut record, files) = (pending(), finished(Outcome::Completed));
-    assert_eq!(settle(&mut record, &inputs(&seen(None, 0), files.clone())), Decision::Wait);
+    assert_eq!(settle(&mut record, &inputs(&seen(None, 0), files.clone())), NextAction::Wait);
     let later = Observation { winner_had_exited: true, ..seen(None, 1) };
-    assert_eq!(settle(&mut record, &inputs(&later, files)), Decision::End(RunEnd::COMPLETED));
+    assert_eq!(settle(&mut record, &inputs(&later, files)), NextAction::End(RunEnd::COMPLETED));
 }
 
 #[test]
 fn an_old_lookup_cancels_nothing() {
     let lookup = seen(Some(JobState::Running), 0);
-    let at = |now| Inputs { now, cancel_requested: true, ..inputs(&lookup, untouched()) };
-    assert_eq!(settle(&mut pending(), &at(OBSERVATION_LIFETIME + 1)), Decision::Wait);
-    assert_eq!(settle(&mut pending(), &at(OBSERVATION_LIFETIME)), Decision::Cancel(vec![job()]));
+    let at = |now| DecisionInputs { now, cancel_requested: true, ..inputs(&lookup, untouched()) };
+    assert_eq!(settle(&mut pending(), &at(OBSERVATION_LIFETIME + 1)), NextAction::Wait);
+    assert_eq!(settle(&mut pending(), &at(OBSERVATION_LIFETIME)), NextAction::Cancel(vec![job()]));
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn the_schedulers_final_state_decides_whether_a_failed_rank_is_retried() {
         (Phase::Failed, Some(Reason::OutOfMemory), Some(137))
     );
     for reason in [Reason::Preempted, Reason::NodeFailed] {
-        assert_eq!(after(JobEnd::Because(reason)), Decision::NewAttempt(NewAttemptCause::Retry));
+        assert_eq!(after(JobEnd::Because(reason)), NextAction::NewAttempt(NewAttemptCause::Retry));
     }
 }
 
@@ -111,14 +111,14 @@ fn the_schedulers_final_state_decides_whether_a_failed_rank_is_retried() {
 fn a_cancelled_gang_has_its_grace_before_its_job_is_cancelled() {
     let at = |record: &mut RunRecord, now, files| {
         let lookup = seen(Some(JobState::Running), now);
-        settle(record, &Inputs { cancel_requested: true, ..inputs(&lookup, files) })
+        settle(record, &DecisionInputs { cancel_requested: true, ..inputs(&lookup, files) })
     };
-    let (mut slow, mut quick, cancel) = (pending(), pending(), Decision::Cancel(vec![job()]));
-    assert_eq!(at(&mut slow, 0, claimed()), Decision::StopGang);
-    assert_eq!(at(&mut slow, 30_000, claimed()), Decision::StopGang);
+    let (mut slow, mut quick, cancel) = (pending(), pending(), NextAction::Cancel(vec![job()]));
+    assert_eq!(at(&mut slow, 0, claimed()), NextAction::StopGang);
+    assert_eq!(at(&mut slow, 30_000, claimed()), NextAction::StopGang);
     assert_eq!(at(&mut slow, 45_000, claimed()), cancel);
 
-    assert_eq!(at(&mut quick, 0, claimed()), Decision::StopGang);
+    assert_eq!(at(&mut quick, 0, claimed()), NextAction::StopGang);
     let stopped = AttemptFiles { exited: false, ..finished(Outcome::Stopped) };
     assert_eq!(at(&mut quick, 1, stopped), cancel);
 
@@ -140,12 +140,12 @@ fn a_blocked_job_is_given_up_only_if_it_stays_blocked() {
         (1_199_999, blocked()),
     ];
     for (now, state) in story {
-        assert_eq!(at(&mut record, now, state), Decision::Wait);
+        assert_eq!(at(&mut record, now, state), NextAction::Wait);
     }
     let mut never_gives_up = record.clone();
     never_gives_up.spec.unschedulable_after = None;
-    assert_eq!(at(&mut never_gives_up, 1_200_000, blocked()), Decision::Wait);
-    assert_eq!(at(&mut record, 1_200_000, blocked()), Decision::Cancel(vec![job()]));
+    assert_eq!(at(&mut never_gives_up, 1_200_000, blocked()), NextAction::Wait);
+    assert_eq!(at(&mut record, 1_200_000, blocked()), NextAction::Cancel(vec![job()]));
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn a_job_that_never_started_is_replaced_a_bounded_number_of_times() {
         settle(&mut record, &inputs(&ended(JobEnd::LaunchFailed, 0), files))
     };
     let unclaimed = || AttemptFiles { unclaimed: true, ..untouched() };
-    let relaunch = Decision::NewAttempt(NewAttemptCause::Relaunch);
+    let relaunch = NextAction::NewAttempt(NewAttemptCause::Relaunch);
     let failed = (Phase::Failed, Some(Reason::BootstrapFailed), None);
     assert_eq!(after(MAX_RELAUNCHES - 1, unclaimed()), relaunch);
     assert_eq!(after(0, AttemptFiles { no_rank_started: true, ..claimed() }), relaunch);
@@ -172,8 +172,8 @@ fn a_late_result_is_waited_for_unless_the_jobs_end_says_all() {
     assert_eq!(end_of(after(JobEnd::Exited)), lost);
 
     let (mut record, unclear) = (pending(), |now| ended(JobEnd::ExitedWith(125), now));
-    assert_eq!(settle(&mut record, &inputs(&unclear(0), untouched())), Decision::Wait);
-    assert_eq!(settle(&mut record, &inputs(&unclear(FILE_LAG - 1), claimed())), Decision::Wait);
+    assert_eq!(settle(&mut record, &inputs(&unclear(0), untouched())), NextAction::Wait);
+    assert_eq!(settle(&mut record, &inputs(&unclear(FILE_LAG - 1), claimed())), NextAction::Wait);
     let appeared = settle(&mut record.clone(), &inputs(&unclear(1), finished(Outcome::TimeLimit)));
     assert_eq!(end_of(appeared), (Phase::Failed, Some(Reason::TimeLimitExceeded), None));
     assert_eq!(end_of(settle(&mut record, &inputs(&unclear(FILE_LAG), claimed()))), lost);
@@ -187,7 +187,7 @@ fn a_submission_that_is_told_not_now_gives_up_a_day_after_the_first_refusal() {
     let first = 5 * REFUSAL_TIMEOUT;
     for now in [first, first + REFUSAL_TIMEOUT - 1] {
         let answer = record_submission(&mut record, not_now(), now);
-        assert!(matches!(answer, Submission::Unavailable(_)) && !record.is_over());
+        assert!(matches!(answer, Submission::Unavailable(_)) && !record.release_has_begun());
     }
     record_submission(&mut record, not_now(), first + REFUSAL_TIMEOUT);
     let Lifecycle::Releasing { cut_short: Some(end), .. } = record.lifecycle else { panic!() };
