@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use signal_hook::consts::SIGUSR1;
 
-pub(super) use self::restart::RestartPolicy;
 use super::event::Event;
 use super::nodes::{EndCause, LinkState, NodeState, nodes_where};
 use super::vote::{PreflightVote, VoteResult};
@@ -29,6 +28,12 @@ pub(super) struct Timeouts {
     pub(super) overrun: Duration,
     pub(super) warn_before: Option<Duration>,
     pub(super) hang_timeout: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct RestartPolicy {
+    pub(super) max: u32,
+    pub(super) resumable: bool,
 }
 
 impl Default for Timeouts {

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use signal_hook::consts::SIGTERM;
 
-use super::{GangAction, GangPhase, GangState};
+use super::{GangAction, GangPhase, GangState, RestartPolicy};
 use crate::controller::nodes::{CAUSE_WINDOW, LinkState};
 use crate::controller::vote::PreflightVote;
 use crate::message::{Exit, PreflightError, PreflightResult, ToWorker};
@@ -12,12 +12,6 @@ use crate::outcome::{HungNode, Outcome};
 
 /// `EX_TEMPFAIL`, with which a program asks to be resumed in a new allocation.
 const EXIT_RESUME: u8 = 75;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(in crate::controller) struct RestartPolicy {
-    pub(in crate::controller) max: u32,
-    pub(in crate::controller) resumable: bool,
-}
 
 impl GangState {
     pub(in crate::controller) fn with_restarts(self, policy: RestartPolicy) -> Self {
