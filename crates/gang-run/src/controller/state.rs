@@ -395,4 +395,6 @@ impl GangState {
 }
 
 #[cfg(test)]
+mod simulation;
+#[cfg(test)]
 mod tests;
