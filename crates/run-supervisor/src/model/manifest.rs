@@ -35,8 +35,8 @@ pub(crate) struct JobManifest {
     pub(crate) after: Option<AttemptFolder>,
     #[serde(default)]
     pub(crate) also_after: Vec<AttemptFolder>,
-    /// Only a worker program of the first release reads this. Others read `allowance`.
-    pub(crate) may_retry: bool,
+    #[serde(rename = "may_retry")]
+    pub(crate) for_first_release: ForFirstRelease,
     #[serde(default)]
     pub(crate) allowance: Allowance,
     #[serde(default)]
@@ -71,9 +71,47 @@ impl JobManifest {
     }
 }
 
+/// What only a worker program of the first release reads. Later ones read the allowance.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum ForFirstRelease {
+    MayRetry(bool),
+    /// That program ignores fields that it does not know. Given text here, it runs nothing, and
+    /// quotes the text in its error.
+    Refusal(String),
+}
+
+impl ForFirstRelease {
+    pub(crate) fn new(gang: &GangSpec, parents: usize, allowance: Allowance) -> Self {
+        if gang.resumes > 0 || gang.restarts > 0 || gang.hang_timeout.is_some() || parents > 1 {
+            Self::Refusal("the worker program is too old for this run; name a newer one".into())
+        } else {
+            Self::MayRetry(allowance.has_any())
+        }
+    }
+}
+
 /// How the job learns the scheduler's time limit for it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TimeLimitQuery {
     pub(crate) command: Vec<String>,
     pub(crate) interval: Duration,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::record::tests::pending;
+
+    #[test]
+    fn the_first_release_can_read_only_what_it_would_honour() {
+        let gang = pending().spec.gang;
+        let as_it_reads = |gang: &GangSpec, parents| {
+            let field = ForFirstRelease::new(gang, parents, Allowance::default());
+            serde_json::to_value(field).unwrap().as_bool()
+        };
+        assert_eq!(as_it_reads(&gang, 1), Some(false));
+        assert_eq!(as_it_reads(&gang, 2), None);
+        assert_eq!(as_it_reads(&GangSpec { resumes: 1, ..gang }, 0), None);
+    }
 }

@@ -4,7 +4,7 @@ use super::engine::Engine;
 use crate::backend::Submission;
 use crate::error::Error;
 use crate::model::decide::record_submission;
-use crate::model::manifest::{JobManifest, TimeLimitQuery};
+use crate::model::manifest::{ForFirstRelease, JobManifest, TimeLimitQuery};
 use crate::model::record::{Lifecycle, RunRecord};
 use crate::node::network::is_loopback;
 use crate::store::journal::{LockedRun, SaveError};
@@ -76,7 +76,11 @@ impl Engine {
             rank_variable: backend.rank_variable().to_owned(),
             after: parents.first().map(RunRecord::attempt_folder),
             also_after: parents.iter().skip(1).map(RunRecord::attempt_folder).collect(),
-            may_retry: record.allowance().has_any(),
+            for_first_release: ForFirstRelease::new(
+                &record.spec.gang,
+                parents.len(),
+                record.allowance(),
+            ),
             allowance: record.allowance(),
             requeue_command: backend.requeue_command(placement),
             submitter_limits: resource_limits::current(),
