@@ -142,7 +142,7 @@ fn schedule(seed: u64) -> (Outcome, u32) {
                 (worker.got_sigterm, worker.is_stopping) = (true, true);
                 worker.outbox.push_back(FromWorker::Terminated);
             }
-            ..200 => worker.obey(node as usize),
+            1..200 => worker.obey(node as usize),
             200..300 => worker.work(&mut random),
             _ => {
                 let Some(report) = worker.outbox.pop_front() else { continue };
