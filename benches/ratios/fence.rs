@@ -3,24 +3,27 @@
 //! Each credential has an allocation of its own. That is the fence's worst case: every issue needs
 //! a sync, and no two nonces share an entry.
 //!
-//! - `fence.single`: one thread parses and consumes credentials. The other side appends 88 bytes,
-//!   as we do, to a file and calls `fdatasync`.
+//! - `fence.single`: one thread parses and consumes credentials. The other side writes 88 bytes,
+//!   as we do, into space that is already allocated, and calls `fdatasync`.
 //! - `fence.burst`: 64 threads do so, one credential a call. The other side is the same.
 //! - `fence.munge`: 64 threads each issue, serialise, parse and consume. The other side is
 //!   `remunge -d -T 64`, timed by itself, against a private `munged` with Debian's defaults.
-//! - `fence.scale`: as `fence.burst`, where the sync hides least, on a fence that holds 1,000,000
-//!   spent credentials. The other side is the same on a new fence.
+//! - `fence.scale`: as `fence.burst`, where the sync hides least, on a fence that always holds
+//!   1,000,000 spent credentials. The fence remembers each for 25 hours, so a turn is one hour of
+//!   that traffic: 40,000 credentials expire, the log is rewritten, and 40,000 are consumed. The
+//!   other side consumes as many on a new fence.
 
 use std::fs::{self, File, Permissions};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use bootstrap_cred::{Authority, Claims, Credential};
+use bootstrap_cred::{Authority, Claims, Credential, FolderStorage};
 use tempfile::TempDir;
 
 use crate::harness::{Bench, folder_on_disk, per_operation, scaled};
@@ -30,7 +33,10 @@ const THREADS: usize = 64;
 const SINGLE: usize = 1_000;
 const BURST: usize = 200 * THREADS;
 const LIVE: usize = 1_000_000;
-const TTL: Duration = Duration::from_secs(3600);
+/// The fence remembers a credential for a day after the hour in which it expires.
+const HOURS_REMEMBERED: usize = 25;
+const HOUR: u64 = 3600;
+const TTL: Duration = Duration::from_secs(HOUR);
 
 pub fn run(bench: &Bench) {
     if bench.wants("fence.single") {
@@ -49,27 +55,61 @@ pub fn run(bench: &Bench) {
         }
     }
     if bench.wants("fence.scale") {
-        let full = Fence::new();
-        for _ in 0..scaled(LIVE) / 10_000 {
-            let verdicts = full.authority.consume_all(&full.issue(10_000));
-            assert!(verdicts.iter().all(Result::is_ok));
+        let (full, hourly) = (FullFence::new(), scaled(LIVE) / HOURS_REMEMBERED);
+        for _ in 0..=HOURS_REMEMBERED {
+            let credentials = full.start_next_hour(hourly);
+            assert!(full.fence.authority.consume_all(&credentials).iter().all(Result::is_ok));
         }
-        let empty = || Fence::new().consume(BURST, THREADS);
-        bench.compare("fence.scale", ROUNDS, || full.consume(BURST, THREADS), empty);
+        let empty = || Fence::new().consume(hourly, THREADS);
+        bench.compare("fence.scale", 11, || full.consume_for_an_hour(hourly), empty);
+    }
+}
+
+/// A fence whose clock the benchmark moves.
+struct FullFence {
+    fence: Fence,
+    seconds: Arc<AtomicU64>,
+}
+
+impl FullFence {
+    fn new() -> Self {
+        let (folder, seconds) = (folder_on_disk(), Arc::new(AtomicU64::new(500_000 * HOUR)));
+        let shared = seconds.clone();
+        let clock = move || UNIX_EPOCH + Duration::from_secs(shared.load(Ordering::Relaxed));
+        let storage = FolderStorage::new(folder.path()).unwrap();
+        let authority = Authority::builder(storage).clock(clock).build().unwrap();
+        Self { fence: Fence { authority, allocations: AtomicU64::new(0), folder }, seconds }
+    }
+
+    /// Issues credentials in the last second of an hour, so that the expiry is left to their consumer.
+    fn start_next_hour(&self, count: usize) -> Vec<Credential> {
+        self.seconds.fetch_add(HOUR - 1, Ordering::Relaxed);
+        let credentials = self.fence.issue(count);
+        self.seconds.fetch_add(1, Ordering::Relaxed);
+        credentials
+    }
+
+    fn consume_for_an_hour(&self, count: usize) -> f64 {
+        let credentials = self.start_next_hour(count);
+        // Holding the old log open keeps its inode number from being used again.
+        let log = || File::open(self.fence.folder.path().join("fence.log")).unwrap();
+        let (before, seconds) = (log(), self.fence.time_consuming(&credentials, THREADS));
+        assert_ne!(before.metadata().unwrap().ino(), log().metadata().unwrap().ino());
+        seconds
     }
 }
 
 struct Fence {
     authority: Authority,
     allocations: AtomicU64,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Fence {
     fn new() -> Self {
         let folder = folder_on_disk();
         let authority = Authority::open(folder.path()).unwrap();
-        Self { authority, allocations: AtomicU64::new(0), _folder: folder }
+        Self { authority, allocations: AtomicU64::new(0), folder }
     }
 
     fn fresh_claims(&self) -> Claims {
@@ -88,10 +128,13 @@ impl Fence {
     }
 
     fn consume(&self, count: usize, threads: usize) -> f64 {
-        let credentials = self.issue(count);
+        self.time_consuming(&self.issue(count), threads)
+    }
+
+    fn time_consuming(&self, credentials: &[Credential], threads: usize) -> f64 {
         let lines: Vec<_> = credentials.iter().map(Credential::to_json).collect();
-        let seconds = in_threads(count, threads, |index| self.admit(&lines[index]));
-        for again in self.authority.consume_all(&credentials) {
+        let seconds = in_threads(lines.len(), threads, |index| self.admit(&lines[index]));
+        for again in self.authority.consume_all(credentials) {
             assert_eq!(again.unwrap_err().code(), "replayed");
         }
         seconds
@@ -118,13 +161,15 @@ fn in_threads(count: usize, threads: usize, operation: impl Fn(usize) + Sync) ->
 fn bare_sync() -> f64 {
     let folder = folder_on_disk();
     let mut file = File::create(folder.path().join("log")).unwrap();
+    file.write_all(&vec![0; 88 * SINGLE]).unwrap();
+    file.sync_all().unwrap();
     let seconds = per_operation(SINGLE, || {
-        for _ in 0..SINGLE {
-            file.write_all(&[1; 88]).unwrap();
+        for index in 0..SINGLE as u64 {
+            file.write_all_at(&[1; 88], 88 * index).unwrap();
             file.sync_data().unwrap();
         }
     });
-    assert_eq!(file.metadata().unwrap().len(), 88 * SINGLE as u64);
+    assert_eq!(fs::read(folder.path().join("log")).unwrap(), vec![1; 88 * SINGLE]);
     seconds
 }
 

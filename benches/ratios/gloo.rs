@@ -7,7 +7,8 @@
 //!   decoding, against `dist.all_gather` of as many bytes.
 //!
 //! Each turn times a run of operations, back to back, on rank 0. Our side checks every result.
-//! PyTorch's checks the last of each turn, outside the timing. `.ci/install-torch` installs it.
+//! PyTorch's checks the last of each turn, outside the timing, and has `OMP_NUM_THREADS=1` as under
+//! torchrun. `.ci/install-torch` installs it.
 
 use std::env;
 use std::io::{BufRead, BufReader, Read, Write, stdin};
@@ -160,7 +161,7 @@ impl Torch {
         let ranks = ["0", "1"].map(|rank| {
             let mut command = Command::new(python);
             command.args(["-c", include_str!("gloo.py"), rank]).arg(folder.path().join("store"));
-            Follower::start(command.env("GLOO_SOCKET_IFNAME", "lo"))
+            Follower::start(command.env("GLOO_SOCKET_IFNAME", "lo").env("OMP_NUM_THREADS", "1"))
         });
         Self { ranks, _folder: folder }
     }

@@ -2,8 +2,9 @@
 //!
 //! Ours is the `openai4s-cluster run` program from its own start, in a data folder that it has used
 //! before. For `launch.bare` both sides run until each of four tasks has made a file; the other is
-//! an sbatch of one srun. For `launch.submitit` ours runs `true` until the program exits, having
-//! seen the job end; the other is timed inside a running Python, from submit to the four results.
+//! an sbatch of one srun. For `launch.srun` and `launch.submitit` ours runs `true` until the program
+//! exits, having seen the job end. The other side is `srun -N4 true`, or submitit, which is timed
+//! inside a running Python from its submit until the four result files exist.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -17,12 +18,14 @@ use slurm_lab::{Lab, eventually};
 use crate::harness::{Bench, build_program, folder_on_disk, per_operation};
 
 const BARE: &str = "launch.bare";
+const SRUN: &str = "launch.srun";
 const SUBMITIT: &str = "launch.submitit";
 const ROUNDS: usize = 21;
 const PROFILE: &str = "[profiles.four]\nnodes = 4\nmemory_mb = 100\nwalltime_s = 300";
 
 pub fn run(bench: &Bench) {
-    let wanted: Vec<&str> = [BARE, SUBMITIT].into_iter().filter(|name| bench.wants(name)).collect();
+    let wanted: Vec<&str> =
+        [BARE, SRUN, SUBMITIT].into_iter().filter(|name| bench.wants(name)).collect();
     if wanted.is_empty() || fs::metadata("/usr/sbin/slurmctld").is_err() {
         return wanted.iter().for_each(|name| bench.skip(name));
     }
@@ -54,6 +57,17 @@ pub fn run(bench: &Bench) {
             ROUNDS,
             || until_started(&lab, folder, ours(&["sh", "-c", task])),
             bare,
+        );
+    }
+    if bench.wants(SRUN) {
+        let mut srun = lab.command("srun");
+        srun.args(["--quiet", "--nodes=4", "--mem=100", "--time=5", "true"]);
+        let mut ours = ours(&["true"]);
+        bench.compare(
+            SRUN,
+            ROUNDS,
+            || until_ended(&lab, &mut ours),
+            || until_ended(&lab, &mut srun),
         );
     }
     if bench.wants(SUBMITIT) {
@@ -91,6 +105,11 @@ fn until_started(lab: &Lab, folder: &Path, mut launch: Command) -> f64 {
     seconds
 }
 
+fn until_ended(lab: &Lab, launch: &mut Command) -> f64 {
+    await_idle(lab);
+    per_operation(1, || assert!(launch.status().unwrap().success()))
+}
+
 fn against_submitit(bench: &Bench, lab: &Lab, folder: &Path, mut ours: Command) {
     let cache = env::var_os("XDG_CACHE_HOME")
         .map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
@@ -101,10 +120,7 @@ fn against_submitit(bench: &Bench, lab: &Lab, folder: &Path, mut ours: Command) 
     };
     let (mut ask, mut answers) =
         (python.stdin.take().unwrap(), BufReader::new(python.stdout.take().unwrap()).lines());
-    let ours = || {
-        await_idle(lab);
-        per_operation(1, || assert!(ours.status().unwrap().success()))
-    };
+    let ours = || until_ended(lab, &mut ours);
     bench.compare(SUBMITIT, ROUNDS, ours, || {
         await_idle(lab);
         writeln!(ask).unwrap();

@@ -1,22 +1,20 @@
 //! Reading Slurm's output, against the crates that a Rust program would otherwise use.
 //!
 //! Both `parse.split` and `parse.typed` read 500,000 generated sacct rows of about 165 bytes from
-//! memory, in the one layout that `sacct-parse` knows. Its columns hold no free text, so no row
-//! needs a look at the next.
+//! memory, in the one layout that `sacct-parse` knows.
 //!
-//! - `parse.split` visits every field of every row. Ours also checks that the text is UTF-8; the
-//!   other side is `csv`'s reused `ByteRecord`, with quoting off.
+//! - `parse.split` adds a job name to that layout. A name is free text, so we must check for a `|` or
+//!   a line break in it. Both sides visit every field of every row. Ours also checks that the text is
+//!   UTF-8; the other side is `csv`'s reused `ByteRecord`, with quoting off.
 //! - `parse.typed` turns every field into its type, and keeps no row. Ours yields the id, three times
 //!   as seconds since 1970, two durations, the state, the counts of CPUs, memory, nodes and GPUs, and
-//!   three borrowed names. The other side is `sacct_parse::parse_row` on each line, whose record owns
+//!   three names as `String`s. The other side is `sacct_parse::parse_row` on each line, whose record owns
 //!   its id, its names and a map of resources. Both sum the ids, times, GPUs and so on, which must agree.
-//! - `parse.hostlist` parses a list of 10,240 hosts and collects an owned string for each. Ours is a
-//!   `HostName`, which holds names as short as these without an allocation. The other side yields
-//!   `String`s, and is the faster of `hostlist` and `nodeset` in each round.
+//! - `parse.hostlist` parses a list of 10,240 hosts and collects a `String` for each. The other side
+//!   is the faster of `hostlist` and `nodeset` in each round.
 
 use std::fmt::Write;
 use std::hint::black_box;
-use std::ops::Deref;
 
 use jiff::tz::Offset;
 use slurm_parse::{HostList, JobState, Reader, TimeSpan, Tool};
@@ -31,13 +29,13 @@ const HOST_COUNT: usize = 64 * 128 + 2048;
 
 pub fn run(bench: &Bench) {
     if bench.wants("parse.split") {
-        compare_rows(bench, "parse.split", split, split_with_csv);
+        compare_rows(bench, "parse.split", &rows(true), split, split_with_csv);
     }
     if bench.wants("parse.typed") {
-        compare_rows(bench, "parse.typed", typed, typed_with_sacct_parse);
+        compare_rows(bench, "parse.typed", &rows(false), typed, typed_with_sacct_parse);
     }
     if bench.wants("parse.hostlist") {
-        let ours = || HOSTS.parse::<HostList>().unwrap().iter().collect();
+        let ours = || HOSTS.parse::<HostList>().unwrap().iter().map(String::from).collect();
         let hostlist = || hostlist::expand(HOSTS).unwrap();
         let nodeset = || HOSTS.parse::<nodeset::NodeSet>().unwrap().iter().collect();
         bench.compare(
@@ -49,16 +47,21 @@ pub fn run(bench: &Bench) {
     }
 }
 
-fn compare_rows(bench: &Bench, name: &str, ours: fn(&str) -> u64, other: fn(&str) -> u64) {
-    let text = rows();
-    let expected = other(&text);
+fn compare_rows(
+    bench: &Bench,
+    name: &str,
+    text: &str,
+    ours: fn(&str) -> u64,
+    other: fn(&str) -> u64,
+) {
+    let expected = other(text);
     let time = |side: fn(&str) -> u64| {
-        per_operation(scaled(ROWS), || assert_eq!(side(black_box(&text)), expected))
+        per_operation(scaled(ROWS), || assert_eq!(side(black_box(text)), expected))
     };
     bench.compare(name, 7, || time(ours), || time(other));
 }
 
-fn rows() -> String {
+fn rows(with_names: bool) -> String {
     let mut random = fastrand::Rng::with_seed(4);
     let states = ["COMPLETED", "COMPLETED", "COMPLETED", "FAILED", "TIMEOUT", "CANCELLED by 1001"];
     let clock = |seconds| Offset::UTC.to_datetime(jiff::Timestamp::from_second(seconds).unwrap());
@@ -70,9 +73,10 @@ fn rows() -> String {
         let (cpus, nodes) = (1 << random.u32(0..8), random.u32(1..5));
         let gpus =
             if random.bool() { format!("gres/gpu={},", random.u32(1..9)) } else { String::new() };
+        let name = if with_names { format!("train run {}|", job % 977) } else { String::new() };
         writeln!(
             text,
-            "{job}|{}|{}|{}|{elapsed}|billing={cpus},cpu={cpus},{gpus}mem={}G,node={nodes}|{}|{}|{}|{}|user{}",
+            "{job}|{name}{}|{}|{}|{elapsed}|billing={cpus},cpu={cpus},{gpus}mem={}G,node={nodes}|{}|{}|{}|{}|user{}",
             clock(submit),
             clock(start),
             clock(start + elapsed),
@@ -88,12 +92,12 @@ fn rows() -> String {
     text
 }
 
-fn reader(text: &str) -> Reader<&[u8]> {
-    Reader::builder(Tool::Sacct).columns(COLUMNS.split(',')).build(text.as_bytes()).unwrap()
+fn reader<'a>(text: &'a str, columns: &str) -> Reader<&'a [u8]> {
+    Reader::builder(Tool::Sacct).columns(columns.split(',')).build(text.as_bytes()).unwrap()
 }
 
 fn split(text: &str) -> u64 {
-    let (mut reader, mut sum) = (reader(text), 0);
+    let (mut reader, mut sum) = (reader(text, &COLUMNS.replacen(',', ",JobName,", 1)), 0);
     while let Some(row) = reader.next_row().unwrap() {
         sum += row.fields().map(|field| 1 + black_box(field.text()).len() as u64).sum::<u64>();
     }
@@ -113,11 +117,12 @@ fn split_with_csv(text: &str) -> u64 {
 
 fn typed(text: &str) -> u64 {
     let seconds = |span: Option<TimeSpan>| span.unwrap().duration().unwrap().as_secs();
-    let (mut reader, mut sum) = (reader(text), 0);
+    let (mut reader, mut sum) = (reader(text, COLUMNS), 0);
     while let Some(row) = reader.next_row().unwrap() {
         let tres = row.tres().unwrap().unwrap();
         // Keeps the compiler from leaving out the counts that are not summed.
         black_box((tres.cpus(), tres.memory(), tres.nodes()));
+        let names = [row.qos(), row.partition(), row.user()].map(|it| it.unwrap().to_owned());
         sum += u64::from(row.job_id().unwrap().unwrap().number())
             + row.submit().unwrap().unwrap().unix_at(0).unwrap() as u64
             + row.start().unwrap().unwrap().unix_at(0).unwrap() as u64
@@ -126,9 +131,7 @@ fn typed(text: &str) -> u64 {
             + seconds(row.time_limit().unwrap())
             + tres.gpus().unwrap_or(0)
             + u64::from(row.state().unwrap().unwrap().base() == Some(&JobState::Cancelled))
-            + (row.qos().unwrap().len()
-                + row.partition().unwrap().len()
-                + row.user().unwrap().len()) as u64;
+            + black_box(names).iter().map(String::len).sum::<usize>() as u64;
     }
     sum
 }
@@ -148,13 +151,13 @@ fn typed_with_sacct_parse(text: &str) -> u64 {
     text.lines().map(sum).sum()
 }
 
-fn expand<S: Deref<Target = str>>(side: impl Fn() -> Vec<S>) -> f64 {
+fn expand(side: impl Fn() -> Vec<String>) -> f64 {
     const REPEATS: usize = 10;
     per_operation(REPEATS * HOST_COUNT, || {
         for _ in 0..REPEATS {
             let hosts = black_box(side());
             assert_eq!(hosts.len(), HOST_COUNT);
-            assert_eq!(hosts.iter().map(|host| host.len()).sum::<usize>(), 70_573);
+            assert_eq!(hosts.iter().map(String::len).sum::<usize>(), 70_573);
         }
     })
 }
