@@ -205,6 +205,17 @@ impl Cluster {
         data_folder.as_ref().join("cluster")
     }
 
+    /// Returns a clone whose requests take their values from `variables`. Slurm's tools keep the
+    /// variables that they had.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_variables(
+        &self,
+        variables: impl IntoIterator<Item = (OsString, OsString)>,
+    ) -> Self {
+        Self { caller: Arc::new(variables.into_iter().collect()), ..self.clone() }
+    }
+
     /// Returns the profiles and the site's settings.
     #[must_use]
     pub fn config(&self) -> &Config {
@@ -392,6 +403,7 @@ impl Cluster {
             .retries(request.retries)
             .key(request.key.clone())
             .snapshot(request.snapshot.clone())
+            .snapshot_origin(request.snapshot_origin.clone())
             .snapshot_exclude(&self.data_folder)
             .node_size(profile.cpus(), profile.memory_mb())
             .resumes(request.resumes)

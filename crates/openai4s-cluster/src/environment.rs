@@ -18,7 +18,7 @@ use crate::warning::{Warning, WithheldReason};
 pub(crate) type Variables = BTreeMap<OsString, OsString>;
 
 /// A name without a value takes the caller's. Clones share the values, so no secret is copied.
-type NamedValues = BTreeMap<OsString, Option<Arc<OsStr>>>;
+pub(crate) type NamedValues = BTreeMap<OsString, Option<Arc<OsStr>>>;
 
 /// Where loaders and interpreters look for code. A program that is found on the caller's `PATH`
 /// often cannot start without these, so a failure mentions them, and no other variable.

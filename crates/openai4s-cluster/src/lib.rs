@@ -12,6 +12,8 @@ mod sbatch_variables;
 mod handle;
 mod request;
 
+#[doc(hidden)]
+pub mod portable;
 mod request_serde;
 
 mod cluster;

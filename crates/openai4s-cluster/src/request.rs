@@ -1,6 +1,6 @@
 //! What a caller asks for. The profile supplies the rest.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
@@ -59,10 +59,12 @@ use crate::environment::EnvRequest;
 #[derive(Clone)]
 #[must_use]
 pub struct Request {
-    plan: PlanBuilder,
-    pins: Vec<(PathBuf, Option<String>)>,
-    gpus: Option<u32>,
-    mpi: Option<String>,
+    pub(crate) command: Vec<OsString>,
+    pub(crate) procs: Procs,
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) pins: Vec<(PathBuf, Option<String>)>,
+    pub(crate) gpus: Option<u32>,
+    pub(crate) mpi: Option<String>,
     pub(crate) env: EnvRequest,
     pub(crate) name: Option<RunName>,
     pub(crate) profile: Option<String>,
@@ -71,12 +73,12 @@ pub struct Request {
     pub(crate) memory_mb: Option<NonZeroU64>,
     pub(crate) time_limit: Option<Duration>,
     pub(crate) warn_before: Option<Duration>,
-    grace: Option<Duration>,
+    pub(crate) grace: Option<Duration>,
     pub(crate) retries: u32,
     pub(crate) key: Option<Key>,
     pub(crate) after: Vec<RunId>,
     pub(crate) snapshot: Option<PathBuf>,
-    has_folder: bool,
+    pub(crate) snapshot_origin: Option<PathBuf>,
     pub(crate) resumes: u32,
     pub(crate) restarts: u32,
     pub(crate) hang_timeout: Option<Duration>,
@@ -86,7 +88,9 @@ impl Request {
     /// Creates a request for a program and its arguments. No shell interprets them.
     pub fn new(command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         Self {
-            plan: Plan::builder(command),
+            command: command.into_iter().map(|word| word.as_ref().into()).collect(),
+            procs: Procs::default(),
+            folder: None,
             env: EnvRequest::default(),
             name: None,
             cpus: None,
@@ -103,7 +107,7 @@ impl Request {
             key: None,
             after: Vec::new(),
             snapshot: None,
-            has_folder: false,
+            snapshot_origin: None,
             resumes: 0,
             restarts: 0,
             hang_timeout: None,
@@ -157,7 +161,7 @@ impl Request {
 
     /// Sets how many ranks each node starts. The default is one.
     pub fn procs_per_node(mut self, procs: Procs) -> Self {
-        self.plan = self.plan.procs_per_node(procs);
+        self.procs = procs;
         self
     }
 
@@ -183,8 +187,7 @@ impl Request {
 
     /// Sets the folder that the ranks run in. The default is the current one.
     pub fn chdir(mut self, folder: impl AsRef<Path>) -> Self {
-        self.plan = self.plan.chdir(folder);
-        self.has_folder = true;
+        self.folder = Some(folder.as_ref().into());
         self
     }
 
@@ -318,11 +321,10 @@ impl Request {
             Some(digest) => Pin::expect(path, digest),
             None => Pin::take(path),
         });
-        let plan = self.plan.clone().pins(pins.collect::<Result<Vec<_>, _>>()?);
-        Ok(match &self.snapshot {
-            Some(folder) if !self.has_folder && !holds_current_folder(folder) => plan.chdir(folder),
-            _ => plan,
-        })
+        let plan = Plan::builder(&self.command).procs_per_node(self.procs);
+        let plan = plan.pins(pins.collect::<Result<Vec<_>, _>>()?);
+        let top_of_snapshot = || self.snapshot.as_ref().filter(|it| !holds_current_folder(it));
+        Ok(self.folder.as_ref().or_else(top_of_snapshot).into_iter().fold(plan, PlanBuilder::chdir))
     }
 
     /// Returns `profile` with the sizes, the grace and the MPI type of this request.
@@ -361,7 +363,8 @@ fn holds_current_folder(folder: &Path) -> bool {
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request")
-            .field("plan", &self.plan)
+            .field("command", &self.command)
+            .field("folder", &self.folder)
             .field("profile", &self.profile)
             .field("env", &self.env.named.keys())
             .finish_non_exhaustive()

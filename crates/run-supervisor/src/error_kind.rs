@@ -1,6 +1,6 @@
 //! The broad classes that errors fall into.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The class of an error, which says who can fix it. A service can choose its response by this.
 ///
@@ -11,7 +11,7 @@ use serde::Serialize;
 /// assert_eq!(error.kind(), ErrorKind::InvalidInput);
 /// assert_eq!(error.kind().http_status(), 400);
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod seconds;
 mod sync;
 
 // The public vocabulary.
@@ -60,6 +61,8 @@ pub use node::job::worker_entry;
 pub use order::{Order, OrderBuilder};
 pub use status::{Event, Phase, Reason, Status, SubmitOutcome, Submitted};
 pub use status_filter::StatusFilter;
+#[doc(hidden)]
+pub use store::snapshot::FileList;
 pub use supervisor::builder::SupervisorBuilder;
 pub use supervisor::logs::LogQuery;
 pub use supervisor::runs::Supervisor;

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::RangeInclusive;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,6 +57,8 @@ pub struct Order {
     pub(crate) kill: Cancel,
     /// The folder that is still to be copied.
     pub(crate) snapshot: Option<PathBuf>,
+    /// If that folder is an upload, the path that it had on the other host.
+    pub(crate) snapshot_origin: Option<PathBuf>,
     pub(crate) snapshot_excludes: Vec<PathBuf>,
 }
 
@@ -123,6 +125,7 @@ impl Order {
             program: self.program.clone(),
             kill: self.kill.clone(),
             snapshot: None,
+            snapshot_origin: None,
             snapshot_excludes: Vec::new(),
         }
     }
@@ -134,6 +137,15 @@ impl Order {
         Self { kill: kill.clone(), ..self }
     }
 
+    /// Returns the path by which the user knows `path`. An upload has a new one each time.
+    pub(crate) fn original_path(&self, path: &Path) -> PathBuf {
+        let below = self.snapshot.as_ref().and_then(|upload| path.strip_prefix(upload).ok());
+        match self.snapshot_origin.as_ref().zip(below) {
+            Some((origin, below)) => origin.components().chain(below.components()).collect(),
+            None => path.to_owned(),
+        }
+    }
+
     /// A digest of what was asked for. It leaves out the placement, the setup lines and what is
     /// inherited, so that a repeat from another shell, or after such an edit, is the same.
     ///
@@ -143,14 +155,15 @@ impl Order {
         let parents = BTreeSet::from_iter(self.spec.parents());
         let plan = &gang.plan;
         let text = |text: &OsStr| hex::encode(text.as_encoded_bytes());
-        let pin = |pin: &Pin| [text(pin.path().as_ref()), pin.sha256().to_owned()];
+        let path = |path: &Path| text(self.original_path(path).as_ref());
+        let pin = |pin: &Pin| [path(pin.path()), pin.sha256().to_owned()];
         // A list, because the order of a JSON object's keys depends on serde_json's features.
         let asked = json!([
             profile,
             gang.nodes,
             gang.time_limit.map(|limit| (limit.as_secs(), limit.subsec_nanos())),
             Vec::from_iter(plan.command().iter().map(|word| text(word))),
-            text(plan.folder().as_ref()),
+            path(plan.folder()),
             plan.procs_per_node(),
             Vec::from_iter(plan.env().iter().map(|(name, value)| [text(name), text(value)])),
             BTreeSet::from_iter(plan.pins().iter().map(pin)),
@@ -167,7 +180,7 @@ impl Order {
             (gang.restarts > 0).then(|| json!(["restarts", gang.restarts])),
             gang.hang_timeout.map(|it| json!(["hang_timeout", it.as_secs(), it.subsec_nanos()])),
             (parents.len() > 1).then(|| json!(["after", parents])),
-            self.snapshot.as_ref().map(|folder| json!(["snapshot", text(folder.as_ref())])),
+            self.snapshot.as_ref().map(|folder| json!(["snapshot", path(folder)])),
         ];
         asked.extend(added_later.iter().flatten().map(ToString::to_string));
         hex::encode(Sha256::digest(asked))
@@ -185,6 +198,7 @@ impl OrderBuilder {
             advertise: None,
             kill: Cancel::new(),
             snapshot: None,
+            snapshot_origin: None,
             snapshot_excludes: Vec::new(),
         };
         let (caller, default_env, key_details) = Default::default();
@@ -286,6 +300,14 @@ impl OrderBuilder {
     /// [`prune`](crate::Supervisor::prune) removes the copy, with all that the command wrote there.
     pub fn snapshot(mut self, folder: impl Into<Option<PathBuf>>) -> Self {
         self.order.snapshot = folder.into();
+        self
+    }
+
+    /// Marks the snapshot's folder as an upload of `origin`, a folder on another host. All of it is
+    /// copied, and a key stands for the path of `origin`.
+    #[doc(hidden)]
+    pub fn snapshot_origin(mut self, origin: Option<PathBuf>) -> Self {
+        self.order.snapshot_origin = origin;
         self
     }
 

@@ -144,7 +144,8 @@ impl fmt::Display for Reason {
 ///
 /// It serializes with the keys `run`, `key`, `profile`, `phase`, `reason`, `epoch`, `exit_code`,
 /// `stale`, `name` and `created` (in seconds since 1970). [`verbose`](Self::verbose) adds two more.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// It can be deserialized from either form.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Status {
     /// The run's id.
@@ -166,19 +167,19 @@ pub struct Status {
     /// [`message`](Self::message) then says why.
     pub stale: bool,
     /// The scheduler's id for the run's job.
-    #[serde(skip)]
+    #[serde(skip_serializing, default)]
     pub backend_id: Option<JobId>,
     /// A message for people that says why the run waits, is stale or ended. Do not parse it.
-    #[serde(skip)]
+    #[serde(skip_serializing, default)]
     pub message: Option<String>,
     /// The label that the run was given.
     pub name: Option<RunName>,
     /// When the run was submitted.
-    #[serde(serialize_with = "unix_seconds")]
+    #[serde(serialize_with = "unix_seconds", deserialize_with = "crate::seconds::time")]
     pub created: SystemTime,
     /// If the command itself failed, the names given to
     /// [`OrderBuilder::withheld_env`](crate::OrderBuilder::withheld_env). Otherwise it is empty.
-    #[serde(skip)]
+    #[serde(skip_serializing, default)]
     pub withheld_env: Vec<String>,
 }
 
@@ -216,7 +217,7 @@ impl Status {
 }
 
 /// The result of [`Supervisor::submit`](crate::Supervisor::submit).
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Submitted {
     /// The run's id.
@@ -229,7 +230,7 @@ pub struct Submitted {
 }
 
 /// What a detached submission did. In each case there is exactly one run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SubmitOutcome {
@@ -246,7 +247,7 @@ pub enum SubmitOutcome {
 ///
 /// It serializes as one object, whose key `event` names the variant beside the variant's own keys:
 /// `{"event": "started", "world_size": 8}`, or `{"event": "status", "run": ...}`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use cluster_profile::{Backend, Config, Profile};
 use run_supervisor::BackendError;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use slurm_broker::slurm_argv::{JobSpec, Script, Tool};
 use slurm_broker::slurm_parse::ErrorClass;
 use slurm_broker::{Cancel, Partition};
@@ -15,7 +15,7 @@ use crate::error::{failed, invalid};
 use crate::settings::Settings;
 
 /// The result of one check.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Health {
@@ -28,7 +28,7 @@ pub enum Health {
 }
 
 /// One check of a site, and its result.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
     /// What was checked.

@@ -14,7 +14,6 @@ use super::system::OS;
 use crate::error::{At, Error};
 
 const MAX_MIB: u64 = 512;
-const MAX_ENTRIES: usize = 50_000;
 
 /// Returns the folder that holds all copies.
 pub(crate) fn store(work_folder: &Path) -> PathBuf {
@@ -29,7 +28,7 @@ pub(crate) fn name_prefix(state_folder: &Path) -> String {
 
 /// The files, folders and symbolic links that a snapshot takes.
 #[derive(Debug)]
-pub(crate) struct FileList {
+pub struct FileList {
     /// The folder to copy, without symbolic links.
     root: PathBuf,
     /// By path below `root`, which sorts each folder before its content.
@@ -38,8 +37,30 @@ pub(crate) struct FileList {
 }
 
 impl FileList {
-    /// Lists `folder`, without the `excluded` folders. It stops as soon as a limit is passed.
-    pub(crate) fn of(folder: &Path, excluded: &[PathBuf], cancel: &Cancel) -> Result<Self, Error> {
+    /// The most bytes that the files may hold together.
+    pub const MAX_BYTES: u64 = MAX_MIB << 20;
+    /// The most files, folders and links.
+    pub const MAX_ENTRIES: usize = 50_000;
+
+    /// Lists `folder`, without the `excluded` folders and what Git would ignore.
+    ///
+    /// # Errors
+    /// Fails as soon as a limit is passed, or if the folder cannot be read.
+    pub fn of(folder: &Path, excluded: &[PathBuf], cancel: &Cancel) -> Result<Self, Error> {
+        Self::walk(folder, excluded, true, cancel)
+    }
+
+    /// Lists all of a folder whose content was already chosen on another host.
+    pub(crate) fn of_upload(folder: &Path, cancel: &Cancel) -> Result<Self, Error> {
+        Self::walk(folder, &[], false, cancel)
+    }
+
+    fn walk(
+        folder: &Path,
+        excluded: &[PathBuf],
+        obeys_git: bool,
+        cancel: &Cancel,
+    ) -> Result<Self, Error> {
         let Some(root) = folder.canonicalize().ok().filter(|root| root.is_dir()) else {
             let problem = format!("there is no folder {} to copy; name another", folder.display());
             return Err(Error::invalid(problem));
@@ -49,8 +70,8 @@ impl FileList {
         let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
         let walk = WalkBuilder::new(&root)
             .standard_filters(false)
-            .git_ignore(true)
-            .git_exclude(true)
+            .git_ignore(obeys_git)
+            .git_exclude(obeys_git)
             .require_git(in_repository)
             .parents(in_repository)
             .filter_entry(move |entry| {
@@ -87,10 +108,10 @@ impl FileList {
             return Ok(());
         }
         self.entries.insert(path.strip_prefix(&self.root).unwrap_or(path).into(), metadata);
-        if self.bytes > MAX_MIB << 20 {
+        if self.bytes > Self::MAX_BYTES {
             Err(self.too_large(format!("{MAX_MIB} MiB"), Metadata::len))
-        } else if self.entries.len() > MAX_ENTRIES {
-            Err(self.too_large(format!("{MAX_ENTRIES} files and folders"), |_| 1))
+        } else if self.entries.len() > Self::MAX_ENTRIES {
+            Err(self.too_large(format!("{} files and folders", Self::MAX_ENTRIES), |_| 1))
         } else {
             Ok(())
         }
@@ -107,16 +128,30 @@ impl FileList {
         Error::SnapshotTooLarge { folder: self.root.clone(), limit, largest: largest.into() }
     }
 
+    /// Returns the folder's path, without symbolic links.
+    #[must_use]
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Returns each entry by its path below the root, with each folder before its content.
+    pub fn entries(&self) -> impl Iterator<Item = (&PathBuf, &Metadata)> {
+        self.entries.iter()
+    }
+
     pub(crate) fn file_count(&self) -> usize {
         self.entries.values().filter(|metadata| !metadata.is_dir()).count()
     }
 
     /// Returns where `path` is below the folder, or `None` if it is elsewhere or does not exist.
-    pub(crate) fn relative(&self, path: &Path) -> Option<PathBuf> {
+    #[must_use]
+    pub fn relative(&self, path: &Path) -> Option<PathBuf> {
         Some(path.canonicalize().ok()?.strip_prefix(&self.root).ok()?.into())
     }
 
-    pub(crate) fn contains(&self, relative: &Path) -> bool {
+    /// Returns `true` if the snapshot takes this path below the folder.
+    #[must_use]
+    pub fn contains(&self, relative: &Path) -> bool {
         relative.as_os_str().is_empty() || self.entries.contains_key(relative)
     }
 
@@ -156,7 +191,8 @@ impl FileList {
 
     /// Returns the target for the copy of a link. A link to something that is copied leads to that
     /// copy, and any other link leads where it did.
-    fn link_target(&self, link: &Path, target: PathBuf, copy: &Path) -> PathBuf {
+    #[must_use]
+    pub fn link_target(&self, link: &Path, target: PathBuf, copy: &Path) -> PathBuf {
         let original = self.root.join(link).with_file_name(&target);
         let start = if target.is_absolute() { Path::new("") } else { link };
         let from_root = match target.strip_prefix(&self.root) {

@@ -55,6 +55,28 @@ impl Write for LineCounter {
     }
 }
 
+/// Drops the first `bytes` bytes that are written to it, and passes on the rest.
+#[derive(Debug)]
+pub(crate) struct SkipBytes<W> {
+    pub(crate) bytes: u64,
+    pub(crate) sink: W,
+}
+
+impl<W: Write> Write for SkipBytes<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.bytes == 0 {
+            return self.sink.write(bytes);
+        }
+        let dropped = self.bytes.min(bytes.len() as u64);
+        self.bytes -= dropped;
+        Ok(dropped as usize)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush()
+    }
+}
+
 /// Drops the first `lines` lines that are written to it, and passes on the rest.
 #[derive(Debug)]
 pub(crate) struct SkipLines<W> {

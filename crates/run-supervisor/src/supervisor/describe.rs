@@ -22,6 +22,7 @@ impl Supervisor {
         if let Some((source, (files, _))) =
             order.snapshot.as_ref().zip(self.list_snapshot(order, &Cancel::new())?)
         {
+            let source = order.original_path(source);
             let (count, bytes) = (files.file_count(), files.bytes);
             text += &format!(
                 "# in a copy of {source:?}, which takes {count} files and {bytes} bytes\n"
@@ -50,14 +51,13 @@ impl Supervisor {
             .map(OsStr::to_string_lossy)
             .collect();
         let setup = plan.setup().iter().map(|line| format!("# after the setup line {line:?}\n"));
-        let pins = plan
-            .pins()
-            .iter()
-            .map(|pin| format!("# if {:?} has the digest {}\n", pin.path(), pin.sha256()));
+        let pins = plan.pins().iter().map(|pin| {
+            format!("# if {:?} has the digest {}\n", order.original_path(pin.path()), pin.sha256())
+        });
         let conditions: String = setup.chain(pins).collect();
         Ok(format!(
             "{job}# Each worker dials the gate at HOST:PORT, and its ranks run in {}:\n#   {}\n# with the variables {}\n{conditions}",
-            quote(plan.folder().as_os_str()),
+            quote(order.original_path(plan.folder()).as_os_str()),
             command.join(" "),
             names.join(" "),
         ))

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use bounded_command::{Cancel, Stream};
 use gang_run::Procs;
+use serde::{Deserialize, Serialize};
 
 use super::runs::Supervisor;
 use crate::error::{At, Error};
@@ -14,7 +15,7 @@ use crate::log_file::LogFile;
 use crate::model::record::RunRecord;
 use crate::reconciler::update::Interest;
 use crate::store::rank_log::RankLogReader;
-use crate::store::tail::{LineCounter, SkipLines, start_of_last_lines};
+use crate::store::tail::{LineCounter, SkipBytes, SkipLines, start_of_last_lines};
 
 /// How often a log that is followed is read.
 const READ_INTERVAL: Duration = Duration::from_millis(100);
@@ -28,19 +29,40 @@ const READ_INTERVAL: Duration = Duration::from_millis(100);
 /// runs.read_logs(run, query, &Cancel::new(), std::io::stdout())?;
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[must_use]
 pub struct LogQuery {
+    #[serde(with = "StreamName")]
     stream: Stream,
     rank: Option<u32>,
     tail: Option<u64>,
+    #[serde(default)]
     follow: bool,
+    /// Where `tail` began when it was fixed.
+    start: Option<LogStart>,
+    #[serde(default)]
+    skip: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Stream", rename_all = "snake_case")]
+enum StreamName {
+    Stdout,
+    Stderr,
+}
+
+/// The place where the selected output begins: after this many of its lines, counted from an offset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct LogStart {
+    offset: u64,
+    lines: u64,
 }
 
 impl LogQuery {
     /// Selects everything that has been printed on `stream` so far, in all attempts.
     pub fn new(stream: Stream) -> Self {
-        Self { stream, rank: None, tail: None, follow: false }
+        Self { stream, rank: None, tail: None, follow: false, start: None, skip: 0 }
     }
 
     /// Selects the exact bytes that one rank wrote, without labels.
@@ -57,42 +79,68 @@ impl LogQuery {
     pub fn follow(self, follow: bool) -> Self {
         Self { follow, ..self }
     }
+
+    /// Leaves out this many more bytes at the start, to go on where an earlier read stopped. With
+    /// [`tail`](Self::tail), first call [`Supervisor::fix_log_start`].
+    pub fn skip(self, bytes: u64) -> Self {
+        Self { skip: self.skip.saturating_add(bytes), ..self }
+    }
 }
 
 /// Copies the part of a log that a query selects.
 struct LogCopier<W> {
     log: LogFile,
     rank: Option<RankLogReader>,
-    sink: SkipLines<W>,
+    sink: SkipLines<SkipBytes<W>>,
+}
+
+impl LogStart {
+    fn of(record: &RunRecord, query: LogQuery) -> Result<Self, Error> {
+        if let Some(start) = query.start {
+            return Ok(start);
+        }
+        let log = log_file(record, query.stream, 0);
+        let Some((lines, file)) = query.tail.zip(log.open()?) else { return Ok(Self::default()) };
+        let mut window = lines;
+        // A rank's lines lie among the others', so the window grows until it holds enough. It
+        // needs one more than was asked for, because the first may have begun earlier.
+        loop {
+            let offset = start_of_last_lines(&file, window).at(&log.path)?;
+            let Some(rank) = query.rank else { return Ok(Self { offset, lines: 0 }) };
+            let mut counter = LineCounter::default();
+            if window > 0 {
+                rank_reader(record, query.stream, rank, offset).copy_to(&mut counter)?;
+            }
+            let surplus = counter.lines().saturating_sub(lines);
+            if surplus > 0 || offset == 0 {
+                return Ok(Self { offset, lines: surplus });
+            }
+            window = window.max(1).saturating_mul(16);
+        }
+    }
+}
+
+fn log_file(record: &RunRecord, stream: Stream, offset: u64) -> LogFile {
+    LogFile { path: record.folder.log(stream), stream, offset }
+}
+
+fn rank_reader(record: &RunRecord, stream: Stream, rank: u32, offset: u64) -> RankLogReader {
+    RankLogReader::new(record.folder.log(stream), rank, &record.spec.gang).starting_at(offset)
 }
 
 impl<W: Write> LogCopier<W> {
-    fn new(mut log: LogFile, record: &RunRecord, query: LogQuery, sink: W) -> Result<Self, Error> {
-        let reader = |rank, offset| {
-            RankLogReader::new(log.path.clone(), rank, &record.spec.gang).starting_at(offset)
+    fn new(record: &RunRecord, query: LogQuery, sink: W) -> Result<Self, Error> {
+        let LogStart { offset, lines } = LogStart::of(record, query)?;
+        // Only a whole log's bytes can be skipped without reading them.
+        let (offset, bytes) = match query.rank {
+            Some(_) => (offset, query.skip),
+            None => (offset.saturating_add(query.skip), 0),
         };
-        let (mut start, mut skipped) = (0, 0);
-        if let Some((lines, file)) = query.tail.zip(log.open()?) {
-            let mut window = lines;
-            // A rank's lines lie among the others', so the window grows until it holds enough. It
-            // needs one more than was asked for, because the first may have begun earlier.
-            loop {
-                start = start_of_last_lines(&file, window).at(&log.path)?;
-                let Some(rank) = query.rank else { break };
-                let mut counter = LineCounter::default();
-                if window > 0 {
-                    reader(rank, start).copy_to(&mut counter)?;
-                }
-                skipped = counter.lines().saturating_sub(lines);
-                if skipped > 0 || start == 0 {
-                    break;
-                }
-                window = window.max(1).saturating_mul(16);
-            }
-        }
-        let rank = query.rank.map(|rank| reader(rank, start));
-        log.offset = start;
-        Ok(Self { log, rank, sink: SkipLines { lines: skipped, sink } })
+        Ok(Self {
+            log: log_file(record, query.stream, offset),
+            rank: query.rank.map(|rank| rank_reader(record, query.stream, rank, offset)),
+            sink: SkipLines { lines, sink: SkipBytes { bytes, sink } },
+        })
     }
 
     fn copy(&mut self) -> Result<(), Error> {
@@ -101,7 +149,7 @@ impl<W: Write> LogCopier<W> {
             reader.copy_to(&mut self.sink)?;
             self.log.offset = reader.position();
         } else if let Some(mut file) = self.log.open()? {
-            self.log.offset += io::copy(&mut file, &mut self.sink.sink).map_err(failed)?;
+            self.log.offset += io::copy(&mut file, &mut self.sink.sink.sink).map_err(failed)?;
         }
         self.sink.flush().map_err(failed)
     }
@@ -157,9 +205,7 @@ impl Supervisor {
         if !query.follow {
             self.status(run, cancel)?;
         }
-        let log =
-            LogFile { path: record.folder.log(query.stream), stream: query.stream, offset: 0 };
-        let mut copier = LogCopier::new(log, &record, query, sink)?;
+        let mut copier = LogCopier::new(&record, query, sink)?;
         if query.follow {
             let mut next_read = Instant::now();
             self.until_ended(slice::from_ref(run), Interest::Changes, cancel, |_| {
@@ -180,6 +226,15 @@ impl Supervisor {
                 return Err(Error::Interrupted);
             }
         }
+    }
+
+    /// Returns a query that starts where `query` would start now, however much the log grows.
+    ///
+    /// # Errors
+    /// Fails if the run is unknown, or if its log cannot be read.
+    pub fn fix_log_start(&self, run: &RunId, query: LogQuery) -> Result<LogQuery, Error> {
+        let record = self.engine().journal.load(run)?;
+        Ok(LogQuery { start: Some(LogStart::of(&record, query)?), ..query })
     }
 
     fn check_rank(&self, record: &RunRecord, rank: u32) -> Result<(), Error> {

@@ -42,7 +42,10 @@ impl Supervisor {
         // The work folder may be the very folder that is copied.
         excluded.extend([work.join("runs"), program::store(work), snapshot::store(work)]);
         excluded.extend_from_slice(&order.snapshot_excludes);
-        let files = FileList::of(source, &excluded, cancel)?;
+        let files = match order.snapshot_origin {
+            Some(_) => FileList::of_upload(source, cancel)?,
+            None => FileList::of(source, &excluded, cancel)?,
+        };
         let folder = order.spec.gang.plan.folder();
         match files.relative(folder) {
             Some(relative) => Ok(Some((files, relative))),
