@@ -10,6 +10,8 @@
 #![allow(clippy::print_stdout, clippy::print_stderr, reason = "this is a program")]
 #![allow(unreachable_pub, dead_code, reason = "each feature uses a part of the harness")]
 
+#[cfg(feature = "exec")]
+mod exec;
 #[cfg(feature = "fence")]
 mod fence;
 #[cfg(feature = "gate")]
@@ -47,6 +49,8 @@ fn main() {
     watch::run(&bench);
     #[cfg(feature = "launch")]
     launch::run(&bench);
+    #[cfg(feature = "exec")]
+    exec::run(&bench);
     #[cfg(feature = "restart")]
     restart::run(&bench);
     #[cfg(feature = "parse")]

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -32,12 +34,18 @@ pub struct Command {
     args: Vec<OsString>,
     env: BTreeMap<OsString, OsString>,
     folder: Option<PathBuf>,
-    stdin: Vec<u8>,
+    stdin: StdinSource,
     timeout: Option<Duration>,
     grace: Duration,
     cancel: Option<Cancel>,
     max_stdout: usize,
     max_stderr: usize,
+}
+
+#[derive(Clone)]
+enum StdinSource {
+    Bytes(Vec<u8>),
+    File(Arc<OwnedFd>),
 }
 
 impl Command {
@@ -51,7 +59,7 @@ impl Command {
             args: Vec::new(),
             env: BTreeMap::new(),
             folder: None,
-            stdin: Vec::new(),
+            stdin: StdinSource::Bytes(Vec::new()),
             timeout: None,
             grace: Duration::from_secs(2),
             cancel: None,
@@ -93,7 +101,13 @@ impl Command {
 
     /// Sets the bytes that the child reads from stdin.
     pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
-        self.stdin = bytes.into();
+        self.stdin = StdinSource::Bytes(bytes.into());
+        self
+    }
+
+    /// Makes an open file or pipe the child's stdin. It stays open until the command is dropped.
+    pub fn stdin_from(mut self, file: impl Into<OwnedFd>) -> Self {
+        self.stdin = StdinSource::File(Arc::new(file.into()));
         self
     }
 
@@ -176,13 +190,23 @@ impl Command {
             grace: self.grace,
             cancel: self.cancel.as_ref(),
         };
-        watch::run_to_completion(child, &self.stdin, &conditions, &mut sink)
+        let input = match &self.stdin {
+            StdinSource::Bytes(bytes) => &bytes[..],
+            StdinSource::File(_) => &[],
+        };
+        watch::run_to_completion(child, input, &conditions, &mut sink)
     }
 
     fn spawn(&self) -> Result<process::Child, Error> {
         let mut command = process::Command::new(&self.program);
         command.args(&self.args).env_clear().envs(&self.env).process_group(0);
-        command.stdin(if self.stdin.is_empty() { Stdio::null() } else { Stdio::piped() });
+        command.stdin(match &self.stdin {
+            StdinSource::Bytes(bytes) if bytes.is_empty() => Stdio::null(),
+            StdinSource::Bytes(_) => Stdio::piped(),
+            StdinSource::File(file) => {
+                file.try_clone().map_err(|cause| Error::Io { cause })?.into()
+            }
+        });
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(folder) = &self.folder {
             command.current_dir(folder);

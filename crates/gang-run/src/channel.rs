@@ -22,7 +22,8 @@ const ACK: u8 = 1;
 const PING: u8 = 2;
 /// A message, as JSON.
 const CONTROL: u8 = 3;
-/// A message: an output stream's id, then its bytes. No bytes means that the stream has ended.
+/// A message: a stream's id, then its bytes. No bytes means that the stream has ended. A worker
+/// sends its ranks' output this way, and a controller sends rank 0's input.
 const OUTPUT: u8 = 4;
 /// A message: one node's block of an all-gather or, from the controller, every node's in order.
 const BLOCKS: u8 = 5;

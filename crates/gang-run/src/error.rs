@@ -132,6 +132,12 @@ pub enum Error {
         #[source]
         cause: io::Error,
     },
+    /// The gang has both restarts and an input. Code `input_not_repeatable`.
+    #[error(
+        "a command that is started again could not read its input again; \
+         run it only once, or have it read a file"
+    )]
+    InputNotRepeatable,
 }
 
 impl Error {
@@ -153,6 +159,7 @@ impl Error {
             Self::Damaged { .. } => "file_damaged",
             Self::InvalidInterface { .. } => "invalid_interface",
             Self::NoInterface { .. } => "no_interface",
+            Self::InputNotRepeatable => "input_not_repeatable",
             Self::Io { .. } => "gang_io",
         }
     }

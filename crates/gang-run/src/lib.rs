@@ -7,6 +7,7 @@ mod json_file;
 mod limits;
 mod mailbox;
 mod os_text;
+mod program;
 
 // The variables of a rank.
 mod environment;
@@ -19,6 +20,15 @@ mod plan;
 mod progress;
 mod secrets;
 mod ticket;
+
+// A command's standard input.
+mod terminal;
+
+mod input;
+
+mod relay_protocol;
+
+mod relay;
 
 // The protocol between the controller and a worker.
 mod channel;
@@ -35,12 +45,15 @@ pub use bounded_command::Stream;
 pub use controller::fuzzing;
 pub use controller::{Event, Gang, GangBuilder, Output, OutputMark};
 pub use error::Error;
+pub use input::{Input, InputMessage, InputWriter};
 pub use interface::interface_address;
 pub use outcome::{HungNode, Outcome, Problem};
 pub use pin::Pin;
 pub use plan::{Plan, PlanBuilder, Procs};
 pub use progress::{GangProgress, NodeProgress, RankProgress};
+pub use relay::Relay;
 pub use secrets::Secrets;
+pub use terminal::{Terminal, WindowSize};
 pub use ticket::Ticket;
 pub use worker::{worker_args, worker_entry};
 pub use {bootstrap_cred, worker_gate};

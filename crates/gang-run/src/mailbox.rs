@@ -20,8 +20,13 @@ impl<T> Mailbox<T> {
     /// Does nothing once the loop has ended.
     pub(crate) fn post(&self, message: T) {
         if self.sender.send(message).is_ok() {
-            let _ = self.waker.wake();
+            self.wake();
         }
+    }
+
+    /// Makes the loop take a turn.
+    pub(crate) fn wake(&self) {
+        let _ = self.waker.wake();
     }
 }
 

@@ -8,11 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::os_text::OsText;
 use crate::plan::Plan;
+use crate::terminal::{Terminal, WindowSize};
 
 /// The largest frame from a controller: a plan at its limit, with every byte escaped.
 pub(crate) const MAX_TO_WORKER: usize = 16 << 20;
 /// The largest frame from a worker.
 pub(crate) const MAX_FROM_WORKER: usize = 64 << 10;
+/// The most bytes of a stream in one frame. With the header, they fill one TLS record.
+pub(crate) const MAX_CHUNK: usize = (16 << 10) - 64;
 /// The largest block of a relayed all-gather. The vote's are 40 bytes.
 pub(crate) const MAX_SHARE: usize = 256;
 
@@ -30,6 +33,10 @@ pub(crate) enum ToWorker {
         options: Option<WorkerOptions>,
     },
 
+    /// To the first node, before a `Start`: rank 0 is to read from a terminal, or else from a pipe.
+    OpenInput {
+        terminal: Option<Terminal>,
+    },
     /// Start the ranks. Each output stream may send `window` bytes.
     Start {
         master: SocketAddr,
@@ -44,6 +51,7 @@ pub(crate) enum ToWorker {
         stream_id: StreamId,
         bytes: u32,
     },
+    Resize(WindowSize),
     Warn,
     /// End every process, with `SIGKILL` after `timeout`. `relayed` means that a node got `SIGTERM`
     /// from outside, so this one's ranks may be about to get their own.
@@ -75,6 +83,10 @@ pub(crate) enum FromWorker {
     Exited {
         local_rank: u32,
         exit: Exit,
+    },
+    /// Rank 0's pipe or terminal has taken this much, so the controller may send this much more.
+    InputCredit {
+        bytes: u32,
     },
     Usage(Usage),
     /// Whether the node's ranks have shown no activity for the hang timeout. Only changes are sent.
@@ -109,7 +121,8 @@ pub(crate) struct PreflightResult {
     /// The plan names the interface, so no other address may replace `master`.
     #[serde(default)]
     pub(crate) master_is_fixed: bool,
-    /// A worker of the first release sends none, and does not know `WorkerOptions` or `Restart`.
+    /// A worker of the first release sends none, and does not know `WorkerOptions`, `Restart`
+    /// or `OpenInput`.
     #[serde(default)]
     pub(crate) node: Option<NodeInfo>,
 }
@@ -186,6 +199,9 @@ impl Exit {
 pub(crate) struct StreamId(pub(crate) u32);
 
 impl StreamId {
+    /// Rank 0's stdin, which is the only stream that a controller sends.
+    pub(crate) const INPUT: Self = Self(0);
+
     /// `stream` is 0 for stdout and 1 for stderr.
     pub(crate) fn new(local_rank: u32, stream: usize) -> Self {
         Self(local_rank * 2 + stream as u32)

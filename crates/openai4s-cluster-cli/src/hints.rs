@@ -27,6 +27,7 @@ const HINTS: &[(&[&str], &str, &str)] = &[
     (&["not_released"], "", "`status RUN` finishes the release later"),
     (&["invalid_request"], "secrets are not kept", "--secret NAME passes one"),
     (&["invalid_request"], "runs in the copy", "--chdir chooses that folder"),
+    (&["input_not_repeatable"], "", "--stdin does not go with --retries, --resumes or --restarts"),
     (&["hung"], "", "--hang-timeout sets how long the ranks may be silent"),
     (&["no_logs"], "", "`submit` keeps logs"),
     (&["time_limit_exceeded"], "", "--time sets the limit, and --resumes starts such a run again"),

@@ -28,17 +28,21 @@ pub(crate) struct Interrupt {
 impl Interrupt {
     /// Starts catching signals. From now on, none of them ends this process.
     pub(crate) fn catch() -> Result<Self, Failure> {
-        Self::catch_with(|| {})
+        Self::catch_with(Cancel::new(), || {})
     }
 
-    /// Like [`catch`](Self::catch), and calls `on_ctrl_c` if the first signal is a Ctrl-C.
-    pub(crate) fn catch_with(on_ctrl_c: impl FnOnce() + Send + 'static) -> Result<Self, Failure> {
+    /// Like [`catch`](Self::catch), with a token that exists already. It calls `on_ctrl_c` if the
+    /// first signal is a Ctrl-C.
+    pub(crate) fn catch_with(
+        cancel: Cancel,
+        on_ctrl_c: impl FnOnce() + Send + 'static,
+    ) -> Result<Self, Failure> {
         // Catching SIGHUP would undo `nohup`.
         let wanted =
             [SIGINT, SIGTERM, SIGQUIT].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP));
         let mut signals = Signals::new(wanted)
             .map_err(|error| Failure::new("signals", format!("cannot catch signals: {error}")))?;
-        let this = Self { cancel: Cancel::new(), kill: Cancel::new(), signal: Arc::default() };
+        let this = Self { cancel, kill: Cancel::new(), signal: Arc::default() };
         let (cancel, kill, recorded) =
             (this.cancel.clone(), this.kill.clone(), this.signal.clone());
         thread::spawn(move || {

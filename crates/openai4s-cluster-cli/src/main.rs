@@ -14,6 +14,9 @@ mod table;
 // What every command shares.
 mod global;
 mod interrupt;
+mod raw_mode;
+
+mod local_input;
 
 // The commands.
 mod cred;
@@ -70,7 +73,7 @@ fn dispatch(command: Command, global: &Global) -> Result<ExitCode, Failure> {
 }
 
 fn main() -> ExitCode {
-    if let Some(code) = openai4s_cluster::worker_entry() {
+    if let Some(code) = openai4s_cluster::worker_entry().or_else(raw_mode::restorer_entry) {
         return code;
     }
     interrupt::reset_sigchld();

@@ -1,14 +1,26 @@
 //! Escapes text from outside so that it cannot control a terminal, and writes to stderr.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
+
+use rustix::termios::{OutputModes, tcgetattr};
 
 /// Prints a message on stderr. It may quote outside text, so every control character other than
 /// a line break is escaped.
 pub(crate) fn note(text: impl Display) {
     let lines: Vec<_> = text.to_string().lines().map(escape).collect();
     // With stderr gone there is nowhere to complain.
-    let _ = io::stderr().write_all((lines.join("\n") + "\n").as_bytes());
+    let _ = io::stderr().write_all(&for_stderr((lines.join("\n") + "\n").as_bytes()));
+}
+
+/// Adds a carriage return to each newline if stderr is a terminal in raw mode, which adds none.
+pub(crate) fn for_stderr(bytes: &[u8]) -> Cow<'_, [u8]> {
+    if tcgetattr(io::stderr()).is_ok_and(|it| !it.output_modes.contains(OutputModes::OPOST)) {
+        Vec::from_iter(bytes.split(|&byte| byte == b'\n')).join(&b"\r\n"[..]).into()
+    } else {
+        bytes.into()
+    }
 }
 
 /// Escapes the characters that would control a terminal, in a form that is also valid in JSON.

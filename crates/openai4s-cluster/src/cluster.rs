@@ -409,6 +409,7 @@ impl Cluster {
             .resumes(request.resumes)
             .restarts(request.restarts)
             .hang_timeout(request.hang_timeout)
+            .input(request.input.clone())
             .after_all(request.after.iter().cloned());
         if let Some(grace) = profile.grace() {
             order = order.stop_grace(grace);

@@ -22,13 +22,13 @@ pub use bounded_command::{Cancel, Stream};
 pub use cluster::{Cluster, ClusterBuilder};
 pub use cluster_profile::Config;
 pub use error::Error;
-pub use gang_run::{Output, Procs};
+pub use gang_run::{Input, InputMessage, InputWriter, Output, Procs, Terminal, WindowSize};
 pub use handle::RunHandle;
 pub use request::Request;
 pub use run_supervisor::{
-    Backend, CallMetrics, ErrorKind, Event, JobId, Key, LogQuery, Metrics, Order, Phase, Reason,
-    RunDetails, RunId, RunName, Status, StatusFilter, SubmitOutcome, Submitted, Supervisor,
-    worker_entry,
+    Backend, CallMetrics, ErrorKind, Event, ExecOptions, JobId, Key, LogQuery, Metrics, Order,
+    Phase, Reason, RunDetails, RunId, RunName, Status, StatusFilter, SubmitOutcome, Submitted,
+    Supervisor, worker_entry,
 };
 pub use warning::{Warning, WithheldReason};
 

@@ -163,6 +163,7 @@ impl From<Request> for PortableRequest {
             resumes,
             restarts,
             hang_timeout,
+            input: _,
         } = request;
         let pairs = |values: NamedValues| {
             values.into_iter().map(|(name, value)| (OsText(name), value.map(OsText::new))).collect()
@@ -236,6 +237,7 @@ impl From<PortableRequest> for Request {
             resumes: it.resumes,
             restarts: it.restarts,
             hang_timeout: it.hang_timeout_s.map(Into::into),
+            input: None,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cluster_profile::{Profile, RequestError};
-use gang_run::{Pin, Plan, PlanBuilder, Procs};
+use gang_run::{Input, Pin, Plan, PlanBuilder, Procs};
 use run_supervisor::{Key, RunId, RunName};
 
 use crate::environment::EnvRequest;
@@ -82,6 +82,7 @@ pub struct Request {
     pub(crate) resumes: u32,
     pub(crate) restarts: u32,
     pub(crate) hang_timeout: Option<Duration>,
+    pub(crate) input: Option<Input>,
 }
 
 impl Request {
@@ -111,6 +112,7 @@ impl Request {
             resumes: 0,
             restarts: 0,
             hang_timeout: None,
+            input: None,
         }
     }
 
@@ -227,6 +229,35 @@ impl Request {
     /// `OPENAI4S_HEARTBEAT`, for this long. The run then fails, or [restarts](Self::restarts).
     pub fn hang_timeout(mut self, timeout: Duration) -> Self {
         self.hang_timeout = Some(timeout);
+        self
+    }
+
+    /// Gives rank 0 of an attached run a standard input, or a terminal. By default every rank's
+    /// stdin is empty.
+    ///
+    /// An input serves one run, and its writers fail once that run has returned. Input that has
+    /// been read cannot be read again, so only a [read-only terminal](Input::read_only_terminal)
+    /// goes together with retries, resumes or restarts.
+    ///
+    /// ```standalone_crate
+    /// use openai4s_cluster::{Cancel, Cluster, Input, Output, Request};
+    /// use std::io::{self, Write};
+    /// # fn main() -> Result<std::process::ExitCode, Box<dyn std::error::Error>> {
+    /// # if let Some(code) = openai4s_cluster::worker_entry() { return Ok(code); }
+    /// # let data_folder = tempfile::tempdir()?;
+    /// # let cluster = Cluster::builder(&data_folder).build()?;
+    ///
+    /// let (input, mut writer) = Input::pipe();
+    /// std::thread::spawn(move || writer.write_all(b"exit 7\n"));
+    /// let request = Request::new(["sh"]).input(input);
+    /// let output = Output::new(io::stdout(), io::stderr());
+    /// let status = cluster.run(&request, output, &Cancel::new(), |_event| {})?;
+    /// assert_eq!(status.exit_code, Some(7));
+    /// # Ok(std::process::ExitCode::SUCCESS) }
+    /// ```
+    #[doc(alias = "stdin", alias = "tty")]
+    pub fn input(mut self, input: Input) -> Self {
+        self.input = Some(input);
         self
     }
 

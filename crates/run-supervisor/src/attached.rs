@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bounded_command::Cancel;
-use gang_run::{Outcome, Output};
+use gang_run::{Input, Outcome, Output};
 
 use crate::backend::Submission;
 use crate::error::Error;
@@ -25,6 +25,7 @@ pub(crate) struct AttachedRun<'a> {
     /// The record as it was registered. Only the parts that never change are read.
     pub(crate) record: &'a RunRecord,
     pub(crate) endpoint: Endpoint,
+    pub(crate) input: Option<Input>,
     pub(crate) output: Output,
     pub(crate) credential_lifetime: Duration,
     pub(crate) interrupt: &'a Cancel,
@@ -147,7 +148,7 @@ impl<'a> AttachedRun<'a> {
             credential_lifetime: self.credential_lifetime,
         };
         let rank_variable = engine.backend(&record.spec.placement)?.rank_variable();
-        host.open(&self.endpoint, rank_variable, self.output.clone())
+        host.open(&self.endpoint, rank_variable, self.input.clone(), self.output.clone())
     }
 
     /// Follows a gang to its outcome. Starts and ordinary ends are learnt from the workers, and the

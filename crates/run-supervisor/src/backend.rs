@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::num::NonZeroU32;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -114,6 +115,31 @@ pub trait Backend: Send + Sync + fmt::Debug {
         cancel: &Cancel,
     ) -> Result<u8, BackendError>;
 
+    /// Runs a command as [`exec`](Self::exec) does, on a chosen node and with a standard input.
+    ///
+    /// The default calls `exec` if the options are the default ones, and refuses any others.
+    ///
+    /// # Errors
+    /// Fails as `exec` does, or with the code `exec_unsupported`.
+    fn exec_with(
+        &self,
+        attempt: &Attempt<'_>,
+        step: &Step<'_>,
+        options: StepOptions,
+        sink: &mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
+        cancel: &Cancel,
+    ) -> Result<u8, BackendError> {
+        if options.node == 0 && options.stdin.is_none() {
+            return self.exec(attempt, step, sink, cancel);
+        }
+        let message = format!(
+            "the backend {:?} can neither choose a command's node nor give it input; \
+             run the command without them",
+            self.name()
+        );
+        Err(BackendError::new("exec_unsupported", message))
+    }
+
     /// Returns any host on the nodes' network, such as the scheduler's own. A gate listens on the
     /// local address that routes to that host.
     ///
@@ -220,6 +246,17 @@ impl fmt::Debug for Step<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Step").field("job", self.job).finish_non_exhaustive()
     }
+}
+
+/// Where [`Backend::exec_with`] runs its command, and what the command reads.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct StepOptions {
+    /// The node's rank in the job, as in [`Backend::rank_variable`]. The job has this node.
+    pub node: u32,
+    /// A pipe to forward to the command's stdin. If there is one, the backend must change no byte
+    /// of the input or the output, and must not hold output back until the end of a line.
+    pub stdin: Option<OwnedFd>,
 }
 
 /// The result of [`Backend::submit`].

@@ -54,6 +54,8 @@ impl ErrorKind {
             | "invalid_digest"
             | "pin_unreadable"
             | "pin_mismatch"
+            | "input_not_repeatable"
+            | "exec_unsupported"
             | "invalid_gang_size" => Self::InvalidInput,
             // The job or the step was refused.
             "rejected" | "too_many_nodes" | "invalid_value" | "inconsistent_spec"

@@ -47,7 +47,7 @@ mod simulation;
 
 pub use backend::{
     Attempt, Backend, BackendError, JobEnd, JobRequest, JobState, Placement, QueueInfo, Sighting,
-    Step, Submission,
+    Step, StepOptions, Submission,
 };
 pub use bounded_command::{Cancel, Stream};
 pub use details::{AttemptDetails, RankDetails, RankState, ResourceUsage, RunDetails};
@@ -64,6 +64,7 @@ pub use status_filter::StatusFilter;
 #[doc(hidden)]
 pub use store::snapshot::FileList;
 pub use supervisor::builder::SupervisorBuilder;
+pub use supervisor::exec::ExecOptions;
 pub use supervisor::logs::LogQuery;
 pub use supervisor::runs::Supervisor;
 

@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::backend::{
     Attempt, Backend, BackendError, JobEnd, JobRequest, JobState, Placement, Sighting, Step,
-    Submission,
+    StepOptions, Submission,
 };
 use crate::id::JobId;
 use crate::node::local_job::{
@@ -204,12 +204,24 @@ impl Backend for LocalBackend {
         sink: &mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
         cancel: &Cancel,
     ) -> Result<u8, BackendError> {
+        self.exec_with(attempt, step, StepOptions::default(), sink, cancel)
+    }
+
+    fn exec_with(
+        &self,
+        attempt: &Attempt<'_>,
+        step: &Step<'_>,
+        options: StepOptions,
+        sink: &mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
+        cancel: &Cancel,
+    ) -> Result<u8, BackendError> {
         let (file, over) = (attempt.folder.join(step.job.as_str()), Cancel::new());
         let command = bounded_command::Command::new(&step.command[0])
             .args(&step.command[1..])
             .envs(step.env)
             .current_dir(step.folder)
             .cancel_on(&over);
+        let command = options.stdin.into_iter().fold(command, bounded_command::Command::stdin_from);
         let ending = thread::scope(|scope| {
             scope.spawn(|| {
                 while !over.sleep(Duration::from_millis(50)) {

@@ -9,7 +9,8 @@ use bounded_command::{Cancel, Stream};
 use serde::{Serialize, Serializer};
 
 use crate::backend::{
-    Attempt, Backend, BackendError, JobRequest, Placement, QueueInfo, Sighting, Step, Submission,
+    Attempt, Backend, BackendError, JobRequest, Placement, QueueInfo, Sighting, Step, StepOptions,
+    Submission,
 };
 use crate::id::{JobId, RunId};
 use crate::status::Phase;
@@ -189,6 +190,17 @@ impl Backend for MeteredBackend {
         cancel: &Cancel,
     ) -> Result<u8, BackendError> {
         self.inner.exec(attempt, step, sink, cancel)
+    }
+
+    fn exec_with(
+        &self,
+        attempt: &Attempt<'_>,
+        step: &Step<'_>,
+        options: StepOptions,
+        sink: &mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
+        cancel: &Cancel,
+    ) -> Result<u8, BackendError> {
+        self.inner.exec_with(attempt, step, options, sink, cancel)
     }
 
     fn landmark(&self, placement: &Placement) -> Result<String, BackendError> {

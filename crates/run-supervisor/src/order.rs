@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bounded_command::Cancel;
-use gang_run::{Pin, Plan, Secrets};
+use gang_run::{Input, Pin, Plan, Secrets};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -55,6 +55,7 @@ pub struct Order {
     pub(crate) advertise: Option<String>,
     pub(crate) program: Option<PathBuf>,
     pub(crate) kill: Cancel,
+    pub(crate) input: Option<Input>,
     /// The folder that is still to be copied.
     pub(crate) snapshot: Option<PathBuf>,
     /// If that folder is an upload, the path that it had on the other host.
@@ -124,6 +125,7 @@ impl Order {
             advertise: self.advertise.clone(),
             program: self.program.clone(),
             kill: self.kill.clone(),
+            input: self.input.clone(),
             snapshot: None,
             snapshot_origin: None,
             snapshot_excludes: Vec::new(),
@@ -197,6 +199,7 @@ impl OrderBuilder {
             listen: None,
             advertise: None,
             kill: Cancel::new(),
+            input: None,
             snapshot: None,
             snapshot_origin: None,
             snapshot_excludes: Vec::new(),
@@ -260,6 +263,16 @@ impl OrderBuilder {
     /// `OPENAI4S_HEARTBEAT`, for this long. It must be above zero, and at most 365 days.
     pub fn hang_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
         self.order.spec.gang.hang_timeout = timeout.into();
+        self
+    }
+
+    /// Gives rank 0 of an attached run a standard input, or a terminal. The run
+    /// [closes](Input::close) the input when it returns, so an input serves one run.
+    ///
+    /// Input that has been read cannot be read again. So only a
+    /// [read-only terminal](Input::read_only_terminal) goes together with retries, resumes or restarts.
+    pub fn input(mut self, input: impl Into<Option<Input>>) -> Self {
+        self.order.input = input.into();
         self
     }
 
@@ -433,10 +446,15 @@ impl OrderBuilder {
     ///
     /// # Errors
     /// Returns [`Error::InvalidRequest`] if a count or a timeout is past its limit or a rerun
-    /// lacks a secret, and [`Error::Gang`] if an inherited variable cannot be passed on.
+    /// lacks a secret, and [`Error::Gang`] if an inherited variable cannot be passed on or the
+    /// [`input`](Self::input) would have to be read twice.
     pub fn build(self) -> Result<Order, Error> {
         let Self { mut order, caller, default_env, key_details, needed_secrets } = self;
         check_limits(&order.spec)?;
+        let repeats = order.spec.retries + order.spec.gang.resumes + order.spec.gang.restarts;
+        if repeats > 0 && order.input.as_ref().is_some_and(|input| !input.is_read_only()) {
+            return Err(gang_run::Error::InputNotRepeatable.into());
+        }
         needed_secrets.map_or(Ok(()), |needed| check_secrets(&needed, &order.secrets))?;
         if let Some(folder) = &mut order.snapshot {
             *folder = path::absolute(&*folder).at(folder)?.components().collect();

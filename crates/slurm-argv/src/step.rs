@@ -52,6 +52,10 @@ struct StepFields {
     extra: SrunOptions,
     #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "std::ops::Not::not"))]
     withhold_tool_env: bool,
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "Option::is_none"))]
+    first_node: Option<u32>,
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "std::ops::Not::not"))]
+    unbuffered: bool,
 }
 
 impl StepSpec {
@@ -74,6 +78,8 @@ impl StepSpec {
             exclusive: false,
             extra: SrunOptions::default(),
             withhold_tool_env: false,
+            first_node: None,
+            unbuffered: false,
         })
     }
 
@@ -101,6 +107,10 @@ impl StepSpec {
         call.option_if_some("nodes", Some(spec.nodes.unwrap_or(NonZeroU32::MIN)));
         call.option_if_some("ntasks", Some(self.tasks()));
         call.option_if_some("cpus-per-task", spec.cpus_per_task);
+        call.option_if_some("relative", spec.first_node);
+        if spec.unbuffered {
+            call.flag("unbuffered");
+        }
         // Or srun would wait in silence while the job is suspended or its CPUs are in use.
         call.flag("immediate=10");
         if !spec.exclusive {
@@ -142,6 +152,20 @@ impl StepSpecBuilder {
     /// Sets the number of nodes. The default is one.
     pub fn nodes(mut self, count: NonZeroU32) -> Self {
         self.0.nodes = Some(count);
+        self
+    }
+
+    /// Starts the step at this node of the job, counted from 0. By default Slurm chooses the nodes.
+    #[doc(alias = "relative")]
+    pub fn first_node(mut self, index: u32) -> Self {
+        self.0.first_node = Some(index);
+        self
+    }
+
+    /// Passes output on without waiting for the end of a line. Slurm then makes each task's stdout
+    /// a pseudo-terminal that changes no byte.
+    pub fn unbuffered(mut self, unbuffered: bool) -> Self {
+        self.0.unbuffered = unbuffered;
         self
     }
 

@@ -10,7 +10,7 @@ use std::{fs, io};
 use cluster_profile::{Config, Profile};
 use run_supervisor::{
     Attempt, Backend, BackendError, JobId, JobRequest, Placement, QueueInfo, Sighting, Step,
-    Stream, Submission,
+    StepOptions, Stream, Submission,
 };
 use slurm_broker::slurm_argv::{
     ClusterName, Dependency, EnvPolicy, Environment, JobRef, JobSpec, JobSpecBuilder, Memory,
@@ -273,6 +273,17 @@ impl Backend for Slurm {
         sink: &mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
         cancel: &Cancel,
     ) -> Result<u8, BackendError> {
+        self.exec_with(attempt, step, StepOptions::default(), sink, cancel)
+    }
+
+    fn exec_with(
+        &self,
+        attempt: &Attempt<'_>,
+        step: &Step<'_>,
+        options: StepOptions,
+        sink: &mut dyn FnMut(Stream, &[u8]) -> io::Result<()>,
+        cancel: &Cancel,
+    ) -> Result<u8, BackendError> {
         let job = self.locate(attempt.placement)?.job_ref(step.job)?;
         // These names were checked when the run was submitted.
         let names = step.env.keys().map(|name| name.to_string_lossy());
@@ -282,8 +293,9 @@ impl Backend for Slurm {
         }
         let mut cancellation = CancellationDetector::of_job(job.number());
         let spec = Settings::read(attempt.placement)?.step(job, step.command).map_err(invalid)?;
+        let spec = spec.first_node(options.node).unbuffered(options.stdin.is_some());
         let spec = spec.chdir(step.folder).environment(env).build().map_err(invalid)?;
-        let code = self.broker.step(&spec, cancel, |stream, bytes| {
+        let code = self.broker.step_with_stdin(&spec, options.stdin, cancel, |stream, bytes| {
             if stream == Stream::Stderr {
                 cancellation.read(bytes);
             }

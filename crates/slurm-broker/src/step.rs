@@ -1,9 +1,10 @@
 //! A step in a running job, and whether it was the task or srun that failed.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use bounded_command::{Cancel, Captured, Ending, Stream};
+use bounded_command::{Cancel, Captured, Command, Ending, Stream};
 use memchr::memmem;
 use slurm_argv::{StepSpec, Tool};
 
@@ -41,6 +42,21 @@ impl Broker {
         &self,
         step: &StepSpec,
         cancel: &Cancel,
+        sink: impl FnMut(Stream, &[u8]) -> io::Result<()>,
+    ) -> Result<u8, Error> {
+        self.step_with_stdin(step, None, cancel, sink)
+    }
+
+    /// Runs a step as [`step`](Self::step) does. srun reads `stdin`, which is a file or a pipe, and
+    /// sends it to every task. With `None`, the tasks' input is empty.
+    ///
+    /// # Errors
+    /// As for [`step`](Self::step).
+    pub fn step_with_stdin(
+        &self,
+        step: &StepSpec,
+        stdin: Option<OwnedFd>,
+        cancel: &Cancel,
         mut sink: impl FnMut(Stream, &[u8]) -> io::Result<()>,
     ) -> Result<u8, Error> {
         let marker = random_marker(Tool::Srun)?;
@@ -48,6 +64,7 @@ impl Broker {
         tracing::debug!(job = %step.job(), "running a step");
         let command =
             with_environment(self.command(&call)?, &call).kill_grace(KILL_GRACE).cancel_on(cancel);
+        let command = stdin.into_iter().fold(command, Command::stdin_from);
 
         let mut starts = StartFilter::new(marker.as_str(), step.tasks().get());
         let mut message = Captured::default();

@@ -10,6 +10,7 @@ use mio::{Events, Poll, Token};
 use worker_gate::Admission;
 
 use super::event::Event;
+use super::input::InputSender;
 use super::message::DriverMessage;
 use super::output::Output;
 use super::state::{GangAction, GangState};
@@ -17,8 +18,9 @@ use super::tracker::ProgressTracker;
 use super::writer::OutputWriter;
 use crate::channel::{Frame, Message, ProtocolError};
 use crate::connection::{Connection, SUSPEND_THRESHOLD, heartbeat, max_silence};
+use crate::input::Input;
 use crate::mailbox::Mailbox;
-use crate::message::{MAX_FROM_WORKER, StreamId, ToWorker};
+use crate::message::{FromWorker, MAX_FROM_WORKER, StreamId, ToWorker};
 
 const MAILBOX: Token = Token(usize::MAX - 1);
 /// How often the timeouts are checked.
@@ -43,6 +45,8 @@ pub(super) struct Driver {
     connections: Vec<Connection>,
     /// The connections that have something new to send.
     dirty: BTreeSet<u32>,
+    input: Option<Input>,
+    input_sender: Option<InputSender>,
     output: Output,
     streams: Option<Streams>,
     dismissal: Option<Dismissal>,
@@ -59,6 +63,7 @@ impl Driver {
     pub(super) fn new(
         state: GangState,
         progress: ProgressTracker,
+        input: Option<Input>,
         output: Output,
         events: Sender<Event>,
     ) -> io::Result<(Self, Mailbox<DriverMessage>)> {
@@ -76,6 +81,8 @@ impl Driver {
             progress,
             connections,
             dirty,
+            input,
+            input_sender: None,
             output,
             streams,
             dismissal,
@@ -117,6 +124,9 @@ impl Driver {
                 self.state.advance(now);
             }
             self.act();
+            while let Some(frame) = self.input_sender.as_mut().and_then(InputSender::next_frame) {
+                self.send(0, frame);
+            }
             for node in std::mem::take(&mut self.dirty) {
                 self.connections[node as usize].flush();
             }
@@ -200,6 +210,10 @@ impl Driver {
         }
         self.state.last_seen(node, last_seen);
         let taken = messages.into_iter().try_for_each(|message| match message {
+            Message::Control(FromWorker::InputCredit { bytes }) => {
+                self.input_sender.iter_mut().for_each(|sender| sender.add_credit(bytes));
+                Ok(())
+            }
             Message::Control(report) => {
                 self.progress.report(node, &report);
                 self.state.report(node, report, now)
@@ -257,7 +271,8 @@ impl Driver {
                 GangAction::Broadcast(message) => self.broadcast(&Frame::control(&message)),
                 GangAction::Relay(blocks) => self.broadcast(&Frame::blocks(&blocks)),
                 GangAction::OpenOutput { procs, window, notice } => {
-                    self.open_output(procs, window, notice)
+                    self.open_input();
+                    self.open_output(procs, window, notice);
                 }
                 GangAction::CloseOutput => {
                     self.streams
@@ -277,13 +292,22 @@ impl Driver {
         }
     }
 
+    fn open_input(&mut self) {
+        let Some(input) = &self.input else { return };
+        let (sender, frame) = InputSender::open(input, self.mailbox.clone());
+        self.input_sender = Some(sender);
+        self.send(0, frame);
+    }
+
     fn open_output(&mut self, procs: u32, window: u32, notice: Option<String>) {
         self.progress.ranks_started(procs);
         let ranks = procs * self.state.size();
-        let start = |stream, notice| {
-            OutputWriter::start(&self.output, stream, ranks, window, notice, self.mailbox.clone())
+        let start = |stream, notice, input| {
+            let driver = self.mailbox.clone();
+            OutputWriter::start(&self.output, stream, ranks, window, notice, input, driver)
         };
-        match start(0, None).and_then(|stdout| Ok([stdout, start(1, notice)?])) {
+        let stdout = start(0, None, self.input.clone());
+        match stdout.and_then(|stdout| Ok([stdout, start(1, notice, None)?])) {
             Ok(writers) => self.streams = Some(Streams { writers, procs, unflushed: 2 }),
             Err(error) => {
                 tracing::error!(%error, "cannot start a thread for the output");

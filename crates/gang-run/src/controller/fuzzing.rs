@@ -11,12 +11,20 @@ use super::mux::{MuxAction, OutputMux};
 use super::state::{GangAction, GangState, Timeouts};
 use crate::channel::{Channel, Frame, Message, ProtocolError};
 use crate::message::{FromWorker, MAX_FROM_WORKER, MAX_TO_WORKER, ToWorker};
+use crate::relay_protocol::{decode, encode};
 
 const NODES: u32 = 2;
 
 /// Reads `bytes` as what a controller sends.
 pub fn orders(bytes: &[u8]) {
     read_and_check::<ToWorker>(bytes, MAX_TO_WORKER);
+}
+
+/// Reads `bytes` as what a relay sends. Each message has one encoding, so no byte is lost or added.
+pub fn relay_input(bytes: &[u8]) {
+    let mut rest = bytes;
+    let messages = std::iter::from_fn(|| decode(&mut rest).ok());
+    assert!(bytes.starts_with(&Vec::from_iter(messages.flat_map(|message| encode(&message)))));
 }
 
 /// Reads `bytes` as what a worker sends, and plays the messages to a controller, from two nodes in

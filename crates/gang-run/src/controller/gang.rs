@@ -16,6 +16,7 @@ use super::output::Output;
 use super::state::{GangState, RestartPolicy, Timeouts};
 use super::tracker::ProgressTracker;
 use crate::error::Error;
+use crate::input::Input;
 use crate::limits::FOREVER;
 use crate::mailbox::Mailbox;
 use crate::message::{ToWorker, WorkerOptions};
@@ -47,6 +48,7 @@ pub struct GangBuilder {
     timeouts: Timeouts,
     restarts: RestartPolicy,
     secrets_file: Option<PathBuf>,
+    input: Option<Input>,
     output: Output,
 }
 
@@ -74,7 +76,7 @@ impl Gang {
     pub fn builder(gate: Gate, plan: Plan) -> GangBuilder {
         let output = Output::new(io::sink(), io::sink());
         let (timeouts, restarts) = Default::default();
-        GangBuilder { gate, plan, timeouts, restarts, secrets_file: None, output }
+        GangBuilder { gate, plan, timeouts, restarts, secrets_file: None, input: None, output }
     }
 
     /// Returns the connection settings for the gang's workers. Write them to the path that you give
@@ -256,6 +258,15 @@ impl GangBuilder {
         self
     }
 
+    /// Gives rank 0 a standard input, or a terminal. By default every rank's stdin is empty.
+    ///
+    /// With a terminal, the other ranks' lines of stdout end in `\r\n` too. Only a
+    /// [read-only terminal](Input::read_only_terminal) goes together with [restarts](Self::restarts).
+    pub fn input(mut self, input: impl Into<Option<Input>>) -> Self {
+        self.input = input.into();
+        self
+    }
+
     /// Sets where the ranks' output goes. By default it is discarded.
     pub fn output(mut self, output: Output) -> Self {
         self.output = output;
@@ -265,11 +276,15 @@ impl GangBuilder {
     /// Starts the controller, which then waits for its workers.
     ///
     /// # Errors
-    /// [`Error::TooLarge`] for more than 4,096 nodes, or [`Error::Io`].
+    /// [`Error::TooLarge`] for more than 4,096 nodes, [`Error::InputNotRepeatable`] or
+    /// [`Error::Io`].
     pub fn start(self) -> Result<Gang, Error> {
         let nodes = self.gate.size().get();
         let most = gloo_frame::MAX_WORLD_SIZE;
         Error::at_most(nodes as usize, most, "the number of nodes", "run more ranks on each")?;
+        if self.restarts.max > 0 && self.input.as_ref().is_some_and(|it| !it.is_read_only()) {
+            return Err(Error::InputNotRepeatable);
+        }
         self.spawn(nodes).map_err(|cause| Error::Io { cause })
     }
 
@@ -278,11 +293,14 @@ impl GangBuilder {
         let (max_restarts, hang_timeout) = (self.restarts.max, self.timeouts.hang_timeout);
         let options = Some(WorkerOptions { max_restarts, hang_timeout });
         let prepare = ToWorker::Prepare { plan: Box::new(self.plan), nodes, secrets_file, options };
-        let state = GangState::new(nodes, prepare, self.timeouts).with_restarts(self.restarts);
+        let state = GangState::new(nodes, prepare, self.timeouts)
+            .with_restarts(self.restarts)
+            .with_input(self.input.is_some());
         let progress = ProgressTracker::new(nodes);
 
         let (sender, events) = mpsc::channel();
-        let (driver, mailbox) = Driver::new(state, progress.clone(), self.output, sender)?;
+        let (driver, mailbox) =
+            Driver::new(state, progress.clone(), self.input, self.output, sender)?;
         let span = tracing::info_span!("gang", epoch = self.gate.epoch());
         let driver = thread::Builder::new()
             .name("gang".into())

@@ -5,7 +5,8 @@ mod event;
 mod message;
 mod tracker;
 
-// The ranks' output.
+// The ranks' input and output.
+mod input;
 mod mux;
 mod output;
 mod writer;

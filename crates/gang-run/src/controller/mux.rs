@@ -5,6 +5,9 @@
 //! on writing, so a line of any length comes out whole in bounded memory. The other ranks are
 //! blocked meanwhile, and that rank may be waiting for one of them. So if it stalls or takes too
 //! long while they wait, its line is broken.
+//!
+//! A terminal's output is not made of lines, and its echo must not wait. So if rank 0 has a terminal,
+//! its bytes are never held, and no rank keeps the stream.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -43,6 +46,7 @@ pub(crate) struct OutputMux {
     open_line: Option<OpenLine>,
     window: usize,
     closed: bool,
+    has_terminal: bool,
 }
 
 #[derive(Clone)]
@@ -68,7 +72,12 @@ impl OutputMux {
     pub(crate) fn new(ranks: u32, window: u32, now: Instant) -> Self {
         let queue = Queue { bytes: Vec::new(), oldest: now, newest: now, owed: 0, ended: false };
         let (queues, window) = (vec![queue; ranks as usize], window as usize);
-        Self { queues, waiting: VecDeque::new(), open_line: None, window, closed: false }
+        let waiting = VecDeque::new();
+        Self { queues, waiting, open_line: None, window, closed: false, has_terminal: false }
+    }
+
+    pub(crate) fn with_terminal(self, has_terminal: bool) -> Self {
+        Self { has_terminal, ..self }
     }
 
     /// Takes a rank's next bytes. None at all means that its stream has ended.
@@ -154,7 +163,7 @@ impl OutputMux {
             let queue = &self.queues[rank as usize];
             let (count, age) = (queue.bytes.len(), now - queue.oldest);
             let held_back = count >= self.window / 2;
-            if self.queues.len() == 1 {
+            if self.queues.len() == 1 || self.has_terminal && rank == 0 {
                 return self.take(rank, count);
             } else if let Some(end) = memchr::memrchr(b'\n', &queue.bytes) {
                 return self.take(rank, end + 1);
@@ -162,7 +171,7 @@ impl OutputMux {
                 // Time in the queue counts against the line, or a thousand prompts would take a
                 // thousand stalls to show.
                 let lag = if held_back { Duration::ZERO } else { age.min(STALL) };
-                self.open_line = Some(OpenLine {
+                self.open_line = (!self.has_terminal).then_some(OpenLine {
                     rank,
                     lag,
                     idle_since: None,
@@ -243,6 +252,18 @@ mod tests {
         assert_eq!(drain(&mut mux, start + 100 * STALL), "");
         mux.push(0, b"o\n", start + 100 * STALL).unwrap();
         assert_eq!(drain(&mut mux, start + 100 * STALL), "o\n");
+    }
+
+    #[test]
+    fn a_terminal_waits_neither_for_its_own_line_nor_for_another_ranks() {
+        let start = Instant::now();
+        let mut mux = OutputMux::new(2, 512, start).with_terminal(true);
+        mux.push(1, b"50%", start).unwrap();
+        mux.push(0, b"$ ", start).unwrap();
+        assert_eq!(drain(&mut mux, start), "$ ");
+        assert_eq!(drain(&mut mux, start + HOLD), "50%");
+        mux.push(0, b"l", start + HOLD).unwrap();
+        assert_eq!(drain(&mut mux, start + HOLD), "l");
     }
 
     #[test]

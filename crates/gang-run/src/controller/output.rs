@@ -1,5 +1,6 @@
 //! Where the ranks' output goes, and how it is labelled.
 
+use std::borrow::Cow;
 use std::io::{self, ErrorKind, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -65,6 +66,7 @@ impl Output {
                 writer,
                 open_line: None,
                 ends_mid_line: false,
+                has_terminal: false,
                 on_mark: Box::new(|_| Ok(())),
             }))
         };
@@ -125,6 +127,8 @@ pub(super) struct Sink {
     /// The rank under whose label the last line stands, if that line has no end yet.
     open_line: Option<u32>,
     ends_mid_line: bool,
+    /// Rank 0's terminal writes to this stream, so a bare newline may not return to the margin.
+    has_terminal: bool,
     on_mark: Box<dyn FnMut(OutputMark) -> io::Result<()> + Send>,
 }
 
@@ -132,7 +136,8 @@ pub(super) struct Sink {
 pub(super) type Progress<'a> = &'a dyn Fn(bool) -> bool;
 
 impl Sink {
-    pub(super) fn begin(&mut self, labelled: bool) -> io::Result<()> {
+    pub(super) fn begin(&mut self, labelled: bool, has_terminal: bool) -> io::Result<()> {
+        self.has_terminal = has_terminal;
         (self.on_mark)(OutputMark::Begin { labelled })
     }
 
@@ -145,6 +150,19 @@ impl Sink {
 
     pub(super) fn write_plain(&mut self, bytes: &[u8], progress: Progress<'_>) -> io::Result<()> {
         bytes.chunks(PIECE).try_for_each(|piece| self.put(piece, progress))
+    }
+
+    /// Writes what rank 0's terminal shows, unchanged.
+    pub(super) fn write_terminal(
+        &mut self,
+        bytes: &[u8],
+        progress: Progress<'_>,
+    ) -> io::Result<()> {
+        if self.open_line != Some(0) {
+            self.break_line(progress)?;
+        }
+        self.open_line = (!bytes.ends_with(b"\n")).then_some(0);
+        bytes.chunks(PIECE).try_for_each(|piece| self.put_unchanged(piece, progress))
     }
 
     pub(super) fn write_labelled(
@@ -181,11 +199,23 @@ impl Sink {
     }
 
     fn add(&mut self, bytes: &[u8], progress: Progress<'_>) -> io::Result<()> {
+        let bytes = self.with_line_ends(bytes);
         (self.on_mark)(OutputMark::Added { count: bytes.len() })?;
-        self.put(bytes, progress)
+        self.put_unchanged(&bytes, progress)
     }
 
-    fn put(&mut self, mut bytes: &[u8], progress: Progress<'_>) -> io::Result<()> {
+    fn with_line_ends<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        if !self.has_terminal {
+            return bytes.into();
+        }
+        Vec::from_iter(bytes.split(|&byte| byte == b'\n')).join(&b"\r\n"[..]).into()
+    }
+
+    fn put(&mut self, bytes: &[u8], progress: Progress<'_>) -> io::Result<()> {
+        self.put_unchanged(&self.with_line_ends(bytes), progress)
+    }
+
+    fn put_unchanged(&mut self, mut bytes: &[u8], progress: Progress<'_>) -> io::Result<()> {
         self.ends_mid_line = !bytes.ends_with(b"\n");
         loop {
             let flushing = bytes.is_empty();

@@ -89,6 +89,7 @@ enum OutputState {
 pub(super) struct GangState {
     timeouts: Timeouts,
     policy: RestartPolicy,
+    has_input: bool,
     restarts: u32,
     /// Why the ranks are starting again, while the nodes vote on that.
     restart_cause: Option<Outcome>,
@@ -121,6 +122,7 @@ impl GangState {
         Self {
             timeouts,
             policy: RestartPolicy::default(),
+            has_input: false,
             restarts: 0,
             restart_cause: None,
             nodes: vec![NodeState::default(); nodes as usize],
@@ -140,6 +142,10 @@ impl GangState {
             ended: false,
             actions: Vec::new(),
         }
+    }
+
+    pub(super) fn with_input(self, has_input: bool) -> Self {
+        Self { has_input, ..self }
     }
 
     pub(super) fn size(&self) -> u32 {
@@ -226,7 +232,7 @@ impl GangState {
         match (report, &mut self.phase) {
             (FromWorker::Quiet, _) => state.quiet = true,
             (FromWorker::Drained, _) => state.drained = true,
-            (FromWorker::Usage(_), _) => {}
+            (FromWorker::Usage(_) | FromWorker::InputCredit { .. }, _) => {}
             (FromWorker::Idle(is_idle), _) => {
                 state.idle_since = state.last_seen.filter(|_| is_idle)
             }

@@ -10,6 +10,7 @@ use super::message::DriverMessage;
 use super::mux::{MuxAction, OutputMux};
 use super::output::{Output, Progress, Sink};
 use crate::channel::ProtocolError;
+use crate::input::Input;
 use crate::limits::FOREVER;
 use crate::mailbox::Mailbox;
 
@@ -24,26 +25,31 @@ struct Shared {
 }
 
 impl OutputWriter {
+    /// `input` is rank 0's, and is given for stdout alone.
     pub(super) fn start(
         output: &Output,
         stream: usize,
         ranks: u32,
         window: u32,
         notice: Option<String>,
+        input: Option<Input>,
         driver: Mailbox<DriverMessage>,
     ) -> io::Result<Self> {
-        let mux = Mutex::new(OutputMux::new(ranks, window, Instant::now()));
+        let has_terminal = input.as_ref().is_some_and(Input::has_terminal);
+        let mux = OutputMux::new(ranks, window, Instant::now()).with_terminal(has_terminal);
+        let mux = Mutex::new(mux);
         let (changed, moved, abandoned) = Default::default();
         let writer = Self(Arc::new(Shared { mux, changed, moved, abandoned }));
         let (shared, sink) = (writer.0.clone(), output.sinks[stream].clone());
         let labels = output.labels && ranks > 1;
         thread::Builder::new().name("gang-output".into()).spawn(move || {
+            input.inspect(Input::notify_start);
             let (mut sink, mut has_begun) = (Some(&*sink), false);
             let mut write = |write: &dyn Fn(&mut Sink, Progress<'_>) -> io::Result<()>| {
                 let is_first = !std::mem::replace(&mut has_begun, true);
                 let write = |sink: &mut Sink, progress: Progress<'_>| {
                     if is_first {
-                        sink.begin(labels)?;
+                        sink.begin(labels, has_terminal)?;
                     }
                     write(sink, progress)
                 };
@@ -62,6 +68,9 @@ impl OutputWriter {
                     driver.post(DriverMessage::Room { rank, stream, bytes });
                 }
                 write(&|sink, progress| match &step {
+                    MuxAction::Write { rank: 0, bytes, .. } if has_terminal => {
+                        sink.write_terminal(bytes, progress)
+                    }
                     MuxAction::Write { rank, bytes, .. } if labels => {
                         sink.write_labelled(*rank, bytes, progress)
                     }

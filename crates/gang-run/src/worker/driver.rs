@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use bounded_command::Reaper;
 use mio::{Events, Poll, Token};
@@ -14,24 +14,26 @@ use mio::{Events, Poll, Token};
 use super::activity::ActivityWatch;
 use super::dial;
 use super::error::{WorkerError, system_error};
-use super::inputs::{GUARD_DIED, Inputs, node_rank};
+use super::external::{ExternalEvents, GUARD_DIED, node_rank};
 use super::message::DriverMessage;
 use super::pipes::OutputPipes;
 use super::pmi::{self, PmiTask, Role};
 use super::processes::ProcessHandle;
+use super::rank_input::RankInput;
 use super::shutdown::Shutdown;
 use super::startup::{Startup, StartupMessage};
 use crate::channel::{Frame, Message, ProtocolError};
 use crate::connection::{Connection, SUSPEND_THRESHOLD, heartbeat, max_silence};
+use crate::input::InputMessage;
 use crate::mailbox::Mailbox;
-use crate::message::{FromWorker, MAX_TO_WORKER, ToWorker, WorkerOptions};
+use crate::message::{FromWorker, MAX_TO_WORKER, StreamId, ToWorker, WorkerOptions};
 use crate::os_text::OsText;
 use crate::plan::Plan;
 use crate::ticket::Ticket;
 
 /// Lower tokens are the ranks' output streams.
 const LINK: Token = Token(1 << 30);
-const INPUTS: Token = Token(LINK.0 + 1);
+const EXTERNAL: Token = Token(LINK.0 + 1);
 const MAILBOX: Token = Token(LINK.0 + 2);
 
 #[derive(PartialEq)]
@@ -45,7 +47,7 @@ struct Driver {
     poll: Poll,
     mailbox: Mailbox<DriverMessage>,
     inbox: Receiver<DriverMessage>,
-    inputs: Inputs,
+    external: ExternalEvents,
     ticket: Ticket,
     node: u32,
     /// The node's tasks, until the startup thread takes them.
@@ -57,6 +59,7 @@ struct Driver {
     address: IpAddr,
     processes: ProcessHandle,
     startup: Option<Sender<StartupMessage>>,
+    input: Option<RankInput>,
     pipes: OutputPipes,
     activity: Option<ActivityWatch>,
     drain: DrainState,
@@ -70,21 +73,21 @@ pub(super) fn run(ticket_path: &Path) -> Result<(), WorkerError> {
     // The grace counts from here, however long the ticket takes to show.
     let connection = Connection::new(MAX_TO_WORKER, Instant::now());
     let poll = Poll::new().map_err(system_error)?;
-    let mut inputs = Inputs::watch(poll.registry(), INPUTS).map_err(system_error)?;
-    let ticket = inputs.wait_for_ticket(ticket_path)?;
+    let mut external = ExternalEvents::watch(poll.registry(), EXTERNAL).map_err(system_error)?;
+    let ticket = external.wait_for_ticket(ticket_path)?;
     let node = node_rank(&ticket)?;
-    let Role::Worker { tasks, helpers: _helpers } = pmi::join(&ticket, node, &mut inputs)? else {
+    let Role::Worker { tasks, helpers: _helpers } = pmi::join(&ticket, node, &mut external)? else {
         return Ok(());
     };
     let driver =
-        Driver::new(poll, inputs, connection, ticket, node, tasks).map_err(system_error)?;
+        Driver::new(poll, external, connection, ticket, node, tasks).map_err(system_error)?;
     driver.run().map_err(|error| format!("node {node}: {error}"))
 }
 
 impl Driver {
     fn new(
         poll: Poll,
-        inputs: Inputs,
+        external: ExternalEvents,
         connection: Connection,
         ticket: Ticket,
         node: u32,
@@ -100,6 +103,7 @@ impl Driver {
                 mailbox.clone(),
             )?,
             startup: None,
+            input: None,
             pipes: OutputPipes::default(),
             activity: None,
             drain: DrainState::Working,
@@ -108,7 +112,7 @@ impl Driver {
             poll,
             mailbox,
             inbox,
-            inputs,
+            external,
             ticket,
             node,
             tasks,
@@ -131,14 +135,14 @@ impl Driver {
                 polled => polled.map_err(system_error)?,
             }
             let now = Instant::now();
-            let turn = now - std::mem::replace(&mut last_turn, now);
+            let turn = now - mem::replace(&mut last_turn, now);
             if turn >= SUSPEND_THRESHOLD {
                 self.connection.discount_pause(turn, now);
             }
             for event in &events {
                 match event.token() {
                     LINK => self.receive(),
-                    INPUTS => self.take_inputs(),
+                    EXTERNAL => self.take_external_events(),
                     MAILBOX => {}
                     stream_id => self.pipes.wake(stream_id),
                 }
@@ -160,8 +164,8 @@ impl Driver {
         }
     }
 
-    fn take_inputs(&mut self) {
-        let guard = self.inputs.drain();
+    fn take_external_events(&mut self) {
+        let guard = self.external.drain();
         if guard.all_got_sigterm {
             self.processes.mark_signalled();
         }
@@ -176,7 +180,7 @@ impl Driver {
     }
 
     fn notice_sigterm(&mut self) {
-        if self.inputs.is_terminated() {
+        if self.external.is_terminated() {
             self.terminate(true);
         }
     }
@@ -199,7 +203,7 @@ impl Driver {
             DriverMessage::Failed(error) => self.leave(error),
             DriverMessage::Report(report) => {
                 if matches!(report, FromWorker::Exited { .. }) {
-                    self.inputs.wait_for_expected_sigterm();
+                    self.external.wait_for_expected_sigterm();
                 }
                 self.notice_sigterm();
                 self.report(&report);
@@ -224,6 +228,10 @@ impl Driver {
         let handled = messages.into_iter().try_for_each(|message| match message {
             Message::Control(message) => self.handle_control(message),
             Message::Blocks(blocks) => self.tell_startup(StartupMessage::Gathered(blocks)),
+            Message::Output(StreamId::INPUT, bytes) if bytes.is_empty() => {
+                self.send_input(InputMessage::End)
+            }
+            Message::Output(StreamId::INPUT, bytes) => self.send_input(InputMessage::Bytes(bytes)),
             Message::Output(..) => Err(ProtocolError::Malformed),
         });
         if let Err(error) = handled.and(received) {
@@ -241,10 +249,22 @@ impl Driver {
                     self.leave(system_error(error));
                 }
             }
+            ToWorker::OpenInput { terminal } => {
+                match RankInput::open(terminal, self.mailbox.clone()) {
+                    Ok(input) => self.input = Some(input),
+                    Err(error) => self.leave(format!(
+                        "cannot create a pipe or a terminal for rank 0: {error}; \
+                     check the job's limits, and that the node has /dev/pts"
+                    )),
+                }
+            }
+            ToWorker::Resize(size) => self.send_input(InputMessage::Resize(size))?,
             ToWorker::Start { master, window, shared_cpus } => {
                 self.pipes.window = window;
                 self.activity.iter_mut().for_each(ActivityWatch::start);
-                self.tell_startup(StartupMessage::Start { master, shared_cpus })?;
+                let stdin = self.input.as_mut().map(|input| mem::take(&mut input.stdin));
+                let stdin = stdin.unwrap_or_default();
+                self.tell_startup(StartupMessage::Start { master, shared_cpus, stdin })?;
             }
             ToWorker::Credit { stream_id, bytes } => self.pipes.credit(stream_id, bytes),
             ToWorker::Warn => self.processes.warn(),
@@ -274,6 +294,10 @@ impl Driver {
         self.tell_startup(StartupMessage::Restart)
     }
 
+    fn send_input(&self, message: InputMessage) -> Result<(), ProtocolError> {
+        self.input.as_ref().map(|input| input.send(message)).ok_or(ProtocolError::Malformed)
+    }
+
     fn tell_startup(&self, message: StartupMessage) -> Result<(), ProtocolError> {
         let _ = self.startup.as_ref().ok_or(ProtocolError::Malformed)?.send(message);
         Ok(())
@@ -295,7 +319,7 @@ impl Driver {
         self.startup = Some(sender);
         let startup = Startup {
             run_id: self.ticket.allocation.to_string(),
-            tasks: std::mem::take(&mut self.tasks),
+            tasks: mem::take(&mut self.tasks),
             epoch: self.ticket.epoch,
             max_restarts,
             heartbeat_file: self.activity.as_ref().map(|watch| watch.heartbeat_file().into()),

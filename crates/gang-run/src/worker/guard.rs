@@ -12,8 +12,8 @@ use signal_hook::consts::{SIGCHLD, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::error::{WorkerError, print_error, system_error};
-use super::program::{ALL_GOT_SIGTERM, GUARD_GOT_SIGTERM, INNER, WORKER, own_program};
 use super::signals;
+use crate::program::{ALL_GOT_SIGTERM, GUARD_GOT_SIGTERM, INNER, WORKER, own_program};
 
 /// The ranks' output has nowhere to go, and the rest of the gang is waiting to hear of the failure.
 const ORPHANS_TIMEOUT: Duration = Duration::from_millis(500);

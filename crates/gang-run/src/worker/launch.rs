@@ -3,14 +3,14 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
 
-use rustix::io::{Errno, FdFlags, fcntl_setfd};
+use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::pmi::PmiTask;
 use super::pmi_relay;
+use super::spawn::{Spawned, spawn};
+use super::stdin::Stdin;
 use crate::os_text::Env;
 use crate::rank_variables::RankLayout;
 
@@ -23,6 +23,10 @@ pub(super) struct Launch {
     pub(super) layout: RankLayout,
     /// One task for each rank that has yet to start, or none at all.
     pub(super) tasks: std::vec::IntoIter<PmiTask>,
+    /// For the first rank. The others have none.
+    pub(super) stdin: Stdin,
+    /// The first rank's `TERM`.
+    pub(super) term: Option<(OsString, OsString)>,
     /// Goes before the first rank's stderr.
     pub(super) preamble: Vec<u8>,
 }
@@ -35,8 +39,9 @@ impl Launch {
         &mut self,
         local_rank: u32,
         on_abort: impl FnOnce(u8) + Send + 'static,
-    ) -> io::Result<Child> {
+    ) -> io::Result<Spawned> {
         let mut env = self.layout.environment(&self.env, local_rank);
+        env.extend(self.term.take());
         let server = self.tasks.next().and_then(|task| {
             env.extend(task.variables);
             task.socket
@@ -46,27 +51,8 @@ impl Launch {
             fcntl_setfd(socket, FdFlags::empty())?;
             env.insert("PMI_FD".into(), socket.as_raw_fd().to_string().into());
         }
-        let spawn = |mut command: Command, args| {
-            command
-                .args(args)
-                .current_dir(&self.folder)
-                .env_clear()
-                .envs(&env)
-                .stdin(Stdio::null())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped())
-                // So that a script's `kill 0` reaches neither the worker nor another rank.
-                .process_group(0)
-                .spawn()
-        };
-        spawn(Command::new(&self.command[0]), &self.command[1..]).or_else(|error| {
-            if Errno::from_io_error(&error) != Some(Errno::NOEXEC) {
-                return Err(error);
-            }
-            // A script without `#!`, which every shell and `execvp` would run.
-            let mut shell = Command::new("/bin/sh");
-            shell.arg("--");
-            spawn(shell, &self.command[..])
+        spawn(&self.command, &std::mem::take(&mut self.stdin), |command| {
+            command.current_dir(&self.folder).env_clear().envs(&env);
         })
     }
 }

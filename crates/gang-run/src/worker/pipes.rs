@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Cursor, ErrorKind, Read};
+use std::io::{self, Cursor, ErrorKind, IsTerminal, Read};
 use std::os::fd::AsRawFd;
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
 use crate::channel::Frame;
-use crate::message::StreamId;
+use crate::message::{MAX_CHUNK, StreamId};
 
-/// With its header, one TLS record.
-const CHUNK: usize = (16 << 10) - 64;
+/// The most that a pipe or a terminal can hold.
+pub(super) const MAX_BUFFERED: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct OutputPipes {
@@ -70,8 +70,13 @@ impl OutputPipes {
     /// Ends each stream after what its pipe holds now.
     pub(super) fn finish(&mut self) {
         for source in self.open.values_mut() {
-            let held = source.pipe.as_ref().and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok());
-            (source.left, source.readable) = (Some(held.unwrap_or(0) as usize), true);
+            let held = match &source.pipe {
+                // A terminal counts only the first few kilobytes of what it holds.
+                Some(pipe) if pipe.is_terminal() => MAX_BUFFERED,
+                Some(pipe) => rustix::io::ioctl_fionread(pipe).unwrap_or(0) as usize,
+                None => 0,
+            };
+            (source.left, source.readable) = (Some(held), true);
         }
     }
 
@@ -79,10 +84,10 @@ impl OutputPipes {
     /// held back for lack of credit.
     pub(super) fn forward(&mut self, mut send: impl FnMut(Frame)) -> bool {
         let mut had_output = false;
-        let mut buffer = [0; CHUNK];
+        let mut buffer = [0; MAX_CHUNK];
         self.open.retain(|&stream_id, source| {
             while source.readable && source.credit > 0 {
-                match source.read(&mut buffer[..source.credit.min(CHUNK)]) {
+                match source.read(&mut buffer[..source.credit.min(MAX_CHUNK)]) {
                     Err(error) if error.kind() == ErrorKind::Interrupted => {}
                     Err(error) if error.kind() == ErrorKind::WouldBlock => source.readable = false,
                     Ok(0) | Err(_) => {

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::error::WorkerError;
-use super::inputs::Inputs;
+use super::external::ExternalEvents;
 use crate::environment::is_pmi;
 use crate::os_text::{Env, Pairs};
 use crate::ticket::Ticket;
@@ -63,11 +63,15 @@ struct Handover {
 }
 
 /// Meets the other tasks of this node. In a helper, it returns only when the worker has exited.
-pub(super) fn join(ticket: &Ticket, node: u32, inputs: &mut Inputs) -> Result<Role, WorkerError> {
+pub(super) fn join(
+    ticket: &Ticket,
+    node: u32,
+    external: &mut ExternalEvents,
+) -> Result<Role, WorkerError> {
     let (local_id, count) = place_on_node(ticket).unwrap_or((0, 1));
     let deadline = Instant::now() + ticket.grace;
     let pause = || {
-        inputs.check_running().map_err(io::Error::other)?;
+        external.check_running().map_err(io::Error::other)?;
         thread::sleep(RETRY_PAUSE);
         if Instant::now() < deadline { Ok(()) } else { Err(ErrorKind::TimedOut.into()) }
     };

@@ -2,11 +2,10 @@
 //! no child is reaped before it is known, and none is started after the end has begun.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -18,6 +17,9 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 use super::error::print_error;
 use super::launch::Launch;
 use super::message::DriverMessage;
+use super::pty::PseudoTerminal;
+use super::spawn::{Spawned, describe_failure};
+use super::stdin::Stdin;
 use super::usage::UsageMeter;
 use super::warning::{self, ProcessInfo};
 use crate::limits::FOREVER;
@@ -67,6 +69,7 @@ impl ProcessHandle {
             schedule: None,
             is_quiet: false,
             meter: None,
+            terminal: None,
         };
         thread::Builder::new().name("processes".into()).spawn(move || manager.run(&queue))?;
         Ok(Self(requests))
@@ -132,6 +135,7 @@ struct ProcessManager {
     /// Every process has been ended, and the driver has been told.
     is_quiet: bool,
     meter: Option<UsageMeter>,
+    terminal: Option<Arc<PseudoTerminal>>,
 }
 
 impl ProcessManager {
@@ -185,6 +189,7 @@ impl ProcessManager {
                 send(pid, Signal::TERM);
                 send(pid, Signal::CONT);
             }
+            self.terminal.as_deref().and_then(PseudoTerminal::hang_up_idle_shell);
         }
     }
 
@@ -203,6 +208,9 @@ impl ProcessManager {
             },
             ProcessRequest::Launch(mut launch) => {
                 self.launched = true;
+                if let Stdin::Terminal(terminal) = &launch.stdin {
+                    self.terminal = Some(terminal.clone());
+                }
                 (0..launch.layout.procs)
                     .for_each(|local_rank| self.start_rank(&mut launch, local_rank));
             }
@@ -237,28 +245,18 @@ impl ProcessManager {
             driver.post(DriverMessage::Report(FromWorker::Exited { local_rank, exit }));
         };
         let (pipes, failure) = match launch.spawn(local_rank, on_abort) {
-            Ok(child) => {
+            Ok(Spawned { child, outputs }) => {
                 self.ranks.insert(child.id(), local_rank);
-                ([child.stdout.map(OwnedFd::from), child.stderr.map(OwnedFd::from)], None)
+                (outputs, None)
             }
             Err(error) => {
-                let (code, remedy) = match error.kind() {
-                    ErrorKind::NotFound => {
-                        (127, "check its name, and that PATH finds it on this node")
-                    }
-                    _ => (126, "check that it is a program that you may run"),
-                };
-                let program = &launch.command[0];
-                preamble.extend(format!("cannot run {program:?}: {error}; {remedy}\n").bytes());
+                let (code, message) = describe_failure(&launch.command, &error);
+                preamble.extend(message.bytes());
                 ([None, None], Some(Exit::Code(code)))
             }
         };
         for (stream, (pipe, first)) in pipes.into_iter().zip([Vec::new(), preamble]).enumerate() {
-            self.driver.post(DriverMessage::Pipe(
-                StreamId::new(local_rank, stream),
-                first,
-                pipe.map(File::from),
-            ));
+            self.driver.post(DriverMessage::Pipe(StreamId::new(local_rank, stream), first, pipe));
         }
         if let Some(exit) = failure {
             self.driver.post(DriverMessage::Report(FromWorker::Exited { local_rank, exit }));

@@ -17,10 +17,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use serde::{Deserialize, Serialize};
 
 use super::processes::ProcessHandle;
-use super::program::{DESCRIBE, WORKER, own_program};
 use crate::environment;
 use crate::message::{Exit, PreflightError};
 use crate::os_text::{Env, OsText, Pairs};
+use crate::program::{DESCRIBE, WORKER, own_program};
 
 /// Its arguments are the folder, the two parts of the caller's `PATH`, the three words of the
 /// command that prints the shell's state, and the setup lines. It writes to its stdin: each line's

@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use super::error::WorkerError;
-use super::inputs::TERMINATED;
+use super::external::TERMINATED;
 use super::processes::SignalSchedule;
 use crate::limits::FOREVER;
 

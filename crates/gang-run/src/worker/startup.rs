@@ -15,6 +15,7 @@ use super::pmi::PmiTask;
 use super::preflight::{self, Checked};
 use super::processes::ProcessHandle;
 use super::resources::{Cpus, node_info};
+use super::stdin::Stdin;
 use crate::interface;
 use crate::mailbox::Mailbox;
 use crate::message::{FromWorker, PreflightResult};
@@ -39,7 +40,7 @@ pub(super) struct Startup {
 /// What the startup thread waits for from the controller.
 pub(super) enum StartupMessage {
     Gathered(Vec<u8>),
-    Start { master: SocketAddr, shared_cpus: BTreeMap<String, u32> },
+    Start { master: SocketAddr, shared_cpus: BTreeMap<String, u32>, stdin: Stdin },
     Restart,
 }
 
@@ -76,7 +77,7 @@ impl Startup {
             let agreed = self.vote(ready, procs).unwrap_or(false);
             self.report(FromWorker::Voted { agreed });
             // The controller only relays the vote: a node starts nothing that it did not see agreed.
-            let Some(Ok(StartupMessage::Start { master, shared_cpus })) =
+            let Some(Ok(StartupMessage::Start { master, shared_cpus, stdin })) =
                 agreed.then(|| self.messages.recv())
             else {
                 return;
@@ -95,12 +96,15 @@ impl Startup {
                 workers_on_cpus: shared_cpus.get(&cpus.set_id).copied().unwrap_or(1),
                 starts_torchrun: starts_torchrun(plan.command()),
             };
+            let term = stdin.term_variable().filter(|(name, _)| !plan.env().contains_key(name));
             self.processes.launch(Launch {
                 command: plan.command().to_vec(),
                 folder: context.folder.clone(),
                 env: context.env.clone(),
                 layout,
                 tasks: mem::take(&mut self.tasks).into_iter(),
+                stdin,
+                term,
                 preamble: mem::take(&mut context.printed),
             });
             if !matches!(self.messages.recv(), Ok(StartupMessage::Restart)) {

@@ -6,7 +6,7 @@
 
 use std::fs;
 
-use signal_hook::consts::{SIGQUIT, SIGUSR1, SIGVTALRM};
+use signal_hook::consts::{SIGQUIT, SIGTSTP, SIGTTOU, SIGUSR1, SIGVTALRM};
 
 const SHELLS: [&str; 9] = ["sh", "ash", "bash", "dash", "ksh", "ksh93", "mksh", "zsh", "busybox"];
 
@@ -17,6 +17,8 @@ pub(super) struct ProcessInfo {
     handling: Handling,
     /// A shell starts its background commands with `SIGQUIT` ignored.
     in_background: bool,
+    /// A shell with job control ignores the signals that would stop it.
+    pub(super) is_interactive_shell: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -48,16 +50,20 @@ impl ProcessInfo {
             (true, true) => Handling::ShellTrap,
         };
         let parent = field("PPid:")?.parse().ok()?;
-        Some(Self { pid, parent, handling, in_background: has("SigIgn:", SIGQUIT) })
+        let in_background = has("SigIgn:", SIGQUIT);
+        let is_interactive_shell = has("SigIgn:", SIGTSTP) && has("SigIgn:", SIGTTOU);
+        Some(Self { pid, parent, handling, in_background, is_interactive_shell })
     }
 }
 
 /// Returns the processes to signal for the rank whose first process is `rank`. If none of them
-/// handles the warning, that is the rank itself, as it would be under Slurm.
+/// handles the warning, that is the rank itself, as it would be under Slurm. An interactive shell
+/// has nothing to save, and is spared.
 pub(super) fn recipients(rank: u32, processes: &[ProcessInfo]) -> Vec<u32> {
     let first = processes.iter().find(|process| process.pid == rank);
     let found = first.map(|first| handlers(first, processes)).unwrap_or_default();
-    if found.is_empty() { vec![rank] } else { found }
+    let is_spared = first.is_some_and(|first| first.is_interactive_shell);
+    if found.is_empty() && !is_spared { vec![rank] } else { found }
 }
 
 fn handlers(process: &ProcessInfo, processes: &[ProcessInfo]) -> Vec<u32> {
@@ -67,6 +73,7 @@ fn handlers(process: &ProcessInfo, processes: &[ProcessInfo]) -> Vec<u32> {
         children.flat_map(|child| handlers(child, processes)).collect()
     };
     match process.handling {
+        _ if process.is_interactive_shell => below(true),
         Handling::None => below(true),
         Handling::Program => vec![process.pid],
         // A trap can forward the signal to a background command, which must not get it twice. But

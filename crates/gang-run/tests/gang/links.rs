@@ -8,13 +8,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 use std::{fs, thread};
 
-use gang_run::{Event, Outcome};
+use gang_run::{Event, Input, Outcome};
 use libtest_mimic::Trial;
 
 use crate::rig::{Rig, events_until, lost, outcome_of, wait_until};
 
 trials![
     links_that_keep_breaking_lose_and_repeat_nothing,
+    input_arrives_whole_over_links_that_keep_breaking,
     a_link_that_falls_silent_and_returns_ends_nothing,
     a_worker_of_another_protocol_version_is_lost_at_once,
 ];
@@ -95,6 +96,21 @@ fn links_that_keep_breaking_lose_and_repeat_nothing() {
     assert_eq!(events.last(), Some(&Event::Ended(Outcome::Completed)));
     assert!(events.iter().filter(|event| matches!(event, Event::Reconnected { .. })).count() > 2);
     assert_counts_to(&rig, 60_000);
+}
+
+fn input_arrives_whole_over_links_that_keep_breaking() {
+    let rig = Rig::new(1);
+    Relay::before(&rig).fuse.store(400_000, SeqCst);
+    let (input, mut writer) = Input::pipe();
+    let mut data = vec![0; 1_000_000];
+    fastrand::Rng::with_seed(3).fill(&mut data);
+    let gang = rig.launch(rig.gang(rig.sh("cat >copy")).input(input));
+    writer.write_all(&data).unwrap();
+    drop(writer);
+    let events = events_until(&gang, |event| matches!(event, Event::Ended(_)));
+    assert_eq!(events.last(), Some(&Event::Ended(Outcome::Completed)));
+    assert!(events.iter().filter(|event| matches!(event, Event::Reconnected { .. })).count() > 2);
+    assert!(fs::read(rig.path("copy")).unwrap() == data);
 }
 
 /// Counts, and pauses in the middle until the test has cut the link.

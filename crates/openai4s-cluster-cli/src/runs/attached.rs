@@ -1,5 +1,6 @@
 //! `run`: an attached run, whose output is streamed.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
@@ -7,7 +8,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use openai4s_cluster::{Cancel, Cluster, Event, Order, Output, Reason};
+use openai4s_cluster::{Cancel, Cluster, Event, Order, Output, Phase, Reason, Request};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::outcome::conclude;
@@ -15,14 +16,17 @@ use super::request::{RequestArgs, dry_run, order};
 use crate::failure::Failure;
 use crate::global::Global;
 use crate::interrupt::{Interrupt, on_stdout_closed};
+use crate::local_input::{InputArgs, LocalInput};
 use crate::progress::Progress;
-use crate::{hints, print};
+use crate::{hints, print, terminal};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct RunArgs {
     /// Do not start each line with `[RANK] `
     #[arg(long)]
     no_label: bool,
+    #[command(flatten)]
+    input: InputArgs,
     #[command(flatten)]
     request: RequestArgs,
 }
@@ -61,24 +65,46 @@ impl Write for RankOutput {
     }
 }
 
+/// Keeps the lines of stderr at the margin while the terminal is in raw mode.
+struct RankErrors(RankOutput);
+
+impl Write for RankErrors {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match terminal::for_stderr(bytes) {
+            // A short write shows the controller that a slow reader is still there.
+            Cow::Borrowed(bytes) => self.0.write(bytes),
+            Cow::Owned(lines) => self.0.write_all(&lines).map(|()| bytes.len()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 pub(super) fn run(args: &RunArgs, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+    let cancel = Cancel::new();
+    let input = LocalInput::new(args.input, &cancel);
+    let request = input.input().into_iter().fold(args.request.request()?, Request::input);
     // Hashing can take long, and leaves nothing to clean up, so signals are caught only after it.
-    let order = order(&args.request.request()?, cluster, global)?;
+    let order = order(&request, cluster, global)?;
     if args.request.dry_run {
         return dry_run(cluster, &order, global);
     }
     let progress = Progress::default();
     let terminal = progress.clone();
-    let interrupt = Interrupt::catch_with(move || {
+    let interrupt = Interrupt::catch_with(cancel, move || {
         terminal.notify("stopping the run; press Ctrl-C again to kill its ranks at once");
     })?;
-    stream(args, &order.kill_on(&interrupt.kill), cluster, global, &progress, &interrupt.cancel)
+    let order = order.kill_on(&interrupt.kill);
+    stream(args, &order, &input, cluster, global, &progress, &interrupt.cancel)
         .map_err(|failure| interrupt.apply_exit_code(failure))
 }
 
 fn stream(
     args: &RunArgs,
     order: &Order,
+    input: &LocalInput,
     cluster: &Cluster,
     global: &Global,
     progress: &Progress,
@@ -91,7 +117,7 @@ fn stream(
     };
     let output = Output::new(
         stream(&io::stdout(), Arc::default())?,
-        stream(&io::stderr(), mid_line.clone())?,
+        RankErrors(stream(&io::stderr(), mid_line.clone())?),
     );
     // A command that prints nothing more would otherwise keep its nodes.
     let (stop, noticed) = (cancel.clone(), closed.clone());
@@ -103,9 +129,14 @@ fn stream(
     let mut ranks = 0;
     let ran = cluster.runs().run(order, output.labels(!args.no_label), cancel, |event| {
         ranks = if let Event::Started { world_size, .. } = event { world_size } else { ranks };
+        // Releasing the nodes may take a while, and Ctrl-C is ours again by then.
+        if args.input.stdin && matches!(&event, Event::Status(it) if it.phase == Phase::Releasing) {
+            input.stop();
+        }
         progress.show_event(&event, cancel);
     });
     progress.clear();
+    input.finish()?;
     let mut hint = None;
     let concluded =
         ran.map_err(Failure::from).and_then(|status| match (status.reason, status.exit_code) {

@@ -1,7 +1,7 @@
 //! `submit`, and the commands that act on runs by their ids.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -66,15 +66,6 @@ pub(crate) struct LogsArgs {
     tail: Option<u64>,
     /// The run's id, the start of its id, or its key
     run: String,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct ExecArgs {
-    /// An active run
-    run: String,
-    /// The program and its arguments. No shell reads them
-    #[arg(required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -185,33 +176,6 @@ pub(super) fn logs(args: &LogsArgs, cluster: &Cluster) -> Result<ExitCode, Failu
         Err(_) if unread.is_cancelled() => Err(Failure::output(io::ErrorKind::BrokenPipe.into())),
         copied => Ok(copied.map(|()| ExitCode::SUCCESS)?),
     }
-}
-
-pub(super) fn exec(
-    args: &ExecArgs,
-    cluster: &Cluster,
-    global: &Global,
-    cancel: &Cancel,
-) -> Result<ExitCode, Failure> {
-    let code = cluster.runs().exec(
-        &run_id(&args.run, cluster)?,
-        &args.command,
-        cancel,
-        |stream, bytes| match stream {
-            Stream::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
-            Stream::Stderr => io::stderr().write_all(bytes),
-        },
-    )?;
-    if global.json && code != 0 {
-        // The command may have left its last line open.
-        print::note("");
-        return Err(Failure::new(
-            "command_failed",
-            format_args!("the command exited with code {code}"),
-        )
-        .exit(code));
-    }
-    Ok(code.into())
 }
 
 pub(super) fn prune(

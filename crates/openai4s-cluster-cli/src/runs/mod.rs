@@ -11,6 +11,7 @@ mod status;
 // The commands that start runs and act on them.
 mod attached;
 mod detached;
+mod exec;
 
 use std::process::ExitCode;
 
@@ -54,8 +55,10 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  openai4s-cluster cancel run_5d41402abc4b")]
     Cancel(detached::RunIds),
     /// Run a command inside an active run, on one of its nodes
-    #[command(after_help = "Example:\n  openai4s-cluster exec run_5d41402abc4b -- nvidia-smi")]
-    Exec(detached::ExecArgs),
+    #[command(
+        after_help = "Example:\n  openai4s-cluster exec run_5d41402abc4b -- nvidia-smi\n  openai4s-cluster exec run_5d41402abc4b --node 1 -it -- bash"
+    )]
+    Exec(exec::ExecArgs),
     /// Delete the records, logs, keys and snapshots of old runs that have ended
     #[command(after_help = "Example:\n  openai4s-cluster prune --older-than 30d")]
     Prune(detached::PruneArgs),
@@ -79,9 +82,7 @@ impl Command {
             }
             Self::Logs(args) => detached::logs(&args, &cluster),
             Self::Cancel(args) => detached::cancel(&args, &cluster, global),
-            Self::Exec(args) => {
-                interruptible(|cancel| detached::exec(&args, &cluster, global, cancel))
-            }
+            Self::Exec(args) => interruptible(|cancel| exec::exec(&args, &cluster, global, cancel)),
             Self::Prune(args) => detached::prune(&args, &cluster, global),
         });
         done.map_err(

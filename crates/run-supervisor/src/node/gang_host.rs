@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bootstrap_cred::{AllocationId, Authority, Claims};
-use gang_run::{Event, Gang, Output, OutputMark, Stream};
+use gang_run::{Event, Gang, Input, Output, OutputMark, Stream};
 use worker_gate::Gate;
 
 use super::network::Endpoint;
@@ -70,6 +70,7 @@ impl<'a> GangHost<'a> {
         self,
         endpoint: &Endpoint,
         rank_variable: &str,
+        input: Option<Input>,
         output: Output,
     ) -> Result<HostedGang<'a>, Error> {
         let (spec, folder) = (self.spec, self.attempt_folder());
@@ -89,6 +90,7 @@ impl<'a> GangHost<'a> {
             .restarts(spec.restarts)
             .resumable(spec.resumes > 0)
             .hang_timeout(spec.hang_timeout)
+            .input(input)
             .output(output);
         if spec.has_secrets {
             gang = gang.secrets_file(self.folder.secrets());

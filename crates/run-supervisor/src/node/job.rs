@@ -283,7 +283,7 @@ fn host(manifest: &JobManifest) -> Result<(HostedGang<'_>, [File; 2]), Error> {
     };
     let (endpoint, output) = (Endpoint::of_first_node(manifest)?, Output::new(stdout.0, stderr.0));
     let output = with_log_indexes(output, &manifest.folder)?;
-    let hosted = host.open(&endpoint, &manifest.rank_variable, output)?;
+    let hosted = host.open(&endpoint, &manifest.rank_variable, None, output)?;
     hosted.gang.job_started();
     Ok((hosted, [stdout.1, stderr.1]))
 }

@@ -12,6 +12,8 @@ use sha2::{Digest, Sha256};
 use super::system::OS;
 use crate::error::{At, Error};
 
+/// Names the running program even after an upgrade has replaced its file.
+pub(crate) const OWN: &str = "/proc/self/exe";
 const NAME: &str = "openai4s-worker";
 
 pub(crate) fn store(work_folder: &Path) -> PathBuf {

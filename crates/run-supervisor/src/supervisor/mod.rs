@@ -1,5 +1,6 @@
 //! The public calls. Those that wait are subscribers of the reconciler.
 
+mod input_lease;
 mod prune;
 
 pub(crate) mod runs;
@@ -9,7 +10,7 @@ mod snapshot;
 pub(crate) mod builder;
 mod describe;
 mod details;
-mod exec;
+pub(crate) mod exec;
 pub(crate) mod logs;
 mod rerun;
 mod resolve;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use bounded_command::Cancel;
 use gang_run::Output;
 
+use super::input_lease::InputLease;
 use super::runs::Supervisor;
 use crate::attached::AttachedRun;
 use crate::backend::Backend;
@@ -29,6 +30,11 @@ impl Supervisor {
     pub fn submit(&self, order: &Order, cancel: &Cancel) -> Result<Submitted, Error> {
         let span = tracing::info_span!("submit", run = tracing::field::Empty).entered();
         let engine = self.engine();
+        if order.input.is_some() {
+            let problem =
+                "only an attached run can have standard input or a terminal; run it attached";
+            return Err(Error::invalid(problem));
+        }
         self.backend_for(order)?;
         let owner = order.spec.key.as_ref().map(|key| engine.journal.key_owner(key));
         // A repeat needs nothing of the other runs, which may have been pruned since.
@@ -83,6 +89,7 @@ impl Supervisor {
         cancel: &Cancel,
         mut events: impl FnMut(Event),
     ) -> Result<Status, Error> {
+        let _input = InputLease::take(order.input.as_ref())?;
         let (endpoint, program) = self.prepare_attached(order)?;
         let register = |order: &Order| self.engine().register_attached(order, &program);
         let locked = self.with_snapshot(order, cancel, register, |_| true)?;
@@ -92,6 +99,7 @@ impl Supervisor {
             inbox: Inbox::own(&self.driver, locked)?,
             record: &record,
             endpoint,
+            input: order.input.clone(),
             output,
             credential_lifetime: self.credential_lifetime,
             interrupt: cancel,
@@ -153,7 +161,6 @@ impl Supervisor {
             return Ok(program::staged_path(&self.engine().work_folder, "fake"));
         }
         let named = order.program.as_deref().or(self.program.as_deref());
-        // This names the running program even after an upgrade has replaced its file.
-        program::stage(named.unwrap_or("/proc/self/exe".as_ref()), &self.engine().work_folder)
+        program::stage(named.unwrap_or(program::OWN.as_ref()), &self.engine().work_folder)
     }
 }

@@ -18,13 +18,20 @@ impl GangState {
         Self { policy, ..self }
     }
 
-    /// A worker of the first release would ignore the hang timeout, and could not restart.
+    /// A worker of the first release would ignore the hang timeout, and knows neither restarts nor
+    /// input.
     pub(super) fn check_worker_release(&self, result: &mut PreflightResult) {
-        if result.node.is_none() && (self.policy.max > 0 || self.timeouts.hang_timeout.is_some()) {
-            let message = "the worker program is too old for restarts or a hang timeout; \
-                           use one release for controller and workers";
-            result.faults.push(PreflightError::new("worker_too_old", message));
-        }
+        let feature = match result.node {
+            None if self.has_input => "standard input or a terminal",
+            None if self.policy.max > 0 || self.timeouts.hang_timeout.is_some() => {
+                "restarts or a hang timeout"
+            }
+            _ => return,
+        };
+        let message = format!(
+            "the worker program is too old for {feature}; use one release for controller and workers"
+        );
+        result.faults.push(PreflightError::new("worker_too_old", message));
     }
 
     pub(super) fn check_hang(&mut self, now: Instant) {

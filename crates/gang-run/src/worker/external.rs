@@ -1,4 +1,4 @@
-//! The inner process's inputs from outside the gang: signals, its guard, its ticket and its rank.
+//! What reaches the inner process from outside the gang: signals, its guard, its ticket and its rank.
 
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsRawFd;
@@ -16,10 +16,10 @@ use signal_hook::consts::{SIGCHLD, SIGCONT, SIGTERM};
 use signal_hook::low_level::pipe;
 
 use super::error::WorkerError;
-use super::program::ALL_GOT_SIGTERM;
 use super::signals;
 use crate::error::Error;
 use crate::json_file;
+use crate::program::ALL_GOT_SIGTERM;
 use crate::ticket::Ticket;
 
 /// NFS may remember for a minute that a file was missing.
@@ -29,7 +29,7 @@ const SIGTERM_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) const GUARD_DIED: &str = "its outer process was killed, so it ended its ranks";
 pub(super) const TERMINATED: &str = "it got SIGTERM";
 
-pub(super) struct Inputs {
+pub(super) struct ExternalEvents {
     signalled: UnixStream,
     terminated: Arc<AtomicBool>,
     continued: Arc<AtomicBool>,
@@ -44,7 +44,7 @@ pub(super) struct GuardStatus {
     pub(super) is_dead: bool,
 }
 
-impl Inputs {
+impl ExternalEvents {
     /// A signal, or a byte from the guard, wakes the poll with `token`.
     pub(super) fn watch(registry: &Registry, token: Token) -> io::Result<Self> {
         let (signalled, alarm) = UnixStream::pair()?;
