@@ -55,5 +55,5 @@ pub use relay::Relay;
 pub use secrets::Secrets;
 pub use terminal::{Terminal, WindowSize};
 pub use ticket::Ticket;
-pub use worker::{worker_args, worker_entry};
+pub use worker::{visible_gpus, worker_args, worker_entry};
 pub use {bootstrap_cred, worker_gate};

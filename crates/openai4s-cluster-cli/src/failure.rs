@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
-use openai4s_cluster::run_supervisor;
+use openai4s_cluster::{run_supervisor, task_sweep};
 
 use crate::{hints, terminal};
 
@@ -81,6 +81,12 @@ impl From<run_supervisor::Error> for Failure {
             }
             error => Self::with_hint(error.code(), error),
         }
+    }
+}
+
+impl From<task_sweep::Error> for Failure {
+    fn from(error: task_sweep::Error) -> Self {
+        run_supervisor::Error::from(error).into()
     }
 }
 

@@ -1,11 +1,12 @@
 //! Shows on a terminal what a run is waiting for. Anywhere else stderr is left to the command.
 
+use std::fmt;
 use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
-use openai4s_cluster::{Cancel, Event, Phase, Status};
+use indicatif::{FormattedDuration, ProgressBar, ProgressState, ProgressStyle};
+use openai4s_cluster::{Cancel, Event, Phase, Status, TaskCounts};
 
 use crate::print;
 
@@ -41,15 +42,16 @@ impl Progress {
             return;
         }
         let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let bar = slot.get_or_insert_with(|| {
-            let style =
-                ProgressStyle::with_template("{spinner:.cyan} {elapsed_precise} {wide_msg}");
-            // indicatif hides itself where it cannot redraw a line.
-            let bar = ProgressBar::new_spinner()
-                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
-            bar.enable_steady_tick(Duration::from_millis(120));
-            bar
-        });
+        let counts = status.tasks.filter(|_| status.phase == Phase::Active && !status.stale);
+        if let Some(bar) = slot.take_if(|bar| bar.length() != counts.map(|it| it.total())) {
+            bar.finish_and_clear();
+        }
+        let bar = slot.get_or_insert_with(|| new_bar(counts));
+        // Where the line cannot be redrawn, a new one for each count would flood the terminal.
+        if let Some(counts) = counts.filter(|_| !bar.is_hidden()) {
+            bar.set_position(counts.ended());
+            return bar.set_message(counts.to_string());
+        }
         let text = print::escape(&describe(status));
         if bar.is_hidden() && bar.message() != text {
             print::note(format_args!("{text} (waited {} s)", bar.elapsed().as_secs()));
@@ -70,6 +72,32 @@ impl Progress {
             print::note(text);
         }
     }
+}
+
+/// Returns a bar for a sweep's tasks, or else a spinner. indicatif hides it where it cannot redraw.
+fn new_bar(counts: Option<TaskCounts>) -> ProgressBar {
+    let (bar, template) = match counts {
+        Some(counts) => {
+            (ProgressBar::new(counts.total()), "{bar:20.cyan} {pos}/{len}, {time_left}: {wide_msg}")
+        }
+        None => (ProgressBar::new_spinner(), "{spinner:.cyan} {elapsed_precise} {wide_msg}"),
+    };
+    // Tasks that ended before we began to watch say nothing about the rate.
+    let ended_before = counts.map_or(0, |counts| counts.ended());
+    let time_left = move |state: &ProgressState, line: &mut dyn fmt::Write| {
+        let seen = state.pos().saturating_sub(ended_before);
+        let remaining = state.len().unwrap_or(0).saturating_sub(state.pos());
+        let left = state.elapsed().as_secs_f64() * remaining as f64 / seen as f64;
+        let _ = match Duration::try_from_secs_f64(left) {
+            Ok(left) => write!(line, "{} left", FormattedDuration(left)),
+            Err(_) => write!(line, "--:--:-- left"),
+        };
+    };
+    let style = ProgressStyle::with_template(template);
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let bar = bar.with_style(style.with_key("time_left", time_left)).with_position(ended_before);
+    bar.enable_steady_tick(Duration::from_millis(120));
+    bar
 }
 
 fn describe(status: &Status) -> String {

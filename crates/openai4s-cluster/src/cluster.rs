@@ -1,6 +1,7 @@
 //! Wires the profiles, the backends and the supervisor to one data folder.
 
 use std::ffi::{OsStr, OsString};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt};
@@ -375,14 +376,28 @@ impl Cluster {
         if request.restarts > 0 && profile.mpi().is_some() {
             return Err(Error::RestartsWithMpi);
         }
-        let nodes = profile.resolve_nodes(request.nodes)?;
+        let (mut nodes, mut warn_before) = (request.nodes, request.warn_before);
+        match &request.sweep {
+            Some(_) if profile.mpi().is_some() => return Err(Error::SweepWithMpi),
+            // This machine's GPUs need not be asked for.
+            Some(it)
+                if it.needs_gpus()
+                    && profile.gpus() == 0
+                    && profile.backend() != Backend::Local =>
+            {
+                return Err(Error::SweepWithoutGpus);
+            }
+            // The profile's nodes and warning are meant for gangs.
+            Some(_) => nodes = nodes.or(Some(NonZeroU32::MIN)),
+            None => warn_before = warn_before.or(profile.warn_before()),
+        }
+        let nodes = profile.resolve_nodes(nodes)?;
         let time_limit = profile.resolve_walltime(request.time_limit)?;
         let env = self.environment(request, &profile)?;
         let secrets = Secrets::new(env.secrets)?;
         let plan = request.plan()?.envs(env.requested).setup(profile.setup());
         let plan = profile.interface().into_iter().fold(plan, PlanBuilder::interface).build()?;
         let placement = self.placement(&profile)?;
-        let warn_before = request.warn_before.or(profile.warn_before());
         let mut order = Order::builder(profile.name(), placement, plan)
             .name(request.name.clone())
             .nodes(nodes)
@@ -406,6 +421,7 @@ impl Cluster {
             .snapshot_origin(request.snapshot_origin.clone())
             .snapshot_exclude(&self.data_folder)
             .node_size(profile.cpus(), profile.memory_mb())
+            .sweep(request.sweep.clone())
             .resumes(request.resumes)
             .restarts(request.restarts)
             .hang_timeout(request.hang_timeout)

@@ -57,6 +57,13 @@ pub enum Error {
         "MPI ranks cannot be started twice in one allocation; ask for no restarts, or for no MPI"
     )]
     RestartsWithMpi,
+    /// A sweep was asked to use MPI. Code `sweep_with_mpi`.
+    #[error("each task of a sweep is one process, and no MPI world; ask for no MPI")]
+    SweepWithMpi,
+    /// Each task of a sweep is to have a GPU, but its jobs would have none.
+    /// Code `sweep_without_gpus`.
+    #[error("each task is to have a GPU, but the jobs would have none; ask for GPUs")]
+    SweepWithoutGpus,
 }
 
 impl Error {
@@ -71,6 +78,8 @@ impl Error {
             Self::ProfileEnv { cause, .. } => cause.code(),
             Self::EnvUnset { .. } => "env_unset",
             Self::RestartsWithMpi => "restarts_with_mpi",
+            Self::SweepWithMpi => "sweep_with_mpi",
+            Self::SweepWithoutGpus => "sweep_without_gpus",
             Self::Plan(error) => error.code(),
             Self::Run(error) => error.code(),
         }
@@ -106,9 +115,17 @@ impl Error {
             | Self::Env(_)
             | Self::EnvUnset { .. }
             | Self::Plan(_)
+            | Self::SweepWithMpi
+            | Self::SweepWithoutGpus
             | Self::RestartsWithMpi => ErrorKind::InvalidInput,
             Self::Run(error) => error.kind(),
         }
+    }
+}
+
+impl From<task_sweep::Error> for Error {
+    fn from(error: task_sweep::Error) -> Self {
+        Self::Run(error.into())
     }
 }
 

@@ -30,6 +30,7 @@ pub use run_supervisor::{
     Phase, Reason, RunDetails, RunId, RunName, Status, StatusFilter, SubmitOutcome, Submitted,
     Supervisor, worker_entry,
 };
+pub use task_sweep::{Slots, Sweep, Task, TaskCounts, TaskList, TaskState, Tasks};
 pub use warning::{Warning, WithheldReason};
 
 #[cfg(feature = "testing")]
@@ -41,5 +42,5 @@ pub use det_shell;
 pub use gloo_group;
 pub use {
     bootstrap_cred, bounded_command, cluster_profile, gang_run, gloo_frame, run_supervisor,
-    slurm_argv, slurm_backend, slurm_broker, slurm_parse, worker_gate,
+    slurm_argv, slurm_backend, slurm_broker, slurm_parse, task_sweep, worker_gate,
 };

@@ -14,6 +14,7 @@ use std::time::Duration;
 use gang_run::Procs;
 use run_supervisor::{Key, RunId, RunName};
 use serde::{Deserialize, Serialize};
+use task_sweep::Sweep;
 
 use crate::environment::{EnvRequest, NamedValues};
 use crate::request::Request;
@@ -124,6 +125,8 @@ pub struct PortableRequest {
     pub pins: Vec<PortablePin>,
     pub key: Option<Key>,
     pub after: Vec<RunId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<Sweep>,
 }
 
 impl PortableRequest {
@@ -156,6 +159,7 @@ impl From<Request> for PortableRequest {
             warn_before,
             grace,
             retries,
+            sweep,
             key,
             after,
             snapshot,
@@ -187,6 +191,7 @@ impl From<Request> for PortableRequest {
             snapshot: snapshot.map(OsText::new),
             snapshot_origin,
             retries,
+            sweep,
             resumes,
             restarts,
             env: pairs(named),
@@ -230,6 +235,7 @@ impl From<PortableRequest> for Request {
             warn_before: it.warn_before_s.map(Into::into),
             grace: it.grace_s.map(Into::into),
             retries: it.retries,
+            sweep: it.sweep,
             key: it.key,
             after: it.after,
             snapshot: it.snapshot.map(Into::into),

@@ -9,6 +9,7 @@ use std::time::Duration;
 use cluster_profile::{Profile, RequestError};
 use gang_run::{Input, Pin, Plan, PlanBuilder, Procs};
 use run_supervisor::{Key, RunId, RunName};
+use task_sweep::Sweep;
 
 use crate::environment::EnvRequest;
 
@@ -41,8 +42,8 @@ use crate::environment::EnvRequest;
 /// The keys are `command` (required), `name`, `profile`, `nodes`, `cpus`, `memory_mb`, `gpus`,
 /// `mpi`, `procs_per_node` (a number or `"gpu"`), `time_limit_s`, `warn_before_s`, `grace_s`,
 /// `hang_timeout_s`, `chdir`, `retries`, `resumes`, `restarts`, `env`, `secrets`, `pins` (each a
-/// `path` and optionally a `sha256`), `key` and `after` (one run or a list). Any other key is
-/// refused. The result is checked as any other request is.
+/// `path` and optionally a `sha256`), `key`, `after` (one run or a list) and `sweep` (see
+/// [`Sweep`]). Any other key is refused. The result is checked as any other request is.
 ///
 /// The `inherit_*` options have no keys, so a client cannot ask for the variables or secrets of the
 /// service that reads its request. Its command still runs as the service's Unix user. A request
@@ -75,6 +76,7 @@ pub struct Request {
     pub(crate) warn_before: Option<Duration>,
     pub(crate) grace: Option<Duration>,
     pub(crate) retries: u32,
+    pub(crate) sweep: Option<Sweep>,
     pub(crate) key: Option<Key>,
     pub(crate) after: Vec<RunId>,
     pub(crate) snapshot: Option<PathBuf>,
@@ -105,6 +107,7 @@ impl Request {
             nodes: None,
             time_limit: None,
             retries: 0,
+            sweep: None,
             key: None,
             after: Vec::new(),
             snapshot: None,
@@ -346,6 +349,36 @@ impl Request {
         self
     }
 
+    /// Makes a submitted run a sweep, which runs the command once for each task, in a few jobs.
+    ///
+    /// The profile, the sizes and the time limit then describe each job, which has one node. Another
+    /// job follows one that runs out of time or is lost. [`retries`](Self::retries) counts for each
+    /// task, and applies only to a task that lost its job. [`TaskList`](crate::TaskList) describes
+    /// the placeholders in the command.
+    ///
+    /// ```standalone_crate
+    /// use openai4s_cluster::{Cancel, Cluster, LogQuery, Request, Stream, Sweep, TaskList};
+    /// # fn main() -> Result<std::process::ExitCode, Box<dyn std::error::Error>> {
+    /// # if let Some(code) = openai4s_cluster::worker_entry() { return Ok(code); }
+    /// # let data_folder = tempfile::tempdir()?;
+    ///
+    /// let (cluster, never) = (Cluster::builder(&data_folder).build()?, Cancel::new());
+    /// let tasks = TaskList::grid([("lr", ["0.1", "0.01"]), ("seed", ["1", "2"])])?;
+    /// let request = Request::new(["echo", "{lr}", "{seed}"]).sweep(Sweep::new(tasks));
+    /// let run = cluster.submit(&request, &never)?.run;
+    ///
+    /// let status = cluster.runs().wait(&run, None, &never)?;
+    /// assert_eq!(status.tasks.map(|counts| counts.completed), Some(4));
+    /// let mut output = Vec::new();
+    /// cluster.runs().read_logs(&run, LogQuery::new(Stream::Stdout).task(2), &never, &mut output)?;
+    /// assert_eq!(output, b"0.01 1\n");
+    /// # Ok(std::process::ExitCode::SUCCESS) }
+    /// ```
+    pub fn sweep(mut self, sweep: Sweep) -> Self {
+        self.sweep = Some(sweep);
+        self
+    }
+
     /// Returns the plan without its variables. This hashes the pinned files.
     pub(crate) fn plan(&self) -> Result<PlanBuilder, gang_run::Error> {
         let pins = self.pins.iter().map(|(path, digest)| match digest {
@@ -365,7 +398,8 @@ impl Request {
         profile = self.memory_mb.into_iter().try_fold(profile, Profile::with_memory_mb)?;
         profile = self.gpus.into_iter().try_fold(profile, Profile::with_gpus)?;
         profile = self.grace.into_iter().try_fold(profile, Profile::with_grace)?;
-        self.mpi.as_deref().into_iter().try_fold(profile, Profile::with_mpi)
+        let mpi = self.mpi.as_deref().or(self.sweep.as_ref().map(|_| "none"));
+        mpi.into_iter().try_fold(profile, Profile::with_mpi)
     }
 
     /// Returns the options that an idempotency key stands for, beyond those that every order has.

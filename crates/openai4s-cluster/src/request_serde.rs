@@ -9,6 +9,7 @@ use gang_run::Procs;
 use run_supervisor::{Key, RunId, RunName};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
+use task_sweep::Sweep;
 
 use crate::request::Request;
 
@@ -39,6 +40,7 @@ struct RequestFields {
     pins: Option<Vec<PinField>>,
     key: Option<Key>,
     after: Option<AfterField>,
+    sweep: Option<Sweep>,
 }
 
 #[derive(Deserialize)]
@@ -104,6 +106,7 @@ impl<'de> Deserialize<'de> for Request {
         request = fields.resumes.into_iter().fold(request, Self::resumes);
         request = fields.restarts.into_iter().fold(request, Self::restarts);
         request = seconds(fields.hang_timeout_s).into_iter().fold(request, Self::hang_timeout);
+        request = fields.sweep.into_iter().fold(request, Self::sweep);
         request = match fields.after {
             Some(AfterField::One(run)) => request.after(run),
             Some(AfterField::All(runs)) => request.after_all(runs),

@@ -40,7 +40,8 @@ pub struct RunDetails {
     pub waiting_for: Option<String>,
     /// The host names of the current attempt's nodes, in the order of their ranks.
     pub nodes: Option<Vec<String>>,
-    /// The attempts, oldest first. The last one is the current one.
+    /// The attempts, oldest first. The last one is the current one. For a sweep, they are those of
+    /// each of its jobs in turn.
     pub attempts: Vec<AttemptDetails>,
     /// The ranks of the current attempt, since its last restart.
     pub ranks: Option<Vec<RankDetails>>,

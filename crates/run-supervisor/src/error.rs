@@ -57,7 +57,7 @@ pub enum Error {
     },
     /// The key belongs to a run with another request. Code `key_conflict`.
     #[error("the key {:?} belongs to {run}, which differs in its command, folder, variables, secrets, \
-         pins, resources, retries or dependency; use a new key to make a second run", key.as_str())]
+         pins, resources, tasks, retries or dependency; use a new key to make a second run", key.as_str())]
     #[non_exhaustive]
     KeyConflict {
         /// The key.
@@ -198,6 +198,16 @@ pub enum Error {
         /// The file or folder in it that counted most before the search was stopped.
         largest: PathBuf,
     },
+    /// The sweep was refused, or its files cannot be used.
+    #[error(transparent)]
+    Sweep(task_sweep::Error),
+    /// Only a sweep has tasks. Code `not_a_sweep`.
+    #[error("{run} is not a sweep, so it has no tasks; name a sweep")]
+    #[non_exhaustive]
+    NotASweep {
+        /// The run.
+        run: RunId,
+    },
 }
 
 impl Error {
@@ -225,6 +235,8 @@ impl Error {
             Self::Output { .. } => "output_closed",
             Self::AmbiguousRun { .. } => "ambiguous_run",
             Self::SnapshotTooLarge { .. } => "snapshot_too_large",
+            Self::Sweep(error) => error.code(),
+            Self::NotASweep { .. } => "not_a_sweep",
             Self::TimedOut => "timed_out",
             Self::Interrupted => "interrupted",
             Self::NoHardLinks { .. } => "no_hard_links",
@@ -252,6 +264,8 @@ impl Error {
             | Self::NoRoute { .. }
             | Self::Output { .. }
             | Self::NoHardLinks { .. } => ErrorKind::Internal,
+            Self::NotASweep { .. } => ErrorKind::Conflict,
+            Self::Sweep(error) => ErrorKind::of_code(error.code()),
             Self::Backend(error) => error.kind(),
             Self::Gate(_) | Self::Gang(_) | Self::Credential(_) => ErrorKind::of_code(self.code()),
         }
@@ -291,6 +305,16 @@ impl Error {
 
     pub(crate) fn invalid(problem: impl Into<String>) -> Self {
         Self::InvalidRequest { problem: problem.into() }
+    }
+}
+
+impl From<task_sweep::Error> for Error {
+    fn from(error: task_sweep::Error) -> Self {
+        match error {
+            task_sweep::Error::Io { path, cause, .. } => Self::Io { path, cause },
+            task_sweep::Error::Output { cause, .. } => Self::Output { cause },
+            error => Self::Sweep(error),
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub enum ErrorKind {
     /// The request was refused, and would be refused again.
     InvalidInput,
-    /// There is no such run.
+    /// There is no such run or task.
     NotFound,
     /// The request does not fit the run that exists: its key is taken, or it is in the wrong phase.
     Conflict,
@@ -57,6 +57,10 @@ impl ErrorKind {
             | "input_not_repeatable"
             | "exec_unsupported"
             | "invalid_gang_size" => Self::InvalidInput,
+            // The sweep was refused.
+            "invalid_tasks" | "no_tasks" | "too_many_tasks" | "tasks_unreadable"
+            | "invalid_sweep" => Self::InvalidInput,
+            "unknown_task" => Self::NotFound,
             // The job or the step was refused.
             "rejected" | "too_many_nodes" | "invalid_value" | "inconsistent_spec"
             | "exec_failed" | "program_not_found" | "env_invalid_name" | "env_invalid_value"

@@ -84,4 +84,15 @@ impl RunId {
     pub(crate) fn from_random(random: u128) -> Self {
         Self(format!("run_{:012x}", random >> 80))
     }
+
+    /// Returns the id of one job of the sweep that has this id.
+    pub(crate) fn of_sweep_job(&self, number: u32) -> Self {
+        Self(format!("{}-{number}", self.0))
+    }
+
+    /// Returns `true` for the id of a sweep's job, so that a listing need not read its entry.
+    pub(crate) fn is_sweep_job(&self) -> bool {
+        let suffix = self.0.strip_prefix("run_").and_then(|rest| rest.get(12..)?.strip_prefix('-'));
+        suffix.is_some_and(|number| number.parse::<u32>().is_ok())
+    }
 }

@@ -67,6 +67,7 @@ pub use supervisor::builder::SupervisorBuilder;
 pub use supervisor::exec::ExecOptions;
 pub use supervisor::logs::LogQuery;
 pub use supervisor::runs::Supervisor;
+pub use task_sweep;
 
 #[cfg(fuzzing)]
 #[doc(hidden)]

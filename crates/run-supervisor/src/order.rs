@@ -10,20 +10,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bounded_command::Cancel;
-use gang_run::{Input, Pin, Plan, Secrets};
+use gang_run::{Input, Pin, Plan, Procs, Secrets};
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use task_sweep::Sweep;
 
 use crate::backend::Placement;
 use crate::error::{At, Error};
 use crate::id::{Key, RunId, RunName};
-use crate::model::spec::{DEFAULT_STOP_GRACE, GangSpec, StoredSpec, default_unschedulable_after};
+use crate::model::spec::{
+    DEFAULT_STOP_GRACE, GangSpec, MAX_REPEATS, StoredSpec, default_unschedulable_after,
+};
 use crate::store::resource_limits;
 use crate::store::system::own_umask;
 
 const MAX_NODES: u32 = 4096;
-/// The limit for each of retries, resumes and restarts.
-const MAX_REPEATS: u32 = 1000;
 const MAX_PARENTS: usize = 1000;
 const MAX_HANG_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
@@ -56,6 +57,7 @@ pub struct Order {
     pub(crate) program: Option<PathBuf>,
     pub(crate) kill: Cancel,
     pub(crate) input: Option<Input>,
+    pub(crate) sweep: Option<Sweep>,
     /// The folder that is still to be copied.
     pub(crate) snapshot: Option<PathBuf>,
     /// If that folder is an upload, the path that it had on the other host.
@@ -126,6 +128,7 @@ impl Order {
             program: self.program.clone(),
             kill: self.kill.clone(),
             input: self.input.clone(),
+            sweep: self.sweep.clone(),
             snapshot: None,
             snapshot_origin: None,
             snapshot_excludes: Vec::new(),
@@ -183,6 +186,7 @@ impl Order {
             gang.hang_timeout.map(|it| json!(["hang_timeout", it.as_secs(), it.subsec_nanos()])),
             (parents.len() > 1).then(|| json!(["after", parents])),
             self.snapshot.as_ref().map(|folder| json!(["snapshot", path(folder)])),
+            self.sweep.as_ref().map(|sweep| json!(["sweep", sweep.digest()])),
         ];
         asked.extend(added_later.iter().flatten().map(ToString::to_string));
         hex::encode(Sha256::digest(asked))
@@ -200,6 +204,7 @@ impl OrderBuilder {
             advertise: None,
             kill: Cancel::new(),
             input: None,
+            sweep: None,
             snapshot: None,
             snapshot_origin: None,
             snapshot_excludes: Vec::new(),
@@ -379,6 +384,18 @@ impl OrderBuilder {
         self
     }
 
+    /// Makes a detached run a sweep, which runs the command once for each task. See
+    /// [`Supervisor::tasks`](crate::Supervisor::tasks) for an example.
+    ///
+    /// The placement and the time limit then describe each of the sweep's jobs. A job that runs out
+    /// of time or is lost is followed by another while tasks remain, up to 1,000 times for each of
+    /// those causes. [`retries`](Self::retries) counts for each task, and applies only to a task
+    /// that lost its job. A job has one node, and no resumes, restarts, warning or hang timeout.
+    pub fn sweep(mut self, sweep: impl Into<Option<Sweep>>) -> Self {
+        self.order.sweep = sweep.into();
+        self
+    }
+
     /// Gives the run a label for people. It is not part of what a [`key`](Self::key) stands for.
     pub fn name(mut self, name: impl Into<Option<RunName>>) -> Self {
         self.order.spec.name = name.into();
@@ -455,6 +472,7 @@ impl OrderBuilder {
         if repeats > 0 && order.input.as_ref().is_some_and(|input| !input.is_read_only()) {
             return Err(gang_run::Error::InputNotRepeatable.into());
         }
+        order.sweep.as_ref().map_or(Ok(()), |sweep| check_sweep(sweep, &order.spec.gang))?;
         needed_secrets.map_or(Ok(()), |needed| check_secrets(&needed, &order.secrets))?;
         if let Some(folder) = &mut order.snapshot {
             *folder = path::absolute(&*folder).at(folder)?.components().collect();
@@ -489,6 +507,21 @@ fn check_limits(spec: &StoredSpec) -> Result<(), Error> {
         return Ok(());
     };
     Err(Error::invalid(problem))
+}
+
+fn check_sweep(sweep: &Sweep, gang: &GangSpec) -> Result<(), Error> {
+    let refused = [
+        (gang.nodes.get() > 1, "several nodes in one job; ask for more jobs"),
+        (gang.plan.procs_per_node() != Procs::default(), "several ranks; ask for more slots"),
+        (gang.resumes > 0, "resumes, because another job follows while tasks remain"),
+        (gang.restarts > 0, "restarts; its tasks that failed can be rerun"),
+        (gang.warn_before.is_some(), "a warning before the time limit; say how long a task takes"),
+        (gang.hang_timeout.is_some(), "a hang timeout; start the command with `timeout`"),
+    ];
+    match refused.iter().find(|(is_asked_for, _)| *is_asked_for) {
+        Some((_, what)) => Err(Error::invalid(format!("a sweep cannot have {what}"))),
+        None => Ok(sweep.check(gang.time_limit)?),
+    }
 }
 
 fn check_secrets(needed: &[String], given: &Secrets) -> Result<(), Error> {

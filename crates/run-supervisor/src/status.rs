@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize, Serializer};
+use task_sweep::TaskCounts;
 
 use crate::id::{JobId, Key, RunId, RunName};
 
@@ -181,6 +182,10 @@ pub struct Status {
     /// [`OrderBuilder::withheld_env`](crate::OrderBuilder::withheld_env). Otherwise it is empty.
     #[serde(skip_serializing, default)]
     pub withheld_env: Vec<String>,
+    /// For a [sweep](crate::OrderBuilder::sweep), how many of its tasks are in each state. Other
+    /// runs serialize without this key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tasks: Option<TaskCounts>,
 }
 
 fn unix_seconds<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
@@ -250,6 +255,7 @@ pub enum SubmitOutcome {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "a box would break programs that match on it")]
 pub enum Event {
     /// A run's status is known for the first time, or has changed.
     Status(Status),

@@ -51,6 +51,8 @@ use std::process::ExitCode;
 use self::error::{print_error, system_error};
 use crate::program::{DESCRIBE, INNER, ON_TERMINAL, RELAY, WORKER};
 
+pub use self::resources::visible_gpus;
+
 /// Returns the arguments that make a program a worker for the [`Ticket`](crate::Ticket) at
 /// `ticket_path`. The program must call [`worker_entry`].
 #[must_use]

@@ -41,22 +41,32 @@ pub(super) fn node_info() -> NodeInfo {
     NodeInfo { host, cpus, memory_bytes: memory_mib.map(|mib| u64::from(mib) << 20) }
 }
 
+/// Returns the GPUs that this process may use, as `CUDA_VISIBLE_DEVICES` or `ROCR_VISIBLE_DEVICES`
+/// would name them. If neither is set, they are all the GPUs of this machine.
+#[must_use]
+pub fn visible_gpus() -> Vec<String> {
+    list_gpus(&env::vars_os().collect())
+}
+
 pub(super) fn count_gpus(env: &Env) -> u32 {
+    list_gpus(env).len().try_into().unwrap_or(u32::MAX)
+}
+
+fn list_gpus(env: &Env) -> Vec<String> {
     let list = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"].map(OsStr::new);
-    let count = match list.into_iter().find_map(|name| env.get(name)) {
-        Some(list) => count_listed(&list.to_string_lossy()),
-        None => count_installed(),
-    };
-    count.try_into().unwrap_or(u32::MAX)
+    match list.into_iter().find_map(|name| env.get(name)) {
+        Some(list) => listed_gpus(&list.to_string_lossy()),
+        None => (0..count_installed()).map(|number| number.to_string()).collect(),
+    }
 }
 
 /// As the drivers read it: the list ends at the first entry that names no device, such as `-1` or
 /// Slurm's `NoDevFiles`.
-fn count_listed(list: &str) -> usize {
+fn listed_gpus(list: &str) -> Vec<String> {
     let is_device = |entry: &&str| {
         entry.parse::<u32>().is_ok() || entry.starts_with("GPU-") || entry.starts_with("MIG-")
     };
-    list.split(',').map(str::trim).take_while(is_device).count()
+    list.split(',').map(str::trim).take_while(is_device).map(str::to_owned).collect()
 }
 
 fn count_installed() -> usize {
@@ -103,7 +113,7 @@ mod tests {
     #[test]
     fn a_list_of_devices_ends_at_the_first_that_is_none() {
         let lists = ["", "0", "3, 1,2", "0,-1,2", "NoDevFiles", "GPU-8932f937,MIG-1a/2/0", "0,1,"];
-        assert_eq!(lists.map(count_listed), [0, 1, 3, 1, 0, 2, 2]);
+        assert_eq!(lists.map(|list| listed_gpus(list).len()), [0, 1, 3, 1, 0, 2, 2]);
     }
 
     #[test]

@@ -5,10 +5,13 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use openai4s_cluster::{Cancel, Cluster, Event, Key, LogQuery, Order, Stream, SubmitOutcome};
+use openai4s_cluster::{
+    Cancel, Cluster, Event, Key, LogQuery, Order, Request, RunId, Stream, SubmitOutcome,
+};
 
 use super::outcome::conclude;
 use super::request::{RequestArgs, check_secret_names, dry_run, order};
+use super::tasks;
 use super::values::{duration, run_id, run_ids};
 use crate::failure::Failure;
 use crate::global::Global;
@@ -25,7 +28,14 @@ pub(crate) struct SubmitArgs {
     #[arg(long, value_name = "RUN")]
     after: Vec<String>,
     #[command(flatten)]
-    request: RequestArgs,
+    pub(super) request: RequestArgs,
+}
+
+impl SubmitArgs {
+    pub(super) fn request(&self, cluster: &Cluster) -> Result<Request, Failure> {
+        let request = self.key.iter().cloned().fold(self.request.request()?, Request::key);
+        Ok(request.after_all(run_ids(&self.after, cluster)?))
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -52,7 +62,7 @@ pub(crate) struct RunIds {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct LogsArgs {
-    /// Go on printing until the run ends
+    /// Go on printing until the run, or the task, ends
     #[arg(long, short)]
     follow: bool,
     /// Print its stderr, not its stdout
@@ -61,6 +71,9 @@ pub(crate) struct LogsArgs {
     /// Print only this rank's output, byte for byte and without labels
     #[arg(long, value_name = "N")]
     rank: Option<u32>,
+    /// Print only this task of a sweep [default: every task, in order]
+    #[arg(long, value_name = "INDEX", conflicts_with = "rank")]
+    task: Option<u64>,
     /// Start with the last LINES lines
     #[arg(long, short = 'n', value_name = "LINES")]
     tail: Option<u64>,
@@ -80,16 +93,11 @@ pub(super) fn submit(
     cluster: &Cluster,
     global: &Global,
 ) -> Result<ExitCode, Failure> {
-    let mut request = args.request.request()?;
-    if let Some(key) = args.key {
-        request = request.key(key);
-    }
-    request = request.after_all(run_ids(&args.after, cluster)?);
-    let order = order(&request, cluster, global)?;
+    let order = order(&args.request(cluster)?, cluster, global)?;
     if args.request.dry_run {
         return dry_run(cluster, &order, global);
     }
-    submit_order(&order, cluster, global)
+    submit_order(&order, cluster, global).map(|_| ExitCode::SUCCESS)
 }
 
 pub(super) fn rerun(
@@ -102,11 +110,15 @@ pub(super) fn rerun(
     if !args.after.is_empty() {
         order = order.after_all(run_ids(&args.after, cluster)?);
     }
-    submit_order(&order.build()?, cluster, global)
+    submit_order(&order.build()?, cluster, global).map(|_| ExitCode::SUCCESS)
 }
 
 /// Submits the order, and prints the run's id.
-fn submit_order(order: &Order, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+pub(super) fn submit_order(
+    order: &Order,
+    cluster: &Cluster,
+    global: &Global,
+) -> Result<RunId, Failure> {
     // Once sbatch has started, the caller needs the run's id, signal or not.
     let interrupt = Interrupt::catch()?;
     let submitted = cluster.runs().submit(order, &interrupt.cancel);
@@ -125,11 +137,11 @@ fn submit_order(order: &Order, cluster: &Cluster, global: &Global) -> Result<Exi
             print::note(format_args!(
                 "no job is confirmed; `wait {run}` finds it, or submits it if there is none"
             ));
-        } else if submitted.message.is_some() {
+        } else if submitted.message.is_some_and(|it| !it.contains("jobs were accepted")) {
             print::note(format_args!("it has no job yet; `wait {run}` submits one when it can"));
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(submitted.run)
 }
 
 pub(super) fn wait(
@@ -138,8 +150,17 @@ pub(super) fn wait(
     global: &Global,
     cancel: &Cancel,
 ) -> Result<ExitCode, Failure> {
-    let (runs, progress) = (run_ids(&args.runs, cluster)?, Progress::default());
-    let ended = cluster.runs().wait_all(&runs, None, cancel, |event| match event {
+    wait_for(&run_ids(&args.runs, cluster)?, cluster, global, cancel)
+}
+
+pub(super) fn wait_for(
+    runs: &[RunId],
+    cluster: &Cluster,
+    global: &Global,
+    cancel: &Cancel,
+) -> Result<ExitCode, Failure> {
+    let progress = Progress::default();
+    let ended = cluster.runs().wait_all(runs, None, cancel, |event| match event {
         Event::Status(status) if !status.phase.is_terminal() => progress.show(&status),
         _ => {}
     });
@@ -147,6 +168,8 @@ pub(super) fn wait(
     let ended = ended?;
     if global.json {
         print::json_lines(&ended)?;
+    } else {
+        ended.iter().for_each(|status| tasks::summarize(status, cluster, &progress));
     }
     ended.iter().try_fold(ExitCode::SUCCESS, |_, status| conclude(status))
 }
@@ -171,7 +194,8 @@ pub(super) fn logs(args: &LogsArgs, cluster: &Cluster) -> Result<ExitCode, Failu
     let (run, unread) = (run_id(&args.run, cluster)?, Cancel::new());
     let raise = unread.clone();
     on_stdout_closed(move || raise.cancel());
-    let query = LogQuery::new(stream).rank(args.rank).tail(args.tail).follow(args.follow);
+    let query =
+        LogQuery::new(stream).rank(args.rank).task(args.task).tail(args.tail).follow(args.follow);
     match cluster.runs().read_logs(&run, query, &unread, io::stdout()) {
         Err(_) if unread.is_cancelled() => Err(Failure::output(io::ErrorKind::BrokenPipe.into())),
         copied => Ok(copied.map(|()| ExitCode::SUCCESS)?),

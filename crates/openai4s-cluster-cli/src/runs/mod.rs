@@ -7,11 +7,13 @@ mod values;
 mod request;
 mod show;
 mod status;
+mod tasks;
 
 // The commands that start runs and act on them.
 mod attached;
 mod detached;
 mod exec;
+mod sweep;
 
 use std::process::ExitCode;
 
@@ -34,7 +36,13 @@ pub(crate) enum Command {
         after_help = "Example:\n  openai4s-cluster submit --profile gpu --key nightly-42 --retries 3 -- python train.py"
     )]
     Submit(detached::SubmitArgs),
-    /// Submit an earlier run's request as a new run, with the same snapshot, and print its id
+    /// Run a command once for each of many tasks, in a few jobs, and print the sweep's id
+    #[command(after_help = sweep::HELP, mut_args = sweep::adapt_option)]
+    Sweep(sweep::SweepArgs),
+    /// List the tasks of a sweep
+    #[command(after_help = "Example:\n  openai4s-cluster tasks run_5d41402abc4b --state failed")]
+    Tasks(tasks::TasksArgs),
+    /// Submit an earlier run's request, or a sweep's tasks that did not complete, as a new run
     #[command(after_help = "Example:\n  openai4s-cluster rerun run_5d41402abc4b")]
     Rerun(detached::RerunArgs),
     /// Bring runs up to date, and list them
@@ -67,13 +75,18 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, global: &Global) -> Result<ExitCode, Failure> {
         let runs_a_command = matches!(self, Self::Run(_) | Self::Wait(_) | Self::Exec(_));
+        let runs_a_command = runs_a_command || matches!(&self, Self::Sweep(args) if args.wait);
         let cluster = match self {
-            Self::Run(_) | Self::Submit(_) | Self::Rerun(_) | Self::Prune(_) => global.cluster(),
+            Self::Run(_) | Self::Submit(_) | Self::Sweep(_) | Self::Rerun(_) | Self::Prune(_) => {
+                global.cluster()
+            }
             _ => global.cluster_for_existing_runs(),
         };
         let done = cluster.and_then(|cluster| match self {
             Self::Run(args) => attached::run(&args, &cluster, global),
             Self::Submit(args) => detached::submit(args, &cluster, global),
+            Self::Sweep(args) => sweep::submit(args, &cluster, global),
+            Self::Tasks(args) => tasks::list(&args, &cluster, global),
             Self::Rerun(args) => detached::rerun(args, &cluster, global),
             Self::Show(args) => show::show(&args, &cluster, global),
             Self::Status(args) => status::list(&args, &cluster, global),

@@ -67,6 +67,7 @@ fn summary(details: &RunDetails) -> impl Iterator<Item = (&'static str, String)>
         ("Name", status.name.as_ref().map(ToString::to_string)),
         ("Key", status.key.as_ref().map(ToString::to_string)),
         ("Phase", Some(Vec::from_iter(phase.into_iter().flatten()).join(", "))),
+        ("Tasks", status.tasks.map(|counts| counts.to_string())),
         ("Waiting", details.waiting_for.clone()),
         ("Message", status.message.clone().filter(|_| details.waiting_for.is_none())),
         ("Profile", Some(status.profile.clone())),
@@ -144,7 +145,7 @@ fn local_time(time: SystemTime) -> String {
     or_dash(local.ok().map(|time| time.strftime("%Y-%m-%d %H:%M:%S").to_string()))
 }
 
-fn span(span: Duration) -> String {
+pub(super) fn span(span: Duration) -> String {
     match span.as_secs() {
         ..60 => format!("{:.1}s", span.as_secs_f64()),
         seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
@@ -153,7 +154,7 @@ fn span(span: Duration) -> String {
 }
 
 /// Quotes a word as a shell would need it.
-fn quote(word: &OsStr) -> String {
+pub(super) fn quote(word: &OsStr) -> String {
     let word = word.to_string_lossy();
     let is_plain = |c: char| c.is_alphanumeric() || "_-./:=,@%+".contains(c);
     if !word.is_empty() && word.chars().all(is_plain) {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use clap::ValueHint;
-use openai4s_cluster::{Cancel, Cluster, Phase, RunName, Status, StatusFilter};
+use openai4s_cluster::{Cancel, Cluster, Phase, RunName, Status, StatusFilter, TaskCounts};
 
 use super::values::{duration, phases, run_ids};
 use crate::failure::Failure;
@@ -77,6 +77,14 @@ pub(super) fn list(
     last.map_or(Ok(ExitCode::SUCCESS), Err)
 }
 
+/// Returns a short form of a sweep's counts, such as `97/100, 3 failed`.
+fn completed_of_total(counts: TaskCounts) -> String {
+    let problems = [(counts.failed, "failed"), (counts.lost, "lost")].into_iter();
+    let problems =
+        problems.filter(|it| it.0 > 0).map(|(count, state)| format!(", {count} {state}"));
+    format!("{}/{}{}", counts.completed, counts.total(), String::from_iter(problems))
+}
+
 fn print_table(statuses: &[Status], verbose: bool) -> Result<(), Failure> {
     let has_names = statuses.iter().any(|status| status.name.is_some());
     let header = [
@@ -85,6 +93,7 @@ fn print_table(statuses: &[Status], verbose: bool) -> Result<(), Failure> {
         Some("PHASE"),
         Some("EXIT"),
         Some("REASON"),
+        statuses.iter().any(|status| status.tasks.is_some()).then_some("TASKS"),
         has_names.then_some("NAME"),
         Some("PROFILE"),
         Some("EPOCH"),
@@ -99,6 +108,7 @@ fn print_table(statuses: &[Status], verbose: bool) -> Result<(), Failure> {
             format!("{}{}", status.phase, if status.stale { " (stale)" } else { "" }),
             or_dash(status.exit_code),
             or_dash(status.reason.map(|reason| reason.to_string()).or(waits_for)),
+            or_dash(status.tasks.map(completed_of_total)),
             or_dash(status.name.as_ref()),
             status.profile.clone(),
             status.epoch.to_string(),

@@ -38,5 +38,7 @@ mod shared_fence;
 mod site;
 mod site_rules;
 mod snapshots;
+mod sweep_faults;
+mod sweeps;
 mod text;
 mod true_ends;

@@ -66,6 +66,7 @@ impl Watcher {
         self: &Arc<Self>,
     ) -> Result<Vec<Result<Arc<SharedWatch>, Error>>, Error> {
         let mut live = self.driver.engine.journal.live_runs()?;
+        live.retain(|run| !run.is_sweep_job());
         live.sort();
         let entries: Vec<_> = live.iter().map(|run| self.read(run)).collect();
         Ok(entries.into_iter().map(|entry| self.begin(entry?)).collect())

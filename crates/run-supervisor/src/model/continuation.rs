@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::result::{AttemptFiles, AttemptResult, Interruption, NewAttemptCause};
 
 /// The exit code with which a program asks to be resumed. It is `EX_TEMPFAIL` in `sysexits.h`.
-const EXIT_RESUME: u8 = 75;
+pub(crate) const EXIT_RESUME: u8 = 75;
+/// How many attempts that never started are replaced without using up a retry.
+pub(crate) const MAX_RELAUNCHES: u32 = 3;
 
 /// How many more attempts a run may have, for each cause.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +19,10 @@ pub(crate) struct Allowance {
     pub(crate) retries: u32,
     pub(crate) resumes: u32,
     pub(crate) relaunches: u32,
+    /// A sweep's job runs none of the user's code in its own rank, so almost any end of it is the
+    /// cluster's doing. Its relaunches count only while they follow one another.
+    #[serde(default)]
+    pub(crate) is_sweep_job: bool,
 }
 
 impl Allowance {
@@ -27,9 +33,11 @@ impl Allowance {
 
     /// Returns what is left after an attempt for this cause, or `None` if none is allowed.
     pub(crate) fn after(self, cause: NewAttemptCause) -> Option<Self> {
+        let started =
+            if self.is_sweep_job { Self { relaunches: MAX_RELAUNCHES, ..self } } else { self };
         Some(match cause {
-            NewAttemptCause::Retry => Self { retries: self.retries.checked_sub(1)?, ..self },
-            NewAttemptCause::Resume => Self { resumes: self.resumes.checked_sub(1)?, ..self },
+            NewAttemptCause::Retry => Self { retries: self.retries.checked_sub(1)?, ..started },
+            NewAttemptCause::Resume => Self { resumes: self.resumes.checked_sub(1)?, ..started },
             NewAttemptCause::Relaunch => {
                 Self { relaunches: self.relaunches.checked_sub(1)?, ..self }
             }
@@ -56,6 +64,7 @@ impl Allowance {
                 _,
             ) => &[],
             (_, Some(Cancelled)) => &[],
+            (_, None | Some(TimeLimit)) if self.is_sweep_job => after_sweep_job(result, files),
             (Some(Outcome::TimeLimit), _) | (_, Some(TimeLimit | Requeued)) => &[Resume],
             (_, Some(NodeFailed)) if files.no_rank_started || files.unclaimed => &[Relaunch, Retry],
             // The rank may have failed only because a peer had lost its node.
@@ -65,6 +74,25 @@ impl Allowance {
             (_, None) => &[],
         };
         causes.iter().copied().find(|cause| self.after(*cause).is_some())
+    }
+}
+
+/// Returns what may follow an attempt of a sweep's job that kept its nodes to its end.
+fn after_sweep_job(
+    result: Option<&AttemptResult>,
+    files: &AttemptFiles,
+) -> &'static [NewAttemptCause] {
+    use NewAttemptCause::{Relaunch, Resume, Retry};
+    match result {
+        Some(AttemptResult::TooEarly | AttemptResult::Broken(_)) => &[],
+        _ if files.winner.is_none() || files.stop_requested => &[],
+        _ if files.no_rank_started => &[Relaunch],
+        Some(AttemptResult::Gang(
+            Outcome::TimeLimit | Outcome::RankFailed { exit_code: EXIT_RESUME, .. },
+        )) => &[Resume],
+        // The rank has reported an error, which it would meet again.
+        Some(AttemptResult::Gang(Outcome::RankFailed { signal: None, .. })) => &[],
+        _ => &[Retry],
     }
 }
 
@@ -108,7 +136,7 @@ mod tests {
             let next = |allowance: Allowance| {
                 allowance.next_attempt(result.as_ref(), interruption, &files)
             };
-            let both = Allowance { retries: 1, resumes: 1, relaunches: 1 };
+            let both = Allowance { retries: 1, resumes: 1, relaunches: 1, is_sweep_job: false };
             assert_eq!(next(both), cause, "{result:?} {interruption:?}");
             assert_eq!(cause.and_then(|cause| next(both.after(cause)?)), None, "{result:?}");
         }

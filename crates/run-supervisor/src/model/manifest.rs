@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use task_sweep::SweepFolder;
 
 use super::continuation::Allowance;
 use super::paths::{AttemptFolder, RunFolder};
 use super::result::{AttemptFiles, NewAttemptCause};
 use super::spec::{GangSpec, SoftLimits};
+use super::sweep::SweepJob;
 use crate::id::RunId;
 
 /// The first argument of a worker program that is to act as a job.
@@ -49,6 +51,11 @@ pub(crate) struct JobManifest {
     pub(crate) submitter_limits: SoftLimits,
     #[serde(default)]
     pub(crate) time_limit_query: Option<TimeLimitQuery>,
+    #[serde(default)]
+    pub(crate) sweep_job: Option<SweepJob>,
+    /// Sweeps whose tasks must all have completed.
+    #[serde(default)]
+    pub(crate) after_sweeps: Vec<SweepFolder>,
 }
 
 impl JobManifest {
@@ -82,8 +89,13 @@ pub(crate) enum ForFirstRelease {
 }
 
 impl ForFirstRelease {
-    pub(crate) fn new(gang: &GangSpec, parents: usize, allowance: Allowance) -> Self {
-        if gang.resumes > 0 || gang.restarts > 0 || gang.hang_timeout.is_some() || parents > 1 {
+    pub(crate) fn new(
+        gang: &GangSpec,
+        has_new_kind_of_parents: bool,
+        allowance: Allowance,
+    ) -> Self {
+        let has_new_option = gang.resumes > 0 || gang.restarts > 0 || gang.hang_timeout.is_some();
+        if has_new_option || has_new_kind_of_parents {
             Self::Refusal("the worker program is too old for this run; name a newer one".into())
         } else {
             Self::MayRetry(allowance.has_any())
@@ -110,8 +122,8 @@ mod tests {
             let field = ForFirstRelease::new(gang, parents, Allowance::default());
             serde_json::to_value(field).unwrap().as_bool()
         };
-        assert_eq!(as_it_reads(&gang, 1), Some(false));
-        assert_eq!(as_it_reads(&gang, 2), None);
-        assert_eq!(as_it_reads(&GangSpec { resumes: 1, ..gang }, 0), None);
+        assert_eq!(as_it_reads(&gang, false), Some(false));
+        assert_eq!(as_it_reads(&gang, true), None);
+        assert_eq!(as_it_reads(&GangSpec { resumes: 1, ..gang }, false), None);
     }
 }

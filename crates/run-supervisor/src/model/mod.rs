@@ -6,6 +6,7 @@ pub(crate) mod time;
 pub(crate) mod progress_report;
 pub(crate) mod result;
 pub(crate) mod spec;
+pub(crate) mod sweep;
 
 pub(crate) mod continuation;
 
@@ -14,5 +15,6 @@ pub(crate) mod record;
 pub(crate) mod time_limit;
 
 pub(crate) mod run_end;
+pub(crate) mod sweep_end;
 
 pub(crate) mod decide;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use bounded_command::Stream;
 use serde::{Deserialize, Serialize};
+use task_sweep::SweepFolder;
 
 /// The folder of one run, which the nodes can see.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +22,15 @@ impl RunFolder {
 
     pub(crate) fn secrets(&self) -> PathBuf {
         self.secrets_folder().join("values")
+    }
+
+    /// Returns the folder of the tasks, if the run is a sweep.
+    pub(crate) fn sweep(&self) -> SweepFolder {
+        SweepFolder::new(self.0.join("sweep"))
+    }
+
+    pub(crate) fn sweep_job(&self, number: u32) -> Self {
+        Self(self.0.join("jobs").join(number.to_string()))
     }
 
     pub(crate) fn log(&self, stream: Stream) -> PathBuf {

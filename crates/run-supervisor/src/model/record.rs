@@ -4,18 +4,16 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::continuation::Allowance;
+use super::continuation::{Allowance, MAX_RELAUNCHES};
 use super::manifest::job_args;
 use super::paths::{AttemptFolder, RunFolder};
 use super::result::{AttemptResult, NewAttemptCause, RunEnd};
 use super::spec::StoredSpec;
+use super::sweep::{Role, SweepJob};
 use super::time::{Millis, to_system_time};
 use crate::backend::{Attempt, JobEnd, JobRequest};
 use crate::id::{JobId, RunId};
 use crate::status::{Phase, Reason, Status};
-
-/// How many attempts that never started are replaced without using up a retry.
-pub(crate) const MAX_RELAUNCHES: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RunRecord {
@@ -47,6 +45,8 @@ pub(crate) struct RunRecord {
     pub(crate) resumes_used: u32,
     #[serde(default)]
     pub(crate) past_attempts: Vec<PastAttempt>,
+    #[serde(default, skip_serializing_if = "Role::is_gang")]
+    pub(crate) role: Role,
 }
 
 /// An attempt that another has followed.
@@ -206,7 +206,29 @@ impl RunRecord {
             relaunches: 0,
             resumes_used: 0,
             past_attempts: Vec::new(),
+            role: Role::Gang,
         }
+    }
+
+    pub(crate) fn is_sweep(&self) -> bool {
+        matches!(self.role, Role::Sweep(_))
+    }
+
+    /// Returns the runs that are this sweep's jobs. Any other run has none.
+    pub(crate) fn sweep_jobs(&self) -> &[RunId] {
+        if let Role::Sweep(sweep) = &self.role { &sweep.jobs } else { &[] }
+    }
+
+    pub(crate) fn as_sweep_job(&self) -> Option<&SweepJob> {
+        if let Role::SweepJob(job) = &self.role { Some(job) } else { None }
+    }
+
+    /// Returns `true` if the scheduler can make this run's job wait for that of `parent`.
+    pub(crate) fn can_queue_behind(&self, parent: &Self) -> bool {
+        let (ours, theirs) = (&self.spec.placement, &parent.spec.placement);
+        (&ours.backend, &ours.site) == (&theirs.backend, &theirs.site)
+            && parent.attempt.main_job().is_some_and(|job| job.end.is_none())
+            && !parent.release_has_begun()
     }
 
     pub(crate) fn attempt_folder(&self) -> AttemptFolder {
@@ -274,6 +296,7 @@ impl RunRecord {
             retries: self.spec.retries.saturating_sub(self.retries_used),
             resumes: self.spec.gang.resumes.saturating_sub(self.resumes_used),
             relaunches: MAX_RELAUNCHES.saturating_sub(self.relaunches),
+            is_sweep_job: self.as_sweep_job().is_some(),
         }
     }
 
@@ -298,6 +321,10 @@ impl RunRecord {
             NewAttemptCause::Resume => self.resumes_used += 1,
             NewAttemptCause::Relaunch => self.relaunches += 1,
             NewAttemptCause::TooEarly => {}
+        }
+        let has_started = matches!(cause, NewAttemptCause::Retry | NewAttemptCause::Resume);
+        if has_started && self.as_sweep_job().is_some() {
+            self.relaunches = 0;
         }
     }
 
@@ -328,6 +355,7 @@ impl RunRecord {
             backend_id: self.attempt.main_job().map(|job| job.id.clone()),
             message: match (&self.lifecycle, &self.spec.after) {
                 (Lifecycle::Submitting, _) => self.attempt.unanswered.clone(),
+                (Lifecycle::Pending, _) if self.is_sweep() => None,
                 (Lifecycle::Pending, Some(_)) if self.attempt.submissions == 0 => Some(format!(
                     "it waits for {}, and is submitted when it is next checked after that",
                     Vec::from_iter(self.spec.parents().map(RunId::as_str)).join(", ")
@@ -336,6 +364,7 @@ impl RunRecord {
             },
             created: to_system_time(self.created),
             name: self.spec.name.clone(),
+            tasks: if let Role::Sweep(sweep) = &self.role { Some(sweep.tasks) } else { None },
             withheld_env: match end {
                 Some(RunEnd { reason: None, exit_code: Some(1..), .. }) => {
                     self.spec.withheld_env.clone()

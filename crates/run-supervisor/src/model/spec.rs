@@ -14,6 +14,9 @@ use crate::id::{Key, RunId, RunName};
 /// The same as Slurm's usual `KillWait` and torchrun's shutdown timeout.
 pub(crate) const DEFAULT_STOP_GRACE: Duration = Duration::from_secs(30);
 
+/// The limit for each of retries, resumes and restarts.
+pub(crate) const MAX_REPEATS: u32 = 1000;
+
 /// A process's soft resource limits, in a fixed order. `None` is unlimited.
 pub(crate) type SoftLimits = Vec<Option<u64>>;
 

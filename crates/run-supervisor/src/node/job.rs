@@ -21,15 +21,16 @@ use super::job_log::log;
 use super::launch::{WorkerLauncher, Workers};
 use super::network::Endpoint;
 use super::requeue::Requeuer;
-use super::{local_job, time_limit};
+use super::{local_job, sweep_job, time_limit};
 use crate::error::{At, Error};
 use crate::id::JobId;
 use crate::model::decide::DEAD_NODE_TIMEOUT;
 use crate::model::manifest::{JOB_MARKER, JobManifest};
-use crate::model::paths::AttemptFolder;
+use crate::model::paths::{AttemptFolder, RunFolder};
 use crate::model::result::{AttemptResult, EXIT_INTERNAL, Interruption, LogSizes, NextAttempt};
 use crate::model::run_end;
 use crate::model::spec::DEFAULT_STOP_GRACE;
+use crate::model::sweep::TASKS_MARKER;
 use crate::model::time::FILE_LAG;
 use crate::store::job_attempts::ClaimedAttempt;
 use crate::store::resource_limits;
@@ -71,7 +72,11 @@ pub(crate) fn has_entry() -> bool {
 pub fn worker_entry() -> Option<ExitCode> {
     ENTERED.store(true, Ordering::Relaxed);
     let mut args = env::args_os().skip(1);
-    if args.next()? != JOB_MARKER {
+    let marker = args.next()?;
+    if marker == TASKS_MARKER {
+        let code = sweep_job::run(&RunFolder(args.next()?.into()));
+        return Some(ExitCode::from(code.inspect_err(log).unwrap_or(EXIT_INTERNAL)));
+    } else if marker != JOB_MARKER {
         return gang_run::worker_entry();
     }
     let folder = AttemptFolder(args.next()?.into());

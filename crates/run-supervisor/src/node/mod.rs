@@ -8,6 +8,7 @@ mod progress_writer;
 pub(crate) mod gang_host;
 mod launch;
 mod requeue;
+mod sweep_job;
 mod time_limit;
 
 pub(crate) mod job;

@@ -31,7 +31,11 @@ impl Engine {
         attachment: Attachment,
     ) -> Result<Effects, Error> {
         let mut effects = Effects::default();
-        let acted = self.decide_and_act(locked, observation, attachment, &mut effects);
+        let acted = if locked.record.is_sweep() {
+            self.advance_sweep(locked, &mut effects)
+        } else {
+            self.decide_and_act(locked, observation, attachment, &mut effects)
+        };
         match acted.and_then(|()| self.journal.save(locked)) {
             Ok(()) => {}
             Err(SaveError::Superseded) => {
@@ -141,35 +145,31 @@ impl Engine {
         &self,
         record: &RunRecord,
         after: &RunId,
-    ) -> Result<(ParentState, Option<RunRecord>), Error> {
+    ) -> Result<(ParentState, Vec<RunRecord>), Error> {
         let parent = match self.journal.find(after) {
             Ok(Some(parent)) => parent,
-            Ok(None) => return Ok((ParentState::Failed, None)),
+            Ok(None) => return Ok((ParentState::Failed, Vec::new())),
             // Damage to that run must not stop this one from being followed or cancelled.
             Err(Error::Damaged { .. } | Error::TooNew { .. }) => {
-                return Ok((ParentState::Blocking, None));
+                return Ok((ParentState::Blocking, Vec::new()));
             }
             Err(error) => return Err(error),
         };
-        let (ours, theirs) = (&record.spec.placement, &parent.spec.placement);
-        let same_queue = (&ours.backend, &ours.site) == (&theirs.backend, &theirs.site);
-        let has_job = parent.attempt.main_job().is_some_and(|job| job.end.is_none());
         Ok(match parent.end().map(RunEnd::phase) {
-            Some(Phase::Completed) => (ParentState::Clear, None),
-            Some(_) => (ParentState::Failed, None),
+            Some(Phase::Completed) => (ParentState::Clear, Vec::new()),
+            Some(_) => (ParentState::Failed, Vec::new()),
+            None if parent.is_sweep() => self.sweep_as_parent(record, &parent),
             // Nothing can undo that, although the run has yet to be released.
             None if parent.attempt.result == Some(AttemptResult::Gang(Outcome::Completed)) => {
-                (ParentState::Clear, None)
+                (ParentState::Clear, Vec::new())
             }
-            None if same_queue && has_job && !parent.release_has_begun() => {
-                (ParentState::Clear, Some(parent))
-            }
-            None => (ParentState::Blocking, None),
+            None if record.can_queue_behind(&parent) => (ParentState::Clear, vec![parent]),
+            None => (ParentState::Blocking, Vec::new()),
         })
     }
 
     /// Returns `true` if the process that registered the run died before it stored the secrets.
-    fn lacks_secrets(&self, record: &RunRecord) -> Result<bool, Error> {
+    pub(super) fn lacks_secrets(&self, record: &RunRecord) -> Result<bool, Error> {
         let expects_secrets = record.is_new() && record.spec.gang.has_secrets;
         Ok(expects_secrets && !record.folder.has_secrets(&*self.system)?)
     }

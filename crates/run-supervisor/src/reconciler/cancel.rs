@@ -48,13 +48,24 @@ impl Engine {
         results
     }
 
-    /// Records a request to cancel each run that has not ended, and returns those runs.
+    /// Records a request to cancel each run that has not ended, and returns those runs. For a
+    /// sweep, that includes its jobs.
     pub(crate) fn request_cancel(&self, runs: &[RunId]) -> Result<Vec<RunRecord>, Error> {
         // All are read first, so that a mistyped id cancels nothing.
         self.journal.refresh();
         let mut live: Vec<RunRecord> =
             runs.iter().map(|run| self.journal.load(run)).collect::<Result<_, _>>()?;
         live.retain(|record| record.end().is_none());
+        let mut jobs = Vec::new();
+        for sweep in live.iter().filter(|record| record.is_sweep()) {
+            // This comes first, so that its running tasks count as cancelled and not as lost. The
+            // sweep's next reconciliation repeats whatever fails here.
+            if self.journal.request_cancel([&sweep.run]).is_ok() {
+                let _ = sweep.folder.sweep().stop();
+            }
+            jobs.extend(self.jobs_of(sweep).unwrap_or_default());
+        }
+        live.extend(jobs.into_iter().filter(|job| job.end().is_none()));
         match self.journal.request_cancel(live.iter().map(|record| &record.run)) {
             Ok(()) => Ok(live),
             Err(error) => Err(self.cancel_unrecorded(&live, error)),

@@ -12,6 +12,8 @@ pub(crate) mod update;
 mod advance;
 mod observe;
 mod submit;
+mod sweep;
+mod sweep_start;
 
 mod cancel;
 mod register;

@@ -14,6 +14,7 @@ use crate::model::decide::{Attachment, Observation};
 use crate::model::paths::RunFolder;
 use crate::model::record::{AttemptRecord, RunRecord};
 use crate::model::result::RunEnd;
+use crate::model::sweep::Role;
 use crate::order::Order;
 use crate::status::{Reason, SubmitOutcome, Submitted};
 use crate::store::journal::{LockedRun, SaveError};
@@ -35,7 +36,9 @@ impl Engine {
         let attempt = AttemptRecord::new(0, self.random()?, self.system.now());
         let folder = self.usual_folder(&run);
         let record = RunRecord::new(run, order.spec.clone(), folder, program.to_owned(), attempt);
-        Ok(RunRecord { host: Some(self.system.host_name()), ..record })
+        let role =
+            order.sweep.as_ref().map_or(Role::Gang, |sweep| Role::new_sweep(sweep, &record.run));
+        Ok(RunRecord { host: Some(self.system.host_name()), role, ..record })
     }
 
     pub(crate) fn usual_folder(&self, run: &RunId) -> RunFolder {
@@ -80,7 +83,12 @@ impl Engine {
                 return Ok(Submitted { run, outcome: SubmitOutcome::Existing, message: None });
             }
         };
-        let (outcome, message) = match self.first_submission(&mut locked, cancel) {
+        let answer = if locked.record.is_sweep() {
+            self.submit_sweep(&mut locked, cancel)
+        } else {
+            self.first_submission(&mut locked, cancel)
+        };
+        let (outcome, message) = match answer {
             Ok(answer) => answer,
             Err(error @ (Error::Backend(_) | Error::Interrupted)) => return Err(error),
             // The run is recorded, and will go ahead. A caller who was told only of an error would
@@ -90,7 +98,7 @@ impl Engine {
         Ok(Submitted { run: locked.record.run.clone(), outcome, message })
     }
 
-    fn first_submission(
+    pub(super) fn first_submission(
         &self,
         locked: &mut LockedRun,
         cancel: &Cancel,
@@ -129,7 +137,7 @@ impl Engine {
         })
     }
 
-    fn advance_unsubmitted(&self, locked: &mut LockedRun) -> Result<Effects, Error> {
+    pub(super) fn advance_unsubmitted(&self, locked: &mut LockedRun) -> Result<Effects, Error> {
         self.advance(locked, &Observation::empty(self.system.now()), Attachment::Detached)
     }
 
@@ -185,6 +193,9 @@ impl Engine {
         if had_a_run {
             record.folder.0.set_extension(format!("{:08x}", self.random()? >> 96));
             self.journal.clear_cancel_request(&record.run)?;
+            if let Some(sweep) = &order.sweep {
+                record.role = Role::new_sweep(sweep, &RunId::from_random(self.random()?));
+            }
         }
         self.insert(record, order, lock)
     }
@@ -198,7 +209,8 @@ impl Engine {
     ) -> Result<Option<LockedRun>, Error> {
         // A work folder that cannot be used is refused before there is a run to clean up.
         let created = record.attempt_folder().create(&*self.system);
-        if let Err(error) = created.and_then(|()| self.system.check_hard_links(&record.folder.0)) {
+        let checked = created.and_then(|()| self.system.check_hard_links(&record.folder.0));
+        if let Err(error) = checked.and_then(|()| store_tasks(&record, order)) {
             let _ = (self.system.remove(&record.folder.0), self.journal.remove_lock(&record.run));
             return Err(error);
         }
@@ -218,7 +230,7 @@ impl Engine {
     }
 
     /// Ends a run that has no job. Returns `false` if another host has taken the run further.
-    fn abandon(&self, locked: &mut LockedRun, end: RunEnd) -> Result<bool, Error> {
+    pub(super) fn abandon(&self, locked: &mut LockedRun, end: RunEnd) -> Result<bool, Error> {
         match self.withdraw(locked, end) {
             Ok(()) => {}
             Err(SaveError::Superseded) => return Ok(false),
@@ -229,4 +241,10 @@ impl Engine {
         }
         Ok(true)
     }
+}
+
+fn store_tasks(record: &RunRecord, order: &Order) -> Result<(), Error> {
+    let Some(sweep) = &order.sweep else { return Ok(()) };
+    let retries = record.spec.retries.try_into().unwrap_or(u16::MAX);
+    Ok(record.folder.sweep().create(sweep, record.spec.gang.plan.command(), retries)?)
 }

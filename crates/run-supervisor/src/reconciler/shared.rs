@@ -26,6 +26,14 @@ impl Engine {
         observation: &Observation,
         cancel_requested: bool,
     ) -> Result<Effects, Error> {
+        if record.is_sweep() {
+            return match self.lock_and_advance(record, observation, cancel_requested) {
+                Err(error) if error.is_read_only() => {
+                    Ok(Effects { stale_reason: Some(error.to_string()), ..held_elsewhere() })
+                }
+                advanced => advanced,
+            };
+        }
         // Usually nothing has changed, and that can be found out without a lock.
         if !record.attached && !record.release_has_begun() && !cancel_requested {
             if is_still_queued(record, observation)

@@ -65,6 +65,11 @@ impl Engine {
         let landmark = if needs_route { backend.landmark(placement).ok() } else { None };
         let may_be_one_host = needs_route && landmark.as_deref().is_none_or(is_loopback);
         let interval = self.poll_interval.saturating_mul(POLLS_PER_LIMIT_QUERY);
+        let (sweep_jobs, runs): (Vec<_>, Vec<_>) =
+            parents.iter().partition(|parent| parent.as_sweep_job().is_some());
+        let sweeps = sweep_jobs.iter().filter_map(|job| Some(job.as_sweep_job()?.folder.clone()));
+        let mut after_sweeps = Vec::from_iter(sweeps);
+        after_sweeps.dedup();
         let manifest = JobManifest {
             run: record.run.clone(),
             epoch: record.attempt.number,
@@ -74,14 +79,16 @@ impl Engine {
             spans_hosts: !(may_be_one_host && backend.nodes_are_this_host(placement) == Ok(true)),
             landmark,
             rank_variable: backend.rank_variable().to_owned(),
-            after: parents.first().map(RunRecord::attempt_folder),
-            also_after: parents.iter().skip(1).map(RunRecord::attempt_folder).collect(),
+            after: runs.first().map(|run| run.attempt_folder()),
+            also_after: runs.iter().skip(1).map(|run| run.attempt_folder()).collect(),
             for_first_release: ForFirstRelease::new(
                 &record.spec.gang,
-                parents.len(),
+                runs.len() > 1 || !after_sweeps.is_empty(),
                 record.allowance(),
             ),
             allowance: record.allowance(),
+            sweep_job: record.as_sweep_job().cloned(),
+            after_sweeps,
             requeue_command: backend.requeue_command(placement),
             submitter_limits: resource_limits::current(),
             time_limit_query: (backend.time_limit_command(placement))

@@ -17,6 +17,7 @@ use crate::local;
 use crate::model::decide::Observation;
 use crate::model::record::RunRecord;
 use crate::model::time::{Millis, millis};
+use crate::status::{Phase, Status};
 use crate::store::journal::{LiveListing, LockedRun};
 
 /// The time allowed for listing one attempt's folder, which caps those listings at 50 a second.
@@ -338,11 +339,17 @@ impl Reconciler {
                 self.report(&run, Err(error));
                 continue;
             }
-            due.extend(watched.parents().cloned());
+            let sweep = watched.record().and_then(|it| Some(it.as_sweep_job()?.sweep.clone()));
+            // A sweep is due often, to count its tasks. Its jobs are looked up when they are due.
+            let takes_all = watched.is_urgent || !watched.is_sweep();
+            let parents = Vec::from_iter(watched.parents().cloned());
             match watched.ended_elsewhere() {
                 Some(view) => self.report(&run, Ok(view)),
-                None => batch.extend(watched.record().map(|record| (record.created, run))),
+                None => batch.extend(watched.record().map(|it| ((it.created, it.is_sweep()), run))),
             }
+            let is_read = |run: &RunId| self.runs.get(run).is_some_and(|it| it.record().is_some());
+            due.extend(parents.into_iter().filter(|parent| takes_all || !is_read(parent)));
+            due.extend(sweep.filter(is_read));
         }
         batch.sort();
         batch.into_iter().map(|(_, run)| run).collect()
@@ -351,7 +358,9 @@ impl Reconciler {
     fn advance(&mut self, run: &RunId, observation: &Observation, listing: Option<&LiveListing>) {
         let has_news = |parent| self.updates.contains_key(parent);
         let parent_has_news = self.runs.get(run).is_some_and(|it| it.parents().any(has_news));
+        let leading_job = self.leading_job(run);
         let (engine, Some(watched)) = (&self.engine, self.runs.get_mut(run)) else { return };
+        watched.leading_job = leading_job;
         if listing.is_some()
             && watched.is_idle()
             && watched.is_unchanged(observation)
@@ -363,9 +372,21 @@ impl Reconciler {
             Some(listing) => Ok(listing.cancel_requested(run)),
             None => engine.journal.cancel_requested(run),
         };
-        if let Some(result) = advance_one(engine, run, watched, observation, cancel_requested) {
+        let result = advance_one(engine, run, watched, observation, cancel_requested);
+        for job in std::mem::take(&mut watched.woken_jobs) {
+            self.runs.get_mut(&job).into_iter().for_each(|job| job.wake(engine.system.now()));
+        }
+        if let Some(result) = result {
             self.report(run, result);
         }
+    }
+
+    /// For a sweep, returns the status of a job that is stale, or else active, or else waiting.
+    fn leading_job(&self, run: &RunId) -> Option<Status> {
+        let jobs = self.runs.get(run)?.record()?.sweep_jobs().iter();
+        let known = jobs.filter_map(|job| Some(&self.runs.get(job)?.last.as_ref()?.status));
+        let live = known.filter(|status| !status.phase.is_terminal());
+        live.min_by_key(|status| (!status.stale, status.phase != Phase::Active)).cloned()
     }
 
     fn report(&mut self, run: &RunId, result: Result<RunView, Error>) {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use task_sweep::TaskCounts;
+
 use crate::backend::Submission;
 use crate::error::Error;
 use crate::id::{JobId, RunId};
@@ -50,6 +52,17 @@ pub(crate) struct Effects {
     pub(crate) stale_reason: Option<String>,
     /// What the attempt's folder showed, if it was read.
     pub(crate) progress: Option<AttemptProgress>,
+    pub(crate) sweep: Option<SweepEffects>,
+}
+
+/// What one pass of the engine did with a sweep.
+#[derive(Debug, Default)]
+pub(crate) struct SweepEffects {
+    pub(crate) tasks: Option<TaskCounts>,
+    /// The jobs that have just been registered, or asked to end.
+    pub(crate) woken_jobs: Vec<RunId>,
+    /// Some jobs have been asked to end, and have yet to.
+    pub(crate) is_ending_jobs: bool,
 }
 
 /// A run as the reconciler last saw it.

@@ -6,14 +6,14 @@ use super::cancel::UnwantedJobs;
 use super::engine::Engine;
 use super::schedule::{PollSchedule, ReleaseTimeout};
 use super::shared::HEARTBEAT_INTERVAL;
-use super::update::{Effects, GangReport, RunView};
+use super::update::{Effects, GangReport, RunView, SweepEffects};
 use crate::backend::{BackendError, JobState, Sighting, Submission};
 use crate::error::Error;
 use crate::id::{JobId, RunId};
 use crate::model::decide::{Attachment, JOB_EXIT_TIMEOUT, Observation};
 use crate::model::record::{Lifecycle, RunRecord};
 use crate::model::time::{Millis, millis};
-use crate::status::{Phase, Reason};
+use crate::status::{Phase, Reason, Status};
 use crate::store::journal::{LockedRun, SaveError};
 use crate::store::work_folder::AttemptProgress;
 
@@ -23,6 +23,10 @@ const HOLDER_TIMEOUT: Millis = 5000;
 const JOB_EXIT_DELAY: Millis = 2000;
 /// How long the scheduler has to act on a cancellation before it is repeated.
 const CANCEL_REPEAT_INTERVAL: Millis = 15_000;
+/// How often an active sweep's tasks are counted, which asks no scheduler, and how much longer that
+/// interval is at least for each of its jobs.
+const SWEEP_POLL_INTERVAL: Millis = 500;
+const SWEEP_POLL_COST: Millis = 50;
 
 enum WatchedRecord {
     Unread,
@@ -62,6 +66,10 @@ pub(super) struct WatchedRun {
     /// Whether the journal's last listing showed the run as live, and a request to cancel it.
     listed: (bool, bool),
     is_backing_off: bool,
+    /// For a sweep, the status of the job that says most about it.
+    pub(super) leading_job: Option<Status>,
+    /// For a sweep, the jobs that have something new to do.
+    pub(super) woken_jobs: Vec<RunId>,
 }
 
 impl WatchedRun {
@@ -82,6 +90,8 @@ impl WatchedRun {
             has_unwritten_cancel: false,
             listed: (true, false),
             is_backing_off: false,
+            leading_job: None,
+            woken_jobs: Vec::new(),
         }
     }
 
@@ -111,12 +121,16 @@ impl WatchedRun {
         self.last.as_ref().is_some_and(|last| last.status.phase.is_terminal())
     }
 
-    /// Returns the runs that this one may still wait for.
+    /// Returns the runs that this one may still wait for. A sweep waits for its jobs, and they wait
+    /// for the runs that it comes after.
     pub(super) fn parents(&self) -> impl Iterator<Item = &RunId> {
-        self.record()
-            .filter(|record| record.end().is_none())
-            .into_iter()
-            .flat_map(|it| it.spec.parents())
+        let live = self.record().filter(|record| record.end().is_none());
+        let before = live.filter(|it| !it.is_sweep()).into_iter().flat_map(|it| it.spec.parents());
+        before.chain(live.into_iter().flat_map(RunRecord::sweep_jobs))
+    }
+
+    pub(super) fn is_sweep(&self) -> bool {
+        self.record().is_some_and(RunRecord::is_sweep)
     }
 
     /// Makes the next lookup come soon, and read the run's files again.
@@ -315,9 +329,17 @@ impl WatchedRun {
             (view.status.stale, view.status.message) = (true, Some(error.to_string()));
         }
         view.gang_is_open = matches!(self.entry, WatchedRecord::Owned { gang_is_open: true, .. });
-        let is_idle = !record.attached && !record.attempt.has_timer() && !effects.was_outdated;
+        let sweep_poll = record.is_sweep().then(|| {
+            add_sweep_news(&mut view, record, effects.sweep.as_ref(), self.leading_job.as_ref());
+            SWEEP_POLL_INTERVAL.max(record.sweep_jobs().len() as Millis * SWEEP_POLL_COST)
+        });
+        let is_idle = !record.attached
+            && !record.is_sweep()
+            && !record.attempt.has_timer()
+            && !effects.was_outdated;
         let grace = record.spec.gang.stop_grace.unwrap_or_default();
 
+        self.woken_jobs = effects.sweep.map(|sweep| sweep.woken_jobs).unwrap_or_default();
         self.progress = (attempt, effects.progress.unwrap_or(self.progress()));
         self.stopping_since = effects.is_stopping.then(|| self.stopping_since.unwrap_or(now));
         self.note_unwanted(effects.jobs_to_cancel, observation.began, now);
@@ -330,6 +352,11 @@ impl WatchedRun {
             self.release = None;
         }
         let is_steady = self.reschedule(&view, effects.was_outdated, now);
+        if let Some(interval) =
+            sweep_poll.filter(|_| is_steady && view.status.phase == Phase::Active)
+        {
+            self.schedule.poll_soon(now, interval);
+        }
         self.idle_jobs = match &observation.sighting {
             Sighting::Jobs(jobs) if is_steady && is_idle && is_same_job => Some(jobs.clone()),
             _ => None,
@@ -390,6 +417,27 @@ fn is_within_grace(record: &RunRecord, now: Millis) -> bool {
     let Lifecycle::Releasing { since, .. } = record.lifecycle else { return false };
     let grace = millis(record.spec.gang.stop_grace.unwrap_or_default());
     now.abs_diff(since) < grace.saturating_add(JOB_EXIT_TIMEOUT)
+}
+
+/// Adds to the status of a live sweep its present counts, and what is known of its jobs.
+fn add_sweep_news(
+    view: &mut RunView,
+    record: &RunRecord,
+    effects: Option<&SweepEffects>,
+    leading_job: Option<&Status>,
+) {
+    let status = &mut view.status;
+    if status.phase.is_terminal() {
+        return;
+    }
+    let counts = effects.and_then(|it| it.tasks).or_else(|| record.folder.sweep().counts().ok());
+    status.tasks = counts.or(status.tasks);
+    if let Some(job) = leading_job.filter(|_| !status.stale) {
+        (status.stale, status.backend_id) = (job.stale, job.backend_id.clone());
+        status.message.clone_from(&job.message);
+    }
+    let has_work = effects.is_some_and(|it| it.is_ending_jobs || !it.woken_jobs.is_empty());
+    view.is_settling = has_work && !status.stale;
 }
 
 /// Adds to a run's status what the journal does not keep: why it waits, or that it is stale.

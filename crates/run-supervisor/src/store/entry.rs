@@ -3,7 +3,8 @@
 use crate::model::record::RunRecord;
 
 const MAGIC: &str = "openai4s-run";
-const VERSION: u32 = 1;
+/// The version of a sweep's entries. The first release would run a sweep's command as it stands.
+const SWEEP_VERSION: u32 = 2;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum UnreadableEntry {
@@ -11,9 +12,14 @@ pub(crate) enum UnreadableEntry {
     TooNew(u32),
 }
 
+fn version_of(record: &RunRecord) -> u32 {
+    if record.role.is_gang() { 1 } else { SWEEP_VERSION }
+}
+
 pub(crate) fn encode(record: &RunRecord) -> serde_json::Result<Vec<u8>> {
     let body = serde_json::to_string(record)? + "\n";
-    Ok(format!("{MAGIC} {VERSION} {:08x}\n{body}", crc32fast::hash(body.as_bytes())).into_bytes())
+    let (version, checksum) = (version_of(record), crc32fast::hash(body.as_bytes()));
+    Ok(format!("{MAGIC} {version} {checksum:08x}\n{body}").into_bytes())
 }
 
 pub(crate) fn decode(bytes: &[u8]) -> Result<RunRecord, UnreadableEntry> {
@@ -23,14 +29,34 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<RunRecord, UnreadableEntry> {
     let [MAGIC, version, checksum] = header.split(' ').collect::<Vec<_>>()[..] else {
         return Err(Damaged("its first line is not a header"));
     };
-    match version.parse() {
-        Ok(VERSION) => {}
-        Ok(version) if version > VERSION => return Err(TooNew(version)),
+    let version = match version.parse() {
+        Ok(version @ 1..=SWEEP_VERSION) => version,
+        Ok(version) if version > SWEEP_VERSION => return Err(TooNew(version)),
         _ => return Err(Damaged("its version is not a number")),
-    }
+    };
     if checksum != format!("{:08x}", crc32fast::hash(body.as_bytes())) {
         return Err(Damaged("its checksum does not match"));
     }
     // The parser's own message could quote a value, and values may be private.
-    serde_json::from_str(body).map_err(|_| Damaged("it does not describe a run"))
+    match serde_json::from_str(body) {
+        Ok(record) if version == version_of(&record) => Ok(record),
+        _ if version == SWEEP_VERSION => Err(TooNew(version)),
+        _ => Err(Damaged("it does not describe a run")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_entries_of_a_sweep_open() {
+        let sweep = decode(include_bytes!("../../tests/supervisor/fixtures/sweep-entry")).unwrap();
+        let job =
+            decode(include_bytes!("../../tests/supervisor/fixtures/sweep-job-entry")).unwrap();
+        assert_eq!(sweep.status().tasks.unwrap().to_string(), "1 completed, 1 failed, 3 cancelled");
+        assert_eq!(sweep.sweep_jobs(), std::slice::from_ref(&job.run));
+        assert_eq!(job.as_sweep_job().unwrap().folder, sweep.folder.sweep());
+        assert!(encode(&sweep).unwrap().starts_with(b"openai4s-run 2 "));
+    }
 }

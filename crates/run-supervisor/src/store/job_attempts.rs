@@ -82,6 +82,12 @@ impl JobManifest {
                 return Ok(false);
             }
         }
+        for sweep in &self.after_sweeps {
+            let counts = sweep.counts()?;
+            if counts.completed < counts.total() {
+                return Ok(false);
+            }
+        }
         Ok(true)
     }
 }

@@ -59,6 +59,12 @@ impl RunFolder {
         system.sync_name(&self.secrets())
     }
 
+    pub(crate) fn copy_secrets_from(&self, system: &dyn System, other: &Self) -> Result<(), Error> {
+        let secrets = system.read(&other.secrets()).at(&other.secrets())?;
+        system.durable_folder(&self.secrets_folder())?;
+        system.publish(&self.secrets(), &secrets).map(drop)
+    }
+
     pub(crate) fn has_secrets(&self, system: &dyn System) -> Result<bool, Error> {
         system.refresh(&self.0);
         let folder = self.secrets_folder();
@@ -69,11 +75,13 @@ impl RunFolder {
         system.remove_if_there(&self.secrets_folder())
     }
 
-    /// Returns `true` if some run has submitted a job from this folder, or has been released in it.
+    /// Returns `true` if some run has submitted a job from this folder, has been released in it, or
+    /// has stored its tasks there.
     pub(crate) fn is_used(&self, system: &dyn System) -> bool {
         let first = self.attempt(0);
         system.refresh(&first.0);
         [MANIFEST, CLAIM].iter().any(|name| system.read(&first.0.join(name)).is_ok())
+            || system.list(self.sweep().path()).is_ok_and(|names| !names.is_empty())
     }
 }
 

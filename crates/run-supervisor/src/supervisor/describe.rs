@@ -19,6 +19,14 @@ impl Supervisor {
     /// could never submit it.
     pub fn describe(&self, order: &Order) -> Result<String, Error> {
         let mut text = self.describe_job(order)?;
+        if let Some(sweep) = &order.sweep {
+            let (tasks, jobs) = (sweep.task_count(), sweep.job_count());
+            let first = sweep.first_command(order.spec.gang.plan.command());
+            let first = Vec::from_iter(first.iter().map(|word| format!("{word:?}"))).join(" ");
+            text += &format!(
+                "# for each of {tasks} task(s), in {jobs} such job(s). The first task runs:\n#   {first}\n"
+            );
+        }
         if let Some((source, (files, _))) =
             order.snapshot.as_ref().zip(self.list_snapshot(order, &Cancel::new())?)
         {

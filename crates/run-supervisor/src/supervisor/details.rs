@@ -1,5 +1,6 @@
 //! Gathers a run's details from its journal entry, its attempts' reports and the scheduler.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bounded_command::Cancel;
@@ -55,6 +56,37 @@ impl Supervisor {
             _ => None,
         };
 
+        if record.is_sweep() {
+            return self.sweep_details(&record, status, recorded_end, cancel);
+        }
+        let (attempts, measured, has_current_report) = self.attempts(&record, &status)?;
+        let current = measured.last().filter(|_| has_current_report);
+        // The journal only knows when somebody noticed the end, which may be days later.
+        let ended = recorded_end.map(|at| current.and_then(|it| it.ended).unwrap_or(at));
+        let queue = self.queue_info(&record, &status, cancel);
+        let plan = &record.spec.gang.plan;
+        Ok(RunDetails {
+            command: plan.command().to_vec(),
+            folder: plan.folder().to_owned(),
+            started: attempts.iter().find_map(|attempt| attempt.started),
+            ended: ended.map(to_system_time),
+            estimated_start: queue.estimated_start,
+            waiting_for: queue.reason,
+            nodes: current.and_then(|it| non_empty(it.report.nodes.iter().flatten().cloned())),
+            ranks: current.and_then(|attempt| non_empty(ranks(attempt))),
+            usage: usage(&measured, &record.spec, system.now()),
+            attempts,
+            status,
+        })
+    }
+
+    /// Returns a run's attempts, their reports, and `true` if the current attempt has a report.
+    fn attempts(
+        &self,
+        record: &RunRecord,
+        status: &Status,
+    ) -> Result<(Vec<AttemptDetails>, Vec<MeasuredAttempt>, bool), Error> {
+        let system = &*self.engine().system;
         let (mut attempts, mut measured) = (Vec::new(), Vec::new());
         let mut has_current_report = false;
         for epoch in 0..=status.epoch {
@@ -82,21 +114,41 @@ impl Supervisor {
             measured.extend(report.map(|report| MeasuredAttempt { report, ended }));
         }
 
-        let current = measured.last().filter(|_| has_current_report);
-        // The journal only knows when somebody noticed the end, which may be days later.
-        let ended = recorded_end.map(|at| current.and_then(|it| it.ended).unwrap_or(at));
-        let queue = self.queue_info(&record, &status, cancel);
-        let plan = &record.spec.gang.plan;
+        Ok((attempts, measured, has_current_report))
+    }
+
+    /// Returns the details of a sweep, which are those of all its jobs together.
+    fn sweep_details(
+        &self,
+        sweep: &RunRecord,
+        status: Status,
+        recorded_end: Option<Millis>,
+        cancel: &Cancel,
+    ) -> Result<RunDetails, Error> {
+        let jobs = self.engine().jobs_of(sweep)?;
+        let (mut attempts, mut measured) = (Vec::new(), Vec::new());
+        for job in &jobs {
+            let (of_job, reports, _) = self.attempts(job, &job.status())?;
+            attempts.extend(of_job);
+            measured.extend(reports);
+        }
+        let nodes = measured.iter().flat_map(|it| it.report.nodes.iter().flatten().cloned());
+        let last_end = measured.iter().filter_map(|attempt| attempt.ended).max();
+        let waiting = jobs
+            .iter()
+            .find(|job| job.attempt.main_job().map(|it| &it.id) == status.backend_id.as_ref());
+        let queue = waiting.map(|job| self.queue_info(job, &status, cancel)).unwrap_or_default();
+        let plan = &sweep.spec.gang.plan;
         Ok(RunDetails {
             command: plan.command().to_vec(),
             folder: plan.folder().to_owned(),
-            started: attempts.iter().find_map(|attempt| attempt.started),
-            ended: ended.map(to_system_time),
+            started: attempts.iter().filter_map(|attempt| attempt.started).min(),
+            ended: recorded_end.map(|at| to_system_time(last_end.unwrap_or(at))),
             estimated_start: queue.estimated_start,
             waiting_for: queue.reason,
-            nodes: current.and_then(|it| non_empty(it.report.nodes.iter().flatten().cloned())),
-            ranks: current.and_then(|attempt| non_empty(ranks(attempt))),
-            usage: usage(&measured, &record.spec, system.now()),
+            nodes: non_empty(BTreeSet::from_iter(nodes).into_iter()),
+            ranks: None,
+            usage: usage(&measured, &sweep.spec, self.engine().system.now()),
             attempts,
             status,
         })

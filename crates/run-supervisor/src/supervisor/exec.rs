@@ -142,10 +142,14 @@ impl Supervisor {
         if let (true, Some(cause)) = (status.stale, &status.message) {
             return Err(BackendError::new("stale", cause).into());
         }
-        match (status.phase, status.backend_id) {
-            (Phase::Active, Some(job)) => Ok((self.engine().journal.load(run)?, job)),
-            (phase, _) => Err(Error::NotRunning { run: status.run, phase }),
-        }
+        let (Phase::Active, Some(job)) = (status.phase, status.backend_id) else {
+            return Err(Error::NotRunning { run: status.run, phase: status.phase });
+        };
+        // A sweep's status names the first of its jobs that is active.
+        let record = self.engine().journal.load(run)?;
+        let mut of_sweep = self.engine().jobs_of(&record)?.into_iter();
+        let owner = of_sweep.find(|it| it.attempt.main_job().is_some_and(|main| main.id == job));
+        Ok((owner.unwrap_or(record), job))
     }
 
     /// Returns the run's own worker program, which is known to suit its nodes. A run that release

@@ -9,6 +9,7 @@ use gang_run::Procs;
 use serde::{Deserialize, Serialize};
 
 use super::runs::Supervisor;
+use super::tasks::TaskLog;
 use crate::error::{At, Error};
 use crate::id::RunId;
 use crate::log_file::LogFile;
@@ -36,6 +37,7 @@ pub struct LogQuery {
     #[serde(with = "StreamName")]
     stream: Stream,
     rank: Option<u32>,
+    task: Option<u64>,
     tail: Option<u64>,
     #[serde(default)]
     follow: bool,
@@ -62,7 +64,7 @@ struct LogStart {
 impl LogQuery {
     /// Selects everything that has been printed on `stream` so far, in all attempts.
     pub fn new(stream: Stream) -> Self {
-        Self { stream, rank: None, tail: None, follow: false, start: None, skip: 0 }
+        Self { stream, rank: None, task: None, tail: None, follow: false, start: None, skip: 0 }
     }
 
     /// Selects the exact bytes that one rank wrote, without labels.
@@ -70,12 +72,18 @@ impl LogQuery {
         Self { rank: rank.into(), ..self }
     }
 
+    /// Selects the output of one task of a sweep, in all its attempts. Without this, a sweep's output
+    /// is that of every task, in the order of their indexes, and cannot be followed.
+    pub fn task(self, index: impl Into<Option<u64>>) -> Self {
+        Self { task: index.into(), ..self }
+    }
+
     /// Starts with this many last lines. With a [`rank`](Self::rank), only its lines count.
     pub fn tail(self, lines: impl Into<Option<u64>>) -> Self {
         Self { tail: lines.into(), ..self }
     }
 
-    /// Sets whether to go on copying until the run has ended.
+    /// Sets whether to go on copying until the run, or the [`task`](Self::task), has ended.
     pub fn follow(self, follow: bool) -> Self {
         Self { follow, ..self }
     }
@@ -84,6 +92,12 @@ impl LogQuery {
     /// [`tail`](Self::tail), first call [`Supervisor::fix_log_start`].
     pub fn skip(self, bytes: u64) -> Self {
         Self { skip: self.skip.saturating_add(bytes), ..self }
+    }
+
+    /// Returns the tasks' output that is selected, if the query is about tasks.
+    fn task_log(self, record: &RunRecord) -> Option<TaskLog> {
+        let log = TaskLog { task: self.task, stream: self.stream };
+        (record.is_sweep() || self.task.is_some()).then_some(log)
     }
 }
 
@@ -98,6 +112,10 @@ impl LogStart {
     fn of(record: &RunRecord, query: LogQuery) -> Result<Self, Error> {
         if let Some(start) = query.start {
             return Ok(start);
+        }
+        if let Some(log) = query.task_log(record) {
+            let lines = query.tail.map(|tail| log.lines_before_tail(record, tail)).transpose()?;
+            return Ok(Self { offset: 0, lines: lines.unwrap_or(0) });
         }
         let log = log_file(record, query.stream, 0);
         let Some((lines, file)) = query.tail.zip(log.open()?) else { return Ok(Self::default()) };
@@ -205,6 +223,11 @@ impl Supervisor {
         if !query.follow {
             self.status(run, cancel)?;
         }
+        if let Some(log) = query.task_log(&record) {
+            let skipped = LogStart::of(&record, query)?.lines;
+            let sink = SkipBytes { bytes: query.skip, sink };
+            return self.read_task_log(&record, (log, skipped), query.follow, cancel, sink);
+        }
         let mut copier = LogCopier::new(&record, query, sink)?;
         if query.follow {
             let mut next_read = Instant::now();
@@ -238,6 +261,12 @@ impl Supervisor {
     }
 
     fn check_rank(&self, record: &RunRecord, rank: u32) -> Result<(), Error> {
+        if record.is_sweep() {
+            return Err(Error::invalid(format!(
+                "{} is a sweep, which has no ranks; name a task",
+                record.run
+            )));
+        }
         let gang = &record.spec.gang;
         let count = match gang.plan.procs_per_node() {
             Procs::Count(count) => count.saturating_mul(gang.nodes).get() as usize,

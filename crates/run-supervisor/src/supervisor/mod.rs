@@ -15,4 +15,5 @@ pub(crate) mod logs;
 mod rerun;
 mod resolve;
 mod start;
+mod tasks;
 mod watch;

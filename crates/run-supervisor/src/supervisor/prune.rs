@@ -33,15 +33,20 @@ pub(super) fn prune(engine: &Engine, age: Duration) -> Result<Vec<RunId>, Error>
             continue;
         };
         let is_old = Duration::from_millis(system.now().saturating_sub(at)) >= age;
+        // A sweep's jobs go with it, unless somebody has deleted its entry.
+        let is_kept =
+            record.as_sweep_job().is_some_and(|job| !matches!(journal.find(&job.sweep), Ok(None)));
         if is_old
+            && !is_kept
             && live.iter().all(|other| other.spec.parents().all(|parent| *parent != run))
             && let Some(_lock) = journal.try_lock(&run)?
         {
             system.remove_if_there(&record.folder.0)?;
             // A run that took over a deleted run's id has its folder beside that run's.
             system.remove_if_there(&record.folder.0.with_extension(""))?;
+            engine.jobs_of(&record).iter().flatten().try_for_each(|job| journal.forget(job))?;
             journal.forget(&record)?;
-            pruned.push(run);
+            pruned.extend((!run.is_sweep_job()).then_some(run));
             snapshots.extend(record.spec.snapshot);
         }
     }

@@ -64,13 +64,14 @@ impl Supervisor {
     }
 
     /// Returns the id of every run in the journal, in alphabetical order. To sort runs by age, use
-    /// [`Status::created`].
+    /// [`Status::created`]. The runs that are the jobs of a sweep are left out.
     ///
     /// # Errors
     /// Fails if the journal's folders cannot be listed.
     pub fn list(&self) -> Result<Vec<RunId>, Error> {
         let mut runs = self.engine().journal.live_runs()?;
         runs.extend(self.engine().journal.ended_runs()?);
+        runs.retain(|run| !run.is_sweep_job());
         runs.sort();
         runs.dedup();
         Ok(runs)

@@ -128,6 +128,9 @@ impl Supervisor {
             let problem = "only a detached run can have a key or wait for another; submit it";
             return Err(Error::invalid(problem));
         }
+        if order.sweep.is_some() {
+            return Err(Error::invalid("a sweep is always detached; submit it"));
+        }
         let engine = self.engine();
         if engine.is_fake {
             return Err(Error::invalid(
@@ -147,6 +150,11 @@ impl Supervisor {
     /// Refuses whatever can be refused before anything is written.
     fn backend_for(&self, order: &Order) -> Result<&dyn Backend, Error> {
         self.describe_job(order)?;
+        if order.sweep.is_some() && self.engine().is_fake {
+            return Err(Error::invalid(
+                "a fake scheduler runs no tasks; use a local profile for a sweep",
+            ));
+        }
         let backend = self.engine().backend(&order.spec.placement)?;
         backend.check_installed()?;
         let has_worker = self.program.is_some() || order.program.is_some() || job::has_entry();

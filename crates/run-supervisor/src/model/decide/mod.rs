@@ -365,7 +365,12 @@ fn release(record: &mut RunRecord, inputs: &DecisionInputs<'_>, live: &LiveJobs<
 
 fn next_cause(record: &RunRecord, files: &AttemptFiles) -> Option<NewAttemptCause> {
     let allowance = record.allowance();
-    if allowance.relaunches > 0 && run_end::failed_to_launch(&record.attempt, files) {
+    let was_killed_at_once = allowance.is_sweep_job
+        && files.unclaimed
+        && matches!(run_end::job_end(&record.attempt), Some(JobEnd::Exited | JobEnd::Killed));
+    if allowance.relaunches > 0
+        && (was_killed_at_once || run_end::failed_to_launch(&record.attempt, files))
+    {
         return Some(NewAttemptCause::Relaunch);
     }
     let interruption = run_end::interruption(record, files);

@@ -1,6 +1,6 @@
 use super::*;
 use crate::backend::BackendError;
-use crate::model::record::MAX_RELAUNCHES;
+use crate::model::continuation::MAX_RELAUNCHES;
 use crate::model::record::tests::{pending, rank_failed};
 use crate::status::Phase;
 
