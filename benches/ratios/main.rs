@@ -29,6 +29,8 @@ mod poll;
 mod restart;
 #[cfg(feature = "runs")]
 mod runs;
+#[cfg(feature = "sweep")]
+mod sweep;
 #[cfg(feature = "watch")]
 mod watch;
 
@@ -53,6 +55,8 @@ fn main() {
     exec::run(&bench);
     #[cfg(feature = "restart")]
     restart::run(&bench);
+    #[cfg(feature = "sweep")]
+    sweep::run(&bench);
     #[cfg(feature = "parse")]
     parse::run(&bench);
 }

@@ -8,8 +8,9 @@ fuzz_target!(|data: &[u8]| {
     rewrite_entry(data);
     // With a true checksum, so that mutations reach the reader behind it.
     let body = data.splitn(2, |byte| *byte == b'\n').last().unwrap_or_default();
-    let entry =
-        [format!("openai4s-run 1 {:08x}\n", crc32fast::hash(body)).as_bytes(), body].concat();
+    let version = if data.starts_with(b"openai4s-run 2") { 2 } else { 1 };
+    let header = format!("openai4s-run {version} {:08x}\n", crc32fast::hash(body));
+    let entry = [header.as_bytes(), body].concat();
     let Some(written) = rewrite_entry(&entry) else { return };
     assert_eq!(rewrite_entry(&written).as_ref(), Some(&written));
 
