@@ -15,19 +15,23 @@ const BROKEN_PIPE: u8 = 141;
 /// An error that ends the program: a stable code, a message, and the exit code.
 #[derive(Debug)]
 pub(crate) struct Failure {
-    code: &'static str,
+    code: String,
     message: String,
     exit: Option<u8>,
 }
 
 impl Failure {
-    pub(crate) fn new(code: &'static str, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), exit: None }
+    pub(crate) fn new(code: &str, message: impl Display) -> Self {
+        Self { code: code.to_owned(), message: message.to_string(), exit: None }
     }
 
     /// For a library's error: adds the command or option that helps with it.
-    pub(crate) fn with_hint(code: &'static str, message: impl Display) -> Self {
+    pub(crate) fn with_hint(code: &str, message: impl Display) -> Self {
         Self::new(code, hints::with_hint(code, message, None))
+    }
+
+    pub(crate) fn code(&self) -> &str {
+        &self.code
     }
 
     /// Replaces the exit code, which is 1 by default.
@@ -49,7 +53,7 @@ impl Failure {
     pub(crate) fn report(&self, json: bool) -> ExitCode {
         if json {
             terminal::note(serde_json::json!({ "error": self.code, "message": self.message }));
-        } else if (self.code, self.exit) != ("output_closed", Some(BROKEN_PIPE)) {
+        } else if (self.code(), self.exit) != ("output_closed", Some(BROKEN_PIPE)) {
             terminal::note(format_args!("error: {}", self.message));
         }
         ExitCode::from(self.exit.unwrap_or(1))
@@ -87,6 +91,17 @@ impl From<run_supervisor::Error> for Failure {
 impl From<task_sweep::Error> for Failure {
     fn from(error: task_sweep::Error) -> Self {
         run_supervisor::Error::from(error).into()
+    }
+}
+
+impl From<cluster_remote::Error> for Failure {
+    fn from(error: cluster_remote::Error) -> Self {
+        match &error {
+            cluster_remote::Error::Output { cause, .. } => {
+                Self::output(io::Error::new(cause.kind(), cause.clone()))
+            }
+            _ => Self::new(error.code(), hints::with_hint(error.code(), &error, error.run())),
+        }
     }
 }
 

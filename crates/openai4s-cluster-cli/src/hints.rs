@@ -3,7 +3,7 @@
 
 use std::fmt::Display;
 
-use openai4s_cluster::{RunId, Status, Warning, WithheldReason};
+use openai4s_cluster::{RunId, Status};
 
 /// Stands for the code of a run that has no reason, such as one that is still pending.
 const NO_REASON: &str = "";
@@ -44,6 +44,15 @@ const HINTS: &[(&[&str], &str, &str)] = &[
     (&["node_failed", "preempted"], "", "--retries starts such a run again"),
     (&[NO_REASON], "when it is next checked", "`status` or `wait` checks it"),
     (&["controller_lost"], "", "`submit` starts a run that needs no such process"),
+    (&["env_withheld"], "that look like secrets", "--secret NAME passes one"),
+    (&["env_withheld"], "that make programs load", "--inherit-env passes them"),
+    (&["env_withheld"], "that describe this host", "--env NAME passes one"),
+    (&["no_warning_signal"], "", "--time sets the limit"),
+    (&["env_from_login"], "", "--env NAME passes a variable from here"),
+    (&["remote_program_missing", "version_mismatch", "unsupported_call"], "", "`init --remote HOST --install` copies this program there"),
+    (&["no_suitable_build"], "", "--install-from FILE sends such a build"),
+    (&["submission_unknown"], "", "--key sets it"),
+    (&["connection_lost"], "holds no nodes", "`submit` starts a run that outlasts its connection"),
 ];
 
 /// Returns `message` with the hint for `code`, if there is one. `run` is the run that it is about.
@@ -92,21 +101,6 @@ pub(crate) fn withheld_env(status: &Status) -> Option<String> {
     Some(format!(
         "your {names} {verb} not passed to the command; if the command needs {pronoun}, use --inherit-env"
     ))
-}
-
-/// Returns the warning's message with its hint.
-pub(crate) fn warning_message(warning: &Warning) -> String {
-    let hint = match warning {
-        Warning::EnvWithheld { reason, .. } => match reason {
-            WithheldReason::Secret => "--secret NAME passes one",
-            WithheldReason::LoadsCode => "--inherit-env passes them",
-            WithheldReason::Host => "--env NAME passes one",
-            _ => return warning.to_string(),
-        },
-        Warning::NoWarningSignal => "--time sets the limit",
-        _ => return warning.to_string(),
-    };
-    format!("{warning}; {hint}")
 }
 
 #[cfg(test)]

@@ -1,7 +1,8 @@
 //! Turns Ctrl-C, SIGTERM and a hang-up into a cancellation, so that clean-up can finish.
 
 use std::process::ExitCode;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -14,6 +15,12 @@ use crate::failure::Failure;
 
 /// `timeout` and `sudo` deliver one signal twice, and no person presses a key again this soon.
 const DUPLICATE_SIGNAL_WINDOW: Duration = Duration::from_millis(100);
+
+/// Whether an [`Interrupt`] has taken over the signals.
+static IS_CAUGHT: AtomicBool = AtomicBool::new(false);
+
+/// Held by a thread that is about to end this process with a signal.
+static DYING: Mutex<()> = Mutex::new(());
 
 /// The signals that this process has received, as cancellation tokens.
 #[derive(Debug)]
@@ -42,6 +49,7 @@ impl Interrupt {
             [SIGINT, SIGTERM, SIGQUIT].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP));
         let mut signals = Signals::new(wanted)
             .map_err(|error| Failure::new("signals", format!("cannot catch signals: {error}")))?;
+        IS_CAUGHT.store(true, Ordering::Relaxed);
         let this = Self { cancel, kill: Cancel::new(), signal: Arc::default() };
         let (cancel, kill, recorded) =
             (this.cancel.clone(), this.kill.clone(), this.signal.clone());
@@ -83,6 +91,29 @@ pub(crate) fn interruptible(
 ) -> Result<ExitCode, Failure> {
     let interrupt = Interrupt::catch()?;
     work(&interrupt.cancel).map_err(|failure| interrupt.apply_exit_code(failure))
+}
+
+/// Calls `clean_up` before Ctrl-C or Ctrl-\ ends this process, unless an [`Interrupt`] catches them.
+pub(crate) fn before_ctrl_c_exits(clean_up: impl FnOnce() + Send + 'static) {
+    // Without this, the signals still end the process.
+    let Ok(mut signals) = Signals::new([SIGINT, SIGQUIT].into_iter().filter(|it| !is_ignored(*it)))
+    else {
+        return;
+    };
+    thread::spawn(move || {
+        if let Some(signal) = signals.forever().next()
+            && !IS_CAUGHT.load(Ordering::Relaxed)
+        {
+            let _dying = DYING.lock();
+            clean_up();
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    });
+}
+
+/// Never returns if a signal is ending this process, so an error from its clean-up is not reported.
+pub(crate) fn yield_to_signal() {
+    drop(DYING.lock());
 }
 
 /// Calls `act` on a thread of its own a moment after the reader of our stdout has gone. The moment

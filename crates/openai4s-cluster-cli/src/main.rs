@@ -12,10 +12,11 @@ mod progress;
 mod table;
 
 // What every command shares.
-mod global;
 mod interrupt;
 mod raw_mode;
+mod target;
 
+mod global;
 mod local_input;
 
 // The commands.
@@ -25,6 +26,8 @@ mod manual;
 mod parse;
 mod runs;
 mod site;
+
+mod serve;
 
 use std::process::ExitCode;
 
@@ -57,12 +60,18 @@ enum Command {
     /// Read Slurm's output as JSON Lines
     #[command(subcommand, after_help = "Example:\n  sacct -P | openai4s-cluster parse sacct | jq")]
     Parse(parse::Parse),
+    /// Answer a client on another host; --remote starts this over ssh
+    Serve(serve::Args),
     #[command(flatten)]
     Manual(manual::Command),
 }
 
 fn dispatch(command: Command, global: &Global) -> Result<ExitCode, Failure> {
+    if !matches!(command, Command::Runs(_) | Command::Site(_)) {
+        global.refuse_remote()?;
+    }
     match command {
+        Command::Serve(_) => serve::run(global),
         Command::Manual(command) => command.run(Cli::command()),
         Command::Runs(command) => command.run(global),
         Command::Site(command) => command.run(global),
@@ -80,7 +89,9 @@ fn main() -> ExitCode {
     print::choose_colours();
     match Cli::try_parse() {
         Ok(Cli { global, command }) => {
-            dispatch(command, &global).unwrap_or_else(|failure| failure.report(global.json))
+            let ended = dispatch(command, &global);
+            interrupt::yield_to_signal();
+            ended.unwrap_or_else(|failure| failure.report(global.json))
         }
         Err(error) => failure::report_usage(&error),
     }

@@ -101,6 +101,20 @@ impl Output {
         sink.lock().unwrap_or_else(PoisonError::into_inner).on_mark = Box::new(on_mark);
         self
     }
+
+    /// Returns the setting of [`labels`](Self::labels), for a gang on another host.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn has_labels(&self) -> bool {
+        self.labels
+    }
+
+    /// Writes output that a gang on another host has already labelled.
+    #[doc(hidden)]
+    pub fn write_unchanged(&self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        let sink = &self.sinks[usize::from(stream == Stream::Stderr)];
+        sink.lock().unwrap_or_else(PoisonError::into_inner).put(bytes, &|_| true)
+    }
 }
 
 impl fmt::Debug for Output {

@@ -8,16 +8,17 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use openai4s_cluster::{Cancel, Cluster, Event, Order, Output, Phase, Reason, Request};
+use openai4s_cluster::{Cancel, Event, Output, Phase, Reason, Request};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::outcome::conclude;
-use super::request::{RequestArgs, dry_run, order};
+use super::request::{RequestArgs, dry_run, prepare};
 use crate::failure::Failure;
 use crate::global::Global;
 use crate::interrupt::{Interrupt, on_stdout_closed};
 use crate::local_input::{InputArgs, LocalInput};
 use crate::progress::Progress;
+use crate::target::{Prepared, Target};
 use crate::{hints, print, terminal};
 
 #[derive(Debug, clap::Args)]
@@ -82,33 +83,31 @@ impl Write for RankErrors {
     }
 }
 
-pub(super) fn run(args: &RunArgs, cluster: &Cluster, global: &Global) -> Result<ExitCode, Failure> {
+pub(super) fn run(args: &RunArgs, target: &Target, global: &Global) -> Result<ExitCode, Failure> {
     let cancel = Cancel::new();
     let input = LocalInput::new(args.input, &cancel);
     let request = input.input().into_iter().fold(args.request.request()?, Request::input);
     // Hashing can take long, and leaves nothing to clean up, so signals are caught only after it.
-    let order = order(&request, cluster, global)?;
+    let prepared = prepare(&request, target, global)?;
     if args.request.dry_run {
-        return dry_run(cluster, &order, global);
+        return dry_run(&prepared, global);
     }
     let progress = Progress::default();
     let terminal = progress.clone();
     let interrupt = Interrupt::catch_with(cancel, move || {
         terminal.notify("stopping the run; press Ctrl-C again to kill its ranks at once");
     })?;
-    let order = order.kill_on(&interrupt.kill);
-    stream(args, &order, &input, cluster, global, &progress, &interrupt.cancel)
+    stream(args, prepared, &input, global, &progress, &interrupt)
         .map_err(|failure| interrupt.apply_exit_code(failure))
 }
 
 fn stream(
     args: &RunArgs,
-    order: &Order,
+    prepared: Prepared<'_>,
     input: &LocalInput,
-    cluster: &Cluster,
     global: &Global,
     progress: &Progress,
-    cancel: &Cancel,
+    Interrupt { cancel, kill, .. }: &Interrupt,
 ) -> Result<ExitCode, Failure> {
     let (closed, mid_line) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
     let stream = |ours: &dyn AsFd, mid_line| -> Result<RankOutput, Failure> {
@@ -127,7 +126,7 @@ fn stream(
     });
 
     let mut ranks = 0;
-    let ran = cluster.runs().run(order, output.labels(!args.no_label), cancel, |event| {
+    let ran = prepared.run(output.labels(!args.no_label), cancel, kill, |event| {
         ranks = if let Event::Started { world_size, .. } = event { world_size } else { ranks };
         // Releasing the nodes may take a while, and Ctrl-C is ours again by then.
         if args.input.stdin && matches!(&event, Event::Status(it) if it.phase == Phase::Releasing) {
@@ -138,20 +137,19 @@ fn stream(
     progress.clear();
     input.finish()?;
     let mut hint = None;
-    let concluded =
-        ran.map_err(Failure::from).and_then(|status| match (status.reason, status.exit_code) {
-            (Some(Reason::OutputClosed | Reason::UserCancelled), _)
-                if closed.load(Ordering::Relaxed) =>
-            {
-                Err(Failure::output(io::ErrorKind::BrokenPipe.into()))
-            }
-            // With one rank we stand in for the command, which has reported its own failure.
-            (None, Some(code @ ..128)) if ranks == 1 && !global.json => {
-                hint = hints::withheld_env(&status);
-                Ok(code.into())
-            }
-            _ => conclude(&status),
-        });
+    let concluded = ran.and_then(|status| match (status.reason, status.exit_code) {
+        (Some(Reason::OutputClosed | Reason::UserCancelled), _)
+            if closed.load(Ordering::Relaxed) =>
+        {
+            Err(Failure::output(io::ErrorKind::BrokenPipe.into()))
+        }
+        // With one rank we stand in for the command, which has reported its own failure.
+        (None, Some(code @ ..128)) if ranks == 1 && !global.json => {
+            hint = hints::withheld_env(&status);
+            Ok(code.into())
+        }
+        _ => conclude(&status),
+    });
     if (concluded.is_err() || hint.is_some()) && mid_line.load(Ordering::Relaxed) {
         print::note("");
     }

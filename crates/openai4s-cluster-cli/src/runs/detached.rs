@@ -5,19 +5,18 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use openai4s_cluster::{
-    Cancel, Cluster, Event, Key, LogQuery, Order, Request, RunId, Stream, SubmitOutcome,
-};
+use openai4s_cluster::{Cancel, Event, Key, LogQuery, Request, RunId, Stream, SubmitOutcome, Submitted};
 
 use super::outcome::conclude;
-use super::request::{RequestArgs, check_secret_names, dry_run, order};
+use super::request::{RequestArgs, check_secret_names, dry_run, prepare};
 use super::tasks;
-use super::values::{duration, run_id, run_ids};
+use super::values::duration;
 use crate::failure::Failure;
 use crate::global::Global;
 use crate::interrupt::{Interrupt, on_stdout_closed};
 use crate::print;
 use crate::progress::Progress;
+use crate::target::Target;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct SubmitArgs {
@@ -32,9 +31,9 @@ pub(crate) struct SubmitArgs {
 }
 
 impl SubmitArgs {
-    pub(super) fn request(&self, cluster: &Cluster) -> Result<Request, Failure> {
+    pub(super) fn request(&self, target: &Target) -> Result<Request, Failure> {
         let request = self.key.iter().cloned().fold(self.request.request()?, Request::key);
-        Ok(request.after_all(run_ids(&self.after, cluster)?))
+        Ok(request.after_all(target.run_ids(&self.after)?))
     }
 }
 
@@ -90,39 +89,35 @@ pub(crate) struct PruneArgs {
 
 pub(super) fn submit(
     args: SubmitArgs,
-    cluster: &Cluster,
+    target: &Target,
     global: &Global,
 ) -> Result<ExitCode, Failure> {
-    let order = order(&args.request(cluster)?, cluster, global)?;
+    let prepared = prepare(&args.request(target)?, target, global)?;
     if args.request.dry_run {
-        return dry_run(cluster, &order, global);
+        return dry_run(&prepared, global);
     }
-    submit_order(&order, cluster, global).map(|_| ExitCode::SUCCESS)
+    submit_and_print(global, |cancel| prepared.submit(cancel)).map(|_| ExitCode::SUCCESS)
 }
 
 pub(super) fn rerun(
     args: RerunArgs,
-    cluster: &Cluster,
+    target: &Target,
     global: &Global,
 ) -> Result<ExitCode, Failure> {
     check_secret_names(&args.secret)?;
-    let mut order = cluster.rerun_order(&run_id(&args.run, cluster)?, &args.secret)?.key(args.key);
-    if !args.after.is_empty() {
-        order = order.after_all(run_ids(&args.after, cluster)?);
-    }
-    submit_order(&order.build()?, cluster, global).map(|_| ExitCode::SUCCESS)
+    let (run, after) = (target.run_id(&args.run)?, target.run_ids(&args.after)?);
+    submit_and_print(global, |cancel| target.rerun(&run, args.key, after, &args.secret, cancel))?;
+    Ok(ExitCode::SUCCESS)
 }
 
-/// Submits the order, and prints the run's id.
-pub(super) fn submit_order(
-    order: &Order,
-    cluster: &Cluster,
+/// Calls `submit`, and prints the run's id.
+pub(super) fn submit_and_print(
     global: &Global,
+    submit: impl FnOnce(&Cancel) -> Result<Submitted, Failure>,
 ) -> Result<RunId, Failure> {
     // Once sbatch has started, the caller needs the run's id, signal or not.
     let interrupt = Interrupt::catch()?;
-    let submitted = cluster.runs().submit(order, &interrupt.cancel);
-    let submitted = submitted.map_err(|error| interrupt.apply_exit_code(error.into()))?;
+    let submitted = submit(&interrupt.cancel).map_err(|error| interrupt.apply_exit_code(error))?;
     let run = &submitted.run;
     let printed = if global.json { print::json(&submitted) } else { print::line(run) };
     printed.map_err(|failure| {
@@ -146,21 +141,21 @@ pub(super) fn submit_order(
 
 pub(super) fn wait(
     args: &RunIds,
-    cluster: &Cluster,
+    target: &Target,
     global: &Global,
     cancel: &Cancel,
 ) -> Result<ExitCode, Failure> {
-    wait_for(&run_ids(&args.runs, cluster)?, cluster, global, cancel)
+    wait_for(&target.run_ids(&args.runs)?, target, global, cancel)
 }
 
 pub(super) fn wait_for(
     runs: &[RunId],
-    cluster: &Cluster,
+    target: &Target,
     global: &Global,
     cancel: &Cancel,
 ) -> Result<ExitCode, Failure> {
     let progress = Progress::default();
-    let ended = cluster.runs().wait_all(runs, None, cancel, |event| match event {
+    let ended = target.wait_all(runs, cancel, |event| match event {
         Event::Status(status) if !status.phase.is_terminal() => progress.show(&status),
         _ => {}
     });
@@ -169,17 +164,13 @@ pub(super) fn wait_for(
     if global.json {
         print::json_lines(&ended)?;
     } else {
-        ended.iter().for_each(|status| tasks::summarize(status, cluster, &progress));
+        ended.iter().for_each(|status| tasks::summarize(status, target, &progress));
     }
     ended.iter().try_fold(ExitCode::SUCCESS, |_, status| conclude(status))
 }
 
-pub(super) fn cancel(
-    args: &RunIds,
-    cluster: &Cluster,
-    global: &Global,
-) -> Result<ExitCode, Failure> {
-    for status in cluster.runs().cancel_all(&run_ids(&args.runs, cluster)?, &Cancel::new())? {
+pub(super) fn cancel(args: &RunIds, target: &Target, global: &Global) -> Result<ExitCode, Failure> {
+    for status in target.cancel_all(&target.run_ids(&args.runs)?)? {
         if global.json {
             print::json(&status)?;
         } else {
@@ -189,25 +180,25 @@ pub(super) fn cancel(
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn logs(args: &LogsArgs, cluster: &Cluster) -> Result<ExitCode, Failure> {
+pub(super) fn logs(args: &LogsArgs, target: &Target) -> Result<ExitCode, Failure> {
     let stream = if args.stderr { Stream::Stderr } else { Stream::Stdout };
-    let (run, unread) = (run_id(&args.run, cluster)?, Cancel::new());
+    let (run, unread) = (target.run_id(&args.run)?, Cancel::new());
     let raise = unread.clone();
     on_stdout_closed(move || raise.cancel());
     let query =
         LogQuery::new(stream).rank(args.rank).task(args.task).tail(args.tail).follow(args.follow);
-    match cluster.runs().read_logs(&run, query, &unread, io::stdout()) {
+    match target.read_logs(&run, query, &unread, io::stdout()) {
         Err(_) if unread.is_cancelled() => Err(Failure::output(io::ErrorKind::BrokenPipe.into())),
-        copied => Ok(copied.map(|()| ExitCode::SUCCESS)?),
+        copied => copied.map(|()| ExitCode::SUCCESS),
     }
 }
 
 pub(super) fn prune(
     args: &PruneArgs,
-    cluster: &Cluster,
+    target: &Target,
     global: &Global,
 ) -> Result<ExitCode, Failure> {
-    let pruned = cluster.runs().prune(args.older_than)?;
+    let pruned = target.prune(args.older_than)?;
     if global.json {
         pruned.iter().try_for_each(|run| print::json(&serde_json::json!({ "run": run })))?;
     } else {

@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use openai4s_cluster::{Cancel, Cluster, ExecOptions, Stream};
+use openai4s_cluster::{Cancel, ExecOptions, Stream};
 
-use super::values::run_id;
 use crate::failure::Failure;
 use crate::global::Global;
 use crate::local_input::{InputArgs, LocalInput};
+use crate::target::Target;
 use crate::{print, terminal};
 
 #[derive(Debug, clap::Args)]
@@ -28,13 +28,13 @@ pub(crate) struct ExecArgs {
 
 pub(super) fn exec(
     args: &ExecArgs,
-    cluster: &Cluster,
+    target: &Target,
     global: &Global,
     cancel: &Cancel,
 ) -> Result<ExitCode, Failure> {
-    let (run, input) = (run_id(&args.run, cluster)?, LocalInput::new(args.input, cancel));
+    let (run, input) = (target.run_id(&args.run)?, LocalInput::new(args.input, cancel));
     let options = ExecOptions::new().node(args.node).input(input.input());
-    let code = cluster.runs().exec_with(&run, &args.command, &options, cancel, print_output);
+    let code = target.exec(&run, &args.command, &options, cancel, print_output);
     input.finish()?;
     let code = code?;
     if global.json && code != 0 {

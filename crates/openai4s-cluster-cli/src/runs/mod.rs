@@ -76,27 +76,29 @@ impl Command {
     pub(crate) fn run(self, global: &Global) -> Result<ExitCode, Failure> {
         let runs_a_command = matches!(self, Self::Run(_) | Self::Wait(_) | Self::Exec(_));
         let runs_a_command = runs_a_command || matches!(&self, Self::Sweep(args) if args.wait);
-        let cluster = match self {
+        let target = match self {
             Self::Run(_) | Self::Submit(_) | Self::Sweep(_) | Self::Rerun(_) | Self::Prune(_) => {
-                global.cluster()
+                global.target()
             }
-            _ => global.cluster_for_existing_runs(),
+            _ => global.target_for_existing_runs(),
         };
-        let done = cluster.and_then(|cluster| match self {
-            Self::Run(args) => attached::run(&args, &cluster, global),
-            Self::Submit(args) => detached::submit(args, &cluster, global),
-            Self::Sweep(args) => sweep::submit(args, &cluster, global),
-            Self::Tasks(args) => tasks::list(&args, &cluster, global),
-            Self::Rerun(args) => detached::rerun(args, &cluster, global),
-            Self::Show(args) => show::show(&args, &cluster, global),
-            Self::Status(args) => status::list(&args, &cluster, global),
+        let done = target.and_then(|target| match self {
+            Self::Run(args) => attached::run(&args, &target, global),
+            Self::Submit(args) => detached::submit(args, &target, global),
+            Self::Sweep(args) => sweep::submit(args, &target, global),
+            Self::Tasks(args) => tasks::list(&args, &target, global),
+            Self::Rerun(args) => detached::rerun(args, &target, global),
+            Self::Show(args) => show::show(&args, &target, global),
+            Self::Status(args) => status::list(&args, &target, global),
             Self::Wait(args) => {
-                interruptible(|cancel| detached::wait(&args, &cluster, global, cancel))
+                interruptible(|cancel| detached::wait(&args, &target, global, cancel))
             }
-            Self::Logs(args) => detached::logs(&args, &cluster),
-            Self::Cancel(args) => detached::cancel(&args, &cluster, global),
-            Self::Exec(args) => interruptible(|cancel| exec::exec(&args, &cluster, global, cancel)),
-            Self::Prune(args) => detached::prune(&args, &cluster, global),
+            Self::Logs(args) => detached::logs(&args, &target),
+            Self::Cancel(args) => detached::cancel(&args, &target, global),
+            Self::Exec(args) => {
+                interruptible(|cancel| exec::exec(&args, &target, global, cancel))
+            }
+            Self::Prune(args) => detached::prune(&args, &target, global),
         });
         done.map_err(
             |failure| {

@@ -8,11 +8,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::ValueHint;
-use openai4s_cluster::{Cluster, Order, Procs, Request, RunName};
+use openai4s_cluster::{Procs, Request, RunName};
 
 use super::values::{count, duration, mebibytes, procs};
 use crate::failure::Failure;
 use crate::global::Global;
+use crate::target::{Prepared, Target};
 use crate::{hints, print};
 
 #[derive(Debug, clap::Args)]
@@ -151,24 +152,20 @@ fn part(word: &OsStr, range: impl std::slice::SliceIndex<[u8], Output = [u8]>) -
 }
 
 /// Checks the request, and prints its warnings if it is accepted.
-pub(super) fn order(
+pub(super) fn prepare<'a>(
     request: &Request,
-    cluster: &Cluster,
+    target: &'a Target,
     global: &Global,
-) -> Result<Order, Failure> {
-    let order = cluster.order(request)?;
-    for warning in cluster.warnings(request)? {
-        global.warn(warning.code(), hints::warning_message(&warning));
+) -> Result<Prepared<'a>, Failure> {
+    let prepared = target.prepare(request)?;
+    for (code, message) in target.warnings(request)? {
+        global.warn(&code, hints::with_hint(&code, message, None));
     }
-    Ok(order)
+    Ok(prepared)
 }
 
-pub(super) fn dry_run(
-    cluster: &Cluster,
-    order: &Order,
-    global: &Global,
-) -> Result<ExitCode, Failure> {
-    let text = cluster.runs().describe(order)?;
+pub(super) fn dry_run(prepared: &Prepared<'_>, global: &Global) -> Result<ExitCode, Failure> {
+    let text = prepared.describe()?;
     if global.json {
         print::json(&serde_json::json!({ "dry_run": text }))?;
     } else {

@@ -9,12 +9,11 @@ use jiff::tz::TimeZone;
 use openai4s_cluster::run_supervisor::{
     AttemptDetails, RankDetails, RankState, ResourceUsage, RunDetails,
 };
-use openai4s_cluster::{Cancel, Cluster};
 
-use super::values::run_id;
 use crate::failure::Failure;
 use crate::global::Global;
 use crate::table::or_dash;
+use crate::target::Target;
 use crate::{hints, print, table};
 
 /// The width of the column of labels.
@@ -28,12 +27,8 @@ pub(crate) struct ShowArgs {
     run: String,
 }
 
-pub(super) fn show(
-    args: &ShowArgs,
-    cluster: &Cluster,
-    global: &Global,
-) -> Result<ExitCode, Failure> {
-    let mut details = cluster.runs().details(&run_id(&args.run, cluster)?, &Cancel::new())?;
+pub(super) fn show(args: &ShowArgs, target: &Target, global: &Global) -> Result<ExitCode, Failure> {
+    let mut details = target.details(&target.run_id(&args.run)?)?;
     details.status.message = hints::status_message(&details.status);
     if global.json {
         print::json(&details)?;

@@ -4,12 +4,13 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use clap::ValueHint;
-use openai4s_cluster::{Cancel, Cluster, Phase, RunName, Status, StatusFilter, TaskCounts};
+use openai4s_cluster::{Phase, RunName, Status, StatusFilter, TaskCounts};
 
-use super::values::{duration, phases, run_ids};
+use super::values::{duration, phases};
 use crate::failure::Failure;
 use crate::global::Global;
 use crate::table::or_dash;
+use crate::target::Target;
 use crate::{hints, print, table};
 
 #[derive(Debug, clap::Args)]
@@ -33,22 +34,22 @@ pub(crate) struct StatusArgs {
 
 pub(super) fn list(
     args: &StatusArgs,
-    cluster: &Cluster,
+    target: &Target,
     global: &Global,
 ) -> Result<ExitCode, Failure> {
     let all = args.runs.is_empty();
-    let runs = if all { cluster.runs().list()? } else { run_ids(&args.runs, cluster)? };
+    let runs = if all { target.list()? } else { target.run_ids(&args.runs)? };
     let filter = StatusFilter::default()
         .phases(args.phase.iter().copied())
         .name(args.name.clone())
         .since(args.since.and_then(|age| SystemTime::now().checked_sub(age)));
     let (mut statuses, mut failures) = (Vec::new(), Vec::new());
-    for found in cluster.runs().status_all(&runs, &Cancel::new()) {
+    for found in target.status_all(&runs)? {
         match found {
             Ok(status) => statuses.push(status),
             // The run was pruned after it was listed.
             Err(error) if all && error.code() == "unknown_run" => {}
-            Err(error) => failures.push(Failure::from(error)),
+            Err(error) => failures.push(error),
         }
     }
     let has_runs = !statuses.is_empty();

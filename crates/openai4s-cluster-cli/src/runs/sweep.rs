@@ -9,13 +9,14 @@ use std::slice;
 use std::time::Duration;
 
 use clap::{Arg, ValueHint};
-use openai4s_cluster::{Cluster, Slots, Sweep, TaskList};
+use openai4s_cluster::{Slots, Sweep, TaskList};
 
-use super::detached::{SubmitArgs, submit_order, wait_for};
-use super::request::{dry_run, order};
+use super::detached::{SubmitArgs, submit_and_print, wait_for};
+use super::request::{dry_run, prepare};
 use super::values::{count, duration};
 use crate::failure::Failure;
 use crate::global::Global;
+use crate::target::Target;
 use crate::interrupt::interruptible;
 
 pub(super) const HELP: &str = "In the command, {} is a task's number or line, {NAME} its value in \
@@ -107,20 +108,20 @@ impl TaskListArgs {
 
 pub(super) fn submit(
     args: SweepArgs,
-    cluster: &Cluster,
+    target: &Target,
     global: &Global,
 ) -> Result<ExitCode, Failure> {
-    let request = args.submit.request(cluster)?;
+    let request = args.submit.request(target)?;
     let sweep = Sweep::new(args.tasks.read()?).jobs(args.jobs).task_time(args.task_time);
-    let order =
-        order(&request.sweep(sweep.slots(args.slots.unwrap_or_default())), cluster, global)?;
+    let prepared =
+        prepare(&request.sweep(sweep.slots(args.slots.unwrap_or_default())), target, global)?;
     if args.submit.request.dry_run {
-        return dry_run(cluster, &order, global);
+        return dry_run(&prepared, global);
     }
-    let run = submit_order(&order, cluster, global)?;
-    drop(order);
+    let run = submit_and_print(global, |cancel| prepared.submit(cancel))?;
+    drop(prepared);
     if args.wait {
-        interruptible(|cancel| match wait_for(slice::from_ref(&run), cluster, global, cancel) {
+        interruptible(|cancel| match wait_for(slice::from_ref(&run), target, global, cancel) {
             Err(_) if cancel.is_cancelled() => Err(Failure::new(
                 "interrupted",
                 format_args!("the wait was interrupted, and {run} goes on; `cancel {run}` ends it"),

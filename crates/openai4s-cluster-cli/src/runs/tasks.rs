@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use console::truncate_str;
-use openai4s_cluster::{Cancel, Cluster, Status, Task, TaskState};
+use openai4s_cluster::{Status, Task, TaskState};
 
 use super::show::{quote, span};
-use super::values::run_id;
 use crate::failure::Failure;
 use crate::global::Global;
+use crate::target::Target;
 use crate::print;
 use crate::progress::Progress;
 use crate::table::{or_dash, terminal_width};
@@ -39,12 +39,10 @@ fn states() -> impl TypedValueParser<Value = TaskState> {
 
 pub(super) fn list(
     args: &TasksArgs,
-    cluster: &Cluster,
+    target: &Target,
     global: &Global,
 ) -> Result<ExitCode, Failure> {
-    let tasks = cluster.runs().tasks(&run_id(&args.run, cluster)?, &Cancel::new())?;
-    let tasks = tasks.in_states(args.state.iter().copied());
-    print_tasks(tasks.map(|task| task.map_err(Failure::from)), global.json)?;
+    print_tasks(target.tasks(&target.run_id(&args.run)?, &args.state)?, global.json)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -102,15 +100,14 @@ fn command_line(task: &Task) -> String {
 
 /// If the run is a sweep that has ended, names its first tasks that failed, and says what to type
 /// next. If all completed, it says so only on a terminal.
-pub(super) fn summarize(status: &Status, cluster: &Cluster, progress: &Progress) {
+pub(super) fn summarize(status: &Status, target: &Target, progress: &Progress) {
     let (run, Some(counts)) = (&status.run, status.tasks) else { return };
     if counts.completed == counts.total() {
         return progress.notify(&format!("{run}: {counts}"));
     }
     // The run's own message follows, and says so if the tasks cannot be read.
-    let Ok(tasks) = cluster.runs().tasks(run, &Cancel::new()) else { return };
-    let failed = tasks.in_states([TaskState::Failed, TaskState::Lost]).map_while(Result::ok);
-    let failed = Vec::from_iter(failed.take(NAMED_FAILURES));
+    let Ok(tasks) = target.tasks(run, &[TaskState::Failed, TaskState::Lost]) else { return };
+    let failed = Vec::from_iter(tasks.map_while(Result::ok).take(NAMED_FAILURES));
     for task in &failed {
         let how = task.exit_code.map_or("was lost".into(), |code| format!("exited with {code}"));
         let command = print::escape(&command_line(task));

@@ -5,22 +5,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use openai4s_cluster::slurm_parse::TimeSpan;
-use openai4s_cluster::{Cluster, Phase, Procs, RunId, run_supervisor};
-
-use crate::failure::Failure;
-
-/// Returns the id that a word stands for. An unknown id is passed on, because each command has its
-/// own way with those: `status`, for one, still shows the other runs.
-pub(super) fn run_id(word: &str, cluster: &Cluster) -> Result<RunId, Failure> {
-    match cluster.runs().resolve(word) {
-        Ok(run) | Err(run_supervisor::Error::UnknownRun { run, .. }) => Ok(run),
-        Err(error) => Err(error.into()),
-    }
-}
-
-pub(super) fn run_ids(words: &[String], cluster: &Cluster) -> Result<Vec<RunId>, Failure> {
-    words.iter().map(|word| run_id(word, cluster)).collect()
-}
+use openai4s_cluster::{Phase, Procs};
 
 pub(super) fn phases() -> impl TypedValueParser<Value = Phase> {
     use Phase::{Active, Cancelled, Completed, Failed, Lost, Pending, Releasing, Submitting};

@@ -31,6 +31,7 @@ mod ranks;
 mod real_limits;
 mod recovery;
 mod released;
+mod remote;
 mod restarts;
 mod resuming;
 mod setup;

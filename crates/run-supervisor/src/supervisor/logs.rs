@@ -252,12 +252,16 @@ impl Supervisor {
     }
 
     /// Returns a query that starts where `query` would start now, however much the log grows.
+    /// Returns `None` for the output of a whole sweep that has not ended, which grows in the middle.
     ///
     /// # Errors
     /// Fails if the run is unknown, or if its log cannot be read.
-    pub fn fix_log_start(&self, run: &RunId, query: LogQuery) -> Result<LogQuery, Error> {
+    pub fn fix_log_start(&self, run: &RunId, query: LogQuery) -> Result<Option<LogQuery>, Error> {
         let record = self.engine().journal.load(run)?;
-        Ok(LogQuery { start: Some(LogStart::of(&record, query)?), ..query })
+        if record.is_sweep() && query.task.is_none() && record.end().is_none() {
+            return Ok(None);
+        }
+        Ok(Some(LogQuery { start: Some(LogStart::of(&record, query)?), ..query }))
     }
 
     fn check_rank(&self, record: &RunRecord, rank: u32) -> Result<(), Error> {
