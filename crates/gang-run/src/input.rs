@@ -134,14 +134,23 @@ impl Input {
         self.shared().lock().terminal.is_some()
     }
 
-    pub(crate) fn notify_start(&self) {
+    /// Returns the terminal with its latest size, for a command on another host.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn current_terminal(&self) -> Option<Terminal> {
+        self.shared().lock().terminal.clone()
+    }
+
+    #[doc(hidden)]
+    pub fn notify_start(&self) {
         let on_start = self.shared().lock().on_start.take();
         // It is the caller's code, and its panic must not leave the output unwritten.
         on_start.map(|call| catch_unwind(AssertUnwindSafe(call)));
     }
 
     /// Starts to read for a new command. `on_change` is called when there may be a new message.
-    pub(crate) fn reader(&self, on_change: impl Fn() + Send + 'static) -> InputReader {
+    #[doc(hidden)]
+    pub fn reader(&self, on_change: impl Fn() + Send + 'static) -> InputReader {
         let mut queue = self.shared().lock();
         queue.on_change = Some(Box::new(on_change));
         InputReader { input: self.clone(), terminal: queue.terminal.clone(), has_ended: false }
@@ -246,7 +255,9 @@ impl fmt::Debug for InputWriter {
 }
 
 /// Takes an input's messages for one command.
-pub(crate) struct InputReader {
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct InputReader {
     input: Input,
     /// The terminal as the command last heard of it.
     pub(crate) terminal: Option<Terminal>,
@@ -255,7 +266,7 @@ pub(crate) struct InputReader {
 
 impl InputReader {
     /// Returns the next message, with at most `max_bytes`. It never blocks.
-    pub(crate) fn next(&mut self, max_bytes: usize) -> Option<InputMessage> {
+    pub fn next(&mut self, max_bytes: usize) -> Option<InputMessage> {
         let shared = self.input.shared();
         let mut queue = shared.lock();
         let count = queue.bytes.len().min(max_bytes);
@@ -276,7 +287,7 @@ impl InputReader {
         }
     }
 
-    pub(crate) fn is_closed(&self) -> bool {
+    pub fn is_closed(&self) -> bool {
         self.input.is_closed()
     }
 }

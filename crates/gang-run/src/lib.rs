@@ -45,6 +45,8 @@ pub use bounded_command::Stream;
 pub use controller::fuzzing;
 pub use controller::{Event, Gang, GangBuilder, Output, OutputMark};
 pub use error::Error;
+#[doc(hidden)]
+pub use input::InputReader;
 pub use input::{Input, InputMessage, InputWriter};
 pub use interface::interface_address;
 pub use outcome::{HungNode, Outcome, Problem};

@@ -141,7 +141,9 @@ impl Target {
         sink: impl FnMut(Stream, &[u8]) -> io::Result<()>,
     ) -> Result<u8, Failure> {
         Ok(match self {
-            Self::Local(cluster) => cluster.runs().exec_with(run, command, options, cancel, sink)?,
+            Self::Local(cluster) => {
+                cluster.runs().exec_with(run, command, options, cancel, sink)?
+            }
             Self::Remote(remote) => remote.exec_with(run, command, options, cancel, sink)?,
         })
     }

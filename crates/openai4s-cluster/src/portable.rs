@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gang_run::Procs;
+use gang_run::{Input, Procs};
 use run_supervisor::{Key, RunId, RunName};
 use serde::{Deserialize, Serialize};
 use task_sweep::Sweep;
@@ -127,6 +127,8 @@ pub struct PortableRequest {
     pub after: Vec<RunId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sweep: Option<Sweep>,
+    #[serde(skip)]
+    pub input: Option<Input>,
 }
 
 impl PortableRequest {
@@ -167,7 +169,7 @@ impl From<Request> for PortableRequest {
             resumes,
             restarts,
             hang_timeout,
-            input: _,
+            input,
         } = request;
         let pairs = |values: NamedValues| {
             values.into_iter().map(|(name, value)| (OsText(name), value.map(OsText::new))).collect()
@@ -201,6 +203,7 @@ impl From<Request> for PortableRequest {
             pins: pins.into_iter().map(pin).collect(),
             key,
             after,
+            input,
         }
     }
 }
@@ -243,7 +246,7 @@ impl From<PortableRequest> for Request {
             resumes: it.resumes,
             restarts: it.restarts,
             hang_timeout: it.hang_timeout_s.map(Into::into),
-            input: None,
+            input: it.input,
         }
     }
 }

@@ -5,16 +5,17 @@ use std::io;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use openai4s_cluster::portable::OsText;
-use openai4s_cluster::{Cancel, Event, Output, Phase, Request, RunId, Status, Stream};
+use openai4s_cluster::portable::{OsText, PortableRequest};
+use openai4s_cluster::{Cancel, Event, ExecOptions, Output, Phase, Request, RunId, Status, Stream};
 use serde_json::Value;
 
 use super::call::Caller;
 use super::connection::{CallSender, Exchange, Reply};
 use super::remote::Remote;
+use super::stdin::StdinSender;
 use crate::error::Error;
 use crate::protocol::message::{Item, from_value};
-use crate::protocol::method::Method;
+use crate::protocol::method::{Method, StdinKind};
 use crate::sync::{CANCEL_CHECK_INTERVAL, block_on_checking, spawn};
 
 /// How long the last output of a cancelled run may take to be written.
@@ -55,6 +56,7 @@ impl Remote {
         kill: &Cancel,
         mut events: impl FnMut(Event),
     ) -> Result<Status, Error> {
+        let stdin = StdinSender::new(PortableRequest::from(request.clone()).input)?;
         let mut caller = Caller::new(&self.link);
         let stop = caller.stop.clone();
         let exchange = until_cancelled(cancel, &stop, async {
@@ -75,10 +77,15 @@ impl Remote {
                     }
                     events(event);
                 }
+                Item::Started => {
+                    sender.acknowledge();
+                    stdin.start(&sender)?;
+                }
                 _ => sender.acknowledge(),
             }
             Ok(())
         });
+        drop(stdin);
         let written = writer.finish(cancel);
         let status = match ended? {
             Some(result) => from_value(result)?,
@@ -121,7 +128,7 @@ impl Remote {
         Err(self.attachment_lost(Some(run), consequence))
     }
 
-    /// Runs a command on one node of an active run, and returns its exit code.
+    /// Runs a command on the first node of an active run, and returns its exit code.
     ///
     /// # Errors
     /// Fails if the run is not active, or if `sink` fails. A cut ends the command, but not the run,
@@ -131,11 +138,28 @@ impl Remote {
         run: &RunId,
         command: impl IntoIterator<Item = impl AsRef<OsStr>>,
         cancel: &Cancel,
+        sink: impl FnMut(Stream, &[u8]) -> io::Result<()>,
+    ) -> Result<u8, Error> {
+        self.exec_with(run, command, &ExecOptions::new(), cancel, sink)
+    }
+
+    /// Runs a command as [`exec`](Self::exec) does, on a chosen node or with an input.
+    ///
+    /// # Errors
+    /// Fails as `exec` does, or if the run has no such node.
+    pub fn exec_with(
+        &self,
+        run: &RunId,
+        command: impl IntoIterator<Item = impl AsRef<OsStr>>,
+        options: &ExecOptions,
+        cancel: &Cancel,
         mut sink: impl FnMut(Stream, &[u8]) -> io::Result<()>,
     ) -> Result<u8, Error> {
+        let (node, input) = options.clone().into_parts();
+        let (kind, stdin) = (input.as_ref().map(StdinKind::of), StdinSender::new(input)?);
         let command = command.into_iter().map(OsText::new).collect();
-        let (method, mut caller) =
-            (Method::Exec { run: run.clone(), command }, Caller::new(&self.link));
+        let method = Method::Exec { run: run.clone(), command, node: Some(node), stdin: kind };
+        let mut caller = Caller::new(&self.link);
         let stop = caller.stop.clone();
         let exchange = until_cancelled(cancel, &stop, caller.send(&method, &[]))?;
         let sender = exchange.sender.clone();
@@ -144,6 +168,7 @@ impl Remote {
             match item {
                 Item::Stdout(bytes) => sink(Stream::Stdout, &bytes.0).map_err(Error::output),
                 Item::Stderr(bytes) => sink(Stream::Stderr, &bytes.0).map_err(Error::output),
+                Item::Started => stdin.start(&sender),
                 _ => Ok(()),
             }
         });

@@ -16,7 +16,7 @@ use super::connection::{Exchange, InputWriter, Reply};
 use super::link::Link;
 use crate::error::Error;
 use crate::limits::CHUNK_BYTES;
-use crate::protocol::message::{Input, Item, from_value};
+use crate::protocol::message::{CallInput, Item, from_value};
 use crate::protocol::method::Method;
 use crate::sync::{block_on_checking, unblock};
 
@@ -147,7 +147,7 @@ impl Caller {
                 let sent = source(&mut writer).and_then(|()| {
                     writer
                         .flush()
-                        .and_then(|()| sender.send(Input::End, &stop))
+                        .and_then(|()| sender.send(CallInput::End, &stop))
                         .map_err(Error::output)
                 });
                 // The replies say why the call ended early.

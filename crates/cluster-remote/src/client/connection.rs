@@ -12,7 +12,7 @@ use super::ssh::SshProcess;
 use crate::error::Error;
 use crate::limits::{CHUNK_BYTES, WINDOW};
 use crate::protocol::lines::decode_amid_noise;
-use crate::protocol::message::{Bytes, CallId, Input, Item, ToClient, ToServer, to_value};
+use crate::protocol::message::{Bytes, CallId, CallInput, Item, ToClient, ToServer, to_value};
 use crate::protocol::method::Method;
 use crate::sync::{Monitor, block_on, lock, spawn};
 use crate::transport::{LineReader, Outbox, ReadEnd};
@@ -209,7 +209,7 @@ impl CallSender {
     }
 
     /// Blocks until the server has room for the input. Fails once the call has ended or stopped.
-    pub(super) fn send(&self, input: Input, stop: &Cancel) -> io::Result<()> {
+    pub(super) fn send(&self, input: CallInput, stop: &Cancel) -> io::Result<()> {
         block_on(self.mailbox.until(|mailbox| {
             if mailbox.has_ended || stop.is_cancelled() {
                 return Some(Err(io::Error::from(io::ErrorKind::BrokenPipe)));
@@ -232,7 +232,7 @@ pub(super) struct InputWriter<'a> {
 impl Write for InputWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let chunk = &bytes[..bytes.len().min(CHUNK_BYTES)];
-        self.sender.send(Input::Data(Bytes(chunk.to_vec())), self.stop).map(|()| chunk.len())
+        self.sender.send(CallInput::Data(Bytes(chunk.to_vec())), self.stop).map(|()| chunk.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

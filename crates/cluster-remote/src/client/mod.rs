@@ -11,6 +11,7 @@ mod install;
 mod connection;
 
 mod login;
+mod stdin;
 
 // Connecting again, and repeating calls.
 mod link;

@@ -9,7 +9,7 @@ use openai4s_cluster::{Cancel, Key, Request, RunId, SubmitOutcome, Submitted};
 use super::call::{Call, Caller, InputSource};
 use super::remote::Remote;
 use crate::error::Error;
-use crate::protocol::method::{ClientRequest, Method, RemoteWarning, Rerun};
+use crate::protocol::method::{ClientRequest, Method, RemoteWarning, Rerun, StdinKind};
 use crate::sync::unblock;
 use crate::upload::pack::Upload;
 
@@ -172,6 +172,7 @@ impl Remote {
     fn with_variables(&self, options: PortableRequest) -> ClientRequest {
         let read = self.link.settings.variables.iter().filter(|it| options.reads_variable(it.0));
         let variables = read.map(|(name, value)| (OsText::new(name), OsText::new(value))).collect();
-        ClientRequest { options: options.into(), sweep_follows: false, variables }
+        let stdin = options.input.as_ref().map(StdinKind::of);
+        ClientRequest { options: options.into(), sweep_follows: false, variables, stdin }
     }
 }

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use openai4s_cluster::portable::OsText;
-use openai4s_cluster::{LogQuery, Stream};
+use openai4s_cluster::{LogQuery, Stream, WindowSize};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -28,7 +28,7 @@ pub(crate) enum ToServer {
     },
     Input {
         id: CallId,
-        input: Input,
+        input: CallInput,
     },
     /// One item has been used, so the server may send another.
     Ack {
@@ -95,6 +95,8 @@ pub(crate) enum Item {
     Rows(Vec<Value>),
     /// A query for the same log that starts at the same place, however much the log grows.
     Query(LogQuery),
+    /// A command that has a standard input has started.
+    Started,
 }
 
 impl Item {
@@ -109,10 +111,11 @@ impl Item {
 /// What a client sends after its call: streams of bytes, one after another.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Input {
+pub(crate) enum CallInput {
     Data(Bytes),
     /// The stream is complete. Without this, the end of the connection is an error.
     End,
+    Resize(WindowSize),
 }
 
 /// A row of a list in which each entry can fail by itself.

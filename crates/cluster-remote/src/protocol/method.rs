@@ -1,7 +1,7 @@
 //! The calls that a client can make, with their parameters.
 
 use openai4s_cluster::portable::{OsText, PortableRequest, Seconds};
-use openai4s_cluster::{Key, LogQuery, RunId, TaskState};
+use openai4s_cluster::{Input, Key, LogQuery, RunId, TaskState, Terminal};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -27,7 +27,7 @@ pub(crate) enum Method {
     SecretNames { run: RunId },
     Rerun(Rerun),
     Run { request: ClientRequest, labels: bool },
-    Exec { run: RunId, command: Vec<OsText> },
+    Exec { run: RunId, command: Vec<OsText>, node: Option<u32>, stdin: Option<StdinKind> },
     Extension { params: Value },
 }
 
@@ -41,6 +41,26 @@ pub(crate) struct ClientRequest {
     pub(crate) sweep_follows: bool,
     #[serde(default)]
     pub(crate) variables: Vec<(OsText, OsText)>,
+    pub(crate) stdin: Option<StdinKind>,
+}
+
+/// What a command reads its standard input from.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum StdinKind {
+    Pipe,
+    Terminal(Terminal),
+    ReadOnlyTerminal(Terminal),
+}
+
+impl StdinKind {
+    pub(crate) fn of(input: &Input) -> Self {
+        match input.current_terminal() {
+            None => Self::Pipe,
+            Some(terminal) if input.is_read_only() => Self::ReadOnlyTerminal(terminal),
+            Some(terminal) => Self::Terminal(terminal),
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

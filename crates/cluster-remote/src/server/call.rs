@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::error::Error;
 use crate::limits::{CHUNK_BYTES, WINDOW};
-use crate::protocol::message::{CallId, Input, Item, ToClient, to_value};
+use crate::protocol::message::{CallId, CallInput, Item, ToClient, to_value};
 use crate::sync::{Monitor, block_on};
 use crate::transport::Outbox;
 
@@ -30,7 +30,7 @@ pub(super) struct ServerCall {
 #[derive(Default)]
 struct CallState {
     unacknowledged: usize,
-    input: VecDeque<Input>,
+    input: VecDeque<CallInput>,
     is_abandoned: bool,
 }
 
@@ -44,7 +44,7 @@ impl ServerCall {
         self.state.update(|state| state.unacknowledged = state.unacknowledged.saturating_sub(1));
     }
 
-    pub(super) fn receive(&self, input: Input) -> Result<(), Error> {
+    pub(super) fn receive(&self, input: CallInput) -> Result<(), Error> {
         self.state.update(|state| {
             if state.input.len() >= WINDOW {
                 return Err(Error::protocol("more input was sent than had been acknowledged"));
@@ -124,6 +124,15 @@ impl ServerCall {
         Ok(Value::Null)
     }
 
+    /// Waits for the client's next input. Returns `None` once the call has been stopped or has ended.
+    pub(super) fn next_input(&self) -> Option<CallInput> {
+        let input = block_on(self.state.until(|state| match state.input.pop_front() {
+            None if !state.is_abandoned && !self.cancel.is_cancelled() => None,
+            input => Some(input),
+        }));
+        input.inspect(|_| self.outbox.notify(&ToClient::Ack { id: self.id }))
+    }
+
     /// Returns a reader for the next stream of bytes that the client sends.
     pub(super) fn input(&self) -> InputReader {
         InputReader { call: self.clone(), chunk: Cursor::default(), has_ended: false }
@@ -156,16 +165,15 @@ impl Read for InputReader {
             if count > 0 || self.has_ended || buffer.is_empty() {
                 return Ok(count);
             }
-            let ServerCall { id, outbox, state, cancel, .. } = &self.call;
-            let input = block_on(state.until(|state| match state.input.pop_front() {
-                None if !state.is_abandoned && !cancel.is_cancelled() => None,
-                input => Some(input),
-            }));
-            match input.ok_or_else(|| io::Error::other("the client stopped sending"))? {
-                Input::Data(bytes) => self.chunk = Cursor::new(bytes.0),
-                Input::End => self.has_ended = true,
+            match self
+                .call
+                .next_input()
+                .ok_or_else(|| io::Error::other("the client stopped sending"))?
+            {
+                CallInput::Data(bytes) => self.chunk = Cursor::new(bytes.0),
+                CallInput::End => self.has_ended = true,
+                CallInput::Resize(_) => {}
             }
-            outbox.notify(&ToClient::Ack { id: *id });
         }
     }
 }

@@ -5,6 +5,8 @@ mod scheduler;
 pub(crate) mod site;
 
 mod queries;
+mod stdin;
+
 mod starts;
 
 pub(crate) mod serve;

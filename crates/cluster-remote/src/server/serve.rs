@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use openai4s_cluster::{Cancel, ErrorKind};
+use openai4s_cluster::{Cancel, ErrorKind, ExecOptions};
 use serde_json::Value;
 
 use super::call::ServerCall;
 use super::scheduler::Pool;
 use super::site::Site;
-use super::{queries, starts};
+use super::{queries, starts, stdin};
 use crate::error::Error;
 use crate::limits::{PING_INTERVAL, PROTOCOL_VERSION};
 use crate::protocol::exact;
@@ -265,9 +265,11 @@ impl Dispatcher {
             Method::SecretNames { run } => to_value(runs.rerun_order(&run)?.secret_names()),
             Method::Rerun(rerun) => starts::rerun(site, rerun, call),
             Method::Run { request, labels } => starts::run(site, request, labels, call),
-            Method::Exec { run, command } => {
+            Method::Exec { run, command, node, stdin } => {
+                let input = stdin.map(|kind| stdin::receive(kind, call)).transpose()?;
+                let options = ExecOptions::new().node(node.unwrap_or(0)).input(input);
                 let sink = |stream, bytes: &[u8]| call.send_output(stream, bytes);
-                to_value(runs.exec(&run, command, cancel, sink)?)
+                to_value(runs.exec_with(&run, command, &options, cancel, sink)?)
             }
             Method::Extension { params } => match &self.extension {
                 Some(answer) => answer(params, site),

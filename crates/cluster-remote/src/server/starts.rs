@@ -4,12 +4,13 @@ use std::env;
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use openai4s_cluster::portable::OsText;
+use openai4s_cluster::portable::{OsText, PortableRequest};
 use openai4s_cluster::{Cluster, Output, Request};
 use serde_json::Value;
 
 use super::call::ServerCall;
 use super::site::Site;
+use super::stdin;
 use crate::error::Error;
 use crate::protocol::exact;
 use crate::protocol::message::to_value;
@@ -44,9 +45,11 @@ fn with_request(
             false => Error::io("receive the sweep", cause),
         })?);
     }
-    let Some(origin) = options.snapshot.clone().map(PathBuf::from) else {
-        return act(&cluster, options.into());
+    let act = |mut options: PortableRequest| {
+        options.input = request.stdin.map(|kind| stdin::receive(kind, call)).transpose()?;
+        act(&cluster, options.into())
     };
+    let Some(origin) = options.snapshot.clone().map(PathBuf::from) else { return act(options) };
     let upload = UploadFolder::create(uploads)?;
     let unpacked = unpack(call.input(), upload.path());
     if call.cancel.is_cancelled() {
@@ -54,7 +57,7 @@ fn with_request(
     }
     unpacked?;
     upload.redirect(&mut options);
-    act(&cluster, options.into()).map_err(|mut error| {
+    act(options).map_err(|mut error| {
         // The user knows the files by their own paths.
         if let Error::Cluster { message, .. } = &mut error {
             *message =

@@ -113,7 +113,7 @@ impl Output {
     #[doc(hidden)]
     pub fn write_unchanged(&self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
         let sink = &self.sinks[usize::from(stream == Stream::Stderr)];
-        sink.lock().unwrap_or_else(PoisonError::into_inner).put(bytes, &|_| true)
+        sink.lock().unwrap_or_else(PoisonError::into_inner).put_unchanged(bytes, &|_| true)
     }
 }
 

@@ -95,9 +95,7 @@ impl Command {
             }
             Self::Logs(args) => detached::logs(&args, &target),
             Self::Cancel(args) => detached::cancel(&args, &target, global),
-            Self::Exec(args) => {
-                interruptible(|cancel| exec::exec(&args, &target, global, cancel))
-            }
+            Self::Exec(args) => interruptible(|cancel| exec::exec(&args, &target, global, cancel)),
             Self::Prune(args) => detached::prune(&args, &target, global),
         });
         done.map_err(

@@ -52,7 +52,7 @@ fn binary_input_arrives_whole_with_its_end(site: &Site<'_>) {
 }
 
 /// What a user does in a shell. No expected text stands in what is typed, which is echoed.
-fn use_shell(command: &Command) {
+pub(crate) fn use_shell(command: &Command) {
     let mut pty = Pty::start(command);
     pty.expect("ready>").send("echo $TERM $(stty size </dev/tty)\r").expect("vt220 31 97\r\n");
     let await_resize = "until [ \"$(stty size)\" != '31 97' ]; do sleep .1; done; stty size";

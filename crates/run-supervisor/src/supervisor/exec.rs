@@ -41,6 +41,13 @@ impl ExecOptions {
     pub fn input(self, input: impl Into<Option<Input>>) -> Self {
         Self { input: input.into(), ..self }
     }
+
+    /// Returns the node and the input, for a run on another host.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn into_parts(self) -> (u32, Option<Input>) {
+        (self.node, self.input)
+    }
 }
 
 impl Supervisor {

@@ -32,9 +32,10 @@ impl<'a> Laptop<'a> {
         let folder = tempfile::tempdir().unwrap();
         let sshd = Sshd::start(site, &folder.path().join("keys"));
         let this = Self { folder, site, sshd };
-        // The only program on its PATH is an ssh that reads this laptop's configuration.
+        // Its PATH has an ssh that reads this laptop's configuration, and none of Slurm's tools.
         let config = this.sshd.client_config.display();
         this.write_script("bin/ssh", &format!("exec /usr/bin/ssh -F {config} \"$@\""));
+        symlink("/usr/bin/setsid", this.path("bin/setsid")).unwrap();
         this
     }
 

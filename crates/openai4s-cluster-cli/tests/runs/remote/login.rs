@@ -1,11 +1,13 @@
 //! Logins that fail, and installing the program.
 
 use std::fs;
+use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use slurm_lab::eventually;
 
 use super::laptop::Laptop;
+use crate::pty::Pty;
 use crate::site::{PROGRAM, Run, Site};
 
 #[test]
@@ -41,6 +43,34 @@ fn each_failure_to_connect_has_its_code_and_a_remedy() {
     laptop.call("--json --remote=-oProxyCommand=x status").fails(2, "invalid_host");
     laptop.call("--json --remote login parse sacct").fails(2, "usage");
     assert_eq!(laptop.sshd.accepted(), accepted);
+}
+
+#[test]
+#[ignore = "needs ssh and sshd"]
+fn a_jump_host_a_prompt_and_a_shared_connection_work() {
+    let site = Site::here();
+    let laptop = Laptop::of(&site);
+    let status = |ssh: &str| {
+        let mut command = laptop.command("status");
+        command.env("OPENAI4S_SSH", ssh);
+        command
+    };
+    status("ssh -J jump").ran().exits(0);
+    assert_eq!(laptop.sshd.accepted(), 2);
+
+    // ssh asks for a key's passphrase as it does for a second factor, on the terminal.
+    let mut keygen = Command::new("ssh-keygen");
+    keygen
+        .args(["-p", "-a", "1", "-N", "open sesame", "-f"])
+        .arg(laptop.path("keys/user"))
+        .ran()
+        .exits(0);
+    let shared = "ssh -o BatchMode=no -o ControlMaster=auto -o ControlPersist=60 -S socket";
+    let mut terminal = Pty::start(&status(shared));
+    terminal.expect("passphrase").send("open sesame\n").expect("there are no runs");
+    assert_eq!(terminal.exit_code(), Some(0));
+    status(shared).ran().exits(0);
+    assert_eq!(laptop.sshd.accepted(), 3);
 }
 
 #[test]

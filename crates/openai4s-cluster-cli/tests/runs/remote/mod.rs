@@ -7,6 +7,7 @@ mod laptop;
 mod attached;
 mod commands;
 mod cuts;
+mod input;
 mod library;
 mod login;
 mod protocol;
