@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use cluster_remote::{Remote, RerunOptions};
 use openai4s_cluster::{
-    Cancel, Cluster, Event, ExecOptions, Key, LogQuery, Order, Output, Request, RunDetails, RunId, Status,
-    Stream, Submitted, Task, TaskState, run_supervisor,
+    Cancel, Cluster, Event, ExecOptions, Key, LogQuery, Order, Output, Request, RunDetails, RunId,
+    Status, Stream, Submitted, Task, TaskState, run_supervisor,
 };
 
 use crate::failure::Failure;

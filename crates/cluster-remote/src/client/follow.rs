@@ -206,7 +206,9 @@ impl Remote {
             while let Some(item) = items.next().await? {
                 let Item::Rows(rows) = item else { continue };
                 let tasks: Vec<Task> = from_value(rows.into())?;
-                if let (Method::Tasks { from_index, .. }, Some(last)) = (&mut items.method, tasks.last()) {
+                if let (Method::Tasks { from_index, .. }, Some(last)) =
+                    (&mut items.method, tasks.last())
+                {
                     (*from_index, items.caller.sent) = (last.index.saturating_add(1), 0);
                 }
                 return Ok(Some((iter(tasks).map(Ok), items)));

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use openai4s_cluster::portable::{OsText, PortableRequest};
 use openai4s_cluster::{Cancel, Key, Request, RunId, SubmitOutcome, Submitted};
+use serde_json::json;
 
 use super::call::{Call, Caller, InputSource};
 use super::remote::Remote;
 use crate::error::Error;
+use crate::protocol::message::from_value;
 use crate::protocol::method::{ClientRequest, Method, RemoteWarning, Rerun, StdinKind};
 use crate::sync::unblock;
 use crate::upload::pack::Upload;
@@ -66,6 +68,12 @@ impl SubmissionKey {
     ) -> Result<Submitted, Error> {
         let mut submitted: Submitted = match caller.call_with(method, inputs, |_| Ok(())).await {
             Ok(answer) => answer.result()?,
+            // A pinned file has changed since an earlier try, which made the run.
+            Err(Error::Cluster { code, run: Some(run), .. })
+                if self.is_ours && code == "key_conflict" =>
+            {
+                from_value(json!({ "run": run, "outcome": SubmitOutcome::Created }))?
+            }
             // A refusal is final. Any other error leaves open what an unanswered call has done.
             Err(error) if caller.was_cut && !is_refusal(&error) => {
                 return Err(Error::SubmissionUnknown { key: self.key, cause: error.into() });
@@ -122,7 +130,8 @@ impl Remote {
     /// Returns what the user of this request should be told before it runs, such as the names of
     /// withheld variables. It fails if the request does not fit its profile.
     pub fn warnings(&self, request: &Request) -> Call<Vec<RemoteWarning>> {
-        let request = self.with_variables(PortableRequest { sweep: None, ..request.clone().into() });
+        let request =
+            self.with_variables(PortableRequest { sweep: None, ..request.clone().into() });
         let from_login = request.options.inherit_all_env.then(|| RemoteWarning {
             code: "env_from_login".to_owned(),
             message: format!(

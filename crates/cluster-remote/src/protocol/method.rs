@@ -12,23 +12,64 @@ use serde_json::Value;
 pub(crate) enum Method {
     Profiles {},
     List {},
-    Resolve { names: Vec<String> },
-    Status { runs: Vec<RunId> },
-    Details { run: RunId },
-    Tasks { run: RunId, #[serde(default)] states: Vec<TaskState>, #[serde(default)] from_index: u64 },
-    Wait { runs: Vec<RunId> },
-    Watch { run: RunId },
-    Cancel { runs: Vec<RunId> },
-    Logs { run: RunId, query: LogQuery },
-    Prune { older_than_s: Seconds },
-    Warnings { request: ClientRequest },
-    Describe { request: ClientRequest },
-    Submit { request: ClientRequest },
-    SecretNames { run: RunId },
+    Resolve {
+        names: Vec<String>,
+    },
+    Status {
+        runs: Vec<RunId>,
+    },
+    Details {
+        run: RunId,
+    },
+    Tasks {
+        run: RunId,
+        #[serde(default)]
+        states: Vec<TaskState>,
+        #[serde(default)]
+        from_index: u64,
+    },
+    Wait {
+        runs: Vec<RunId>,
+    },
+    Watch {
+        run: RunId,
+    },
+    Cancel {
+        runs: Vec<RunId>,
+    },
+    Logs {
+        run: RunId,
+        query: LogQuery,
+    },
+    Prune {
+        older_than_s: Seconds,
+    },
+    Warnings {
+        request: ClientRequest,
+    },
+    Describe {
+        request: ClientRequest,
+    },
+    Submit {
+        request: ClientRequest,
+    },
+    SecretNames {
+        run: RunId,
+    },
     Rerun(Rerun),
-    Run { request: ClientRequest, labels: bool },
-    Exec { run: RunId, command: Vec<OsText>, node: Option<u32>, stdin: Option<StdinKind> },
-    Extension { params: Value },
+    Run {
+        request: ClientRequest,
+        labels: bool,
+    },
+    Exec {
+        run: RunId,
+        command: Vec<OsText>,
+        node: Option<u32>,
+        stdin: Option<StdinKind>,
+    },
+    Extension {
+        params: Value,
+    },
 }
 
 /// A request, with the client's values for the variables that it reads by name or by prefix.

@@ -5,7 +5,9 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use openai4s_cluster::{Cancel, Event, Key, LogQuery, Request, RunId, Stream, SubmitOutcome, Submitted};
+use openai4s_cluster::{
+    Cancel, Event, Key, LogQuery, Request, RunId, Stream, SubmitOutcome, Submitted,
+};
 
 use super::outcome::conclude;
 use super::request::{RequestArgs, check_secret_names, dry_run, prepare};

@@ -16,8 +16,8 @@ use super::request::{dry_run, prepare};
 use super::values::{count, duration};
 use crate::failure::Failure;
 use crate::global::Global;
-use crate::target::Target;
 use crate::interrupt::interruptible;
+use crate::target::Target;
 
 pub(super) const HELP: &str = "In the command, {} is a task's number or line, {NAME} its value in \
     a grid, and {index} its index.\n\n\

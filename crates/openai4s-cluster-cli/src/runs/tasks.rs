@@ -10,10 +10,10 @@ use openai4s_cluster::{Status, Task, TaskState};
 use super::show::{quote, span};
 use crate::failure::Failure;
 use crate::global::Global;
-use crate::target::Target;
 use crate::print;
 use crate::progress::Progress;
 use crate::table::{or_dash, terminal_width};
+use crate::target::Target;
 
 /// How many tasks that failed are named at the end of a sweep.
 const NAMED_FAILURES: usize = 5;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use openai4s_cluster::Cancel;
+use openai4s_cluster::cluster_profile::{Backend, Config};
 use openai4s_cluster::slurm_argv::{EnvError, EnvPolicy};
 use openai4s_cluster::slurm_backend::Slurm;
 use serde::{Deserialize, Serialize};
@@ -46,7 +47,10 @@ pub(super) fn run(args: InitArgs, global: &Global) -> Result<(), Failure> {
             }
             let text = SiteCall::SuggestConfig { tool_env }.make(&remote)?;
             match text {
-                Suggestion::Text(text) => SiteCall::WriteConfig { text }.make(&remote)?,
+                Suggestion::Text(text) => {
+                    warn_without_slurm(&text, remote.host(), global);
+                    SiteCall::WriteConfig { text }.make(&remote)?
+                }
                 // An upgrade keeps the profiles.
                 Suggestion::Exists(path) if build.is_some() => {
                     return print_path(&path, &format!("kept {path}"), global);
@@ -67,6 +71,19 @@ pub(super) fn run(args: InitArgs, global: &Global) -> Result<(), Failure> {
         }
     };
     print_path(&written, &format!("wrote {written}; read it over, then run `doctor`"), global)
+}
+
+/// Some sites set Slurm up only for interactive logins, and runs would then go to the login node.
+fn warn_without_slurm(text: &str, host: &str, global: &Global) {
+    let is_local =
+        |config: Config| config.profiles().iter().all(|it| it.backend() == Backend::Local);
+    if Config::parse(text, Config::FILE_NAME).is_ok_and(is_local) {
+        let message = format_args!(
+            "`ssh {host} sinfo` finds no Slurm, so runs will go to that host itself; if it has \
+             Slurm, put its tools on the PATH in ~/.bashrc there, delete the new file, and repeat this"
+        );
+        global.warn("slurm_missing", message);
+    }
 }
 
 fn print_path(path: &str, sentence: &str, global: &Global) -> Result<(), Failure> {

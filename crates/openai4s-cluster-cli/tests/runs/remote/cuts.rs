@@ -38,11 +38,15 @@ fn survive_cuts(laptop: &Laptop, program: &str) {
             let mut command = laptop.command(&format!("--json {words}"));
             through_cuts(command.env("OPENAI4S_REMOTE_PROGRAM", program))
         };
-        let submit = format!("submit --snapshot code --env ROUND={rounds} -- sh job.sh");
+        // A sweep's one task does what the run does.
+        let is_sweep = rounds % 3 == 1;
+        let start = if is_sweep { "sweep --array 5" } else { "submit" };
+        let submit = format!("{start} --snapshot code --env ROUND={rounds} -- sh job.sh");
         let submitted = call(&submit).exits(0).json().remove(0);
         assert_eq!(submitted["outcome"], "created");
         let run = submitted["run"].as_str().unwrap();
-        let options = ["", "--rank 0", "--tail 10", "--rank 0 --tail 10"][rounds % 4];
+        let part = if is_sweep { "--task 5" } else { ["", "--rank 0"][rounds % 2] };
+        let options = format!("{part} {}", ["", "--tail 10"][rounds / 2 % 2]);
         let log = call(&format!("logs --follow {options} {run}")).exits(0).stdout;
         let first = if options.contains("tail") { 4000 - log.lines().count() } else { 0 };
         assert_eq!(log, (first..4000).map(|line| format!("{line}\n")).collect::<String>());

@@ -12,3 +12,4 @@ mod library;
 mod login;
 mod protocol;
 mod snapshots;
+mod sweeps;
