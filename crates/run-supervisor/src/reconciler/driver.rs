@@ -166,6 +166,10 @@ impl Driver {
             for message in messages {
                 subscribers.apply(message, &mut reconciler, now);
             }
+            // The last caller waits for this thread, and need not wait while its runs are freed.
+            if subscribers.runs.is_empty() {
+                continue;
+            }
             // Otherwise a backend's bug would leave every caller waiting for ever.
             let tick = catch_unwind(AssertUnwindSafe(|| reconciler.tick(now, &abandoned)));
             let tick = tick.unwrap_or_else(|_| subscribers.after_panic(now));

@@ -122,8 +122,9 @@ impl Supervisor {
                 None => {}
             }
         }
-        let status = |run| match latest.get(run) {
-            Some(update) => Ok(update.clone().into_result()?.status),
+        let status = |run| match latest.get(run).map(|update| &update.result) {
+            Some(Ok(view)) => Ok(view.status.clone()),
+            Some(Err(error)) => Err(error.duplicate()),
             None => self.last_known_status(run),
         };
         runs.iter().map(status).collect()
