@@ -9,9 +9,9 @@
 //! - `fence.munge`: 64 threads each issue, serialise, parse and consume. The other side is
 //!   `remunge -d -T 64`, timed by itself, against a private `munged` with Debian's defaults.
 //! - `fence.scale`: as `fence.burst`, where the sync hides least, on a fence that always holds
-//!   1,000,000 spent credentials. The fence remembers each for 25 hours, so a turn is one hour of
-//!   that traffic: 40,000 credentials expire, the log is rewritten, and 40,000 are consumed. The
-//!   other side consumes as many on a new fence.
+//!   1,000,000 spent credentials. The fence remembers each for 25 hours, so in each hour of the
+//!   benchmark's clock 40,000 are consumed and 40,000 expire. A turn lasts from one rewrite of the log
+//!   through the next. The other side consumes one hour's credentials on a new fence.
 
 use std::fs::{self, File, Permissions};
 use std::io::Write;
@@ -56,12 +56,12 @@ pub fn run(bench: &Bench) {
     }
     if bench.wants("fence.scale") {
         let (full, hourly) = (FullFence::new(), scaled(LIVE) / HOURS_REMEMBERED);
-        for _ in 0..=HOURS_REMEMBERED {
+        for _ in 0..HOURS_REMEMBERED {
             let credentials = full.start_next_hour(hourly);
             assert!(full.fence.authority.consume_all(&credentials).iter().all(Result::is_ok));
         }
         let empty = || Fence::new().consume(hourly, THREADS);
-        bench.compare("fence.scale", 11, || full.consume_for_an_hour(hourly), empty);
+        bench.compare("fence.scale", 7, || full.consume_through_a_rewrite(hourly), empty);
     }
 }
 
@@ -89,13 +89,15 @@ impl FullFence {
         credentials
     }
 
-    fn consume_for_an_hour(&self, count: usize) -> f64 {
-        let credentials = self.start_next_hour(count);
-        // Holding the old log open keeps its inode number from being used again.
-        let log = || File::open(self.fence.folder.path().join("fence.log")).unwrap();
-        let (before, seconds) = (log(), self.fence.time_consuming(&credentials, THREADS));
-        assert_ne!(before.metadata().unwrap().ino(), log().metadata().unwrap().ino());
-        seconds
+    fn consume_through_a_rewrite(&self, hourly: usize) -> f64 {
+        let log = || fs::metadata(self.fence.folder.path().join("fence.log")).unwrap().ino();
+        let (before, mut hours) = (log(), Vec::new());
+        while log() == before {
+            let credentials = self.start_next_hour(hourly);
+            assert_eq!(log(), before, "the rewrite came outside the timing");
+            hours.push(self.fence.time_consuming(&credentials, THREADS));
+        }
+        hours.iter().sum::<f64>() / hours.len() as f64
     }
 }
 

@@ -51,7 +51,7 @@ impl FenceFiles {
         disk: &mut LockedStorage<'_>,
         now: f64,
     ) -> Result<Self, Error> {
-        if self.log.state.forget(now) || self.log.needs_rewriting() {
+        if self.log.state.forget_if_due(now) || self.log.needs_rewriting() {
             return self.rewrite(disk);
         }
         Ok(self)

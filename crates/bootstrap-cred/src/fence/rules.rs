@@ -52,12 +52,18 @@ impl Grant {
 /// The decisions that share one sync. None may be acknowledged before `records` are durable.
 pub(crate) struct Batch<'a> {
     pub(super) secret: &'a Arc<Secret>,
-    pub(super) state: &'a mut FenceState,
-    pub(super) now: f64,
+    state: &'a mut FenceState,
+    now: f64,
     pub(super) records: Vec<LogRecord>,
+    /// Allocations were dropped, so the log must be rewritten and not appended to.
+    pub(super) has_forgotten: bool,
 }
 
-impl Batch<'_> {
+impl<'a> Batch<'a> {
+    pub(super) fn new(secret: &'a Arc<Secret>, state: &'a mut FenceState, now: f64) -> Self {
+        Self { secret, state, now, records: Vec::new(), has_forgotten: false }
+    }
+
     pub(crate) fn grant(&mut self, claims: &Claims, ttl: Duration) -> Result<Grant, Error> {
         let expires_at = self.now + ttl.as_secs_f64();
         if expires_at <= self.state.floor() {
@@ -70,7 +76,7 @@ impl Batch<'_> {
         Ok(Grant { secret: self.secret.clone(), expires_at })
     }
 
-    pub(crate) fn verify(&self, prepared: &PreparedCredential) -> Result<(), Error> {
+    pub(crate) fn verify(&mut self, prepared: &PreparedCredential) -> Result<(), Error> {
         if !prepared.is_signed_by(self.secret) {
             return Err(Error::Forged);
         }
@@ -106,6 +112,7 @@ impl Batch<'_> {
 
     pub(crate) fn revoke(&mut self, allocation: &AllocationId) {
         let key = Key::allocation(allocation.as_str());
+        self.forget_if_outdated(key);
         if !self.state.status(key).is_some_and(|status| status.revoked) {
             let status = AllocationStatus { revoked: true, ..open_until(0, self.last_expiry()) };
             self.record(key, status, RankBitmap::default());
@@ -113,13 +120,21 @@ impl Batch<'_> {
     }
 
     /// Refuses a revoked allocation or a stale epoch, and says whether the epoch is the known one.
-    fn check_epoch(&self, key: Key, given: u64) -> Result<bool, Error> {
+    fn check_epoch(&mut self, key: Key, given: u64) -> Result<bool, Error> {
+        self.forget_if_outdated(key);
         match self.state.status(key) {
             Some(AllocationStatus { revoked: true, .. }) => Err(Error::Revoked),
             Some(AllocationStatus { epoch: current, .. }) if given < current => {
                 Err(Error::StaleEpoch { given, current })
             }
             status => Ok(status.is_some_and(|status| status.epoch == given)),
+        }
+    }
+
+    /// A large state keeps outdated allocations for a while, and no decision may depend on them.
+    fn forget_if_outdated(&mut self, key: Key) {
+        if self.state.is_outdated(key, self.now) {
+            self.has_forgotten |= self.state.forget(self.now);
         }
     }
 

@@ -9,6 +9,9 @@ use sha2::{Digest, Sha256};
 
 /// How long an allocation is remembered past its horizon.
 const RETENTION: Duration = Duration::from_hours(24);
+/// Dropping allocations rewrites the log, so a state with this many drops several hours' at once.
+const LARGE_STATE: usize = 10_000;
+const LARGE_STATE_DELAY: Duration = Duration::from_hours(7);
 
 /// A digest that stands for an id, so that every record and entry has one small size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -172,6 +175,19 @@ impl FenceState {
             *bits |= spent.bits;
         }
         changed || self.allocations.len() != known
+    }
+
+    /// Returns `true` if the allocation's retention has ended, and it has not been dropped yet.
+    pub(super) fn is_outdated(&self, key: Key, now: f64) -> bool {
+        self.earliest.is_some_and(|hour| hour.is_forgotten_at(now))
+            && self.status(key).is_some_and(|status| status.horizon.is_forgotten_at(now))
+    }
+
+    /// Calls [`forget`](Self::forget), unless the state is large and that can wait.
+    pub(super) fn forget_if_due(&mut self, now: f64) -> bool {
+        let is_large = self.allocations.len() >= LARGE_STATE;
+        let delay = if is_large { LARGE_STATE_DELAY.as_secs_f64() } else { 0.0 };
+        self.earliest.is_some_and(|hour| hour.is_forgotten_at(now - delay)) && self.forget(now)
     }
 
     /// Drops the allocations whose retention has ended, and returns `true` if there were any.

@@ -37,10 +37,12 @@ impl Fence {
         self.transact(|disk, known, now| {
             let FenceFiles { secret, mut log } =
                 FenceFiles::refresh(disk, known)?.compact_if_needed(disk, now)?;
-            let mut batch =
-                Batch { secret: &secret, state: &mut log.state, now, records: Vec::new() };
+            let mut batch = Batch::new(&secret, &mut log.state, now);
             decide(&mut batch);
-            let records = batch.records;
+            let Batch { records, has_forgotten, .. } = batch;
+            if has_forgotten {
+                return FenceFiles { secret, log }.rewrite(disk);
+            }
             if !records.is_empty() {
                 log.append(disk, &records)?;
             }
@@ -58,6 +60,8 @@ impl Fence {
         let (mut imported, timeout) = (Imported::default(), self.timeout);
         self.transact(|disk, known, now| {
             let mut ours = FenceFiles::refresh(disk, known)?.compact_if_needed(disk, now)?;
+            // The import rewrites the log in any case.
+            ours.log.state.forget(now);
             let mut python = PythonService::read(folder, timeout)?;
             let fingerprint = ours.secret.fingerprint();
             let is_repeat = python.secret.fingerprint() == fingerprint;

@@ -132,6 +132,36 @@ fn an_allocation_is_forgotten_at_the_stated_time() {
 }
 
 #[test]
+fn a_large_fence_rewrites_its_log_seldom_and_still_frees_an_id_on_time() {
+    let due = START + (HOUR + RETENTION).as_secs_f64();
+    let (clock, full) = (TestClock::at(START), MemoryStorage::new());
+    let authority = clock.open(&full).unwrap();
+    authority.consume(&issue(&authority, "old", 1, 0)).unwrap();
+    let many = Vec::from_iter((0..10_000).map(|n| claims(&format!("a{n}"), 0, 0)));
+    authority.issue_all(&many, HOUR).unwrap();
+    let copy_at = |seconds| {
+        let storage = MemoryStorage::new();
+        for name in [SECRET, LOG] {
+            write_file(&storage, name, &read_file(&full, name));
+        }
+        clock.set(seconds);
+        (clock.open(&storage).unwrap(), storage)
+    };
+    let is_rewritten = |storage: &MemoryStorage| read_file(storage, LOG).len() < 100 * ENTRY_LEN;
+
+    let (authority, storage) = copy_at(due);
+    issue(&authority, "new", 0, 0);
+    assert!(!is_rewritten(&storage));
+    let reused = issue(&authority, "old", 0, 0);
+    assert_eq!(code(clock.open(&storage).unwrap().consume(&reused)), "ok");
+    assert_eq!(code(authority.consume(&reused)), "replayed");
+
+    let (authority, storage) = copy_at(due + 7.0 * HOUR.as_secs_f64());
+    issue(&authority, "new", 0, 0);
+    assert!(is_rewritten(&storage));
+}
+
+#[test]
 fn a_longer_lived_credential_from_another_signer_stays_spent() {
     let storage = MemoryStorage::with_secret(Secret::new(&KEY).unwrap()).unwrap();
     let clock = TestClock::at(START);
