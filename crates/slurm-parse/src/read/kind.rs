@@ -190,7 +190,21 @@ impl Kind {
         delimiter.len() == 1 && own.contains(delimiter)
     }
 
+    #[inline]
     pub(super) fn fits(self, cell: &str, fit: Fit) -> bool {
+        // Every row's id and state are checked, and nearly all are of these two forms.
+        match (self, cell.as_bytes()) {
+            (Self::JobId | Self::RawId, [b'1'..=b'9', rest @ ..])
+                if rest.len() < 8 && rest.iter().all(u8::is_ascii_digit) =>
+            {
+                true
+            }
+            (Self::State, _) if State::from_usual(cell).is_some() => true,
+            _ => self.parses(cell, fit),
+        }
+    }
+
+    fn parses(self, cell: &str, fit: Fit) -> bool {
         if self.is_multiline() {
             return true;
         }

@@ -44,8 +44,10 @@ impl Borrow<str> for HostName {
 }
 
 impl From<HostName> for String {
+    #[inline]
     fn from(name: HostName) -> Self {
-        name.0.into_string()
+        // `into_string` is slower for the short names that are stored inline.
+        name.as_str().to_owned()
     }
 }
 
