@@ -11,16 +11,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use bootstrap_cred::Claims;
 use mio::net::TcpListener;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use rustls::ServerConfig;
 
-use crate::accept_queue::{Admission, QueueSender};
-use crate::admission_state::{AdmissionState, ConnectionId, Decision};
+use crate::accept_queue::Admission;
+use crate::admission_state::{AdmissionRules, ConnectionId, Decision};
 use crate::handshake::{Handshake, Progress};
 use crate::hello::{self, Hello};
-use crate::verifier::{CredentialVerifier, Verification};
+use crate::verifier::{CredentialVerifier, TRY_LATER, Verification};
 
 pub(crate) const WAKER: Token = Token(0);
 const LISTENER: Token = Token(1);
@@ -30,6 +31,8 @@ const ACCEPT_BATCH: usize = 32;
 /// How many unencrypted connections may buffer an unusually long line at once.
 const MAX_LARGE: usize = 32;
 const RETRY_ACCEPT: Duration = Duration::from_millis(20);
+
+pub(crate) type AdmissionCallback = Box<dyn Fn(&Claims, Admission) + Send>;
 
 pub(crate) struct Settings {
     pub(crate) tls: Arc<ServerConfig>,
@@ -43,9 +46,9 @@ pub(crate) struct Acceptor {
     poll: Poll,
     listener: TcpListener,
     settings: Settings,
-    state: AdmissionState,
+    state: Box<dyn AdmissionRules>,
     verifier: CredentialVerifier,
-    admissions: QueueSender,
+    on_admission: AdmissionCallback,
     /// Connections that have not sent their hello line yet, or were refused.
     handshakes: BTreeMap<ConnectionId, Handshake>,
     /// Connections whose credential is being verified. These are never dropped.
@@ -59,9 +62,9 @@ impl Acceptor {
         poll: Poll,
         mut listener: TcpListener,
         settings: Settings,
-        state: AdmissionState,
+        state: Box<dyn AdmissionRules>,
         verifier: CredentialVerifier,
-        admissions: QueueSender,
+        on_admission: AdmissionCallback,
     ) -> io::Result<Self> {
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
         let (handshakes, verifying, large) = Default::default();
@@ -72,7 +75,7 @@ impl Acceptor {
             settings,
             state,
             verifier,
-            admissions,
+            on_admission,
             handshakes,
             verifying,
             large,
@@ -184,19 +187,23 @@ impl Acceptor {
         }
         let Some(handshake) = self.take(id) else { return };
         match decision {
-            Decision::Resume(rank) => return self.admit(handshake, rank, true),
-            Decision::Verify => self.verifier.submit(id, hello.credential),
+            Decision::Resume => return self.admit(handshake, hello.credential.claims(), true),
+            Decision::Verify => self.verifier.submit(id, hello),
             Decision::Replace(earlier) => drop(self.verifying.remove(&earlier)),
             Decision::Refuse(_) => {}
         }
         self.verifying.insert(id, handshake);
     }
 
-    fn on_verified(&mut self, Verification { connection, rank, spent }: Verification) {
+    fn on_verified(&mut self, Verification { connection, claims, spent }: Verification) {
+        let rank = claims.rank();
         let Some((id, outcome)) = self.state.on_verified(connection, rank, spent) else { return };
         let Some(handshake) = self.verifying.remove(&id) else { return };
         match outcome {
-            Ok(()) => self.admit(handshake, rank, false),
+            Ok(()) => self.admit(handshake, &claims, false),
+            Err(cause @ TRY_LATER) => {
+                tracing::info!(peer = %handshake.peer, cause, "dropped a connection");
+            }
             Err(cause) => {
                 self.handshakes.insert(id, handshake);
                 self.refuse(id, Some(rank), cause);
@@ -204,7 +211,8 @@ impl Acceptor {
         }
     }
 
-    fn admit(&mut self, mut handshake: Handshake, rank: u32, resumed: bool) {
+    fn admit(&mut self, mut handshake: Handshake, claims: &Claims, resumed: bool) {
+        let rank = claims.rank();
         let generation = match handshake.link.is_encrypted() {
             true => None,
             false => hello::generation().ok(),
@@ -217,7 +225,7 @@ impl Acceptor {
         let _ = handshake.reply(&reply);
         let _ = handshake.link.set_nonblocking(false);
         tracing::debug!(peer = %handshake.peer, rank, resumed, "admitted a worker");
-        self.admissions.send(Admission { rank, resumed, generation, link: handshake.link });
+        (self.on_admission)(claims, Admission { rank, resumed, generation, link: handshake.link });
     }
 
     fn refuse(&mut self, id: ConnectionId, claimed_rank: Option<u32>, cause: &'static str) {

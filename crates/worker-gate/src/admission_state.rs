@@ -32,8 +32,8 @@ struct PendingVerification {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Decision {
-    Resume(u32),
-    /// Consume the credential, and then call [`AdmissionState::on_verified`].
+    Resume,
+    /// Consume the credential, and then call [`AdmissionRules::on_verified`].
     Verify,
     /// This worker's credential is already being verified. The new connection replaces the given
     /// one, and gets the result.
@@ -41,12 +41,27 @@ pub(crate) enum Decision {
     Refuse(&'static str),
 }
 
+/// The decisions that the event loop makes by itself, before and after a verification.
+pub(crate) trait AdmissionRules: Send {
+    fn on_hello(&mut self, connection: ConnectionId, hello: &Hello) -> Decision;
+
+    /// Records the verifier's result, and returns the connection to answer and its answer.
+    fn on_verified(
+        &mut self,
+        submitted_by: ConnectionId,
+        rank: u32,
+        spent: Result<(), &'static str>,
+    ) -> Option<(ConnectionId, Result<(), &'static str>)>;
+}
+
 impl AdmissionState {
     pub(crate) fn new(allocation: AllocationId, epoch: u64, size: u32) -> Self {
         Self { allocation, epoch, size, admitted: HashMap::new(), pending: HashMap::new() }
     }
+}
 
-    pub(crate) fn on_hello(&mut self, connection: ConnectionId, hello: &Hello) -> Decision {
+impl AdmissionRules for AdmissionState {
+    fn on_hello(&mut self, connection: ConnectionId, hello: &Hello) -> Decision {
         let claims = hello.credential.claims();
         if claims.allocation() != &self.allocation {
             return Decision::Refuse("wrong_allocation");
@@ -60,7 +75,7 @@ impl AdmissionState {
         }
         let same_worker = |key: &Option<ResumeKey>| key.is_some() && *key == hello.key;
         match self.admitted.get(&rank) {
-            Some(key) if same_worker(key) => return Decision::Resume(rank),
+            Some(key) if same_worker(key) => return Decision::Resume,
             Some(_) => return Decision::Refuse("rank_taken"),
             None => {}
         }
@@ -77,8 +92,7 @@ impl AdmissionState {
         Decision::Verify
     }
 
-    /// Records the authority's result, and returns the connection to answer and its answer.
-    pub(crate) fn on_verified(
+    fn on_verified(
         &mut self,
         submitted_by: ConnectionId,
         rank: u32,
@@ -120,7 +134,7 @@ mod tests {
         assert_eq!(state.on_hello(3, &worker), Decision::Replace(2));
         assert_eq!(state.on_verified(2, 0, Ok(())), Some((3, Ok(()))));
         assert_eq!(state.on_verified(1, 0, Ok(())), Some((1, Err("rank_taken"))));
-        assert_eq!(state.on_hello(4, &worker), Decision::Resume(0));
+        assert_eq!(state.on_hello(4, &worker), Decision::Resume);
     }
 
     #[test]

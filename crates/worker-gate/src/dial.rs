@@ -87,6 +87,11 @@ impl Dialer {
         first_definite_result(addresses.map(|address| self.dial_one(address, credential, deadline)))
     }
 
+    /// Dials another address from now on, as the same worker.
+    pub(crate) fn redirect(&mut self, host: &str, port: u16, fingerprint: Fingerprint) {
+        (self.host, self.port, self.fingerprint) = (host.to_owned(), port, fingerprint);
+    }
+
     fn dial_one(
         &self,
         address: SocketAddr,

@@ -2,7 +2,7 @@
 
 use bootstrap_cred::{AllocationId, Authority};
 
-use crate::admission_state::{AdmissionState, Decision};
+use crate::admission_state::{AdmissionRules, AdmissionState, Decision};
 use crate::hello::Hello;
 
 /// A gate that is handed each connection's first line.
@@ -24,7 +24,7 @@ impl OfflineGate {
         let hello = Hello::parse(line, encrypted).ok()?;
         let rank = hello.credential.claims().rank();
         match self.0.on_hello(0, &hello) {
-            Decision::Resume(rank) => Some((rank, true)),
+            Decision::Resume => Some((rank, true)),
             Decision::Verify => {
                 let spent = authority.consume(&hello.credential).map(drop).map_err(|e| e.code());
                 self.0.on_verified(0, rank, spent)?.1.ok().map(|()| (rank, false))

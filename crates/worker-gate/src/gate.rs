@@ -1,30 +1,20 @@
 //! The controller's handle on a listening gate.
 
-use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bootstrap_cred::{AllocationId, Authority};
-use mio::net::TcpListener;
-use mio::{Poll, Waker};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::accept_queue::{AcceptQueue, Admission, QueueSender};
-use crate::acceptor::{Acceptor, Settings, WAKER};
+use crate::acceptor::Settings;
 use crate::admission_state::{AdmissionState, MAX_SIZE};
 use crate::error::Error;
-use crate::tls::{self, Fingerprint};
-use crate::verifier::CredentialVerifier;
-
-/// Pending connections that are allowed in addition to one for each worker.
-const SPARE_CONNECTIONS: u64 = 512;
-/// File descriptors reserved for the rest of the process.
-const SPARE_FILES: u64 = 128;
+use crate::listener::{self, DEFAULT_TIMEOUT, Listener};
+use crate::tls::{self, Fingerprint, Identity};
+use crate::verifier;
 
 /// Listens for the workers of one attempt (epoch) of one allocation, and admits one worker for each
 /// rank.
@@ -43,15 +33,12 @@ const SPARE_FILES: u64 = 128;
 /// The [crate documentation](crate) shows a worker being admitted.
 #[derive(Debug)]
 pub struct Gate {
-    local_addr: SocketAddr,
+    listener: Listener,
     fingerprint: Fingerprint,
     allocation: AllocationId,
     epoch: u64,
     size: NonZeroU32,
     admissions: Arc<AcceptQueue>,
-    closed: Arc<AtomicBool>,
-    waker: Arc<Waker>,
-    thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 /// Configures a [`Gate`]. Create one with [`Gate::builder`].
@@ -85,14 +72,14 @@ impl Gate {
             address: Ipv4Addr::LOCALHOST.into(),
             ports: 0..=0,
             allow_plain: false,
-            timeout: Duration::from_secs(30),
+            timeout: DEFAULT_TIMEOUT,
         }
     }
 
     /// Returns the address and port that the gate listens on.
     #[must_use]
     pub fn local_addr(&self) -> SocketAddr {
-        self.local_addr
+        self.listener.local_addr
     }
 
     /// Returns the fingerprint of the gate's certificate, which workers need in order to connect.
@@ -132,13 +119,7 @@ impl Gate {
     /// Stops listening, disconnects everyone who is not admitted yet, and wakes
     /// [`accept`](Self::accept). Admitted links stay open. Dropping the gate has the same effect.
     pub fn close(&self) {
-        self.closed.store(true, Ordering::SeqCst);
-        let mut thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.waker.wake().is_ok()
-            && let Some(thread) = thread.take()
-        {
-            let _ = thread.join();
-        }
+        self.listener.close();
     }
 }
 
@@ -181,83 +162,24 @@ impl GateBuilder {
     /// # Errors
     /// [`Error::InvalidSize`], [`Error::TooFewFiles`], [`Error::Listen`] or [`Error::Io`].
     pub fn build(self) -> Result<Gate, Error> {
-        let (size, address) = (self.size.get(), self.address);
-        if size > MAX_SIZE {
-            return Err(Error::InvalidSize { size });
+        let Self { authority, allocation, epoch, size, address, ports, allow_plain, timeout } =
+            self;
+        if size.get() > MAX_SIZE {
+            return Err(Error::InvalidSize { size: size.get() });
         }
-        let max_pending = reserve_file_descriptors(size)?;
-        match bind(address, self.ports.clone()) {
-            Ok(listener) => self.start(listener, max_pending).map_err(Error::io),
-            Err(cause) => Err(Error::Listen { address, ports: self.ports, cause }),
-        }
-    }
-
-    fn start(self, listener: TcpListener, max_pending: usize) -> io::Result<Gate> {
-        let Self { allocation, epoch, size, allow_plain, timeout, .. } = self;
-        let local_addr = listener.local_addr()?;
-        let (tls, fingerprint) = tls::server()?;
-
-        let poll = Poll::new()?;
-        let waker = Arc::new(Waker::new(poll.registry(), WAKER)?);
+        let max_pending = listener::reserve_file_descriptors(size.get())?;
+        let socket = listener::bind(address, ports)?;
+        let (tls, fingerprint) = Identity::generate().and_then(tls::server).map_err(Error::io)?;
         let admissions = Arc::<AcceptQueue>::default();
-        let acceptor = Acceptor::new(
-            poll,
-            listener,
+        let sender = QueueSender(admissions.clone());
+        let listener = Listener::start(
+            socket,
             Settings { tls, allow_plain, timeout, max_pending },
             AdmissionState::new(allocation.clone(), epoch, size.get()),
-            CredentialVerifier::new(self.authority, waker.clone())?,
-            QueueSender(admissions.clone()),
-        )?;
-        let closed = Arc::new(AtomicBool::new(false));
-        let thread = thread::Builder::new().name("gate".into()).spawn({
-            let (closed, span) = (closed.clone(), tracing::info_span!("gate", %local_addr));
-            move || span.in_scope(|| acceptor.run(&closed))
-        })?;
-        let thread = Mutex::new(Some(thread));
-        Ok(Gate {
-            local_addr,
-            fingerprint,
-            allocation,
-            epoch,
-            size,
-            admissions,
-            closed,
-            waker,
-            thread,
-        })
-    }
-}
-
-fn bind(address: IpAddr, ports: RangeInclusive<u16>) -> io::Result<TcpListener> {
-    let mut refusal = io::Error::new(ErrorKind::InvalidInput, "the range is empty");
-    for port in ports {
-        match TcpListener::bind(SocketAddr::new(address, port)) {
-            Ok(listener) => {
-                // A whole gang dials at once; the kernel cuts this to the longest queue it allows.
-                rustix::net::listen(&listener, i32::MAX)?;
-                return Ok(listener);
-            }
-            Err(error) if error.kind() == ErrorKind::AddrNotAvailable => return Err(error),
-            Err(error) => refusal = error,
-        }
-    }
-    Err(refusal)
-}
-
-/// Raises the limit on open files if needed, and returns how many connections may be pending. Child
-/// processes inherit the limit, so it is raised no further than necessary.
-fn reserve_file_descriptors(size: u32) -> Result<usize, Error> {
-    let (kept, max_pending) = (u64::from(size) + SPARE_FILES, u64::from(size) + SPARE_CONNECTIONS);
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let mut limit = current.unwrap_or(u64::MAX);
-    let wanted = (kept + max_pending).min(maximum.unwrap_or(u64::MAX));
-    if limit < wanted
-        && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok()
-    {
-        limit = wanted;
-    }
-    match limit.saturating_sub(kept).min(max_pending) {
-        0..64 => Err(Error::TooFewFiles { size, limit }),
-        max_pending => Ok(max_pending as usize),
+            move |hellos| verifier::consume(&authority, hellos),
+            Box::new(move |_, admission| sender.send(admission)),
+        )
+        .map_err(Error::io)?;
+        Ok(Gate { listener, fingerprint, allocation, epoch, size, admissions })
     }
 }

@@ -6,6 +6,7 @@
 use std::io;
 
 use bootstrap_cred::Credential;
+use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 const PROTOCOL_PREFIX: &str = "openai4s-gate/1 ";
@@ -25,6 +26,11 @@ impl ResumeKey {
         let mut key = [0; 32];
         getrandom::fill(&mut key)?;
         Ok(Self(key))
+    }
+
+    /// Returns a value that recognises the key, and is safe to store.
+    pub(crate) fn digest(&self) -> [u8; 32] {
+        Sha256::digest(self.0).into()
     }
 }
 

@@ -19,9 +19,14 @@ mod verifier;
 // The gate's event loop.
 mod acceptor;
 
+mod listener;
+
 // The two ends that users start from.
 mod dial;
 mod gate;
+
+#[doc(hidden)]
+pub mod policy_gate;
 
 #[cfg(fuzzing)]
 #[doc(hidden)]

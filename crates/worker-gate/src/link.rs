@@ -86,6 +86,11 @@ impl Link {
         if self.is_encrypted() { Err(self) } else { Ok(self.socket) }
     }
 
+    /// Returns the socket and the TLS state, which may hold bytes that have not been read.
+    pub(crate) fn into_tls(self) -> Option<(TcpStream, Box<Connection>)> {
+        Some((self.socket, self.tls?))
+    }
+
     pub(crate) fn socket(&self) -> &TcpStream {
         &self.socket
     }

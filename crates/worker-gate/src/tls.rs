@@ -1,4 +1,4 @@
-//! TLS 1.3 with a throwaway certificate, which workers know by its digest alone.
+//! TLS 1.3 with a self-signed certificate, which workers know by its digest alone.
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -83,16 +83,39 @@ fn provider() -> CryptoProvider {
     ring::default_provider()
 }
 
-/// Makes a key and a certificate that exist only in this process's memory.
-pub(crate) fn server() -> io::Result<(Arc<ServerConfig>, Fingerprint)> {
-    // Named, because the default may be P-384, which makes every handshake many times slower.
-    let key =
-        rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(io::Error::other)?;
-    let certificate =
-        rcgen::CertificateParams::default().self_signed(&key).map_err(io::Error::other)?;
-    let certificate = certificate.der().clone();
+/// A private key and its self-signed certificate, both in DER.
+pub struct Identity {
+    /// The private key, in PKCS #8.
+    pub key: Vec<u8>,
+    /// The certificate.
+    pub certificate: Vec<u8>,
+}
+
+impl Identity {
+    /// Makes a new key and certificate.
+    ///
+    /// # Errors
+    /// Fails if the system gives no random bytes.
+    pub fn generate() -> io::Result<Self> {
+        // Named, because the default may be P-384, which makes every handshake many times slower.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+            .map_err(io::Error::other)?;
+        let certificate =
+            rcgen::CertificateParams::default().self_signed(&key).map_err(io::Error::other)?;
+        Ok(Self { key: key.serialize_der(), certificate: certificate.der().to_vec() })
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity").finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn server(identity: Identity) -> io::Result<(Arc<ServerConfig>, Fingerprint)> {
+    let certificate = CertificateDer::from(identity.certificate);
     let fingerprint = Fingerprint::of(&certificate);
-    let key = PrivatePkcs8KeyDer::from(key.serialize_der());
+    let key = PrivatePkcs8KeyDer::from(identity.key);
     let mut config = ServerConfig::builder_with_provider(Arc::new(provider()))
         .with_protocol_versions(&[&TLS13])
         .and_then(|config| {
@@ -185,7 +208,7 @@ mod tests {
 
     #[test]
     fn a_dialer_and_a_gate_agree_on_x25519_without_a_retry() {
-        let (config, fingerprint) = server().unwrap();
+        let (config, fingerprint) = server(Identity::generate().unwrap()).unwrap();
         let name = ServerName::from(Ipv4Addr::UNSPECIFIED);
         let mut gate = ServerConnection::new(config).unwrap().into();
         let mut dialer = ClientConnection::new(client(fingerprint).unwrap(), name).unwrap().into();

@@ -5,36 +5,44 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::{io, iter, thread};
 
-use bootstrap_cred::{Authority, Credential};
+use bootstrap_cred::{Authority, Claims};
 use mio::Waker;
 
 use crate::admission_state::ConnectionId;
+use crate::hello::Hello;
+
+/// The cause for which a connection is dropped and not refused, so that its worker tries again.
+pub const TRY_LATER: &str = "try_later";
 
 pub(crate) struct Verification {
     pub(crate) connection: ConnectionId,
-    pub(crate) rank: u32,
+    pub(crate) claims: Claims,
     pub(crate) spent: Result<(), &'static str>,
 }
 
 /// Its thread ends when it is dropped.
 pub(crate) struct CredentialVerifier {
-    requests: Sender<(ConnectionId, Credential)>,
+    requests: Sender<(ConnectionId, Hello)>,
     verifications: Receiver<Verification>,
     backlog: usize,
 }
 
 impl CredentialVerifier {
-    pub(crate) fn new(authority: Arc<Authority>, waker: Arc<Waker>) -> io::Result<Self> {
-        let (requests, queue) = mpsc::channel::<(ConnectionId, Credential)>();
+    /// `verify` gets each batch, and returns a result for each of its hellos.
+    pub(crate) fn new(
+        verify: impl Fn(&[Hello]) -> Vec<Result<(), &'static str>> + Send + 'static,
+        waker: Arc<Waker>,
+    ) -> io::Result<Self> {
+        let (requests, queue) = mpsc::channel::<(ConnectionId, Hello)>();
         let (sender, verifications) = mpsc::channel();
         thread::Builder::new().name("gate-spend".into()).spawn(move || {
             while let Ok(first) = queue.recv() {
-                let batch: Vec<_> = iter::once(first).chain(queue.try_iter()).collect();
-                let results = authority.consume_all(batch.iter().map(|(_, credential)| credential));
-                for ((connection, credential), result) in batch.into_iter().zip(results) {
-                    let (rank, spent) =
-                        (credential.claims().rank(), result.map(drop).map_err(cause));
-                    let _ = sender.send(Verification { connection, rank, spent });
+                let (connections, hellos): (Vec<_>, Vec<_>) =
+                    iter::once(first).chain(queue.try_iter()).unzip();
+                let results = connections.into_iter().zip(verify(&hellos));
+                for ((connection, spent), hello) in results.zip(hellos) {
+                    let claims = hello.credential.claims().clone();
+                    let _ = sender.send(Verification { connection, claims, spent });
                 }
                 let _ = waker.wake();
             }
@@ -47,14 +55,20 @@ impl CredentialVerifier {
         self.backlog
     }
 
-    pub(crate) fn submit(&mut self, connection: ConnectionId, credential: Credential) {
+    pub(crate) fn submit(&mut self, connection: ConnectionId, hello: Hello) {
         self.backlog += 1;
-        let _ = self.requests.send((connection, credential));
+        let _ = self.requests.send((connection, hello));
     }
 
     pub(crate) fn next_verification(&mut self) -> Option<Verification> {
         self.verifications.try_recv().ok().inspect(|_| self.backlog -= 1)
     }
+}
+
+/// Spends the credential of each hello, with one sync.
+pub(crate) fn consume(authority: &Authority, hellos: &[Hello]) -> Vec<Result<(), &'static str>> {
+    let results = authority.consume_all(hellos.iter().map(|hello| &hello.credential));
+    results.into_iter().map(|result| result.map(drop).map_err(cause)).collect()
 }
 
 fn cause(error: bootstrap_cred::Error) -> &'static str {
