@@ -128,6 +128,18 @@ impl Plan {
         self.checked()
     }
 
+    /// Puts `prefix` before the command, so that the ranks run a wrapper such as `nice`.
+    ///
+    /// # Errors
+    /// [`Error::EmptyCommand`], [`Error::Nul`] or [`Error::TooLarge`].
+    pub fn with_command_prefix(
+        mut self,
+        prefix: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> Result<Self, Error> {
+        self.command.splice(..0, prefix.into_iter().map(|word| word.as_ref().to_owned()));
+        self.checked()
+    }
+
     /// The program and its arguments.
     #[must_use]
     pub fn command(&self) -> &[OsString] {

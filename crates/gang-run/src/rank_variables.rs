@@ -76,6 +76,7 @@ impl RankLayout {
             env.entry(name.into()).or_insert(value.into());
         }
         let mut forced: Vec<_> = self.reserved(local_rank).collect();
+        forced.push(("OPENAI4S_RUN", self.run_id.clone()));
         if self.max_restarts > 0 {
             forced.push(("TORCHELASTIC_RESTART_COUNT", self.restarts.to_string()));
             forced.push(("TORCHELASTIC_MAX_RESTARTS", self.max_restarts.to_string()));

@@ -151,6 +151,30 @@ impl Order {
         }
     }
 
+    /// Returns a copy whose ranks run `wrapper`, with the command as its further arguments. The
+    /// program `/proc/self/exe` stands for the worker program on the node. A
+    /// [`key`](OrderBuilder::key) then stands for the wrapper too.
+    ///
+    /// # Errors
+    /// Returns [`Error::Gang`] if the command becomes invalid or too long.
+    pub fn wrap_command(&self, wrapper: &[OsString]) -> Result<Self, Error> {
+        let mut spec = self.spec.clone();
+        spec.gang.plan = spec.gang.plan.with_command_prefix(wrapper)?;
+        if spec.key.is_some() {
+            let words = Vec::from_iter(wrapper.iter().map(|it| hex::encode(it.as_encoded_bytes())));
+            spec.identity = hex::encode(Sha256::digest(json!([spec.identity, words]).to_string()));
+        }
+        let (snapshot, snapshot_excludes) = (self.snapshot.clone(), self.snapshot_excludes.clone());
+        let snapshot_origin = self.snapshot_origin.clone();
+        Ok(Self { snapshot, snapshot_excludes, snapshot_origin, ..self.with_spec(spec) })
+    }
+
+    /// Returns the number of [restarts](OrderBuilder::restarts) that the order allows.
+    #[must_use]
+    pub fn restarts(&self) -> u32 {
+        self.spec.gang.restarts
+    }
+
     /// A digest of what was asked for. It leaves out the placement, the setup lines and what is
     /// inherited, so that a repeat from another shell, or after such an edit, is the same.
     ///

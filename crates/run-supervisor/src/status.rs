@@ -186,6 +186,10 @@ pub struct Status {
     /// runs serialize without this key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tasks: Option<TaskCounts>,
+    /// `true` while the job is back in the queue after the attempt [`epoch`](Self::epoch) has
+    /// ended. That number rises only when the job starts again.
+    #[serde(skip_serializing, default)]
+    pub requeued: bool,
 }
 
 fn unix_seconds<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {

@@ -86,8 +86,17 @@ fn the_scheduler_beats_the_plan_except_in_ordinary_names() {
     let mut lines = rig.stdout.sorted_lines();
     lines.retain(|line| {
         ![
-            "LOCAL_", "MASTER_", "NODE_", "WORLD_", "PATH=", "GROUP_", "ROLE_", "TORCH", "JAX_",
+            "LOCAL_",
+            "MASTER_",
+            "NODE_",
+            "WORLD_",
+            "PATH=",
+            "GROUP_",
+            "ROLE_",
+            "TORCH",
+            "JAX_",
             "PYTHON",
+            "OPENAI4S_RUN=",
         ]
         .iter()
         .any(|p| line.starts_with(p))

@@ -365,6 +365,7 @@ impl RunRecord {
             created: to_system_time(self.created),
             name: self.spec.name.clone(),
             tasks: if let Role::Sweep(sweep) = &self.role { Some(sweep.tasks) } else { None },
+            requeued: self.attempt.was_requeued && matches!(self.lifecycle, Lifecycle::Pending),
             withheld_env: match end {
                 Some(RunEnd { reason: None, exit_code: Some(1..), .. }) => {
                     self.spec.withheld_env.clone()

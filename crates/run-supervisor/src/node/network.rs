@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use nix::ifaddrs::getifaddrs;
 use nix::net::if_::InterfaceFlags;
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Placement};
 use crate::error::Error;
 use crate::model::manifest::JobManifest;
 use crate::order::Order;
@@ -26,15 +26,26 @@ pub(crate) struct Endpoint {
 impl Endpoint {
     /// Returns the endpoint of a gate in the submitting process.
     pub(crate) fn of_controller(order: &Order, backend: &dyn Backend) -> Result<Self, Error> {
-        let placement = &order.spec.placement;
+        let (listen, advertise) = (order.listen.as_deref(), order.advertise.as_deref());
+        let (listen, dial) = Self::addresses(backend, &order.spec.placement, listen, advertise)?;
+        Ok(Self { listen, ports: order.spec.gang.ports.clone(), dial })
+    }
+
+    /// Returns the address for this process to listen on, and the host that the nodes dial.
+    pub(crate) fn addresses(
+        backend: &dyn Backend,
+        placement: &Placement,
+        listen: Option<&str>,
+        advertise: Option<&str>,
+    ) -> Result<(IpAddr, String), Error> {
         // No other address is tried, because a login node's other interfaces may be public.
         let routed = || route_to(&backend.landmark(placement)?);
-        let listen = match &order.listen {
+        let listen = match listen {
             Some(host) => resolve(host)?.ip(),
             None => routed()?,
         };
-        let dial = match &order.advertise {
-            Some(host) => host.clone(),
+        let dial = match advertise {
+            Some(host) => host.to_owned(),
             None if listen.is_unspecified() => routed()?.to_string(),
             None => listen.to_string(),
         };
@@ -47,7 +58,7 @@ impl Endpoint {
             );
             return Err(Error::NoRoute { cause });
         }
-        Ok(Self { listen, ports: order.spec.gang.ports.clone(), dial })
+        Ok((listen, dial))
     }
 
     /// Returns the endpoint of a gate on a job's first node.

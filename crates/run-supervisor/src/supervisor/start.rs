@@ -1,5 +1,6 @@
 //! The calls that start runs.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use bounded_command::Cancel;
@@ -8,7 +9,7 @@ use gang_run::Output;
 use super::input_lease::InputLease;
 use super::runs::Supervisor;
 use crate::attached::AttachedRun;
-use crate::backend::Backend;
+use crate::backend::{Backend, Placement};
 use crate::error::Error;
 use crate::node::job;
 use crate::node::network::Endpoint;
@@ -120,6 +121,21 @@ impl Supervisor {
     pub fn check(&self, order: &Order) -> Result<String, Error> {
         self.list_snapshot(order, &Cancel::new())?;
         Ok(self.prepare_attached(order)?.0.dial)
+    }
+
+    /// Returns the address on which this process can be reached from the nodes of `placement`, and
+    /// the host that they should dial. `listen` and `advertise` override the choice, as
+    /// [`listen`](crate::OrderBuilder::listen) and [`advertise`](crate::OrderBuilder::advertise) do.
+    ///
+    /// # Errors
+    /// Fails if the scheduler cannot say where its nodes are, or if they could not reach us.
+    pub fn listen_address(
+        &self,
+        placement: &Placement,
+        listen: Option<&str>,
+        advertise: Option<&str>,
+    ) -> Result<(IpAddr, String), Error> {
+        Endpoint::addresses(self.engine().backend(placement)?, placement, listen, advertise)
     }
 
     /// Returns the gate's address and the staged program.
