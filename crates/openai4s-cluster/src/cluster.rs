@@ -55,7 +55,8 @@ pub struct Cluster {
     /// The name of the caller's own backend, if it takes the runs of every profile.
     own_backend: Option<&'static str>,
     runs: Supervisor,
-    data_folder: PathBuf,
+    pub(crate) data_folder: PathBuf,
+    pub(crate) work_folder: PathBuf,
 }
 
 /// Builds a [`Cluster`].
@@ -156,7 +157,7 @@ impl ClusterBuilder {
         let tool_env =
             config.tool_env().iter().filter_map(|name| caller.get_key_value(OsStr::new(name)));
         let slurm = Arc::new(Slurm::new(&caller).with_tool_env(tool_env));
-        let mut runs = Supervisor::builder(Cluster::state_folder(&self.data_folder), work_folder)
+        let mut runs = Supervisor::builder(Cluster::state_folder(&self.data_folder), &work_folder)
             .poll_interval(config.poll_interval());
         let own_backend =
             self.backend.as_ref().map(|it| it.name()).filter(|it| *it != slurm.name());
@@ -174,6 +175,7 @@ impl ClusterBuilder {
         }
         Ok(Cluster {
             data_folder: self.data_folder,
+            work_folder,
             runs: runs.build()?,
             config: config.into(),
             caller: caller.into(),
@@ -436,7 +438,7 @@ impl Cluster {
         Ok(order.build()?)
     }
 
-    fn placement(&self, profile: &Profile) -> Result<Placement, run_supervisor::Error> {
+    pub(crate) fn placement(&self, profile: &Profile) -> Result<Placement, run_supervisor::Error> {
         Ok(match (self.own_backend, profile.backend()) {
             (Some(backend), _) => {
                 let settings = serde_json::json!({

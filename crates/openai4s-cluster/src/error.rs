@@ -52,6 +52,9 @@ pub enum Error {
     /// The run could not be submitted, followed or released.
     #[error(transparent)]
     Run(#[from] run_supervisor::Error),
+    /// A session could not be started or found.
+    #[error(transparent)]
+    Session(#[from] worker_session::Error),
     /// The request has both restarts and MPI. Code `restarts_with_mpi`.
     #[error(
         "MPI ranks cannot be started twice in one allocation; ask for no restarts, or for no MPI"
@@ -82,6 +85,7 @@ impl Error {
             Self::SweepWithoutGpus => "sweep_without_gpus",
             Self::Plan(error) => error.code(),
             Self::Run(error) => error.code(),
+            Self::Session(error) => error.code(),
         }
     }
 
@@ -119,6 +123,7 @@ impl Error {
             | Self::SweepWithoutGpus
             | Self::RestartsWithMpi => ErrorKind::InvalidInput,
             Self::Run(error) => error.kind(),
+            Self::Session(error) => error.kind(),
         }
     }
 }

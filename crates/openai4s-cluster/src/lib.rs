@@ -18,6 +18,8 @@ mod request_serde;
 
 mod cluster;
 
+mod sessions;
+
 pub use bounded_command::{Cancel, Stream};
 pub use cluster::{Cluster, ClusterBuilder};
 pub use cluster_profile::Config;
@@ -28,10 +30,12 @@ pub use request::Request;
 pub use run_supervisor::{
     Backend, CallMetrics, ErrorKind, Event, ExecOptions, JobId, Key, LogQuery, Metrics, Order,
     Phase, Reason, RunDetails, RunId, RunName, Status, StatusFilter, SubmitOutcome, Submitted,
-    Supervisor, worker_entry,
+    Supervisor,
 };
+pub use sessions::{Sessions, SessionsBuilder};
 pub use task_sweep::{Slots, Sweep, Task, TaskCounts, TaskList, TaskState, Tasks};
 pub use warning::{Warning, WithheldReason};
+pub use worker_session::{Continuity, Session, SessionStream, WorkerIo, worker_entry};
 
 #[cfg(feature = "testing")]
 pub use run_supervisor::testing;
@@ -42,5 +46,5 @@ pub use det_shell;
 pub use gloo_group;
 pub use {
     bootstrap_cred, bounded_command, cluster_profile, gang_run, gloo_frame, run_supervisor,
-    slurm_argv, slurm_backend, slurm_broker, slurm_parse, task_sweep, worker_gate,
+    slurm_argv, slurm_backend, slurm_broker, slurm_parse, task_sweep, worker_gate, worker_session,
 };

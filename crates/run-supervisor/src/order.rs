@@ -169,10 +169,11 @@ impl Order {
         Ok(Self { snapshot, snapshot_excludes, snapshot_origin, ..self.with_spec(spec) })
     }
 
-    /// Returns the number of [restarts](OrderBuilder::restarts) that the order allows.
+    /// Returns `true` if one attempt may start a rank's command more than once, because the order
+    /// allows [restarts](OrderBuilder::restarts) or is a [sweep](OrderBuilder::sweep).
     #[must_use]
-    pub fn restarts(&self) -> u32 {
-        self.spec.gang.restarts
+    pub fn repeats_command(&self) -> bool {
+        self.spec.gang.restarts > 0 || self.sweep.is_some()
     }
 
     /// A digest of what was asked for. It leaves out the placement, the setup lines and what is

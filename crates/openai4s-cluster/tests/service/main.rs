@@ -13,10 +13,16 @@ mod fake;
 mod handles;
 mod http;
 mod json;
+mod sessions;
 
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
+
+use crate::sessions::{
+    session_admission, session_bridge, session_recovery, session_release, session_scale,
+    session_slurm,
+};
 
 macro_rules! trials {
     ($($module:ident::$name:ident),* $(,)?) => {
@@ -33,6 +39,9 @@ fn main() -> ExitCode {
     }
     if std::env::var_os(http::ACT_AS_SERVICE).is_some() {
         return axum_service::main().unwrap();
+    }
+    if let Some(code) = sessions::play_role() {
+        return code;
     }
     let mut trials = trials![
         backends::an_own_backend_gets_the_runs_of_every_profile,
@@ -65,8 +74,38 @@ fn main() -> ExitCode {
         json::a_request_cannot_inherit_and_is_validated,
         json::no_secret_is_serialized_or_quoted,
         json::errors_have_the_kind_of_whoever_can_fix_them,
+        session_admission::a_credential_admits_one_worker_even_across_a_restart,
+        session_admission::after_a_preemption_only_the_new_attempt_can_connect,
+        session_admission::what_cannot_be_a_session_is_refused_before_any_job,
+        session_admission::a_damaged_record_affects_no_other_session_and_ends_no_worker,
+        session_admission::the_files_of_version_one_open,
+        session_bridge::any_program_gets_the_stream_and_logs_its_stderr,
+        session_bridge::a_failure_is_an_error_after_the_last_byte_and_never_a_clean_end,
+        session_bridge::the_output_ends_when_it_is_closed_or_its_program_exits,
+        session_bridge::only_rank_zero_has_the_stream,
+        session_bridge::a_rust_worker_needs_no_bridge,
+        session_bridge::tokio_reads_and_writes_at_once_on_one_thread,
+        session_recovery::every_byte_arrives_once_through_dropped_connections,
+        session_recovery::a_connection_that_goes_silent_is_replaced,
+        session_recovery::a_restarted_service_learns_exactly_what_became_of_the_bytes_in_flight,
+        session_recovery::a_service_without_its_position_is_told_that_bytes_may_repeat,
+        session_recovery::a_new_attempt_is_reported_and_gets_a_stream_of_its_own,
+        session_recovery::a_preemption_while_the_service_is_away_is_reported_too,
+        session_release::only_a_session_that_holds_its_nodes_unused_is_released,
+        session_release::restarts_of_the_service_do_not_restart_the_idle_time,
+        session_release::closing_lets_the_worker_save_and_leaves_no_file,
+        session_release::a_worker_whose_service_never_returns_ends_its_job,
+        session_scale::one_port_and_eight_threads_serve_every_session,
+        session_scale::a_slow_reader_stops_only_its_own_writer_after_one_megabyte,
     ];
-    let need_slurm = trials![http::slurm_runs_survive_a_kill_of_the_service];
-    trials.extend(need_slurm.into_iter().map(|trial| trial.with_ignored_flag(true)));
+    // These need Slurm, Python, or `.ci/install-openai4s`.
+    let need_more = trials![
+        http::slurm_runs_survive_a_kill_of_the_service,
+        session_recovery::the_example_keeps_its_variables_through_a_kill,
+        session_slurm::sessions_on_slurm_survive_the_service_and_give_their_jobs_back,
+        session_slurm::a_preemption_on_slurm_is_reported_while_the_job_waits_again,
+        session_slurm::the_openai4s_worker_keeps_a_variable_between_cells,
+    ];
+    trials.extend(need_more.into_iter().map(|trial| trial.with_ignored_flag(true)));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
