@@ -10,6 +10,8 @@
 #![allow(clippy::print_stdout, clippy::print_stderr, reason = "this is a program")]
 #![allow(unreachable_pub, dead_code, reason = "each feature uses a part of the harness")]
 
+#[cfg(any(feature = "gate", feature = "session"))]
+mod bare_tls;
 #[cfg(feature = "exec")]
 mod exec;
 #[cfg(feature = "fence")]
@@ -29,12 +31,16 @@ mod poll;
 mod restart;
 #[cfg(feature = "runs")]
 mod runs;
+#[cfg(feature = "session")]
+mod session;
 #[cfg(feature = "sweep")]
 mod sweep;
 #[cfg(feature = "watch")]
 mod watch;
 
 fn main() {
+    #[cfg(feature = "session")]
+    session::act_as_worker_if_asked();
     let prefix = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
     let bench = harness::Bench::new(prefix);
     #[cfg(feature = "fence")]
@@ -43,6 +49,8 @@ fn main() {
     gate::run(&bench);
     #[cfg(feature = "gloo")]
     gloo::run(&bench);
+    #[cfg(feature = "session")]
+    session::run(&bench);
     #[cfg(feature = "poll")]
     poll::run(&bench);
     #[cfg(feature = "runs")]
