@@ -136,14 +136,10 @@ fn delimiters(tool: Tool, line: &str) -> Vec<&str> {
     let runs = runs.filter(|run| !run.is_empty()).take(8);
     let bare = |c: char| matches!(c, ' ' | '"' | '(' | ')' | '\u{feff}');
     let mut found: Vec<_> = runs.map(|run| run.trim_matches(bare)).collect();
-    let names = names::all(tool, Spelling::Header).map(|&(_, name)| name).collect::<Vec<_>>();
     let after_word = line.trim_start().trim_start_matches(char::is_alphabetic);
     let after_word = Some(after_word).filter(|rest| !rest.starts_with([' ', '_']));
-    for rest in
-        names.iter().filter_map(|name| strip_word(line.trim_start(), name)).chain(after_word)
-    {
-        let begins_name =
-            |at: &usize| names.iter().any(|name| strip_word(&rest[*at..], name).is_some());
+    for rest in after_each_name(tool, line.trim_start()).chain(after_word) {
+        let begins_name = |at: &usize| after_each_name(tool, &rest[*at..]).next().is_some();
         let ends =
             rest.char_indices().map(|(at, _)| at).skip(1).take(MAX_DELIMITER).filter(begins_name);
         for gap in ends
@@ -178,6 +174,11 @@ fn delimiters(tool: Tool, line: &str) -> Vec<&str> {
         }
     }
     unique
+}
+
+/// For each column name that `text` starts with, the text after that name.
+fn after_each_name(tool: Tool, text: &str) -> impl Iterator<Item = &str> {
+    names::candidates(tool, Spelling::Header, text).filter_map(|(_, name)| strip_word(text, name))
 }
 
 /// The names in a table's header. `-O` puts nothing between its columns, so a name that fills its

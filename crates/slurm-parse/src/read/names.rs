@@ -166,26 +166,46 @@ pub(super) enum Spelling {
     Field,
 }
 
-/// Each column's kind and name, first in the spelling asked for and then in the other.
-pub(super) fn all(
-    tool: Tool,
-    first: Spelling,
-) -> impl Iterator<Item = &'static (Kind, &'static str)> {
-    type Spelled = [Vec<(Kind, &'static str)>; 2];
-    static TOOLS: LazyLock<[Spelled; 4]> = LazyLock::new(|| {
-        [SACCT, SQUEUE, SINFO, &[]]
-            .map(|table| [Spelling::Header, Spelling::Field].map(|to| spell(table, to)))
+type Column = (Kind, &'static str);
+
+/// The columns whose name, in one spelling, has the same first letter as `text`. No other name can
+/// match `text`, and finding a header takes hundreds of lookups for each line.
+fn in_spelling(tool: Tool, spelling: Spelling, text: &str) -> &'static [Column] {
+    type ByInitial = [Vec<Column>; 26];
+    fn initial(text: &str) -> Option<usize> {
+        let letter = text.bytes().next().filter(u8::is_ascii_alphabetic)?;
+        Some(usize::from(letter.to_ascii_lowercase() - b'a'))
+    }
+    fn by_initial(columns: Vec<Column>) -> ByInitial {
+        std::array::from_fn(|letter| {
+            columns.iter().copied().filter(|(_, name)| initial(name) == Some(letter)).collect()
+        })
+    }
+    static TOOLS: LazyLock<[[ByInitial; 2]; 3]> = LazyLock::new(|| {
+        [SACCT, SQUEUE, SINFO]
+            .map(|table| [Spelling::Header, Spelling::Field].map(|to| by_initial(spell(table, to))))
     });
     let tools = [Tool::Sacct, Tool::Squeue, Tool::Sinfo];
-    let [headers, fields] = &TOOLS[tools.iter().position(|&known| known == tool).unwrap_or(3)];
-    if first == Spelling::Header {
-        headers.iter().chain(fields)
-    } else {
-        fields.iter().chain(headers)
+    match (tools.iter().position(|&known| known == tool), initial(text)) {
+        (Some(tool), Some(letter)) => {
+            &TOOLS[tool][usize::from(spelling == Spelling::Field)][letter]
+        }
+        _ => &[],
     }
 }
 
-fn spell(table: Names, spelling: Spelling) -> Vec<(Kind, &'static str)> {
+/// The columns whose name has the same first letter as `text`, first in the spelling asked for and
+/// then in the other.
+pub(super) fn candidates(
+    tool: Tool,
+    first: Spelling,
+    text: &str,
+) -> impl Iterator<Item = &'static Column> + use<> {
+    let second = if first == Spelling::Header { Spelling::Field } else { Spelling::Header };
+    in_spelling(tool, first, text).iter().chain(in_spelling(tool, second, text))
+}
+
+fn spell(table: Names, spelling: Spelling) -> Vec<Column> {
     let spelled = |name: &'static str| match name.split_once('=') {
         Some((_, header)) if spelling == Spelling::Header => header,
         Some((field, _)) => field,
@@ -198,12 +218,12 @@ fn spell(table: Names, spelling: Spelling) -> Vec<(Kind, &'static str)> {
 }
 
 /// The column that has this name, with or without the marks between its words.
-fn whole(tool: Tool, spelling: Spelling, name: &str) -> Option<(Kind, &'static str)> {
+fn whole(tool: Tool, spelling: Spelling, name: &str) -> Option<Column> {
     const MARKS: [char; 3] = [' ', '_', '-'];
     fn letters(name: &str) -> impl Iterator<Item = char> {
         name.chars().filter(|c| !MARKS.contains(c)).map(|c| c.to_ascii_lowercase())
     }
-    let names = || all(tool, spelling).copied();
+    let names = || candidates(tool, spelling, name).copied();
     let alike = || names().find(|(_, known)| letters(known).eq(letters(name)));
     // `TIME_` is not `TIME`, but what is left of a longer name.
     let same = names().find(|(_, known)| known.eq_ignore_ascii_case(name));
@@ -215,20 +235,17 @@ pub(super) fn is_whole(tool: Tool, name: &str) -> bool {
     whole(tool, Spelling::Header, name).is_some()
 }
 
-/// How many columns the tool has.
-fn count(tool: Tool) -> usize {
-    all(tool, Spelling::Header).count() / 2
-}
-
 /// Whether the tool prints exactly this in a header, apart from the letter case.
 pub(super) fn is_header(tool: Tool, name: &str) -> bool {
-    all(tool, Spelling::Header).take(count(tool)).any(|(_, known)| known.eq_ignore_ascii_case(name))
+    in_spelling(tool, Spelling::Header, name)
+        .iter()
+        .any(|(_, known)| known.eq_ignore_ascii_case(name))
 }
 
 /// Whether it is only the start of a header's name, and so as wide as its column.
 pub(super) fn is_cut(tool: Tool, name: &str) -> bool {
     let begins = |(_, known): &(Kind, &str)| strip_word(known, name).is_some();
-    !name.is_empty() && all(tool, Spelling::Header).any(begins) && !is_whole(tool, name)
+    candidates(tool, Spelling::Header, name).any(begins) && !is_whole(tool, name)
 }
 
 /// The kind of a column, and its name with the letter case that Slurm gives it.
@@ -236,7 +253,7 @@ pub(super) fn is_cut(tool: Tool, name: &str) -> bool {
 /// Like sacct, it takes the start of a name, which is also what a narrow column shows.
 pub(super) fn find(tool: Tool, spelling: Spelling, name: &str) -> Option<(Kind, String)> {
     let begun = |among: usize| {
-        let names = all(tool, spelling).take(among).copied();
+        let names = candidates(tool, spelling, name).take(among).copied();
         let mut longer = names.filter(|(_, known)| strip_word(known, name).is_some());
         let first = longer.next().filter(|_| name.len() >= 4)?;
         longer
@@ -244,8 +261,9 @@ pub(super) fn find(tool: Tool, spelling: Spelling, name: &str) -> Option<(Kind, 
             .then_some(first)
     };
     // `REASO` starts two of squeue's fields, but only one of its headers.
-    let (kind, known) =
-        whole(tool, spelling, name).or_else(|| begun(usize::MAX)).or_else(|| begun(count(tool)))?;
+    let (kind, known) = whole(tool, spelling, name)
+        .or_else(|| begun(usize::MAX))
+        .or_else(|| begun(in_spelling(tool, spelling, name).len()))?;
     let name =
         known.get(..name.len()).filter(|known| known.eq_ignore_ascii_case(name)).unwrap_or(name);
     let is_uppercase = spelling == Spelling::Header && tool != Tool::Sacct;
