@@ -71,7 +71,7 @@ impl JobManifest {
     /// Returns the manifest of the attempt that follows this one for `cause`, if one may.
     pub(crate) fn following(&self, cause: NewAttemptCause) -> Option<Self> {
         Some(Self {
-            epoch: self.epoch + 1,
+            epoch: self.epoch.checked_add(1)?,
             allowance: self.allowance.after(cause)?,
             ..self.clone()
         })
@@ -114,6 +114,20 @@ pub(crate) struct TimeLimitQuery {
 mod tests {
     use super::*;
     use crate::model::record::tests::pending;
+
+    #[test]
+    fn no_attempt_follows_the_one_with_the_highest_number() {
+        let record = pending();
+        let manifest = |epoch: u64| -> JobManifest {
+            let fields = serde_json::json!({
+                "run": record.run, "epoch": epoch, "folder": "/run", "gang": record.spec.gang,
+                "detached": true, "rank_variable": "RANK", "may_retry": false,
+            });
+            serde_json::from_value(fields).unwrap()
+        };
+        let next = |epoch| manifest(epoch).following(NewAttemptCause::TooEarly).map(|it| it.epoch);
+        assert_eq!([next(0), next(u64::MAX)], [Some(1), None]);
+    }
 
     #[test]
     fn the_first_release_can_read_only_what_it_would_honour() {

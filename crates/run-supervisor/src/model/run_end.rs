@@ -184,7 +184,8 @@ pub(crate) fn of_result(result: &AttemptResult) -> Option<RunEnd> {
     let reason = match outcome {
         Outcome::Completed => return Some(RunEnd::COMPLETED),
         Outcome::RankFailed { exit_code, .. } => {
-            return Some(RunEnd::command_failed(*exit_code, outcome));
+            // Only a damaged file gives a failure the code 0, which would count as a success.
+            return Some(RunEnd::command_failed((*exit_code).max(1), outcome));
         }
         Outcome::TimeLimit => Reason::TimeLimitExceeded,
         Outcome::Hung { .. } => Reason::Hung,
@@ -194,4 +195,17 @@ pub(crate) fn of_result(result: &AttemptResult) -> Option<RunEnd> {
         _ => Reason::WorkerLost,
     };
     Some(RunEnd::with_message(reason, outcome))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::record::tests::rank_failed;
+    use crate::status::Phase;
+
+    #[test]
+    fn a_failure_whose_exit_code_was_damaged_is_no_success() {
+        let end = of_result(&AttemptResult::Gang(rank_failed(0, None))).unwrap();
+        assert_eq!((end.phase(), end.exit_code), (Phase::Failed, Some(1)));
+    }
 }
