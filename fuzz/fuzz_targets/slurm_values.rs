@@ -7,8 +7,8 @@ use std::str::FromStr;
 
 use libfuzzer_sys::fuzz_target;
 use slurm_parse::{
-    ErrorClass, Exit, HostList, JobId, Memory, NodeState, State, Submitted, TaskSet, TimeSpan,
-    Timestamp, Tool, Tres, is_nothing,
+    ErrorClass, Exit, HostList, JobId, Memory, NodeState, Reason, State, Stderr, Submitted,
+    TaskSet, TimeSpan, Timestamp, Tool, Tres, is_nothing,
 };
 
 fn round_trip<T: FromStr + Display + Debug + PartialEq>(text: &str) -> Option<T> {
@@ -48,5 +48,19 @@ fuzz_target!(|text: &str| {
     }
     if ErrorClass::of(Tool::Squeue, text) == ErrorClass::UnknownJob {
         assert!(text.to_ascii_lowercase().contains("invalid job id specified"));
+    }
+    let stderr = Stderr::new(text);
+    if stderr.proves_no_job() {
+        assert!(ErrorClass::of(Tool::Sbatch, text) != ErrorClass::TimedOut);
+    }
+    assert!(!stderr.reports_cancelled_step(7) || text.contains("STEP 7."));
+    // Whatever a job has printed before them, Slurm's notices are found.
+    let log = format!("{text}\nsrun: error: Job prolog failed\n*** STEP 7.0 ON n1 CANCELLED AT 1");
+    assert!(
+        Stderr::new(&log).reports_failed_prolog() && Stderr::new(&log).reports_cancelled_step(7)
+    );
+    if let Some(reason) = Reason::new(text) {
+        assert!(reason.code().is_none_or(|code| reason.as_str().starts_with(code)));
+        assert!(!reason.needs_change() || reason.code().is_some());
     }
 });

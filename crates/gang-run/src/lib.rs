@@ -57,5 +57,8 @@ pub use relay::Relay;
 pub use secrets::Secrets;
 pub use terminal::{Terminal, WindowSize};
 pub use ticket::Ticket;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use worker::fuzzing::check_worker_input;
 pub use worker::{visible_gpus, worker_args, worker_entry};
 pub use {bootstrap_cred, worker_gate};

@@ -71,11 +71,4 @@ pub use task_sweep;
 
 #[cfg(fuzzing)]
 #[doc(hidden)]
-pub mod fuzzing {
-    use crate::store::entry::{decode, encode};
-
-    /// Reads a journal entry, and writes it again.
-    pub fn rewrite_entry(bytes: &[u8]) -> Option<Vec<u8>> {
-        encode(&decode(bytes).ok()?).ok()
-    }
-}
+pub mod fuzzing;

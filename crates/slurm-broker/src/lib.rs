@@ -19,6 +19,10 @@ mod submit;
 // The limits on the nodes that `site` lists.
 mod limits;
 
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
+
 pub use bounded_command::{Cancel, Captured, Stream};
 pub use broker::Broker;
 pub use error::Error;

@@ -83,8 +83,14 @@ impl Broker {
             let call = what.cluster(cluster.cloned()).scontrol(&self.env);
             self.run(&call, cancel).map(|output| output.stdout.bytes)
         };
-        let config = show(Show::config())?;
-        let config = String::from_utf8_lossy(&config);
+        SizeLimits::parse(&show(Show::config())?, &show(Show::partitions())?, &show(Show::nodes())?)
+    }
+}
+
+impl SizeLimits {
+    /// Reads the output of `scontrol show` for the configuration, the partitions and the nodes.
+    pub(crate) fn parse(config: &[u8], partitions: &[u8], nodes: &[u8]) -> Result<Self, Error> {
+        let config = String::from_utf8_lossy(config);
         let setting = |key: &str| {
             let mut settings = config.lines().filter_map(|line| line.split_once('='));
             settings.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
@@ -99,10 +105,10 @@ impl Broker {
             sockets: number(row.get("Sockets")),
             reserved_mib: number(row.get("MemSpecLimit")).unwrap_or(0),
         };
-        Ok(SizeLimits {
+        Ok(Self {
             cluster: memory_limit(setting),
-            partitions: records(&show(Show::partitions())?, "PartitionName", partition)?,
-            nodes: records(&show(Show::nodes())?, "NodeName", node)?,
+            partitions: records(partitions, "PartitionName", partition)?,
+            nodes: records(nodes, "NodeName", node)?,
         })
     }
 }

@@ -10,7 +10,7 @@ use crate::broker::Broker;
 use crate::error::Error;
 use crate::rows::unix_time;
 
-const COLUMNS: [&str; 10] = [
+pub(crate) const COLUMNS: [&str; 10] = [
     "Partition",
     "Available",
     "Time",
@@ -195,7 +195,7 @@ impl Broker {
 }
 
 /// Reads lines such as `SlurmctldHost[0] = head(10.0.0.1)`.
-fn read_controllers(config: &str) -> Vec<Controller> {
+pub(crate) fn read_controllers(config: &str) -> Vec<Controller> {
     let values =
         config.lines().filter_map(|line| line.strip_prefix("SlurmctldHost")?.split_once('='));
     let controller = |(_, value): (_, &str)| {
@@ -207,7 +207,7 @@ fn read_controllers(config: &str) -> Vec<Controller> {
 }
 
 /// A partition with the one node that the row is about.
-fn read_partition(row: &Row<'_>) -> Option<Partition> {
+pub(crate) fn read_partition(row: &Row<'_>) -> Option<Partition> {
     let (gpus, gpu_types) = read_gpus(row.get("Gres")?);
     let node = Node {
         name: row.get("NodeList")?.to_owned(),

@@ -1,6 +1,7 @@
 //! Properties of the private readers, for the fuzz targets. Each function panics if one fails.
 
 use std::fmt::Debug;
+use std::mem::take;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -8,12 +9,14 @@ use serde::de::DeserializeOwned;
 
 use super::event::Event;
 use super::mux::{MuxAction, OutputMux};
-use super::state::{GangAction, GangState, Timeouts};
+use super::state::{GangAction, GangState, RestartPolicy, Timeouts};
+use super::tracker::ProgressTracker;
 use crate::channel::{Channel, Frame, Message, ProtocolError};
 use crate::message::{FromWorker, MAX_FROM_WORKER, MAX_TO_WORKER, ToWorker};
 use crate::relay_protocol::{decode, encode};
 
 const NODES: u32 = 2;
+const MAX_RESTARTS: u32 = 2;
 
 /// Reads `bytes` as what a controller sends.
 pub fn orders(bytes: &[u8]) {
@@ -79,6 +82,57 @@ pub fn reports(bytes: &[u8]) {
         }
         _ => unreachable!("{actions:?}"),
     }
+}
+
+/// Like [`reports`], for a gang that has restarts and a hang timeout. It starts again only after
+/// both nodes have drained and voted, and at most as often as allowed. Its progress counts the same.
+pub fn reports_with_restarts(bytes: &[u8]) {
+    let mut now = Instant::now();
+    let timeouts = Timeouts { hang_timeout: Some(Duration::from_secs(1)), ..Timeouts::default() };
+    let policy = RestartPolicy { max: MAX_RESTARTS, resumable: true };
+    let mut state = GangState::new(NODES, ToWorker::Warn, timeouts).with_restarts(policy);
+    (0..NODES).for_each(|node| state.linked(node, now));
+    let progress = ProgressTracker::new(NODES);
+    let (mut voted, mut drained) = ([false; NODES as usize], [false; NODES as usize]);
+    let mut restarts = 0;
+
+    for (node, message) in (0..NODES).cycle().zip(read(bytes, usize::MAX, MAX_FROM_WORKER).0) {
+        now += Duration::from_millis(300);
+        state.last_seen(node, now);
+        let taken = match message {
+            Message::Control(report) => {
+                voted[node as usize] |= report == FromWorker::Voted { agreed: true };
+                drained[node as usize] |= report == FromWorker::Drained;
+                progress.report(node, &report);
+                state.report(node, report, now)
+            }
+            Message::Blocks(block) => state.share(node, block),
+            _ => Ok(()),
+        };
+        if taken.is_err() {
+            state.give_up(node, now, now);
+        }
+        state.advance(now);
+        for action in state.take_actions() {
+            match action {
+                GangAction::Broadcast(ToWorker::Restart) => {
+                    assert_eq!(take(&mut drained), [true; 2]);
+                }
+                GangAction::OpenOutput { procs, .. } => {
+                    assert_eq!(take(&mut voted), [true; 2]);
+                    progress.ranks_started(procs);
+                }
+                GangAction::CloseOutput => state.output_flushed(),
+                GangAction::Emit(Event::Restarted { count, .. }) => restarts = count,
+                _ => {}
+            }
+        }
+        state.advance(now);
+    }
+    let progress = progress.snapshot();
+    assert!(restarts <= MAX_RESTARTS && progress.restarts == restarts);
+    let mut hosts = progress.nodes.iter().filter_map(|node| node.host.as_ref());
+    assert!(!hosts.any(|host| host.contains(char::is_control)));
 }
 
 /// The reading does not depend on where the bytes are cut, and survives being sent on.

@@ -44,6 +44,9 @@ mod guard;
 // The process that runs a command outside a gang.
 mod relay_process;
 
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
+
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;

@@ -47,7 +47,7 @@ fn forward_until_abort(mut rank: &UnixStream, mut server: &UnixStream) -> io::Re
 
 /// Reads PMI-1's `cmd=abort exitcode=N`, or PMI-2's `LENGTH cmd=abort;...`, which has no code. The
 /// result is never 0, since the other ranks cannot finish after an abort.
-fn abort_code(request: &[u8]) -> Option<u8> {
+pub(super) fn abort_code(request: &[u8]) -> Option<u8> {
     let text = String::from_utf8_lossy(request);
     let text = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ');
     let mut fields = text.split([' ', ';', '\n']);

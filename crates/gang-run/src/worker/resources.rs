@@ -62,7 +62,7 @@ fn list_gpus(env: &Env) -> Vec<String> {
 
 /// As the drivers read it: the list ends at the first entry that names no device, such as `-1` or
 /// Slurm's `NoDevFiles`.
-fn listed_gpus(list: &str) -> Vec<String> {
+pub(super) fn listed_gpus(list: &str) -> Vec<String> {
     let is_device = |entry: &&str| {
         entry.parse::<u32>().is_ok() || entry.starts_with("GPU-") || entry.starts_with("MIG-")
     };

@@ -53,14 +53,14 @@ impl UsageMeter {
 }
 
 /// Adds the user and system times of a process, and of the children that it has reaped.
-fn cpu_time_in(stat: &str) -> Option<Duration> {
+pub(super) fn cpu_time_in(stat: &str) -> Option<Duration> {
     // The program's name comes before these fields, and may hold any character.
     let fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4);
     let ticks: u64 = fields.map(|field| field.parse::<u64>().ok()).sum::<Option<_>>()?;
     Some(Duration::from_millis(ticks * CLOCK_TICK_MS))
 }
 
-fn kib_in(status: &str, name: &str) -> Option<u64> {
+pub(super) fn kib_in(status: &str, name: &str) -> Option<u64> {
     let value = status.lines().find_map(|line| line.strip_prefix(name))?;
     value.split_whitespace().next()?.parse().ok()
 }

@@ -2,6 +2,7 @@
 
 // Shared parts.
 mod outcome;
+mod units;
 mod values;
 
 mod request;

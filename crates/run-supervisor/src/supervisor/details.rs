@@ -17,9 +17,9 @@ use crate::model::time::{Millis, to_system_time};
 use crate::status::{Phase, Status};
 
 /// An attempt's report, and when the attempt ended. `ended` is `None` while it runs.
-struct MeasuredAttempt {
-    report: ProgressReport,
-    ended: Option<Millis>,
+pub(crate) struct MeasuredAttempt {
+    pub(crate) report: ProgressReport,
+    pub(crate) ended: Option<Millis>,
 }
 
 impl Supervisor {
@@ -182,7 +182,9 @@ fn non_empty<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
     Some(Vec::from_iter(items)).filter(|items| !items.is_empty())
 }
 
-fn ranks(MeasuredAttempt { report, ended }: &MeasuredAttempt) -> impl Iterator<Item = RankDetails> {
+pub(crate) fn ranks(
+    MeasuredAttempt { report, ended }: &MeasuredAttempt,
+) -> impl Iterator<Item = RankDetails> {
     (0..).zip(&report.ranks).map(move |(number, rank)| RankDetails {
         rank: number,
         node: report.nodes.get(rank.node as usize).cloned().flatten(),
@@ -193,7 +195,11 @@ fn ranks(MeasuredAttempt { report, ended }: &MeasuredAttempt) -> impl Iterator<I
 }
 
 /// Adds up the attempts. It compares them with what the scheduler gave, or else with the request.
-fn usage(attempts: &[MeasuredAttempt], spec: &StoredSpec, now: Millis) -> Option<ResourceUsage> {
+pub(crate) fn usage(
+    attempts: &[MeasuredAttempt],
+    spec: &StoredSpec,
+    now: Millis,
+) -> Option<ResourceUsage> {
     let wall = |it: &MeasuredAttempt| it.ended.unwrap_or(now).saturating_sub(it.report.started);
     let wall_time = attempts.iter().map(wall).reduce(u64::saturating_add)?;
     let cpu_times = attempts.iter().filter_map(|it| it.report.usage.cpu_time);

@@ -9,7 +9,7 @@ mod snapshot;
 
 pub(crate) mod builder;
 mod describe;
-mod details;
+pub(crate) mod details;
 pub(crate) mod exec;
 pub(crate) mod logs;
 mod rerun;

@@ -1,7 +1,7 @@
 //! The columns that a lookup asks for, and their positions.
 
 // The owner comes first, so a banner that lacks its newline spoils only the header.
-pub(super) const QUEUE: [&str; 12] = [
+pub(crate) const QUEUE: [&str; 12] = [
     "UserID",
     "Name",
     "JobArrayID",
@@ -15,7 +15,7 @@ pub(super) const QUEUE: [&str; 12] = [
     "EndTime",
     "WorkDir",
 ];
-pub(super) const ACCOUNTING: [&str; 10] = [
+pub(crate) const ACCOUNTING: [&str; 10] = [
     "UID", "JobName", "JobID", "State", "Reason", "ExitCode", "Submit", "NodeList", "End",
     "WorkDir",
 ];

@@ -12,7 +12,7 @@ use crate::error::Error;
 use crate::rows::unix_time;
 
 /// One row of ours, typed.
-pub(super) struct JobRow {
+pub(crate) struct JobRow {
     pub(super) id: JobId,
     /// The number that a task or component has of its own. Only the queue's rows have it.
     pub(super) own_number: Option<u32>,
@@ -27,7 +27,7 @@ pub(super) struct JobRow {
 }
 
 impl JobRow {
-    pub(super) fn read(tool: Tool, row: &Row<'_>) -> Result<Self, Error> {
+    pub(crate) fn read(tool: Tool, row: &Row<'_>) -> Result<Self, Error> {
         let unreadable = |error| Error::unreadable(tool, error);
         let (id, state) = (row.job_id().map_err(unreadable)?, row.state().map_err(unreadable)?);
         let lacking = || Error::unreadable(tool, "a row has no job id or no state");
@@ -69,7 +69,7 @@ impl JobRow {
 }
 
 #[derive(Default)]
-pub(super) struct MatchedRows {
+pub(crate) struct MatchedRows {
     queued: Vec<JobRow>,
     recorded: Vec<JobRow>,
     /// Why the queue's answer cannot be used.
@@ -78,7 +78,7 @@ pub(super) struct MatchedRows {
 }
 
 impl MatchedRows {
-    pub(super) fn add(&mut self, tool: Tool, row: Result<JobRow, Error>) {
+    pub(crate) fn add(&mut self, tool: Tool, row: Result<JobRow, Error>) {
         match (tool, row) {
             (Tool::Squeue, Ok(row)) => self.queued.push(row),
             (Tool::Squeue, Err(error)) => self.queue_error = Some(error),
@@ -98,7 +98,7 @@ impl MatchedRows {
     }
 
     /// `id` is what was asked for, where the question was an id.
-    pub(super) fn into_status(
+    pub(crate) fn into_status(
         mut self,
         cluster: Option<&ClusterName>,
         id: Option<&JobRef>,

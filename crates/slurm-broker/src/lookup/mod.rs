@@ -1,9 +1,9 @@
 //! Batched lookups: the queue first, then accounting for what the queue has forgotten.
 
-mod columns;
+pub(crate) mod columns;
 mod types;
 
-mod merge;
+pub(crate) mod merge;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
