@@ -11,7 +11,7 @@ macro_rules! stored {
     ($($name:literal),*) => {
         [$((
             $name,
-            &include_bytes!(concat!("../../crates/task-sweep/tests/sweep/fixtures/format-1/", $name))[..],
+            include_bytes!(concat!("../../crates/task-sweep/tests/sweep/fixtures/format-1/", $name)).as_slice(),
         )),*]
     };
 }
