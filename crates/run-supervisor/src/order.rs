@@ -114,6 +114,7 @@ impl Order {
             worker_program: None,
             node_cpus: None,
             node_memory_mb: None,
+            wrapper_words: 0,
         };
         OrderBuilder::from_spec(spec)
     }
@@ -153,13 +154,15 @@ impl Order {
 
     /// Returns a copy whose ranks run `wrapper`, with the command as its further arguments. The
     /// program `/proc/self/exe` stands for the worker program on the node. A
-    /// [`key`](OrderBuilder::key) then stands for the wrapper too.
+    /// [`key`](OrderBuilder::key) then stands for the wrapper too. The run's details leave the
+    /// wrapper out, and the run cannot be [rerun](crate::Supervisor::rerun_order).
     ///
     /// # Errors
     /// Returns [`Error::Gang`] if the command becomes invalid or too long.
     pub fn wrap_command(&self, wrapper: &[OsString]) -> Result<Self, Error> {
         let mut spec = self.spec.clone();
         spec.gang.plan = spec.gang.plan.with_command_prefix(wrapper)?;
+        spec.wrapper_words += wrapper.len();
         if spec.key.is_some() {
             let words = Vec::from_iter(wrapper.iter().map(|it| hex::encode(it.as_encoded_bytes())));
             spec.identity = hex::encode(Sha256::digest(json!([spec.identity, words]).to_string()));

@@ -90,6 +90,9 @@ pub(crate) struct StoredSpec {
     pub(crate) node_cpus: Option<NonZeroU32>,
     #[serde(default)]
     pub(crate) node_memory_mb: Option<NonZeroU64>,
+    /// How many words at the start of the plan's command are a wrapper, and not the user's.
+    #[serde(default)]
+    pub(crate) wrapper_words: usize,
 }
 
 impl StoredSpec {

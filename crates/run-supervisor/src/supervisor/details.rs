@@ -66,7 +66,7 @@ impl Supervisor {
         let queue = self.queue_info(&record, &status, cancel);
         let plan = &record.spec.gang.plan;
         Ok(RunDetails {
-            command: plan.command().to_vec(),
+            command: plan.command().iter().skip(record.spec.wrapper_words).cloned().collect(),
             folder: plan.folder().to_owned(),
             started: attempts.iter().find_map(|attempt| attempt.started),
             ended: ended.map(to_system_time),

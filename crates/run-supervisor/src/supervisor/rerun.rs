@@ -44,6 +44,12 @@ impl Supervisor {
             record = journal.load(run)?;
         }
         let sweep = match &record.role {
+            Role::Gang if record.spec.wrapper_words > 0 => {
+                return Err(Error::invalid(format!(
+                    "{run} works only with the service that started it, as a session does; start \
+                     it from that service again"
+                )));
+            }
             Role::Gang => None,
             Role::Sweep(_) => Some(unfinished_tasks(&record)?),
             Role::SweepJob(job) => {

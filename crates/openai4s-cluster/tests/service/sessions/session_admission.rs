@@ -113,6 +113,9 @@ pub(crate) fn what_cannot_be_a_session_is_refused_before_any_job() {
     let session = start(&sessions, &keyed("session"));
     assert_eq!(start(&sessions, &keyed("session")).id(), session.id());
     assert_eq!(session.connect(Instant::now(), &never).unwrap_err().code(), "timed_out");
+    let runs = fixture.cluster.runs();
+    assert_eq!(runs.details(session.id(), &never).unwrap().command, ["train"]);
+    assert_eq!(runs.rerun_order(session.id()).unwrap_err().code(), "invalid_request");
     fixture.fake.fail(session.id(), 1).unwrap();
     eventually("the session is gone", || sessions.server().sessions().is_empty().then_some(()));
     assert_eq!(refusal(keyed("session")), "session_ended");
