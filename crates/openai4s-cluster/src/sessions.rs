@@ -87,7 +87,7 @@ impl SessionsBuilder {
     /// one that an attached run of the default profile would use, or else of the first Slurm one.
     ///
     /// # Errors
-    /// If the nodes could not reach this host, or as [`SessionServerBuilder::build`].
+    /// As [`SessionServerBuilder::build`].
     pub fn build(self) -> Result<Sessions, Error> {
         let Self { cluster, server } = self;
         let config = cluster.config();
@@ -96,9 +96,8 @@ impl SessionsBuilder {
             profiles.clone().find(|it| it.backend() != Backend::Local).or(profiles.next());
         let placement = profile.map_or(Ok(Placement::local()), |it| cluster.placement(it))?;
         let listen = config.listen().and_then(|listen| listen.host());
-        let (address, host) =
-            cluster.runs().listen_address(&placement, listen, config.advertise())?;
-        Ok(Sessions { server: server.listen_on(address).advertise(host).build()?, cluster })
+        let server = config.advertise().into_iter().fold(server, SessionServerBuilder::advertise);
+        Ok(Sessions { server: server.listen_for(placement, listen).build()?, cluster })
     }
 }
 

@@ -103,6 +103,7 @@ fn main() -> ExitCode {
         http::slurm_runs_survive_a_kill_of_the_service,
         session_recovery::the_example_keeps_its_variables_through_a_kill,
         session_slurm::sessions_on_slurm_survive_the_service_and_give_their_jobs_back,
+        session_slurm::a_service_can_restart_while_slurm_is_down,
         session_slurm::a_preemption_on_slurm_is_reported_while_the_job_waits_again,
         session_slurm::the_openai4s_worker_keeps_a_variable_between_cells,
     ];

@@ -24,7 +24,8 @@ const TICK_INTERVAL: Duration = Duration::from_secs(1);
 pub(super) struct ListenSettings {
     pub(super) address: IpAddr,
     pub(super) ports: RangeInclusive<u16>,
-    pub(super) advertise: Option<String>,
+    /// The host that workers dial.
+    pub(super) host: String,
     pub(super) service_timeout: Duration,
 }
 
@@ -47,10 +48,13 @@ impl Runtime {
         };
         let gate = open_gate(&registry, &settings)?;
         runtime.local_addr = gate.local_addr();
-        let host = settings.advertise.unwrap_or_else(|| settings.address.to_string());
-        let (port, fingerprint) = (gate.local_addr().port(), gate.fingerprint());
-        let address = ServiceAddress::new(host, port, fingerprint, settings.service_timeout);
-        registry.shared_folder.write_address(&address)?;
+        registry.shared_folder.write_address(&ServiceAddress {
+            listen: settings.address,
+            host: settings.host,
+            port: gate.local_addr().port(),
+            fingerprint: gate.fingerprint(),
+            service_timeout_ms: settings.service_timeout.as_millis() as u64,
+        })?;
         lock(&runtime.parts).0 = Some(gate);
 
         let is_running = runtime.is_running.clone();

@@ -1,5 +1,6 @@
 //! The folder that workers read: the service's address, and the credentials that are not yet spent.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,22 +16,15 @@ const ADDRESS: &str = "address";
 /// Where the service listens, and how long a worker goes on without it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ServiceAddress {
+    /// Only the next server reads this.
+    pub(crate) listen: IpAddr,
     pub(crate) host: String,
     pub(crate) port: u16,
     pub(crate) fingerprint: Fingerprint,
-    service_timeout_ms: u64,
+    pub(crate) service_timeout_ms: u64,
 }
 
 impl ServiceAddress {
-    pub(crate) fn new(
-        host: String,
-        port: u16,
-        fingerprint: Fingerprint,
-        timeout: Duration,
-    ) -> Self {
-        Self { host, port, fingerprint, service_timeout_ms: timeout.as_millis() as u64 }
-    }
-
     pub(crate) fn service_timeout(&self) -> Duration {
         Duration::from_millis(self.service_timeout_ms)
     }

@@ -28,6 +28,9 @@ const CHUNK_LEN: usize = 128 << 10;
 const EXIT_WINDOW: Duration = Duration::from_secs(1);
 /// How long a bridge that got `SIGTERM` tries to deliver its program's last output.
 const TERMINATED_TIMEOUT: Duration = Duration::from_secs(2);
+/// A scheduler signals a job's processes one by one, so the program may answer its `SIGTERM` and
+/// exit with 0 just before the bridge gets one.
+const SIGNAL_DELAY: Duration = Duration::from_millis(100);
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) enum BridgeError {
@@ -158,6 +161,7 @@ fn supervise(
         }
     };
     let exited_at = Instant::now();
+    thread::sleep(SIGNAL_DELAY);
     while !is_terminated() || exited_at.elapsed() < TERMINATED_TIMEOUT {
         if !output_ended {
             match events.recv_timeout(CHECK_INTERVAL) {

@@ -151,11 +151,12 @@ impl Redialer {
         let address =
             self.folder.read_address().or_else(|error| self.address.clone().ok_or(error))?;
         let ServiceAddress { host, port, fingerprint, .. } = self.address.insert(address).clone();
+        let timeout = DIAL_TIMEOUT.min(self.service_timeout());
         let credential = match &mut self.credential {
             Some(credential) => credential,
             unread => unread.insert(self.folder.read_credential(&self.claims)?),
         };
-        let deadline = Instant::now() + DIAL_TIMEOUT;
+        let deadline = Instant::now() + timeout;
         let dialer = self.dialer.get_or_insert_with(|| Dialer::new(&host, port, fingerprint));
         match policy_gate::dial(dialer, (&host, port, fingerprint), credential, deadline) {
             Err(DialError::Refused) => Err(DialFailure::Refused),

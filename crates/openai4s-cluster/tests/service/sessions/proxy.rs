@@ -44,9 +44,9 @@ impl Proxy {
         self.silenced_below.store(self.connections.load(SeqCst), SeqCst);
     }
 
-    /// Sets whether new connections are closed at once.
-    pub(super) fn set_down(&self, is_down: bool) {
-        self.is_down.store(is_down, SeqCst);
+    /// Closes all new connections at once.
+    pub(super) fn stop_accepting(&self) {
+        self.is_down.store(true, SeqCst);
     }
 
     fn relay(&self, number: usize, mut from: TcpStream, mut to: TcpStream, mut left: usize) {

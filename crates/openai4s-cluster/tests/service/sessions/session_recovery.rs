@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::{env, fs, thread};
 
 use openai4s_cluster::worker_session::Error;
-use openai4s_cluster::{Continuity, Phase};
+use openai4s_cluster::{Cluster, Continuity, Phase};
 use slurm_lab::eventually;
 
 use super::proxy::{Proxy, THROUGH_PROXY};
@@ -54,20 +54,21 @@ pub(crate) fn a_restarted_service_learns_exactly_what_became_of_the_bytes_in_fli
     send(&stream, "read|unread|");
     stream.wait_until_delivered().unwrap();
     assert_eq!(receive(&stream, 5), "read|");
-    proxy.set_down(true);
+    proxy.stop_accepting();
     proxy.silence();
     send(&stream, "lost|");
     assert_eq!(site.cluster.sessions().build().unwrap_err().code(), "sessions_in_use");
     sessions.server().shutdown();
     assert_eq!(read_error(&stream).code(), "server_stopped");
 
-    // A service that never gets to the stream must not use up the report.
-    proxy.set_down(false);
-    let between = site.sessions().attach(session.id()).unwrap();
+    // The next services are dialled directly. One that never gets to the stream must not use up
+    // the report.
+    let restart = || Cluster::builder(&site.folder).build().unwrap().sessions().build().unwrap();
+    let between = restart().attach(session.id()).unwrap();
     eventually("the worker is back", || between.is_connected().then_some(()));
     drop(between);
 
-    let (stream, continuity) = connect(&site.sessions().attach(session.id()).unwrap());
+    let (stream, continuity) = connect(&restart().attach(session.id()).unwrap());
     assert!(matches!(continuity, Continuity::Resumed { read: 5, written: 12, lost: 5, .. }));
     send(&stream, "new");
     assert_eq!(receive(&stream, 10), "unread|new");

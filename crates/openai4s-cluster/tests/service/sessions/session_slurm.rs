@@ -6,7 +6,7 @@ use std::{env, fs};
 use openai4s_cluster::worker_session::Error;
 use openai4s_cluster::{Cancel, Cluster, Continuity, Phase, Request, SessionStream};
 use serde_json::{Value, json};
-use slurm_lab::{Lab, eventually};
+use slurm_lab::{Daemon, Lab, eventually};
 
 use super::session_recovery::notebook_survives_kills;
 use super::support::{Site, ask, connect, read_error, receive, send, shell, start};
@@ -45,6 +45,19 @@ pub(crate) fn sessions_on_slurm_survive_the_service_and_give_their_jobs_back() {
     drop(connect(&start(&sessions, &shell("sleep 300"))));
     drop(sessions);
     await_empty_queue(&lab);
+}
+
+pub(crate) fn a_service_can_restart_while_slurm_is_down() {
+    let lab = Lab::without_accounting("MessageTimeout=2");
+    let site = site_on(&lab);
+    let sessions = site.sessions();
+    let session = start(&sessions, &shell("cat"));
+    assert_eq!(ask(&connect(&session).0, "before"), "before");
+    sessions.server().shutdown();
+    lab.stop(Daemon::Controller);
+    let session = site.sessions().attach(session.id()).unwrap();
+    assert_eq!(ask(&connect(&session).0, "during"), "during");
+    lab.restart(Daemon::Controller);
 }
 
 pub(crate) fn a_preemption_on_slurm_is_reported_while_the_job_waits_again() {
