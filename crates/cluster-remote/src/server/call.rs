@@ -32,6 +32,9 @@ struct CallState {
     unacknowledged: usize,
     input: VecDeque<CallInput>,
     is_abandoned: bool,
+    /// Whether abandoning the call has changed its outcome. It then gets no answer, because a client
+    /// that can still read would take that for final, and would not repeat the call.
+    is_cut_short: bool,
 }
 
 impl ServerCall {
@@ -59,10 +62,13 @@ impl ServerCall {
     }
 
     pub(super) fn abandon(&self) {
-        if !self.is_carried_through {
-            self.cancel.cancel();
-        }
-        self.state.update(|state| state.is_abandoned = true);
+        self.state.update(|state| {
+            state.is_abandoned = true;
+            if !self.is_carried_through {
+                state.is_cut_short = true;
+                self.cancel.cancel();
+            }
+        });
     }
 
     /// Resolves once the call's token is cancelled.
@@ -74,7 +80,11 @@ impl ServerCall {
     pub(super) async fn room(&self) -> Result<(), Error> {
         let check = |state: &mut CallState| match state.unacknowledged {
             ..WINDOW => Some(Ok(())),
-            _ => state.is_abandoned.then(|| Err(Error::interrupted())),
+            _ if state.is_abandoned => {
+                state.is_cut_short = true;
+                Some(Err(Error::interrupted()))
+            }
+            _ => None,
         };
         self.state.until(check).await
     }
@@ -127,7 +137,11 @@ impl ServerCall {
     /// Waits for the client's next input. Returns `None` once the call has been stopped or has ended.
     pub(super) fn next_input(&self) -> Option<CallInput> {
         let input = block_on(self.state.until(|state| match state.input.pop_front() {
-            None if !state.is_abandoned && !self.cancel.is_cancelled() => None,
+            None if state.is_abandoned => {
+                state.is_cut_short = true;
+                Some(None)
+            }
+            None if !self.cancel.is_cancelled() => None,
             input => Some(input),
         }));
         input.inspect(|_| self.outbox.notify(&ToClient::Ack { id: self.id }))
@@ -139,6 +153,14 @@ impl ServerCall {
     }
 
     pub(super) fn finish(&self, result: Result<Value, Error>) {
+        // This also releases any thread that still waits for input or for room.
+        let is_cut_short = self.state.update(|state| {
+            state.is_abandoned = true;
+            state.is_cut_short
+        });
+        if is_cut_short {
+            return;
+        }
         let id = self.id;
         let sent = result.and_then(|result| self.outbox.send(&ToClient::Result { id, result }));
         if let Err(error) = sent {
@@ -146,8 +168,6 @@ impl ServerCall {
                 |error: Error| self.outbox.send(&ToClient::Error { id, error: error.into() });
             let _ = send(error).or_else(send);
         }
-        // This releases any thread that still waits for input or for room.
-        self.state.update(|state| state.is_abandoned = true);
     }
 }
 

@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::Command;
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use super::laptop::Laptop;
 use crate::site::{PROGRAM, Ran, Run, Site};
 
@@ -69,8 +71,8 @@ fn nothing_is_lost_or_repeated_when_the_tcp_connection_is_cut() {
     let site = Site::on_slurm();
     let laptop = Laptop::of(&site);
     let mut random = fastrand::Rng::with_seed(setting("SEED", 1));
-    // A login takes about 2,500 bytes in each direction.
-    laptop.sshd.cut_after(move || [random.usize(..10_000), random.usize(..9000)]);
+    // These reach from within the login to past the end of a submission.
+    laptop.sshd.cut_after(move || [random.usize(..22_000), random.usize(..14_000)]);
     survive_cuts(&laptop, "openai4s-cluster");
 }
 
@@ -119,5 +121,22 @@ fn a_wait_outlasts_a_host_that_is_down() {
     slurm_lab::eventually("it keeps trying", || (laptop.sshd.accepted() > 8).then_some(()));
     site.write("go", "");
     laptop.sshd.set_down(false);
+    assert_eq!(following.ended().exits(0).stdout, "two\n");
+}
+
+#[test]
+#[ignore = "needs ssh and sshd"]
+fn a_log_goes_on_when_its_server_is_told_to_exit() {
+    let site = Site::here();
+    let laptop = Laptop::of(&site);
+    let run = laptop.submit("", "echo one; until [ -e go ]; do sleep 0.1; done; echo two");
+    let recorder = format!("echo $$ > {}; exec {PROGRAM} \"$@\"", site.path("pid").display());
+    let mut logs = laptop.command(&format!("logs --follow {run}"));
+    logs.env("OPENAI4S_REMOTE_PROGRAM", laptop.write_script("recorder", &recorder));
+    let following = logs.started(1);
+    let server = Pid::from_raw(site.read("pid").trim().parse().unwrap()).unwrap();
+    kill_process(server, Signal::TERM).unwrap();
+    slurm_lab::eventually("it connects again", || (laptop.sshd.accepted() > 2).then_some(()));
+    site.write("go", "");
     assert_eq!(following.ended().exits(0).stdout, "two\n");
 }

@@ -70,12 +70,12 @@ fn a_bad_line_ends_the_connection_with_its_reason() {
 }
 
 #[test]
-fn an_upload_that_never_ends_submits_nothing() {
+fn an_upload_that_never_ends_submits_nothing_and_gets_no_answer() {
     let site = Site::here();
     let options = json!({"command": ["true"], "snapshot": "/code"});
     let call = json!({"type": "call", "id": 1, "call": {"method": "submit", "request": {"options": options}}});
     let ran = serve(&site, format!("{HELLO}{call}\n")).exits(0);
-    assert_eq!(answer(&ran, 1)["type"], "error");
+    assert!(ran.json().iter().all(|message| message["id"].is_null()), "{}", ran.stdout);
     assert!(site.statuses().is_empty());
     assert_eq!(std::fs::read_dir(site.path("data/uploads")).unwrap().count(), 0);
 }
