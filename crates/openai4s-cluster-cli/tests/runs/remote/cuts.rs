@@ -1,5 +1,6 @@
 //! Links that are cut at random bytes. `CUTS` sets how many cuts each test makes, and `SEED` where.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
@@ -29,16 +30,19 @@ fn survive_cuts(laptop: &Laptop, program: &str) {
     let marks = site.path("started");
     // The pauses make the log grow between connections, so that a tail would start elsewhere.
     let script = format!(
-        "echo $ROUND >> {}; for i in 0 1 2 3; do seq ${{i}}000 ${{i}}999; sleep 0.2; done; exit 7",
+        "echo $ROUND >> {}; for i in 0 1 2 3; do seq ${{i}}00 ${{i}}99; sleep 0.2; done; exit 7",
         marks.display()
     );
     laptop.write("code/job.sh", script);
-    let (mut rounds, mut commands) = (0, 0);
-    while laptop.sshd.accepted() - commands < wanted {
+    let (mut rounds, mut cuts) = (0, BTreeMap::<String, usize>::new());
+    while cuts.values().sum::<usize>() < wanted {
         let mut call = |words: &str| {
-            commands += 1;
+            let accepted = laptop.sshd.accepted();
             let mut command = laptop.command(&format!("--json {words}"));
-            through_cuts(command.env("OPENAI4S_REMOTE_PROGRAM", program))
+            let ran = through_cuts(command.env("OPENAI4S_REMOTE_PROGRAM", program));
+            let name = words.split(' ').next().unwrap().to_owned();
+            *cuts.entry(name).or_default() += laptop.sshd.accepted() - accepted - 1;
+            ran
         };
         // A sweep's one task does what the run does.
         let is_sweep = rounds % 3 == 1;
@@ -50,13 +54,13 @@ fn survive_cuts(laptop: &Laptop, program: &str) {
         let part = if is_sweep { "--task 5" } else { ["", "--rank 0"][rounds % 2] };
         let options = format!("{part} {}", ["", "--tail 10"][rounds / 2 % 2]);
         let log = call(&format!("logs --follow {options} {run}")).exits(0).stdout;
-        let first = if options.contains("tail") { 4000 - log.lines().count() } else { 0 };
-        assert_eq!(log, (first..4000).map(|line| format!("{line}\n")).collect::<String>());
-        assert!(first <= 3990);
+        let first = if options.contains("tail") { 400 - log.lines().count() } else { 0 };
+        assert_eq!(log, (first..400).map(|line| format!("{line}\n")).collect::<String>());
+        assert!(first <= 390);
         call(&format!("wait {run}")).fails(7, "command_failed");
         rounds += 1;
     }
-    eprintln!("{} cuts in {rounds} rounds", laptop.sshd.accepted() - commands);
+    eprintln!("{rounds} runs, with these cuts: {cuts:?}");
     let once_each: String = (0..rounds).map(|round| format!("{round}\n")).collect();
     laptop.assert_nothing_left();
     assert_eq!(fs::read_to_string(marks).unwrap(), once_each);
@@ -72,7 +76,7 @@ fn nothing_is_lost_or_repeated_when_the_tcp_connection_is_cut() {
     let laptop = Laptop::of(&site);
     let mut random = fastrand::Rng::with_seed(setting("SEED", 1));
     // These reach from within the login to past the end of a submission.
-    laptop.sshd.cut_after(move || [random.usize(..22_000), random.usize(..14_000)]);
+    laptop.sshd.cut_after(move || [random.usize(..16_000), random.usize(..8000)]);
     survive_cuts(&laptop, "openai4s-cluster");
 }
 
