@@ -24,6 +24,7 @@ mod input;
 mod inspect;
 mod journal;
 mod library;
+mod manual;
 mod options;
 mod output;
 mod pty;
