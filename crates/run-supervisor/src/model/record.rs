@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use gang_run::Outcome;
 use serde::{Deserialize, Serialize};
 
 use super::continuation::{Allowance, MAX_RELAUNCHES};
@@ -330,8 +331,14 @@ impl RunRecord {
 
     /// Begins the release, unless it has begun.
     pub(crate) fn begin_release(&mut self, cut_short: Option<RunEnd>, now: Millis) {
-        if !self.release_has_begun() {
-            self.lifecycle = Lifecycle::Releasing { since: now, cut_short };
+        let was_stopped = self.attempt.result == Some(AttemptResult::Gang(Outcome::Stopped));
+        match &mut self.lifecycle {
+            // A stopped gang's result file can be read before its controller has said why it stopped.
+            Lifecycle::Releasing { cut_short: reason @ None, .. } if was_stopped => {
+                *reason = cut_short;
+            }
+            Lifecycle::Releasing { .. } | Lifecycle::Ended { .. } => {}
+            _ => self.lifecycle = Lifecycle::Releasing { since: now, cut_short },
         }
     }
 
@@ -407,7 +414,18 @@ pub(crate) mod tests {
         record
     }
 
-    pub(crate) fn rank_failed(exit_code: u8, signal: Option<u8>) -> gang_run::Outcome {
+    #[test]
+    fn a_late_reason_to_stop_explains_a_stopped_gang_and_no_other_result() {
+        for (outcome, is_cut_short) in [(Outcome::Stopped, true), (rank_failed(7, None), false)] {
+            let mut record = pending();
+            record.attempt.result = Some(AttemptResult::Gang(outcome));
+            record.begin_release(None, 1);
+            record.begin_release(Some(RunEnd::because(Reason::UserCancelled)), 2);
+            assert_eq!(record.is_cut_short(), is_cut_short);
+        }
+    }
+
+    pub(crate) fn rank_failed(exit_code: u8, signal: Option<u8>) -> Outcome {
         let fields = json!({ "outcome": "rank_failed", "rank": 0, "exit_code": exit_code, "signal": signal });
         serde_json::from_value(fields).unwrap()
     }
