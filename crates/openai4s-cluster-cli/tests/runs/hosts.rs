@@ -38,6 +38,12 @@ impl<'a> SharedSite<'a> {
         self.on(host, "status --json --verbose").ran().exits(0).json().pop().unwrap()
     }
 
+    /// An attached run's output can come before its journal entry says that it is active.
+    fn await_active(&self) {
+        let is_active = || self.latest(Host::Login2)["phase"] == "active";
+        eventually("the run is active", || is_active().then_some(()));
+    }
+
     /// Runs the same command `each` times on both login hosts at once.
     fn at_once(&self, each: usize, command: impl Fn(Host) -> Command + Sync) -> Vec<Value> {
         let hosts = LOGINS.into_iter().cycle().take(2 * each);
@@ -63,6 +69,7 @@ fn two_login_hosts_share_their_runs() {
 
 fn no_command_on_another_host_ends_an_attached_run(shared: &SharedSite<'_>) {
     let running = shared.script(Host::Login1, "run", UNTIL_GO).started(1);
+    shared.await_active();
     let run = shared.latest(Host::Login2)["run"].as_str().unwrap().to_owned();
     let waiting = shared.on(Host::Login2, &format!("wait {run}")).started(0);
     shared.on(Host::Login2, "prune --older-than 0s").ran().exits(0);
@@ -76,6 +83,7 @@ fn no_command_on_another_host_ends_an_attached_run(shared: &SharedSite<'_>) {
 fn another_host_can_cancel_an_attached_run_whose_process_died(shared: &SharedSite<'_>) {
     for dies in [false, true] {
         let mut running = shared.script(Host::Login1, "run", UNTIL_GO).started(1);
+        shared.await_active();
         if dies {
             rustix::process::kill_process(
                 rustix::process::Pid::from_child(&running.child),
