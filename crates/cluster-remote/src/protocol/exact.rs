@@ -1,5 +1,5 @@
 //! Adds to the JSON forms of statuses and details what those leave out, so that a client reads back
-//! the values that the cluster has: times to the millisecond, and `withheld_env`.
+//! the values that the cluster has: times to the millisecond, `withheld_env` and `requeued`.
 
 use std::time::SystemTime;
 
@@ -16,6 +16,7 @@ fn complete_status(object: &mut Value, status: &Status) {
     object["message"] = json!(status.message);
     object["created"] = seconds(status.created);
     object["withheld_env"] = json!(status.withheld_env);
+    object["requeued"] = json!(status.requeued);
 }
 
 pub(crate) fn status(status: &Status) -> Value {
