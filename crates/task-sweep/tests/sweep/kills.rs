@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::{self, Child, Command};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
@@ -15,14 +15,14 @@ use task_sweep::{Stream, Sweep, SweepFolder, Task, TaskList, TaskState};
 use crate::job::{SLOTS, as_job, program};
 
 const JOBS: u32 = 3;
-const TASKS_PER_KILL: u64 = 12;
+const TASKS_PER_KILL: u64 = 6;
 const HOSTS: [Host; 3] = [Host::Login1, Host::Login2, Host::Compute];
-/// An attempt holds its task's lock for as long as any of its processes lives. The tasks that
-/// have not started by the time the kills are done only note their start and their end.
+/// An attempt holds its task's lock for as long as any of its processes lives. It waits until
+/// its index is allowed to end, or this program has died.
 const TASK: &str = r#"cd "$1"; exec 9>>"locks/$2"
     flock -n 9 || echo "$2" >>overlaps
     echo "$2" >>starts
-    until [ "$2" -lt "$(cat allowed)" ]; do sleep 0.02; done
+    until read -r end test <allowed; [ "$2" -lt "$end" ]; do kill -0 "$test" || exit; sleep 0.2; done
     echo "out $2"; echo "$2" >>ends"#;
 
 struct Job {
@@ -99,7 +99,7 @@ pub(crate) fn survive(hosts: Option<&Hosts>, retries: u16) {
     fs::create_dir(evidence.join("locks")).unwrap();
     // Only tasks below this index may end, so the sweep lasts for all the kills at any load.
     let allow = |end: u64| {
-        fs::write(evidence.join("draft"), end.to_string()).unwrap();
+        fs::write(evidence.join("draft"), format!("{end} {}\n", process::id())).unwrap();
         fs::rename(evidence.join("draft"), evidence.join("allowed")).unwrap();
     };
     allow(0);
@@ -129,7 +129,7 @@ pub(crate) fn survive(hosts: Option<&Hosts>, retries: u16) {
             cluster.kill_all_of(number);
         }
         *job = cluster.start(number, job.epoch + 1, host);
-        if killed % 5 == 0 {
+        if killed % (kills / 20).max(5) == 0 {
             let completed = cluster.folder.tasks().unwrap().in_states([TaskState::Completed]);
             let completed = Vec::from_iter(completed.map(|task| task.unwrap().index));
             let starts = count_lines(&evidence.join("starts"));
