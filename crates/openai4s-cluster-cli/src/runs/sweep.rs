@@ -112,7 +112,14 @@ pub(super) fn submit(
     global: &Global,
 ) -> Result<ExitCode, Failure> {
     let request = args.submit.request(target)?;
-    let sweep = Sweep::new(args.tasks.read()?).jobs(args.jobs).task_time(args.task_time);
+    let tasks = args.tasks.read()?;
+    if let Some(index) = tasks.first_with_trailing_space() {
+        let message = format!(
+            "the line of task {index} ends in a space or a tab, which stays in its argument; later lines may too"
+        );
+        global.warn("trailing_space", message);
+    }
+    let sweep = Sweep::new(tasks).jobs(args.jobs).task_time(args.task_time);
     let prepared =
         prepare(&request.sweep(sweep.slots(args.slots.unwrap_or_default())), target, global)?;
     if args.submit.request.dry_run {

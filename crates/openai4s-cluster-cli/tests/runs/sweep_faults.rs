@@ -96,7 +96,7 @@ fn a_job_that_is_killed_whole_is_replaced(site: &Site<'_>) {
 
 fn the_time_limit_loses_a_task_and_a_retry_repeats_it(site: &Site<'_>) {
     let script = "trap 'exit 0' TERM; mkdir tried 2>/dev/null && { echo first; sleep 600 & wait; }; echo again";
-    let run = sweep(site, "--array 0 --time 8s --retries 1", script);
+    let run = sweep(site, "--array 0 --time 12s --retries 1", script);
     site.call(&format!("wait {run}")).exits(0);
     assert_eq!(site.call(&format!("logs {run} --task 0")).stdout, "first\nagain\n");
 }

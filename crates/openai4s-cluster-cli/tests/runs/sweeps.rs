@@ -137,6 +137,8 @@ fn values_stay_text_however_their_file_was_saved() {
         logs(&site, "lines"),
         "a b|{\"n\":0}\n$(touch x); {index} {}|{\"n\":1}\n'é\"|{\"n\":2}\n"
     );
+    let padded = with_input(&site, "sweep --dry-run --args-from - -- echo", b"a\nb \n").exits(0);
+    assert!(padded.stderr.contains("task 1 ends in a space"), "{}", padded.stderr);
     site.call("sweep --key grid --wait --grid a=x,y --grid b=1,2 -- echo {a}{b} {}").exits(0);
     assert_eq!(logs(&site, "grid"), "x1 {}\nx2 {}\ny1 {}\ny2 {}\n");
     assert_eq!(column(&site, "grid", "command")[3], json!(["echo", "y2", "{}"]));

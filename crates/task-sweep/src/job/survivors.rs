@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 use rustix::process::{Pid, Signal, getpgid, getpgrp, getpid, kill_process, kill_process_group};
 
 use crate::error::{At, Error};
@@ -23,6 +23,8 @@ const FOREIGN_LOCK_TIMEOUT: Duration = Duration::from_secs(100);
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 /// How often somebody who must not block tries the lock.
 const BRIEF_TRIES: u32 = 5;
+/// Shell scripts reuse the descriptors up to 9, which would close the lock.
+const LOWEST_DESCRIPTOR: i32 = 30;
 
 fn lock_path(sweep: &Path, job: u32) -> PathBuf {
     log_file::folder(sweep).join(format!("job-{job}.lock"))
@@ -45,8 +47,9 @@ pub(crate) fn take_over(sweep: &Path, job: u32) -> Result<File, Error> {
         }
         thread::sleep(RETRY_INTERVAL + last_seen.elapsed() / 10);
     }
-    fcntl_setfd(&file, FdFlags::empty()).at(&path)?;
-    Ok(file)
+    let inherited = fcntl_dupfd_cloexec(&file, LOWEST_DESCRIPTOR).at(&path)?;
+    fcntl_setfd(&inherited, FdFlags::empty()).at(&path)?;
+    Ok(inherited.into())
 }
 
 /// Returns `true` if some attempt of the job has a process, as far as this host can tell.

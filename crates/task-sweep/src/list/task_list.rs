@@ -101,6 +101,14 @@ impl TaskList {
         self.indexes.len()
     }
 
+    /// Returns the index of the first task whose line ends in a space or a tab. That is kept, as it
+    /// may be part of a name, but it is more often a mistake that the user should hear of.
+    #[must_use]
+    pub fn first_with_trailing_space(&self) -> Option<u64> {
+        let mut tasks = self.indexes.iter().zip(self.lines.iter());
+        tasks.find(|(_, line)| matches!(line, [.., b' ' | b'\t'])).map(|(index, _)| index)
+    }
+
     pub(crate) fn from_parts(
         indexes: Indexes,
         source: Source,
