@@ -25,7 +25,7 @@ const CONTROL: u8 = 3;
 /// A message: a stream's id, then its bytes. No bytes means that the stream has ended. A worker
 /// sends its ranks' output this way, and a controller sends rank 0's input.
 const OUTPUT: u8 = 4;
-/// A message: one node's block of an all-gather or, from the controller, every node's in order.
+/// A message: one node's block of an all-gather or, from the controller, the blocks that it relays.
 const BLOCKS: u8 = 5;
 
 #[derive(Debug, PartialEq)]

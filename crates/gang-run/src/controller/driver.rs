@@ -25,6 +25,9 @@ use crate::message::{FromWorker, MAX_FROM_WORKER, StreamId, ToWorker};
 const MAILBOX: Token = Token(usize::MAX - 1);
 /// How often the timeouts are checked.
 const TICK: Duration = Duration::from_millis(50);
+/// Deciding what to do next looks at every node. So it is done at most once in this time for each
+/// node, or the work would grow with the number of nodes times the number of their messages.
+const SCAN_INTERVAL_PER_NODE: Duration = Duration::from_micros(5);
 /// How long a worker that has missed its dismissal gets to come back for it.
 const DISMISS_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -96,8 +99,9 @@ impl Driver {
         // Room for every link, so that none counts as silent while its data waits to be read.
         let mut events = Events::with_capacity(self.connections.len() + 1);
         let (mut next_tick, mut last_turn) = (Instant::now(), Instant::now());
-        while !self.is_dismissed() {
-            match self.poll.poll(&mut events, Some(TICK)) {
+        let (mut next_scan, mut timeout) = (Instant::now(), TICK);
+        loop {
+            match self.poll.poll(&mut events, Some(timeout)) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 Err(error) => return tracing::error!(%error, "the controller cannot poll"),
                 Ok(()) => {}
@@ -120,7 +124,12 @@ impl Driver {
                 next_tick = now + TICK;
                 self.tick(now);
             }
-            if self.dismissal.is_none() {
+            let is_scan_due = now >= next_scan;
+            timeout = if is_scan_due { TICK } else { next_scan - now };
+            if is_scan_due {
+                next_scan = now + SCAN_INTERVAL_PER_NODE * self.state.size();
+            }
+            if is_scan_due && self.dismissal.is_none() {
                 self.state.advance(now);
             }
             self.act();
@@ -129,6 +138,9 @@ impl Driver {
             }
             for node in std::mem::take(&mut self.dirty) {
                 self.connections[node as usize].flush();
+            }
+            if is_scan_due && self.is_dismissed() {
+                return;
             }
         }
     }

@@ -94,6 +94,8 @@ pub(super) struct GangState {
     /// Why the ranks are starting again, while the nodes vote on that.
     restart_cause: Option<Outcome>,
     nodes: Vec<NodeState>,
+    /// How many nodes have connected at least once.
+    admitted: u32,
     phase: GangPhase,
     /// An address of this host that other hosts can reach.
     outward: Option<IpAddr>,
@@ -102,7 +104,8 @@ pub(super) struct GangState {
     warning_passed: bool,
     warning_sent: bool,
     /// A `SIGTERM` from outside came at the time limit, so the scheduler was enforcing that limit.
-    terminated_at_limit: bool,
+    /// It is `None` until some node has had one.
+    terminated_at_limit: Option<bool>,
     cause: Option<EndCause>,
     /// When the nodes resort to `SIGKILL`.
     kill_at: Option<Instant>,
@@ -126,12 +129,13 @@ impl GangState {
             restarts: 0,
             restart_cause: None,
             nodes: vec![NodeState::default(); nodes as usize],
+            admitted: 0,
             phase: GangPhase::Gathering(Some(prepare)),
             outward: None,
             job_started: None,
             warning_passed: false,
             warning_sent: false,
-            terminated_at_limit: false,
+            terminated_at_limit: None,
             cause: None,
             kill_at: None,
             urgent: false,
@@ -183,7 +187,10 @@ impl GangState {
         self.job_started(now);
         self.last_seen(node, now);
         match std::mem::replace(&mut self.nodes[node as usize].link_state, LinkState::Linked) {
-            LinkState::Expected => self.emit(Event::Admitted { node }),
+            LinkState::Expected => {
+                self.admitted += 1;
+                self.emit(Event::Admitted { node });
+            }
             LinkState::Away { .. } => self.emit(Event::Reconnected { node }),
             LinkState::Linked => {
                 self.emit(Event::Disconnected { node });
@@ -192,7 +199,7 @@ impl GangState {
         }
         if let GangPhase::Gathering(prepare) = &mut self.phase
             && self.cause.is_none()
-            && self.nodes.iter().all(|node| node.link_state != LinkState::Expected)
+            && self.admitted as usize == self.nodes.len()
         {
             self.actions.extend(prepare.take().map(GangAction::Broadcast));
             self.phase = GangPhase::Voting(PreflightVote::new(self.nodes.len(), self.outward));
@@ -311,9 +318,9 @@ impl GangState {
 
     pub(super) fn workers_gone(&mut self, now: Instant) {
         self.workers_gone = true;
-        for node in nodes_where(&self.nodes, |node| node.link_state == LinkState::Expected) {
-            // After a SIGTERM, those that had not yet arrived cannot say that they got one too.
-            if self.cause.is_none() || self.nodes.iter().any(|node| node.lost) {
+        // After a SIGTERM, those that had not yet arrived cannot say that they got one too.
+        if self.cause.is_none() || self.nodes.iter().any(|node| node.lost) {
+            for node in nodes_where(&self.nodes, |node| node.link_state == LinkState::Expected) {
                 self.give_up(node, now, now);
             }
         }

@@ -1,7 +1,11 @@
 //! The controller's part in the preflight vote: it relays the nodes' all-gathers, and collects the
 //! reasons for a failure.
+//!
+//! A node only needs to learn whether any block differs from its own. So the controller relays at
+//! most two different blocks, and the vote's traffic grows with the number of nodes, not its square.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::net::{IpAddr, SocketAddr};
 
 use crate::channel::ProtocolError;
@@ -12,9 +16,12 @@ use crate::outcome::Problem;
 const MAX_PROBLEMS: usize = 32;
 
 pub(super) struct PreflightVote {
-    procs: Vec<Option<u32>>,
-    shares: Vec<Option<Vec<u8>>>,
-    votes: Vec<Option<bool>>,
+    procs: Answers<u32>,
+    shares: Answers<Vec<u8>>,
+    block_len: Option<usize>,
+    votes: Answers<bool>,
+    /// Some worker is of the first release, and expects every node's block.
+    relays_every_block: bool,
     master: Option<SocketAddr>,
     /// What replaces a loopback `master` if the nodes are on several hosts.
     external: Option<IpAddr>,
@@ -33,12 +40,15 @@ pub(super) struct VoteResult {
 impl PreflightVote {
     /// `outward` is an address at which another host has reached the controller.
     pub(super) fn new(nodes: usize, outward: Option<IpAddr>) -> Self {
-        let (procs, shares, votes) = (vec![None; nodes], vec![None; nodes], vec![None; nodes]);
+        let (procs, shares, votes) =
+            (Answers::new(nodes), Answers::new(nodes), Answers::new(nodes));
         let (master, network_ids, workers_by_cpu_set, problems) = Default::default();
         Self {
             procs,
             shares,
+            block_len: None,
             votes,
+            relays_every_block: false,
             master,
             external: outward,
             network_ids,
@@ -52,7 +62,8 @@ impl PreflightVote {
         node: u32,
         result: PreflightResult,
     ) -> Result<(), ProtocolError> {
-        fill(&mut self.procs, node, result.procs)?;
+        self.procs.insert(node, result.procs)?;
+        self.relays_every_block |= result.node.is_none();
         if node == 0 {
             self.master = result.master;
             // A first node on loopback shares the controller's host, whose address is known to work.
@@ -66,18 +77,26 @@ impl PreflightVote {
         Ok(())
     }
 
-    /// Takes one node's block, and returns all the blocks once every node has given one.
+    /// Takes one node's block, and returns the blocks to relay once every node has given one.
     pub(super) fn share(
         &mut self,
         node: u32,
         block: Vec<u8>,
     ) -> Result<Option<Vec<u8>>, ProtocolError> {
-        let first = self.shares.iter().flatten().next();
-        if block.len() > MAX_SHARE || first.is_some_and(|first| first.len() != block.len()) {
+        if block.len() > MAX_SHARE || *self.block_len.get_or_insert(block.len()) != block.len() {
             return Err(ProtocolError::Malformed);
+        } else if !self.shares.insert(node, block)? {
+            return Ok(None);
         }
-        let whole = fill(&mut self.shares, node, block)?;
-        Ok(whole.then(|| self.shares.iter_mut().filter_map(Option::take).flatten().collect()))
+        let empty = Answers::new(self.shares.slots.len());
+        let mut blocks =
+            Vec::from_iter(mem::replace(&mut self.shares, empty).slots.into_iter().flatten());
+        self.block_len = None;
+        if !self.relays_every_block {
+            blocks.dedup();
+            blocks.truncate(2);
+        }
+        Ok(Some(blocks.concat()))
     }
 
     /// Takes one node's view of the vote, and returns the result once every node has given one.
@@ -86,20 +105,20 @@ impl PreflightVote {
         node: u32,
         agreed: bool,
     ) -> Result<Option<Result<VoteResult, Vec<Problem>>>, ProtocolError> {
-        Ok(fill(&mut self.votes, node, agreed)?.then(|| self.result()))
+        Ok(self.votes.insert(node, agreed)?.then(|| self.result()))
     }
 
     fn result(&mut self) -> Result<VoteResult, Vec<Problem>> {
         self.avoid_loopback();
-        let counts: Vec<u32> = self.procs.iter().map(|procs| procs.unwrap_or(0)).collect();
+        let counts: Vec<u32> = self.procs.slots.iter().map(|procs| procs.unwrap_or(0)).collect();
         let procs = Some(counts[0]).filter(|first| {
             (1..=MAX_PROCS).contains(first) && counts.iter().all(|count| count == first)
         });
         if let (Some(procs), Some(master)) = (procs, self.master)
             && self.problems.is_empty()
-            && self.votes.iter().all(|&vote| vote == Some(true))
+            && self.votes.slots.iter().all(|&vote| vote == Some(true))
         {
-            let mut shared_cpus = std::mem::take(&mut self.workers_by_cpu_set);
+            let mut shared_cpus = mem::take(&mut self.workers_by_cpu_set);
             shared_cpus.retain(|_, workers| *workers > 1);
             return Ok(VoteResult { procs, master, shared_cpus });
         }
@@ -126,7 +145,7 @@ impl PreflightVote {
             problem.procs_per_node = procs;
         }
         self.problems.sort_by(|a, b| (&a.nodes, &a.message).cmp(&(&b.nodes, &b.message)));
-        Err(std::mem::take(&mut self.problems))
+        Err(mem::take(&mut self.problems))
     }
 
     fn avoid_loopback(&mut self) {
@@ -151,11 +170,48 @@ impl PreflightVote {
     }
 }
 
-/// Fills a node's empty slot, and says whether all are full.
-fn fill<T>(slots: &mut [Option<T>], node: u32, value: T) -> Result<bool, ProtocolError> {
-    match slots.get_mut(node as usize) {
-        Some(slot @ None) => *slot = Some(value),
-        _ => return Err(ProtocolError::Malformed),
+/// One value from each node.
+struct Answers<T> {
+    slots: Vec<Option<T>>,
+    missing: usize,
+}
+
+impl<T: Clone> Answers<T> {
+    fn new(nodes: usize) -> Self {
+        Self { slots: vec![None; nodes], missing: nodes }
     }
-    Ok(slots.iter().all(Option::is_some))
+
+    /// Takes a node's only answer, and returns `true` if it was the last one missing.
+    fn insert(&mut self, node: u32, value: T) -> Result<bool, ProtocolError> {
+        match self.slots.get_mut(node as usize) {
+            Some(slot @ None) => *slot = Some(value),
+            _ => return Err(ProtocolError::Malformed),
+        }
+        self.missing -= 1;
+        Ok(self.missing == 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::message::NodeInfo;
+
+    /// Returns what is relayed when each node gives one byte of `blocks`.
+    fn relayed(blocks: &[u8], has_old_worker: bool) -> Vec<u8> {
+        let mut vote = PreflightVote::new(blocks.len(), None);
+        let mut share = |(node, &block): (u32, &u8)| {
+            let info = (node > 0 || !has_old_worker).then(NodeInfo::default);
+            vote.checked(node, PreflightResult { node: info, ..Default::default() }).unwrap();
+            vote.share(node, vec![block]).unwrap()
+        };
+        (0..).zip(blocks).find_map(&mut share).unwrap()
+    }
+
+    #[test]
+    fn two_blocks_at_most_are_relayed_unless_a_worker_is_of_the_first_release() {
+        assert_eq!(relayed(&[7; 4096], false), [7]);
+        assert_eq!(relayed(&[7, 7, 8, 7, 9], false), [7, 8]);
+        assert_eq!(relayed(&[7, 7, 8, 7, 9], true), [7, 7, 8, 7, 9]);
+    }
 }

@@ -124,8 +124,8 @@ impl Driver {
         let mut events = Events::with_capacity(1024);
         let mut last_turn = Instant::now();
         loop {
-            // A whole fraction of the heartbeat, so that pings keep their pace.
-            let tick = heartbeat(self.ticket.grace) / 2;
+            // The controller's ping usually comes first, so an idle worker wakes once for each.
+            let tick = heartbeat(self.ticket.grace) * 5 / 4;
             let tick = self.activity.as_ref().map_or(tick, |watch| tick.min(watch.interval()));
             let left = self.ticket.grace.saturating_sub(self.connection.last_seen().elapsed());
             let tick =

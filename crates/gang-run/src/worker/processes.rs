@@ -162,7 +162,7 @@ impl ProcessManager {
         let any_left = self.reap();
         let now = Instant::now();
         if self.meter.as_ref().is_some_and(|meter| now >= meter.next_sample) {
-            self.report_usage(&self.reaper.descendants());
+            self.report_usage(&if any_left { self.reaper.descendants() } else { Vec::new() });
         }
         if self.launched && self.ranks.is_empty() {
             let term_at = now + LEFTOVERS.0;

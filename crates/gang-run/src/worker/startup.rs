@@ -123,23 +123,30 @@ impl Startup {
     }
 }
 
+/// The vote only asks whether all blocks are equal. So this node is one member of the group, and the
+/// other member stands for all the rest: its block differs from ours if any node's does.
 impl AllGather for Startup {
     fn rank(&self) -> usize {
-        self.node as usize
+        0
     }
 
     fn world_size(&self) -> usize {
-        self.nodes as usize
+        2
     }
 
     fn all_gather(&mut self, block: &[u8], gathered: &mut [u8]) -> Result<(), GatherError> {
         self.driver.post(DriverMessage::Share(block.to_vec()));
         match self.messages.recv() {
-            Ok(StartupMessage::Gathered(blocks)) if blocks.len() == gathered.len() => {
-                gathered.copy_from_slice(&blocks);
-                Ok(())
+            Ok(StartupMessage::Gathered(blocks)) if !blocks.is_empty() => {
+                let other = blocks.chunks(block.len()).find(|other| *other != block);
+                let both = [block, other.unwrap_or(block)].concat();
+                if both.len() == gathered.len() {
+                    gathered.copy_from_slice(&both);
+                    return Ok(());
+                }
             }
-            _ => Err(std::io::Error::other("the controller did not relay the vote").into()),
+            _ => {}
         }
+        Err(std::io::Error::other("the controller did not relay the vote").into())
     }
 }

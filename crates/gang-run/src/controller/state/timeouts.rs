@@ -33,10 +33,9 @@ impl GangState {
     }
 
     pub(super) fn note_sigterm(&mut self, now: Instant) {
-        let is_first = self.nodes.iter().filter(|node| node.terminated).count() == 1;
-        if is_first && let Some((limit, left)) = self.timeouts.time_limit.zip(self.time_left(now)) {
-            self.terminated_at_limit = left <= CLOCK_LEAD.min(limit / 10);
-        }
+        let limit_and_left = self.timeouts.time_limit.zip(self.time_left(now));
+        let is_due = limit_and_left.is_some_and(|(limit, left)| left <= CLOCK_LEAD.min(limit / 10));
+        self.terminated_at_limit.get_or_insert(is_due);
     }
 
     fn time_left(&self, now: Instant) -> Option<Duration> {
@@ -117,7 +116,7 @@ impl GangState {
             self.actions.push(GangAction::CloseOutput);
         }
         let mut outcome = cause.outcome(&self.nodes);
-        if self.terminated_at_limit && matches!(outcome, Outcome::Terminated { .. }) {
+        if self.terminated_at_limit == Some(true) && matches!(outcome, Outcome::Terminated { .. }) {
             outcome = Outcome::TimeLimit;
         }
         if !all_sent || self.sink != OutputState::Flushed {
