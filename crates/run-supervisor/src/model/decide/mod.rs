@@ -349,6 +349,11 @@ fn release(record: &mut RunRecord, inputs: &DecisionInputs<'_>, live: &LiveJobs<
             }
             // The same, most likely, and the scheduler has since forgotten the job.
             (_, None) if inputs.files.interruption.is_some() && !record.attached => {
+                // Accounting may yet show that its next start failed, which is no reason to end.
+                let is_outage = matches!(inputs.observation.sighting, Sighting::NotQueued(_));
+                if is_outage && !inputs.cancel_requested {
+                    return NextAction::WaitStale;
+                }
                 return NextAction::End(end);
             }
             (Some(cause), _) => cause,

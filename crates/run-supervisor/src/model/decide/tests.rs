@@ -2,6 +2,7 @@ use super::*;
 use crate::backend::BackendError;
 use crate::model::continuation::MAX_RELAUNCHES;
 use crate::model::record::tests::{pending, rank_failed};
+use crate::model::result::Interruption;
 use crate::status::Phase;
 
 fn job() -> JobId {
@@ -193,4 +194,23 @@ fn a_submission_that_is_told_not_now_gives_up_a_day_after_the_first_refusal() {
     let Lifecycle::Releasing { cut_short: Some(end), .. } = record.lifecycle else { panic!() };
     assert_eq!(end.reason, Some(Reason::Rejected));
     assert!(end.message.unwrap().contains("for 24 hours"));
+}
+
+#[test]
+fn a_requeued_job_that_has_left_the_queue_is_not_judged_while_accounting_is_down() {
+    let mut record = pending();
+    record.spec.gang.resumes = 1;
+    let interruption = Some(Interruption::Requeued);
+    let files = || AttemptFiles { interruption, exited: false, ..finished(rank_failed(75, None)) };
+    let mut last = NextAction::Wait;
+    for began in [0, ABSENCE_TIMEOUT] {
+        let sighting = Sighting::NotQueued(BackendError::new("accounting_down", ""));
+        let outage = Observation { sighting, ..seen(None, began) };
+        last = settle(&mut record, &inputs(&outage, files()));
+    }
+    assert_eq!(last, NextAction::WaitStale);
+
+    let failed = ended(JobEnd::LaunchFailed, 2 * ABSENCE_TIMEOUT);
+    let resumed = NextAction::NewAttempt(NewAttemptCause::Resume);
+    assert_eq!(settle(&mut record, &inputs(&failed, files())), resumed);
 }
