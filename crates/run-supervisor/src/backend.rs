@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, io};
 
 use bounded_command::{Cancel, Stream};
@@ -58,10 +58,21 @@ pub trait Backend: Send + Sync + fmt::Debug {
 
     /// Asks for the jobs of many attempts to end, and returns one result for each, in order.
     ///
-    /// The default calls [`cancel`](Self::cancel) for each attempt. Override it if the scheduler
-    /// can cancel many jobs in one call.
+    /// The default calls [`cancel`](Self::cancel) for each attempt, for up to 10 s. The other
+    /// attempts are then looked up again, because an id may be reused by another job. Override this
+    /// if the scheduler can cancel many jobs in one call.
     fn cancel_all(&self, targets: &[(Attempt<'_>, Vec<JobId>)]) -> Vec<Result<(), BackendError>> {
-        targets.iter().map(|(attempt, jobs)| self.cancel(attempt, jobs)).collect()
+        let deadline = Instant::now() + Duration::from_secs(10);
+        let cancel = |(attempt, jobs): &(Attempt<'_>, Vec<JobId>)| {
+            if Instant::now() > deadline {
+                return Err(BackendError::new(
+                    "stale",
+                    "its id was looked up too long ago to be used",
+                ));
+            }
+            self.cancel(attempt, jobs)
+        };
+        targets.iter().map(cancel).collect()
     }
 
     /// Returns why a pending job waits, and when it may start. It is called only when somebody asks

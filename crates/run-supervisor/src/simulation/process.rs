@@ -222,6 +222,14 @@ impl Backend for Process {
         self.around(|state| calls::cancel(state, attempt, jobs)).unwrap_or_else(|| Err(dead()))
     }
 
+    /// One call for all the jobs, as with scancel.
+    fn cancel_all(&self, targets: &[(Attempt<'_>, Vec<JobId>)]) -> Vec<Result<(), BackendError>> {
+        let answers = self.around(|state| {
+            targets.iter().map(|(attempt, jobs)| calls::cancel(state, attempt, jobs)).collect()
+        });
+        answers.unwrap_or_else(|| vec![Err(dead()); targets.len()])
+    }
+
     fn describe(&self, _: &JobRequest<'_>) -> Result<String, BackendError> {
         unreachable!("the engine describes nothing")
     }
