@@ -8,7 +8,7 @@ use slurm_lab::{Lab, eventually};
 
 use crate::site::{Run, Site};
 
-const PREEMPTING: &str = "PreemptType=preempt/partition_prio\nPreemptMode=CANCEL
+pub(crate) const PREEMPTING: &str = "PreemptType=preempt/partition_prio\nPreemptMode=CANCEL
 PartitionName=urgent Nodes=n[1-4] PriorityTier=10
 PartitionName=requeues Nodes=n[1-4] PreemptMode=REQUEUE";
 const FOREVER: &str = "while :; do sleep 0.1; done";
@@ -159,7 +159,7 @@ fn scancel_is_final(site: &Site<'_>) {
     assert_eq!(site.read("attempts"), "0\n0\n");
 }
 
-fn preempt(lab: &Lab) {
+pub(crate) fn preempt(lab: &Lab) {
     let urgent = ["-W", "-p", "urgent", "-N4", "--exclusive", "-o", "/dev/null", "--wrap", "true"];
     lab.run(&[&["sbatch"], &urgent[..]].concat());
 }

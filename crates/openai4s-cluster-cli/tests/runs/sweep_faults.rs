@@ -6,6 +6,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use slurm_lab::{Host, Lab, SharedFs, eventually};
 
+use crate::resuming::{PREEMPTING, preempt};
 use crate::site::{PROGRAM, Run, Site};
 use crate::sweeps::{UNTIL_GO, await_count, column, sweep};
 
@@ -110,6 +111,23 @@ fn the_other_jobs_take_the_tasks_of_one_that_is_cancelled(site: &Site<'_>) {
     site.write("go", "");
     let status = site.call(&format!("wait --json {run}")).exits(125).json().remove(0);
     assert_eq!((&status["phase"], &status["tasks"]["completed"]), (&json!("lost"), &json!(19)));
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_preemption_and_a_node_failure_need_no_polling() {
+    let lab = Lab::with_quick_requeue(PREEMPTING);
+    let site = Site::on(&lab);
+    let script = "echo {} >>starts; case {} in 1 | 2) sleep 600 ;; esac";
+    let run = sweep(&site, "--array 0-3 --slots 1", script);
+    await_lines(&site, "starts", 2);
+    preempt(&lab);
+    await_lines(&site, "starts", 3);
+    let node = format!("NodeName={}", site.jobs("R", "%N")[0]);
+    lab.run(&["scontrol", "update", &node, "State=DOWN", "Reason=test"]);
+    assert_eq!(await_lines(&site, "starts", 4), ["0", "1", "2", "3"]);
+    site.call(&format!("wait {run}")).exits(125);
+    assert_eq!(column(&site, &run, "state"), json!(["completed", "lost", "lost", "completed"]));
 }
 
 #[test]
