@@ -10,12 +10,12 @@ pub(crate) mod schedule;
 pub(crate) mod update;
 
 mod advance;
+mod cancel;
 mod observe;
 mod submit;
 mod sweep;
 mod sweep_start;
 
-mod cancel;
 mod register;
 mod shared;
 

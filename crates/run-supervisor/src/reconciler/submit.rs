@@ -1,11 +1,14 @@
 //! Requests a job for a run's current attempt.
 
+use super::cancel::UnwantedJobs;
 use super::engine::Engine;
 use crate::backend::Submission;
 use crate::error::Error;
+use crate::id::JobId;
 use crate::model::decide::record_submission;
 use crate::model::manifest::{ForFirstRelease, JobManifest, TimeLimitQuery};
 use crate::model::record::{Lifecycle, RunRecord};
+use crate::model::time::Millis;
 use crate::node::network::is_loopback;
 use crate::store::journal::{LockedRun, SaveError};
 use crate::store::resource_limits;
@@ -32,7 +35,7 @@ impl Engine {
         locked.record.lifecycle = Lifecycle::Submitting;
         self.journal.save(locked)?;
 
-        let submitted = locked.record.clone();
+        let (submitted, asked_at) = (locked.record.clone(), self.system.now());
         let answer = backend.submit(&locked.record.job_request(parents));
         let RunRecord { run, attempt, .. } = &locked.record;
         tracing::info!(%run, epoch = attempt.number, submission = ?answer, "submitted");
@@ -44,7 +47,7 @@ impl Engine {
                 // Another host gave up on the attempt while we stood still. The job would lose the
                 // claim, but until then it would keep a place in the queue.
                 if let Submission::Created(job) = &answer {
-                    let _ = backend.cancel(&submitted.backend_attempt(), std::slice::from_ref(job));
+                    self.cancel_late_job(submitted, job, asked_at);
                 }
                 break;
             }
@@ -55,6 +58,14 @@ impl Engine {
             }
         }
         Err(SaveError::Superseded)
+    }
+
+    /// Cancels a job by the id from its submission or, if that may have been reused, by a lookup.
+    fn cancel_late_job(&self, submitted: RunRecord, job: &JobId, asked_at: Millis) {
+        let unwanted = UnwantedJobs { jobs: vec![job.clone()], observed: asked_at };
+        if self.cancel_jobs(&[(&submitted, &unwanted)]).iter().any(Result::is_err) {
+            self.cancel_directly(&[submitted]);
+        }
     }
 
     fn write_manifest(&self, record: &RunRecord, parents: &[RunRecord]) -> Result<(), Error> {
