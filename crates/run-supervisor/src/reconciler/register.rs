@@ -159,7 +159,11 @@ impl Engine {
                 (Some(record), Some(key)) if record.spec.identity != order.spec.identity => {
                     return Err(Error::KeyConflict { key: key.clone(), run: record.run });
                 }
-                (Some(record), Some(_)) => return Ok(Registration::Existing(record.run)),
+                (Some(record), Some(_)) => {
+                    // Its registrar may not have synced it yet, and our caller will rely on it.
+                    self.journal.sync_entry(&record)?;
+                    return Ok(Registration::Existing(record.run));
+                }
                 (Some(_), None) => continue,
                 (None, _) => {}
             }

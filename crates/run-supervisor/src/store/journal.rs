@@ -185,6 +185,12 @@ impl Journal {
         self.system.publish(&path, &encode(record).at(&path)?)
     }
 
+    /// Makes sure that an entry which another process added survives a power cut.
+    pub(crate) fn sync_entry(&self, record: &RunRecord) -> Result<(), Error> {
+        let folder = if record.end().is_some() { &self.done } else { &self.live };
+        self.system.sync(folder).at(folder)
+    }
+
     /// Makes the record durable, if it has changed. The end of a run becomes visible to readers
     /// only with [`archive`](Self::archive).
     pub(crate) fn save(&self, locked: &mut LockedRun) -> Result<(), SaveError> {
