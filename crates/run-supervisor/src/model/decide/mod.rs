@@ -143,7 +143,10 @@ pub(crate) fn decide(record: &mut RunRecord, inputs: &DecisionInputs<'_>) -> Nex
 fn update_jobs<'a>(record: &mut RunRecord, inputs: &DecisionInputs<'a>) -> Option<LiveJobs<'a>> {
     let (attempt, observation) = (&mut record.attempt, inputs.observation);
     if let Some(winner) = &inputs.files.winner {
-        attempt.job(winner);
+        // A new file shows that the job may have been alive since a lookup last missed it.
+        let has_news =
+            attempt.winner.is_none() || (attempt.result.is_none() && inputs.files.result.is_some());
+        attempt.job(winner).missing_since.take_if(|_| has_news);
         attempt.winner = Some(winner.clone());
         attempt.claim_seen.get_or_insert(inputs.now);
     }

@@ -214,3 +214,12 @@ fn a_requeued_job_that_has_left_the_queue_is_not_judged_while_accounting_is_down
     let resumed = NextAction::NewAttempt(NewAttemptCause::Resume);
     assert_eq!(settle(&mut record, &inputs(&failed, files())), resumed);
 }
+
+#[test]
+fn a_lookup_from_before_the_job_started_does_not_count_towards_its_absence() {
+    let mut record = pending();
+    assert_eq!(settle(&mut record, &inputs(&seen(None, 0), untouched())), NextAction::Wait);
+    let later = seen(None, 10 * ABSENCE_TIMEOUT);
+    assert_eq!(settle(&mut record, &inputs(&later, claimed())), NextAction::Wait);
+    assert!(!record.release_has_begun());
+}
