@@ -7,6 +7,7 @@ use std::time::Duration;
 use bounded_command::{Cancel, Captured, Command, Ending, Stream};
 use memchr::memmem;
 use slurm_argv::{StepSpec, Tool};
+use slurm_parse::ErrorClass;
 
 use crate::broker::{Broker, command_error, random_marker, with_environment};
 use crate::error::Error;
@@ -15,6 +16,8 @@ const MAX_STDOUT: usize = 8 << 20;
 const MAX_STDERR: usize = 64 << 10;
 /// On `SIGTERM` srun has its tasks killed, which takes a round trip to the controller.
 const KILL_GRACE: Duration = Duration::from_secs(10);
+/// The exit code of srun when a task died of `SIGKILL`.
+const EXIT_KILLED: u8 = 137;
 
 /// The exit code of a step, and the start of its output.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,7 +86,16 @@ impl Broker {
         }
         match ending {
             Ending::Exited(code) if starts.remaining == 0 => Ok(code),
-            _ => self.check_ending(Tool::Srun, ending, &message.bytes).map(|()| 0),
+            _ => match self.check_ending(Tool::Srun, ending, &message.bytes) {
+                // srun may drop a killed task's output, and with it the line that shows its start.
+                Err(error)
+                    if ending == Ending::Exited(EXIT_KILLED)
+                        && error.class() == Some(ErrorClass::TaskFailed) =>
+                {
+                    Ok(EXIT_KILLED)
+                }
+                checked => checked.map(|()| 0),
+            },
         }
     }
 
