@@ -67,7 +67,9 @@ impl<'a> Laptop<'a> {
 
     /// The program with these words, split at spaces.
     pub(super) fn command(&self, words: &str) -> Command {
-        let mut command = Command::new(PROGRAM);
+        // Tests that a script starts in the background inherit an ignored SIGINT.
+        let mut command = Command::new("/usr/bin/env");
+        command.args(["--default-signal=INT", PROGRAM]);
         command.args(words.split_whitespace()).env_clear().envs(self.variables());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.current_dir(self.folder.path()).process_group(0);
