@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroU32;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt};
@@ -71,6 +72,11 @@ pub struct ClusterBuilder {
     #[cfg(feature = "testing")]
     fake: Option<FakeScheduler>,
 }
+
+// The first release had these. The builder only holds a backend, and calls it in `build`, which
+// consumes the builder.
+impl UnwindSafe for ClusterBuilder {}
+impl RefUnwindSafe for ClusterBuilder {}
 
 impl ClusterBuilder {
     /// Reads the profiles from this file, which must exist. The default is `cluster.toml` in the
