@@ -104,7 +104,8 @@ mod tests {
 
     /// The arguments of each call of this program in a piece of shell.
     fn calls(text: &str) -> Vec<Vec<String>> {
-        let text = text.replace("\\\n", " ");
+        // In Cargo's commands, the name is that of a package.
+        let text = text.replace("\\\n", " ").replace("-p openai4s-cluster ", "");
         let ends = ["|", "&&", ">", "<", ";", "2>&1", ">/dev/null"];
         // This will do for whatever the shell would substitute.
         let any_id = "0b0c6d3e-1c1f-4d5a-9f3e-2a7b8c9d0e1f";
