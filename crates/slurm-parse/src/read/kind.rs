@@ -134,6 +134,13 @@ impl Kind {
         matches!(self, Self::JobId | Self::RawId)
     }
 
+    /// Whether squeue and sinfo always print something for it, if only a word for "nothing".
+    pub(super) fn is_never_empty(self) -> bool {
+        use Kind as K;
+        matches!(self, K::User | K::Account | K::Partition | K::NodeCount | K::Cpus | K::Memory)
+            || self.is_span()
+    }
+
     /// Whether `tool` cuts such a value without a mark, and what is left can pass for a whole one.
     /// Host lists are cut or not by their alignment, which the layouts know.
     pub(super) fn is_cut_silently(self, tool: Tool) -> bool {

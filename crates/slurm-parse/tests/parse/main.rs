@@ -9,6 +9,7 @@ mod json;
 mod limits;
 mod narrow_columns;
 mod outcomes;
+mod random_tables;
 mod records;
 mod reports;
 mod round_trips;

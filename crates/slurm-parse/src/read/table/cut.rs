@@ -1,6 +1,7 @@
 //! Tells which of a row's values were cut short.
 
 use super::grid::DEFAULT_WIDTH;
+use super::layouts::Finding;
 use super::line::{TableLine, splits_word, touch};
 use super::{Edges, Table};
 use crate::read::columns::Cells;
@@ -10,12 +11,72 @@ use crate::read::source::Span;
 use crate::tool::Tool;
 
 impl Table {
-    /// Notes in `cells` which of the row's values may have been cut.
-    pub(super) fn mark_cut_values(&self, line: &TableLine<'_>, spans: &[Span], cells: &mut Cells) {
-        let full = self.full_columns(line, spans);
+    /// Holds the likeliest reading of a row against every layout that could have printed it, if
+    /// some of its values may touch. It returns the values, and notes in `cells` which of them are
+    /// ambiguous or may have been cut.
+    pub(super) fn check_touching_values(
+        &self,
+        line: &TableLine<'_>,
+        mut spans: Vec<Span>,
+        cells: &mut Cells,
+    ) -> Vec<Span> {
+        let touches =
+            |span: Span| splits_word(line.text, span.start) || splits_word(line.text, span.end);
+        let surely_touch = touch(&self.names) || spans.iter().copied().any(touches);
+        let grid =
+            self.grid().filter(|_| surely_touch || self.may_have_joined_values(line, &spans));
+        let findings = grid.and_then(|grid| grid.compare_layouts(line, surely_touch));
+        let mut full = Vec::new();
+        for (column, finding) in findings.into_iter().flatten().enumerate() {
+            match finding {
+                Finding::Agreed { value, may_be_cut }
+                    if surely_touch || value.of(line.text) == spans[column].of(line.text) =>
+                {
+                    spans[column] = value;
+                    full.extend((may_be_cut && touches(value)).then_some(column));
+                }
+                _ => cells.ambiguous.push(column),
+            }
+        }
+        self.mark_cut_values(line, &spans, full, cells);
+        for &column in &cells.ambiguous {
+            spans[column] = Span::default();
+        }
+        spans
+    }
+
+    /// Whether a reading leaves one column empty, while a value lies outside its own.
+    fn may_have_joined_values(&self, line: &TableLine<'_>, spans: &[Span]) -> bool {
+        let has_widths =
+            matches!(self.edges, Edges::Aligned) || self.widths.iter().any(Option::is_some);
+        let overlap = |(values, names): (&[Span], &[Span])| {
+            let [first, second] = [values[0], values[1]].map(|value| line.columns(value));
+            (first.len() > 0 && first.end > names[1].start)
+                || (second.len() > 0 && second.start < names[0].end)
+        };
+        has_widths
+            && spans.iter().any(|span| span.len() == 0)
+            && (self.has_misplaced_value(line, spans)
+                || spans.windows(2).zip(self.names.windows(2)).any(overlap))
+    }
+
+    /// Notes in `cells` which of the row's values may have been cut. `full` has some that fill
+    /// their columns.
+    fn mark_cut_values(
+        &self,
+        line: &TableLine<'_>,
+        spans: &[Span],
+        mut full: Vec<usize>,
+        cells: &mut Cells,
+    ) {
+        full.extend(self.full_columns(line, spans));
         for (column, span) in spans.iter().enumerate() {
-            let is_full = full.contains(&column);
-            if is_full || self.is_cut(line, column, spans) {
+            let kind = self.columns.kinds[column];
+            // What is left of a job's state shows by itself whether it is enough.
+            let is_full = full.contains(&column)
+                && kind != Kind::State
+                && !kind.is_surely_whole(span.of(line.text));
+            if !cells.ambiguous.contains(&column) && (is_full || self.is_cut(line, column, spans)) {
                 cells.cut.push(column);
                 cells.full.extend((is_full || splits_word(line.text, span.end)).then_some(column));
             }
@@ -25,13 +86,7 @@ impl Table {
     /// The columns that have no separator and are filled by their values, which may have lost their ends.
     fn full_columns(&self, line: &TableLine<'_>, cells: &[Span]) -> Vec<usize> {
         let Some(grid) = self.grid().filter(|grid| grid.may_hold(line)) else { return Vec::new() };
-        let is_full = |&column: &usize| {
-            let kind = self.columns.kinds[column];
-            // What is left of a job's state shows by itself whether it is enough.
-            kind != Kind::State
-                && grid.is_full(line, column, cells)
-                && !kind.is_surely_whole(cells[column].of(line.text))
-        };
+        let is_full = |&column: &usize| grid.is_full(line, column, cells);
         let mut full: Vec<_> = (0..cells.len()).filter(is_full).collect();
         // In a row that was shifted, a value can end at the edge of a column by chance.
         if !full.is_empty()

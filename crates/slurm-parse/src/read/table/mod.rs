@@ -9,6 +9,8 @@ mod line;
 
 mod grid;
 
+mod layouts;
+
 // Its methods: for splitting a row, for finding cut values, and for the next row.
 mod by_spaces;
 
@@ -18,7 +20,7 @@ mod cut;
 mod rows;
 
 use self::grid::{Alignment, Grid};
-use self::line::{TableLine, touch};
+use self::line::{TableLine, splits_word, touch};
 use super::columns::{Columns, MAX_COLUMNS};
 use super::header::{self, words};
 use super::names::{self, Spelling};
@@ -85,10 +87,22 @@ impl Table {
         (columns.tool != Tool::Sacct && !names.is_empty()).then_some(grid)
     }
 
+    /// Whether some value neither starts nor ends where its name does.
+    fn has_misplaced_value(&self, line: &TableLine<'_>, cells: &[Span]) -> bool {
+        let cells = cells.iter().map(|&cell| line.columns(cell));
+        cells
+            .zip(&self.names)
+            .any(|(cell, name)| cell.len() > 0 && cell.start != name.start && cell.end != name.end)
+    }
+
     /// Notes the alignments that a row shows, which help to split later rows whose values touch.
     fn learn_alignments(&mut self, line: &TableLine<'_>, cells: &[Span]) {
-        // A row of another length may have been shifted.
-        if line.column(line.text.len()) != self.header.len() && self.header.ends_with(' ') {
+        // Such a row may have been shifted.
+        if (line.column(line.text.len()) != self.header.len() && self.header.ends_with(' '))
+            || self.has_misplaced_value(line, cells)
+            || (line.column(line.text.len()) > self.header.len()
+                && cells.iter().any(|cell| splits_word(line.text, cell.end)))
+        {
             return;
         }
         for ((alignment, &name), &cell) in self.alignments.iter_mut().zip(&self.names).zip(cells) {

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::grid::Grid;
 use super::line::{TableLine, touch};
 use super::{Edges, Table};
 use crate::read::columns::Cells;
@@ -71,10 +72,25 @@ impl Table {
         Ok(match readings {
             Readings::One(spans) => {
                 let text = TableLine::new(&input.rest()[..last.end]);
-                self.mark_cut_values(&text, &spans, cells);
-                self.learn_alignments(&text, &spans);
+                let spans = self.check_touching_values(&text, spans, cells);
+                let is_essential = |&column: &usize| {
+                    matches!(
+                        self.columns.kinds[column],
+                        Kind::JobId | Kind::RawId | Kind::State | Kind::NodeState
+                    )
+                };
+                let scanned = if cells.ambiguous.is_empty() {
+                    self.learn_alignments(&text, &spans);
+                    Scanned::Row
+                } else if cells.ambiguous.len() == spans.len()
+                    || cells.ambiguous.iter().any(is_essential)
+                {
+                    Scanned::Ambiguous
+                } else {
+                    Scanned::Partial
+                };
                 cells.spans = spans;
-                Scanned::Row(last.end + 1)
+                scanned(last.end + 1)
             }
             Readings::Many => Scanned::Ambiguous(last.end + 1),
             Readings::None => {
@@ -109,7 +125,9 @@ impl Table {
             if text.trim().is_empty() {
                 continue;
             }
-            let is_row = self.read(text) != Readings::None;
+            let fits_widths =
+                |grid: Grid<'_>| grid.compare_layouts(&TableLine::new(text), false).is_some();
+            let is_row = self.read(text) != Readings::None || self.grid().is_some_and(fits_widths);
             let has_id =
                 words(text).next().is_some_and(|word| Kind::JobId.fits(word.of(text), Fit::Strict));
             let is_complete = best.0 != Readings::None;
