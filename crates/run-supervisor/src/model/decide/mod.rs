@@ -131,6 +131,9 @@ pub(crate) fn decide(record: &mut RunRecord, inputs: &DecisionInputs<'_>) -> Nex
         }
         return NextAction::Adopted;
     }
+    if live.as_ref().is_some_and(|live| has_started_after_all(record, live)) {
+        record.lifecycle = Lifecycle::Active;
+    }
     match record.lifecycle {
         Lifecycle::Ended { .. } => NextAction::Wait,
         Lifecycle::Releasing { .. } => {
@@ -138,6 +141,24 @@ pub(crate) fn decide(record: &mut RunRecord, inputs: &DecisionInputs<'_>) -> Nex
         }
         _ => follow(record, inputs, live.as_ref()),
     }
+}
+
+/// Returns `true` if the attempt was given up for want of a job, and a job then took the claim
+/// before the release could. Its command is running, and nobody has asked for it to end.
+fn has_started_after_all(record: &RunRecord, live: &LiveJobs<'_>) -> bool {
+    let Lifecycle::Releasing { cut_short, .. } = &record.lifecycle else { return false };
+    let lacked_a_job = cut_short
+        .as_ref()
+        .is_none_or(|end| matches!(end.reason, Some(Reason::Rejected | Reason::Unschedulable)));
+    let attempt = &record.attempt;
+    let winner_runs = live.seen.iter().any(|(id, state)| {
+        attempt.winner.as_ref() == Some(id) && !matches!(state, JobState::Unschedulable(_))
+    });
+    lacked_a_job
+        && winner_runs
+        && !record.attached
+        && attempt.result.is_none()
+        && !attempt.was_requeued
 }
 
 fn update_jobs<'a>(record: &mut RunRecord, inputs: &DecisionInputs<'a>) -> Option<LiveJobs<'a>> {

@@ -223,3 +223,16 @@ fn a_lookup_from_before_the_job_started_does_not_count_towards_its_absence() {
     assert_eq!(settle(&mut record, &inputs(&later, claimed())), NextAction::Wait);
     assert!(!record.release_has_begun());
 }
+
+#[test]
+fn a_job_that_takes_the_claim_just_after_it_was_given_up_is_left_to_run() {
+    let running = seen(Some(JobState::Running), 1);
+    let reasons = [None, Some(Reason::Rejected), Some(Reason::Unschedulable)];
+    for reason in reasons.into_iter().chain([Some(Reason::UserCancelled)]) {
+        let mut record = pending();
+        record.begin_release(reason.map(RunEnd::because), 0);
+        let action = decide(&mut record, &inputs(&running, claimed()));
+        let goes_on = (action, record.status().phase) == (NextAction::Wait, Phase::Active);
+        assert_eq!(goes_on, reasons.contains(&reason), "{reason:?}");
+    }
+}
