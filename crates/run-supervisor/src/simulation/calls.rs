@@ -47,7 +47,7 @@ pub(super) fn submit(state: &mut State, request: &JobRequest<'_>, recorded: Mill
     let job = SimulatedJob {
         id: id.clone(),
         token: token.to_owned(),
-        run: folder.parent().unwrap().file_name().unwrap().to_str().unwrap().parse().unwrap(),
+        run: folder.parent().unwrap().file_stem().unwrap().to_str().unwrap().parse().unwrap(),
         folder: AttemptFolder(folder.clone()),
         manifest: None,
         // Like Slurm, it ignores a dependency on a job that it has forgotten.

@@ -42,6 +42,21 @@ fn a_cancellation_that_stalls_after_its_lookup_does_not_use_the_ids_that_it_foun
 }
 
 #[test]
+fn the_revisions_that_show_an_entry_to_be_behind_survive_a_power_cut() {
+    for seed in 0..10 {
+        let world = World::new(seed, None, users::act, scheduler::pass);
+        world.state().hostile = false;
+        let process = Process::new(&world, 0, u32::MAX);
+        let (engine, order) = (process.engine(), users::order(None, Vec::new()));
+        let run = engine.submit(&order, "/worker".as_ref(), &process.death, &|_| ()).unwrap().run;
+        let mut put_back = engine.journal.load(&run).unwrap();
+        put_back.revision -= 1;
+        world.state().cut_power();
+        assert!(world.state().is_entry_behind(&put_back), "SEED={seed}");
+    }
+}
+
+#[test]
 fn no_schedule_breaks_a_promise() {
     let number = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
     let (first, count) = (number("SEED", 0), number("SCHEDULES", 400));

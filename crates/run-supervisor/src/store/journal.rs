@@ -234,7 +234,10 @@ impl Journal {
     /// meanwhile, which removes the draft.
     fn make_current(&self, draft: &Path, run: &RunId) -> Result<bool, Error> {
         let path = self.live.join(run.as_str());
-        match self.system.rename(draft, &path) {
+        let history = self.side_file(run, HISTORY);
+        // A writer that stood still can put an older revision back. Only the history then shows
+        // that the entry is behind, so it must survive a power cut too.
+        match self.system.rename(draft, &path).and_then(|()| self.system.sync(&history)) {
             Err(error)
                 if matches!(
                     error.kind(),
