@@ -34,7 +34,10 @@ fn on_this_machine() {
 #[ignore = "needs Slurm"]
 fn on_slurm() {
     let lab = Lab::with_quick_requeue("");
-    let only_on_slurm = [the_other_jobs_take_the_tasks_of_one_that_is_cancelled as fn(&Site<'_>)];
+    let only_on_slurm = [
+        the_other_jobs_take_the_tasks_of_one_that_is_cancelled as fn(&Site<'_>),
+        a_job_that_is_killed_is_requeued_with_nobody_polling,
+    ];
     try_all(|| Site::on(&lab), &[&ON_BOTH_BACKENDS[..], &only_on_slurm].concat());
 }
 
@@ -93,6 +96,20 @@ fn a_job_that_is_killed_whole_is_replaced(site: &Site<'_>) {
     site.call(&format!("wait {run}")).exits(0);
     assert_eq!(await_lines(site, "starts", 4), ["0", "1", "1", "2"]);
     assert_eq!(column(site, &run, "attempts"), json!([1, 2, 1]));
+}
+
+fn a_job_that_is_killed_is_requeued_with_nobody_polling(site: &Site<'_>) {
+    let script = "echo {}$SLURM_TASK_EPILOG >>starts; case {} in 0 | 1) sleep 600 ;; esac";
+    let run = sweep(site, "--array 0-2 --slots 1", script);
+    await_lines(site, "starts", 1);
+    kill(site, "__openai4s-job");
+    await_lines(site, "starts", 2);
+    kill(site, "__openai4s");
+    assert_eq!(await_lines(site, "starts", 3), ["0", "1", "2"]);
+    site.call(&format!("wait {run}")).exits(125);
+    assert_eq!(column(site, &run, "state"), json!(["lost", "lost", "completed"]));
+    assert_eq!(site.jobs("all", "%i").len(), 1);
+    site.assert_nothing_left();
 }
 
 fn the_time_limit_loses_a_task_and_a_retry_repeats_it(site: &Site<'_>) {

@@ -60,6 +60,10 @@ impl AttemptFolder {
         self.0.join("credentials")
     }
 
+    pub(crate) fn epilog(&self) -> PathBuf {
+        self.0.join("epilog")
+    }
+
     pub(crate) fn job_log(&self) -> PathBuf {
         self.0.join("job.log")
     }

@@ -21,7 +21,7 @@ use super::job_log::log;
 use super::launch::{WorkerLauncher, Workers};
 use super::network::Endpoint;
 use super::requeue::Requeuer;
-use super::{local_job, sweep_job, time_limit};
+use super::{epilog, local_job, sweep_job, time_limit};
 use crate::error::{At, Error};
 use crate::id::JobId;
 use crate::model::decide::DEAD_NODE_TIMEOUT;
@@ -76,6 +76,8 @@ pub fn worker_entry() -> Option<ExitCode> {
     if marker == TASKS_MARKER {
         let code = sweep_job::run(&RunFolder(args.next()?.into()));
         return Some(ExitCode::from(code.inspect_err(log).unwrap_or(EXIT_INTERNAL)));
+    } else if marker == epilog::MARKER {
+        return Some(epilog::run(args).map_or(EXIT_INTERNAL, |()| 0).into());
     } else if marker != JOB_MARKER {
         return gang_run::worker_entry();
     }
@@ -212,7 +214,10 @@ fn run_workers(requeuer: &Requeuer, workers: &mut Workers) -> Result<Option<Atte
     if let Some(query) = manifest.time_limit_query.clone() {
         time_limit::follow(query, manifest.gang.clone(), folder.clone());
     }
-    workers.start(manifest.gang.nodes.get(), &gang_run::worker_args(folder.ticket()))?;
+    // The tasks can run without it.
+    let epilog = epilog::write(requeuer).inspect_err(log).unwrap_or_default();
+    let args = gang_run::worker_args(folder.ticket());
+    workers.start(manifest.gang.nodes.get(), &args, epilog.as_deref())?;
     let Some((mut hosted, logs)) = hosted else {
         workers.wait(None);
         return Ok(folder.files(OS)?.result);

@@ -1,6 +1,7 @@
 //! Starts a job's workers, and sees to it that none of their processes outlives the job.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,6 +12,7 @@ use bounded_command::Reaper;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
+use super::epilog;
 use super::local_job::{self, RANK_VARIABLE};
 use super::requeue::Requeuer;
 use crate::error::{At, Error};
@@ -86,12 +88,19 @@ impl Workers {
         is_terminated
     }
 
-    pub(super) fn start(&mut self, nodes: u32, args: &[OsString]) -> Result<(), Error> {
+    /// Starts the workers. A scheduler is to run `epilog` after each.
+    pub(super) fn start(
+        &mut self,
+        nodes: u32,
+        args: &[OsString],
+        epilog: Option<&Path>,
+    ) -> Result<(), Error> {
         let program = env::current_exe().at("/proc/self/exe".as_ref())?;
         match &self.launcher {
             WorkerLauncher::Through(words) => {
                 let mut command = Command::new(&words[0]);
                 command.args(&words[1..]).arg(&program).args(args);
+                command.envs(epilog.map(|path| (epilog::VARIABLE, path)));
                 self.children.push(command.spawn().at(words[0].as_ref())?);
             }
             WorkerLauncher::Here => {

@@ -6,8 +6,11 @@ pub(crate) mod network;
 mod progress_writer;
 
 pub(crate) mod gang_host;
-mod launch;
 mod requeue;
+
+mod epilog;
+
+mod launch;
 mod sweep_job;
 mod time_limit;
 

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use task_sweep::{JobExit, JobSetup, Slot, Slots};
 
+use super::epilog;
 use crate::error::Error;
 use crate::model::continuation::EXIT_RESUME;
 use crate::model::manifest::JobManifest;
@@ -36,6 +37,7 @@ pub(super) fn run(folder: &RunFolder) -> Result<u8, Error> {
         return Err(Error::invalid("the run is not a job of a sweep"));
     };
     let shared = RANK_VARIABLES.iter().fold(Slot::default(), Slot::env_remove);
+    let shared = shared.env_remove(epilog::VARIABLE);
     let slots =
         slots(job.folder.slots()?, shared.env("OPENAI4S_RUN", job.sweep.as_str()), &manifest)?;
     let node = env::var("SLURMD_NODENAME").unwrap_or_else(|_| OS.host_name());
