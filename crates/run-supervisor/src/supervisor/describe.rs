@@ -28,7 +28,7 @@ impl Supervisor {
             );
         }
         if let Some((source, (files, _))) =
-            order.snapshot.as_ref().zip(self.list_snapshot(order, &Cancel::new())?)
+            order.snapshot.folder.as_ref().zip(self.list_snapshot(order, &Cancel::new())?)
         {
             let source = order.original_path(source);
             let (count, bytes) = (files.file_count(), files.bytes);

@@ -31,7 +31,7 @@ impl Supervisor {
         order: &Order,
         cancel: &Cancel,
     ) -> Result<Option<(FileList, PathBuf)>, Error> {
-        let Some(source) = &order.snapshot else { return Ok(None) };
+        let Some(source) = &order.snapshot.folder else { return Ok(None) };
         let (state, work) = (&self.engine().state_folder, &self.engine().work_folder);
         let state_itself = state.canonicalize().ok();
         if state_itself.is_some() && source.canonicalize().ok() == state_itself {
@@ -41,8 +41,8 @@ impl Supervisor {
         let mut excluded = vec![state.clone(), work.clone()];
         // The work folder may be the very folder that is copied.
         excluded.extend([work.join("runs"), program::store(work), snapshot::store(work)]);
-        excluded.extend_from_slice(&order.snapshot_excludes);
-        let files = match order.snapshot_origin {
+        excluded.extend_from_slice(&order.snapshot.excludes);
+        let files = match order.snapshot.origin {
             Some(_) => FileList::of_upload(source, cancel)?,
             None => FileList::of(source, &excluded, cancel)?,
         };
@@ -95,7 +95,9 @@ impl Supervisor {
         cancel: &Cancel,
     ) -> Result<Option<Submitted>, Error> {
         let journal = &self.engine().journal;
-        let (Some(key), Some(_)) = (&order.spec.key, &order.snapshot) else { return Ok(None) };
+        let (Some(key), Some(_)) = (&order.spec.key, &order.snapshot.folder) else {
+            return Ok(None);
+        };
         let Some(run) = journal.key_owner(key)? else { return Ok(None) };
         match journal.find(&run)? {
             None => Ok(None),

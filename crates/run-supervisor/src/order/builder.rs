@@ -1,69 +1,26 @@
-//! Everything that a run needs, fixed before anything is written.
+//! Builds an order, and checks it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::RangeInclusive;
-use std::path::{self, Path, PathBuf};
+use std::path::{self, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bounded_command::Cancel;
-use gang_run::{Input, Pin, Plan, Procs, Secrets};
-use serde_json::json;
-use sha2::{Digest, Sha256};
+use gang_run::{Input, Plan, Secrets};
 use task_sweep::Sweep;
 
+use super::checks::{check_limits, check_secrets, check_sweep};
+use super::{Order, SnapshotSource};
 use crate::backend::Placement;
 use crate::error::{At, Error};
 use crate::id::{Key, RunId, RunName};
-use crate::model::spec::{
-    DEFAULT_STOP_GRACE, GangSpec, MAX_REPEATS, StoredSpec, default_unschedulable_after,
-};
+use crate::model::spec::{DEFAULT_STOP_GRACE, GangSpec, StoredSpec, default_unschedulable_after};
 use crate::store::resource_limits;
 use crate::store::system::own_umask;
-
-const MAX_NODES: u32 = 4096;
-const MAX_PARENTS: usize = 1000;
-const MAX_HANG_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
-
-/// A validated request for one run: what to run, where, and within which limits.
-///
-/// Pass it to [`Supervisor::submit`](crate::Supervisor::submit) or
-/// [`Supervisor::run`](crate::Supervisor::run). The same order can be used more than once.
-///
-/// ```
-/// use run_supervisor::gang_run::Plan;
-/// use run_supervisor::{Key, Order, Placement};
-/// use std::time::Duration;
-///
-/// let plan = Plan::builder(["python", "train.py"]).build()?;
-/// let order = Order::builder("gpu", Placement::local(), plan)
-///     .nodes(2.try_into()?)
-///     .time_limit(Duration::from_secs(3600))
-///     .retries(3)
-///     .key("nightly-42".parse::<Key>()?)
-///     .build()?;
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[doc(alias = "RunSpec")]
-#[derive(Debug)]
-pub struct Order {
-    pub(crate) spec: StoredSpec,
-    pub(crate) secrets: Arc<Secrets>,
-    pub(crate) listen: Option<String>,
-    pub(crate) advertise: Option<String>,
-    pub(crate) program: Option<PathBuf>,
-    pub(crate) kill: Cancel,
-    pub(crate) input: Option<Input>,
-    pub(crate) sweep: Option<Sweep>,
-    /// The folder that is still to be copied.
-    pub(crate) snapshot: Option<PathBuf>,
-    /// If that folder is an upload, the path that it had on the other host.
-    pub(crate) snapshot_origin: Option<PathBuf>,
-    pub(crate) snapshot_excludes: Vec<PathBuf>,
-}
 
 /// Builds an [`Order`].
 #[must_use]
@@ -118,107 +75,6 @@ impl Order {
         };
         OrderBuilder::from_spec(spec)
     }
-
-    /// Returns this order with another spec, and with nothing left to copy.
-    pub(crate) fn with_spec(&self, spec: StoredSpec) -> Self {
-        Self {
-            spec,
-            secrets: self.secrets.clone(),
-            listen: self.listen.clone(),
-            advertise: self.advertise.clone(),
-            program: self.program.clone(),
-            kill: self.kill.clone(),
-            input: self.input.clone(),
-            sweep: self.sweep.clone(),
-            snapshot: None,
-            snapshot_origin: None,
-            snapshot_excludes: Vec::new(),
-        }
-    }
-
-    /// Makes an attached run kill its ranks at once, without their grace, when `kill` is cancelled.
-    /// This is what a second Ctrl-C should do.
-    #[must_use]
-    pub fn kill_on(self, kill: &Cancel) -> Self {
-        Self { kill: kill.clone(), ..self }
-    }
-
-    /// Returns the path by which the user knows `path`. An upload has a new one each time.
-    pub(crate) fn original_path(&self, path: &Path) -> PathBuf {
-        let below = self.snapshot.as_ref().and_then(|upload| path.strip_prefix(upload).ok());
-        match self.snapshot_origin.as_ref().zip(below) {
-            Some((origin, below)) => origin.components().chain(below.components()).collect(),
-            None => path.to_owned(),
-        }
-    }
-
-    /// Returns a copy whose ranks run `wrapper`, with the command as its further arguments. The
-    /// program `/proc/self/exe` stands for the worker program on the node. A
-    /// [`key`](OrderBuilder::key) then stands for the wrapper too. The run's details leave the
-    /// wrapper out, and the run cannot be [rerun](crate::Supervisor::rerun_order).
-    ///
-    /// # Errors
-    /// Returns [`Error::Gang`] if the command becomes invalid or too long.
-    pub fn wrap_command(&self, wrapper: &[OsString]) -> Result<Self, Error> {
-        let mut spec = self.spec.clone();
-        spec.gang.plan = spec.gang.plan.with_command_prefix(wrapper)?;
-        spec.wrapper_words += wrapper.len();
-        if spec.key.is_some() {
-            let words = Vec::from_iter(wrapper.iter().map(|it| hex::encode(it.as_encoded_bytes())));
-            spec.identity = hex::encode(Sha256::digest(json!([spec.identity, words]).to_string()));
-        }
-        let (snapshot, snapshot_excludes) = (self.snapshot.clone(), self.snapshot_excludes.clone());
-        let snapshot_origin = self.snapshot_origin.clone();
-        Ok(Self { snapshot, snapshot_excludes, snapshot_origin, ..self.with_spec(spec) })
-    }
-
-    /// Returns `true` if one attempt may start a rank's command more than once, because the order
-    /// allows [restarts](OrderBuilder::restarts) or is a [sweep](OrderBuilder::sweep).
-    #[must_use]
-    pub fn repeats_command(&self) -> bool {
-        self.spec.gang.restarts > 0 || self.sweep.is_some()
-    }
-
-    /// A digest of what was asked for. It leaves out the placement, the setup lines and what is
-    /// inherited, so that a repeat from another shell, or after such an edit, is the same.
-    ///
-    /// The journal keeps it, so no change here may alter it for an order that can be made today.
-    fn identity(&self, details: &BTreeMap<String, String>) -> String {
-        let StoredSpec { profile, gang, retries, .. } = &self.spec;
-        let parents = BTreeSet::from_iter(self.spec.parents());
-        let plan = &gang.plan;
-        let text = |text: &OsStr| hex::encode(text.as_encoded_bytes());
-        let path = |path: &Path| text(self.original_path(path).as_ref());
-        let pin = |pin: &Pin| [path(pin.path()), pin.sha256().to_owned()];
-        // A list, because the order of a JSON object's keys depends on serde_json's features.
-        let asked = json!([
-            profile,
-            gang.nodes,
-            gang.time_limit.map(|limit| (limit.as_secs(), limit.subsec_nanos())),
-            Vec::from_iter(plan.command().iter().map(|word| text(word))),
-            path(plan.folder()),
-            plan.procs_per_node(),
-            Vec::from_iter(plan.env().iter().map(|(name, value)| [text(name), text(value)])),
-            BTreeSet::from_iter(plan.pins().iter().map(pin)),
-            Vec::from_iter(self.secrets.names().map(text)),
-            retries,
-            parents.first(),
-        ]);
-        let mut asked = asked.to_string();
-        if !details.is_empty() {
-            asked += &json!(Vec::from_iter(details)).to_string();
-        }
-        let added_later = [
-            (gang.resumes > 0).then(|| json!(["resumes", gang.resumes])),
-            (gang.restarts > 0).then(|| json!(["restarts", gang.restarts])),
-            gang.hang_timeout.map(|it| json!(["hang_timeout", it.as_secs(), it.subsec_nanos()])),
-            (parents.len() > 1).then(|| json!(["after", parents])),
-            self.snapshot.as_ref().map(|folder| json!(["snapshot", path(folder)])),
-            self.sweep.as_ref().map(|sweep| json!(["sweep", sweep.digest()])),
-        ];
-        asked.extend(added_later.iter().flatten().map(ToString::to_string));
-        hex::encode(Sha256::digest(asked))
-    }
 }
 
 impl OrderBuilder {
@@ -233,9 +89,7 @@ impl OrderBuilder {
             kill: Cancel::new(),
             input: None,
             sweep: None,
-            snapshot: None,
-            snapshot_origin: None,
-            snapshot_excludes: Vec::new(),
+            snapshot: SnapshotSource::default(),
         };
         let (caller, default_env, key_details) = Default::default();
         Self { order, caller, default_env, key_details, needed_secrets }
@@ -345,7 +199,7 @@ impl OrderBuilder {
     /// copies. A [`key`](Self::key) stands for the folder's path and not for its content.
     /// [`prune`](crate::Supervisor::prune) removes the copy, with all that the command wrote there.
     pub fn snapshot(mut self, folder: impl Into<Option<PathBuf>>) -> Self {
-        self.order.snapshot = folder.into();
+        self.order.snapshot.folder = folder.into();
         self
     }
 
@@ -353,13 +207,13 @@ impl OrderBuilder {
     /// copied, and a key stands for the path of `origin`.
     #[doc(hidden)]
     pub fn snapshot_origin(mut self, origin: Option<PathBuf>) -> Self {
-        self.order.snapshot_origin = origin;
+        self.order.snapshot.origin = origin;
         self
     }
 
     /// Leaves one more folder out of the [`snapshot`](Self::snapshot).
     pub fn snapshot_exclude(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.order.snapshot_excludes.push(folder.into());
+        self.order.snapshot.excludes.push(folder.into());
         self
     }
 
@@ -502,7 +356,7 @@ impl OrderBuilder {
         }
         order.sweep.as_ref().map_or(Ok(()), |sweep| check_sweep(sweep, &order.spec.gang))?;
         needed_secrets.map_or(Ok(()), |needed| check_secrets(&needed, &order.secrets))?;
-        if let Some(folder) = &mut order.snapshot {
+        if let Some(folder) = &mut order.snapshot.folder {
             *folder = path::absolute(&*folder).at(folder)?.components().collect();
         }
         if order.spec.key.is_some() {
@@ -518,50 +372,6 @@ impl OrderBuilder {
     }
 }
 
-fn check_limits(spec: &StoredSpec) -> Result<(), Error> {
-    let counts = [
-        ("nodes", spec.gang.nodes.get(), MAX_NODES),
-        ("retries", spec.retries, MAX_REPEATS),
-        ("resumes", spec.gang.resumes, MAX_REPEATS),
-        ("restarts", spec.gang.restarts, MAX_REPEATS),
-    ];
-    let problem = if let Some((what, _, max)) = counts.iter().find(|(_, count, max)| count > max) {
-        format!("a run has at most {max} {what}; ask for fewer")
-    } else if spec.parents().count() > MAX_PARENTS {
-        format!("a run waits for at most {MAX_PARENTS} others; name fewer")
-    } else if spec.gang.hang_timeout.is_some_and(|it| it.is_zero() || it > MAX_HANG_TIMEOUT) {
-        "the hang timeout must be above zero and at most 365 days; leave it out to have none".into()
-    } else {
-        return Ok(());
-    };
-    Err(Error::invalid(problem))
-}
-
-fn check_sweep(sweep: &Sweep, gang: &GangSpec) -> Result<(), Error> {
-    let refused = [
-        (gang.nodes.get() > 1, "several nodes in one job; ask for more jobs"),
-        (gang.plan.procs_per_node() != Procs::default(), "several ranks; ask for more slots"),
-        (gang.resumes > 0, "resumes, because another job follows while tasks remain"),
-        (gang.restarts > 0, "restarts; its tasks that failed can be rerun"),
-        (gang.warn_before.is_some(), "a warning before the time limit; say how long a task takes"),
-        (gang.hang_timeout.is_some(), "a hang timeout; start the command with `timeout`"),
-    ];
-    match refused.iter().find(|(is_asked_for, _)| *is_asked_for) {
-        Some((_, what)) => Err(Error::invalid(format!("a sweep cannot have {what}"))),
-        None => Ok(sweep.check(gang.time_limit)?),
-    }
-}
-
-fn check_secrets(needed: &[String], given: &Secrets) -> Result<(), Error> {
-    let is_given = |name: &str| given.names().any(|it| it.to_string_lossy() == name);
-    let what = match needed.iter().find(|name| !is_given(name)) {
-        Some(name) => format!("the secret {name}"),
-        None if given.names().len() == 0 => "secrets".to_owned(),
-        None => return Ok(()),
-    };
-    Err(Error::invalid(format!("the run had {what}, and secrets are not kept; give them again")))
-}
-
 // The caller's variables may hold secrets.
 impl fmt::Debug for OrderBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -571,6 +381,8 @@ impl fmt::Debug for OrderBuilder {
 
 #[cfg(test)]
 mod tests {
+    use gang_run::Pin;
+
     use super::*;
 
     fn identity(plan: gang_run::PlanBuilder, path: &str) -> String {
