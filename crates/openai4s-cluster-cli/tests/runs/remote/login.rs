@@ -58,7 +58,7 @@ fn a_jump_host_a_prompt_and_a_shared_connection_work() {
     status("ssh -J jump").ran().exits(0);
     assert_eq!(laptop.sshd.accepted(), 2);
 
-    // ssh asks for a key's passphrase as it does for a second factor, on the terminal.
+    // ssh asks for a key's passphrase on the terminal.
     let mut keygen = Command::new("ssh-keygen");
     keygen
         .args(["-p", "-a", "1", "-N", "open sesame", "-f"])
@@ -71,6 +71,23 @@ fn a_jump_host_a_prompt_and_a_shared_connection_work() {
     assert_eq!(terminal.exit_code(), Some(0));
     status(shared).ran().exits(0);
     assert_eq!(laptop.sshd.accepted(), 3);
+}
+
+#[test]
+#[ignore = "needs ssh, sshd and root"]
+fn a_second_factor_is_asked_for_on_the_terminal_once_for_each_command() {
+    let site = Site::here();
+    let laptop = Laptop::of(&site);
+    laptop
+        .sshd
+        .require_code(&laptop.write_script("check", "read -rd '' code; [[ $code == 4711 ]]"));
+    let message = laptop.call("--json status").fails(1, "login_failed");
+    assert!(message.contains("keyboard-interactive"), "{message}");
+
+    let mut run = laptop.script("run", "echo ran");
+    let mut terminal = Pty::start(run.env("OPENAI4S_SSH", "ssh -o BatchMode=no"));
+    terminal.expect("Password").send("1234\n").expect("Password").send("4711\n").expect("ran");
+    assert_eq!((terminal.exit_code(), laptop.sshd.accepted()), (Some(0), 2));
 }
 
 #[test]

@@ -84,6 +84,23 @@ impl Sshd {
         this
     }
 
+    /// Makes each later login need a code as well as its key. PAM gives the code to `checker`.
+    pub(super) fn require_code(&self, checker: &Path) {
+        let keys = self.client_config.parent().unwrap();
+        let settings = fs::read_to_string(keys.join("sshd_config")).unwrap();
+        // The first value of a setting counts.
+        let methods = "KbdInteractiveAuthentication yes\nPermitRootLogin yes
+            AuthenticationMethods publickey,keyboard-interactive\n";
+        fs::write(keys.join("sshd_config"), [methods, &settings].concat()).unwrap();
+        let rules = format!(
+            "auth requisite pam_exec.so quiet expose_authtok {}\nauth required pam_permit.so
+            account required pam_permit.so\nsession required pam_permit.so\n",
+            checker.display()
+        );
+        fs::create_dir(keys.join("pam.d")).unwrap();
+        fs::write(keys.join("pam.d/sshd"), rules).unwrap();
+    }
+
     pub(super) fn accepted(&self) -> usize {
         self.state.lock().unwrap().accepted
     }
@@ -130,7 +147,13 @@ fn serve(client: TcpStream, keys: &Path, shared: &Arc<Mutex<State>>) {
         (state.accepted, state.next_budgets.as_mut().map_or([usize::MAX; 2], |next| next()));
     let (ours, theirs) = UnixStream::pair().unwrap();
     let log = File::options().create(true).append(true).open(keys.join("sshd.log")).unwrap();
-    let mut sshd = Command::new("/usr/sbin/sshd")
+    let mut sshd = Command::new("/usr/sbin/sshd");
+    if keys.join("pam.d").exists() {
+        sshd = Command::new("unshare");
+        let script = r#"mount --bind "$0" /etc/pam.d && exec /usr/sbin/sshd "$@""#;
+        sshd.args(["--mount", "sh", "-c", script]).arg(keys.join("pam.d"));
+    }
+    let mut sshd = sshd
         .args(["-i", "-e", "-f"])
         .arg(keys.join("sshd_config"))
         .stdin(OwnedFd::from(theirs.try_clone().unwrap()))
