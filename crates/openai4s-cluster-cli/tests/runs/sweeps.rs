@@ -6,6 +6,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 use slurm_lab::eventually;
 
+use crate::pty::Pty;
 use crate::site::{Ran, Run, Site};
 
 on_both!(
@@ -185,6 +186,21 @@ fn a_sweep_whose_jobs_cannot_start_says_why() {
     assert!(message.fails(125, "bootstrap_failed").contains("the job sees none"));
     site.configure("", "setup = ['false']");
     site.call(&format!("{sweep} -- true")).fails(125, "preflight_failed");
+}
+
+#[test]
+fn a_terminal_shows_the_counts_and_the_time_left_and_then_the_failed_tasks() {
+    let site = Site::here();
+    let script = "until [ -e go{} ]; do sleep 0.1; done; [ {} != 1 ]";
+    let mut terminal = Pty::start(&site.script("sweep --wait --array 0-2 --slots 1", script));
+    terminal.expect("0/3, --:--:-- left");
+    site.write("go0", "");
+    terminal.expect("1/3, 00:0").expect("1 completed");
+    site.write("go1", "");
+    terminal.expect("2/3, 00:0").expect("1 failed");
+    site.write("go2", "");
+    terminal.expect("--task 1");
+    assert_eq!(terminal.exit_code(), Some(1));
 }
 
 #[test]
