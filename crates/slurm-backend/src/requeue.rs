@@ -32,3 +32,18 @@ pub(crate) fn command() -> Vec<String> {
     let notices = [Stderr::PREEMPTED, Stderr::NODE_FAILED, Stderr::REQUEUED, Stderr::TIMED_OUT];
     ["/bin/sh", "-c", SCRIPT, "requeue"].into_iter().chain(notices).map(str::to_owned).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_release_has_the_options_of_the_script() {
+        let table = "/../slurm-argv/tests/specs/fixtures/options.tsv";
+        let table = std::fs::read_to_string([env!("CARGO_MANIFEST_DIR"), table].concat()).unwrap();
+        let options = super::SCRIPT.split([' ', '=']).filter(|word| word.starts_with("--"));
+        let rows = Vec::from_iter(options.map(|it| format!("squeue\t{it}{}", "\tyes".repeat(8))));
+        assert_eq!(rows.len(), 5);
+        for row in rows {
+            assert!(table.lines().any(|line| line == row), "{row}");
+        }
+    }
+}
