@@ -122,7 +122,11 @@ struct LiveJobs<'a> {
 
 /// Brings the record up to date, and says what must be done once it is saved.
 pub(crate) fn decide(record: &mut RunRecord, inputs: &DecisionInputs<'_>) -> NextAction {
+    let is_new_claim = record.attempt.winner.is_none() && inputs.files.winner.is_some();
     let live = update_jobs(record, inputs);
+    if has_started_after_all(record, is_new_claim, live.as_ref()) {
+        record.lifecycle = Lifecycle::Active;
+    }
     if let (Some(NextAttempt::SameJob(cause)), None) = (inputs.files.next, record.end()) {
         let reason = run_end::reason_of_past_attempt(record, cause, &inputs.files);
         record.begin_attempt(record.attempt.continued(), cause, reason);
@@ -130,9 +134,6 @@ pub(crate) fn decide(record: &mut RunRecord, inputs: &DecisionInputs<'_>) -> Nex
             record.lifecycle = Lifecycle::Active;
         }
         return NextAction::Adopted;
-    }
-    if live.as_ref().is_some_and(|live| has_started_after_all(record, live)) {
-        record.lifecycle = Lifecycle::Active;
     }
     match record.lifecycle {
         Lifecycle::Ended { .. } => NextAction::Wait,
@@ -143,22 +144,23 @@ pub(crate) fn decide(record: &mut RunRecord, inputs: &DecisionInputs<'_>) -> Nex
     }
 }
 
-/// Returns `true` if the attempt was given up for want of a job, and a job then took the claim
-/// before the release could. Its command is running, and nobody has asked for it to end.
-fn has_started_after_all(record: &RunRecord, live: &LiveJobs<'_>) -> bool {
+/// Returns `true` if the attempt was given up for want of a job, although one has its claim. Such a
+/// job landed late and took the claim before the release could, or lookups had missed it.
+fn has_started_after_all(
+    record: &RunRecord,
+    is_new_claim: bool,
+    live: Option<&LiveJobs<'_>>,
+) -> bool {
     let Lifecycle::Releasing { cut_short, .. } = &record.lifecycle else { return false };
     let lacked_a_job = cut_short
         .as_ref()
         .is_none_or(|end| matches!(end.reason, Some(Reason::Rejected | Reason::Unschedulable)));
     let attempt = &record.attempt;
-    let winner_runs = live.seen.iter().any(|(id, state)| {
-        attempt.winner.as_ref() == Some(id) && !matches!(state, JobState::Unschedulable(_))
-    });
-    lacked_a_job
-        && winner_runs
-        && !record.attached
+    let mut seen = live.into_iter().flat_map(|live| &live.seen);
+    let winner_runs = seen.any(|(id, _)| attempt.winner.as_ref() == Some(id))
         && attempt.result.is_none()
-        && !attempt.was_requeued
+        && !attempt.was_requeued;
+    lacked_a_job && !record.attached && (winner_runs || (is_new_claim && cut_short.is_some()))
 }
 
 fn update_jobs<'a>(record: &mut RunRecord, inputs: &DecisionInputs<'a>) -> Option<LiveJobs<'a>> {
@@ -292,7 +294,7 @@ fn follow(
     match candidate.map(|(_, state)| state) {
         None if main.end.is_some() || !live.in_doubt => return close(record, None),
         None => {}
-        Some(JobState::Unschedulable(why)) => {
+        Some(JobState::Unschedulable(why)) if holds_no_nodes => {
             let message = format!("{why}: {}", Reason::Unschedulable.explanation());
             return close(record, Some(RunEnd::with_message(Reason::Unschedulable, message)));
         }

@@ -236,3 +236,12 @@ fn a_job_that_takes_the_claim_just_after_it_was_given_up_is_left_to_run() {
         assert_eq!(goes_on, reasons.contains(&reason), "{reason:?}");
     }
 }
+
+#[test]
+fn a_job_that_ran_to_its_end_after_it_was_given_up_has_its_own_exit_code() {
+    let mut record = pending();
+    record.begin_release(Some(RunEnd::because(Reason::Rejected)), 0);
+    let lookup = ended(JobEnd::ExitedWith(7), 1);
+    let action = settle(&mut record, &inputs(&lookup, finished(rank_failed(7, None))));
+    assert_eq!(end_of(action), (Phase::Failed, None, Some(7)));
+}
