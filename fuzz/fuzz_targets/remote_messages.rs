@@ -3,7 +3,12 @@
 #![no_main]
 
 use cluster_remote::fuzzing::rewrite_messages;
-use libfuzzer_sys::fuzz_target;
+use libfuzzer_sys::{fuzz_mutator, fuzz_target};
+use openai4s_cluster_fuzz::json;
+
+fuzz_mutator!(|data: &mut [u8], size: usize, max: usize, seed: u32| {
+    json::mutate_lines(data, size, max, seed)
+});
 
 fuzz_target!(|data: &[u8]| {
     let messages = rewrite_messages(data, usize::MAX);

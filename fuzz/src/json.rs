@@ -12,13 +12,26 @@ const VALUES: &str = r#"null true false 0 1 -1 7 1.0 1e300 255 256 4294967294 42
 /// The mutator of a target that reads JSON. One mutation in four changes bytes instead.
 pub fn mutate(data: &mut [u8], size: usize, max: usize, seed: u32) -> usize {
     let mut choices = Choices::new(seed);
-    let document = (choices.below(4) > 0).then(|| serde_json::from_slice(&data[..size]).ok());
-    let mutated = document.flatten().map(|mut document: Value| {
-        let other = node(&mut document, &mut choices).clone();
-        change(node(&mut document, &mut choices), other, &mut choices);
-        document.to_string().into_bytes()
-    });
+    let mutated = mutate_tree(&data[..size], &mut choices);
     replace_or_mutate(data, size, max, mutated)
+}
+
+/// The same for JSON Lines, of which it changes one.
+pub fn mutate_lines(data: &mut [u8], size: usize, max: usize, seed: u32) -> usize {
+    let mut choices = Choices::new(seed);
+    let lines = Vec::from_iter(data[..size].split(|byte| *byte == b'\n'));
+    let at = choices.below(lines.len());
+    let mutated = mutate_tree(lines[at], &mut choices)
+        .map(|line| [&lines[..at], &[&line[..]], &lines[at + 1..]].concat().join(&b'\n'));
+    replace_or_mutate(data, size, max, mutated)
+}
+
+fn mutate_tree(json: &[u8], choices: &mut Choices) -> Option<Vec<u8>> {
+    let mut document: Value =
+        (choices.below(4) > 0).then(|| serde_json::from_slice(json).ok())??;
+    let other = node(&mut document, choices).clone();
+    change(node(&mut document, choices), other, choices);
+    Some(document.to_string().into_bytes())
 }
 
 /// Walks down from `value`, usually to a leaf.

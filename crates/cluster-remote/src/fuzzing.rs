@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::protocol::exact;
 use crate::protocol::lines::{LineBuffer, decode, decode_amid_noise, encode};
 use crate::protocol::message::{Item, ToClient, ToServer, from_value};
 use crate::protocol::method::Method;
@@ -25,10 +26,11 @@ pub fn rewrite_messages(bytes: &[u8], step: usize) -> Vec<Vec<u8>> {
                 messages.extend(encode(&message));
                 match message {
                     ToClient::Item { item: Item::Event(event), .. } => {
-                        drop(from_value::<openai4s_cluster::Event>(event));
+                        drop(from_value(event).map(|event| exact::event(&event)));
                     }
                     ToClient::Result { result, .. } => {
-                        drop(from_value::<openai4s_cluster::RunDetails>(result));
+                        drop(from_value(result.clone()).map(|status| exact::status(&status)));
+                        drop(from_value(result).map(|details| exact::details(&details)));
                     }
                     _ => {}
                 }

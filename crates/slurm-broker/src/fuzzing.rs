@@ -8,6 +8,7 @@ use crate::limits::SizeLimits;
 use crate::lookup::Status;
 use crate::lookup::columns::{ACCOUNTING, QUEUE};
 use crate::lookup::merge::{JobRow, MatchedRows};
+use crate::pending::{self, PendingJob};
 use crate::site::{COLUMNS, read_controllers, read_partition};
 
 /// Reads rows in which each field ends in `|`, up to the first that is malformed.
@@ -31,6 +32,17 @@ pub fn check_site(config: &[u8], partitions: &[u8], nodes: &[u8], sinfo: &[u8]) 
         let node = &partition.nodes[0];
         let capacity = limits.capacity(&partition, node);
         assert!(capacity.cpus <= node.cpus && capacity.memory_mib <= node.memory_mib);
+    });
+}
+
+/// Reads why job 7 waits. No other job, and no job that has started, is taken for it.
+pub fn check_pending(queue: &[u8]) {
+    each_row(Tool::Squeue, &pending::COLUMNS, queue, |row| {
+        let Some(job) = PendingJob::read(row, "7") else { return };
+        assert_eq!(row.job_id().unwrap().unwrap().to_string(), "7");
+        assert_eq!(row.state().unwrap().unwrap().name(), "PENDING");
+        assert!(job.reason().is_none() || !row.get_index(2).unwrap().is_empty());
+        assert!(job.estimated_start().is_none() || row.get_index(3) != Some("N/A"));
     });
 }
 

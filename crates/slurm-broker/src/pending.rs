@@ -4,13 +4,13 @@ use std::time::SystemTime;
 
 use bounded_command::Cancel;
 use slurm_argv::{JobRef, QueueQuery, Tool};
-use slurm_parse::Reason;
+use slurm_parse::{Reason, Row};
 
 use crate::broker::Broker;
 use crate::error::Error;
 use crate::rows::unix_time;
 
-const COLUMNS: [&str; 4] = ["JobID", "State", "Reason", "StartTime"];
+pub(crate) const COLUMNS: [&str; 4] = ["JobID", "State", "Reason", "StartTime"];
 
 /// What the queue says about a job that has not started.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +20,15 @@ pub struct PendingJob {
 }
 
 impl PendingJob {
+    /// Reads a row of the queue, if it shows that the job with this number is pending.
+    pub(crate) fn read(row: &Row<'_>, number: &str) -> Option<Self> {
+        let is_wanted = [0, 1].map(|index| row.get_index(index)) == [Some(number), Some("PENDING")];
+        is_wanted.then(|| Self {
+            reason: row.get_index(2).unwrap_or_default().to_owned(),
+            estimated_start: unix_time(row.get_index(3)),
+        })
+    }
+
     /// Returns why the job waits, once the scheduler has considered it.
     #[must_use]
     pub fn reason(&self) -> Option<Reason<'_>> {
@@ -44,11 +53,7 @@ impl Broker {
             Ok(QueueQuery::new(columns).cluster(job.cluster().cloned()).squeue(&self.env))
         };
         self.rows((Tool::Squeue, &COLUMNS), query, cancel, |row| {
-            if [0, 1].map(|index| row.get_index(index)) == [Some(number.as_str()), Some("PENDING")]
-            {
-                let reason = row.get_index(2).unwrap_or_default().to_owned();
-                found = Some(PendingJob { reason, estimated_start: unix_time(row.get_index(3)) });
-            }
+            found = PendingJob::read(row, &number).or(found.take());
         })?;
         Ok(found)
     }
