@@ -23,6 +23,8 @@ mod gloo;
 mod harness;
 #[cfg(feature = "launch")]
 mod launch;
+#[cfg(feature = "memory")]
+mod memory;
 #[cfg(feature = "parse")]
 mod parse;
 #[cfg(feature = "poll")]
@@ -67,4 +69,6 @@ fn main() {
     sweep::run(&bench);
     #[cfg(feature = "parse")]
     parse::run(&bench);
+    #[cfg(feature = "memory")]
+    memory::run(&bench);
 }
