@@ -178,24 +178,24 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def live_descendants(session: int) -> set[int]:
-    """Our descendants, and what is left of a command's session."""
+def live_descendants(session: int) -> list[int]:
+    """Our descendants, parents first, and then what is left of a command's session."""
     children: dict[int, list[int]] = {}
-    unvisited, found, dead = [os.getpid()], set(), {os.getpid()}
+    unvisited, found, dead = [os.getpid()], [], {os.getpid()}
     for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
         with contextlib.suppress(OSError, IndexError):
             fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
             children.setdefault(int(fields[1]), []).append(pid)
             if int(fields[3]) == session:
-                unvisited.append(pid)
+                unvisited.insert(0, pid)
             # A zombie that has other threads is a live process whose first thread has ended.
             if fields[0] == b"Z" and fields[17] == b"1":
                 dead.add(pid)
     while unvisited:
         pid = unvisited.pop()
-        found.add(pid)
+        found.append(pid)
         unvisited += children.pop(pid, [])
-    return found - dead
+    return [pid for pid in dict.fromkeys(found) if pid not in dead]
 
 
 def end_descendants(session: int, grace_s: float) -> None:
@@ -207,10 +207,12 @@ def end_descendants(session: int, grace_s: float) -> None:
         if not alive:
             return
         late = time.monotonic() - start >= grace_s
-        for pid in alive if late else alive - warned:
-            with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGKILL if late else signal.SIGTERM)
-        warned |= alive
+        # A script whose child died first would exit without running its own handler.
+        for pid in alive:
+            if late or pid not in warned:
+                with contextlib.suppress(OSError):
+                    os.kill(pid, signal.SIGKILL if late else signal.SIGTERM)
+        warned.update(alive)
         time.sleep(TICK_S)
 
 

@@ -61,7 +61,7 @@ fn signals_warn_the_payload_and_do_not_cut_the_release_short() {
     site.set("limits.stop_grace_s = 200");
     site.script(
         "payload",
-        "trap 'echo warned; exit' TERM; echo $$ > new; mv new pids; sleep 600 & wait",
+        "trap 'echo warned; exit' TERM; sleep 600 & echo $$ > new; mv new pids; wait",
     );
     let mut launch = started(&site);
     launch.signal(Signal::INT);
