@@ -109,6 +109,10 @@ fn a_job_that_is_killed_is_requeued_with_nobody_polling(site: &Site<'_>) {
     site.call(&format!("wait {run}")).exits(125);
     assert_eq!(column(site, &run, "state"), json!(["lost", "lost", "completed"]));
     assert_eq!(site.jobs("all", "%i").len(), 1);
+    // The attempt that completed did not leave Slurm an epilog to wait for.
+    let epilog =
+        |attempt| site.path(&format!("data/cluster-work/runs/{run}/jobs/0/{attempt}/epilog"));
+    assert_eq!([0, 1, 2].map(|attempt| epilog(attempt).exists()), [true, true, false]);
     site.assert_nothing_left();
 }
 

@@ -8,9 +8,9 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{env, process, thread};
+use std::{env, fs, process, thread};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
@@ -47,6 +47,15 @@ pub(super) fn write(requeuer: &Requeuer) -> Result<Option<PathBuf>, Error> {
     let mut file = private().mode(0o700).write(true).create_new(true).open(&path).at(&path)?;
     file.write_all(&script).at(&path)?;
     Ok(Some(path))
+}
+
+/// Removes the epilog of a job that has completed. Slurm would hold the allocation for a whole second
+/// more to run it, however soon it exits, and has no other way to call it off.
+pub(super) fn withdraw(path: &Path) {
+    log(
+        &"the job has completed and removes its task epilog, so Slurm will say that it cannot run it",
+    );
+    let _ = fs::remove_file(path).inspect_err(log);
 }
 
 /// Runs as the epilog, with the arguments that [`write`] gave it.

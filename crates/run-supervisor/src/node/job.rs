@@ -235,6 +235,9 @@ fn run_workers(requeuer: &Requeuer, workers: &mut Workers) -> Result<Option<Atte
     let result = (!was_interrupted).then_some(AttemptResult::Gang(outcome));
     let _ = record_log_sizes(folder, &logs).inspect_err(log);
     let _ = hosted.record_end(result.as_ref()).inspect_err(log);
+    if let (Some(path), Some(AttemptResult::Gang(Outcome::Completed))) = (&epilog, &result) {
+        epilog::withdraw(path);
+    }
     if was_stopped {
         workers.wait_for_termination(Instant::now() + CANCELLATION_TIMEOUT);
     }
