@@ -165,6 +165,11 @@ fn a_run_waits_for_a_partition_that_has_no_nodes_yet() {
     let lab = Lab::without_accounting("PartitionName=elastic");
     let site = Site::on(&lab);
     site.configure("", "partition = 'elastic'");
+    // Slurm 24.11 refuses every job for such a partition, so there is nothing to wait for.
+    if lab.run(&["sbatch", "--version"]).contains(" 24.11.") {
+        let refused = site.script("submit", "true").ran().exits(1);
+        return assert!(refused.stderr.contains("node configuration is not available"));
+    }
     let run = site.submit("", "true");
     eventually("Slurm gives a reason", || (site.jobs("PD", "%r") != ["None"]).then_some(()));
     assert_eq!(site.status(&run)["phase"], "pending", "{:?}", site.jobs("all", "%r"));
