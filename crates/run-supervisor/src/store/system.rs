@@ -4,13 +4,11 @@ use std::any::Any;
 use std::fmt;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
-use std::mem::MaybeUninit;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use bounded_command::Cancel;
-use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::io::Errno;
 
 use crate::error::{At, Error};
@@ -202,11 +200,7 @@ impl System for Os {
     }
 
     fn refresh(&self, folder: &Path) {
-        // `read_dir` would fetch hundreds of names, where one is enough.
-        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        if let Ok(folder) = rustix::fs::open(folder, flags, Mode::empty()) {
-            let _ = RawDir::new(folder, &mut [MaybeUninit::uninit(); 512]).next();
-        }
+        let _ = fs::read_dir(folder).map(|mut entries| entries.next());
     }
 
     fn create(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
