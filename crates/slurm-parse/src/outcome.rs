@@ -30,6 +30,7 @@ use crate::value::{Exit, JobId, JobState, State, Timestamp, ValueError};
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     parts: Vec<LatestAttempt>,
+    /// The position of each part but the first. Most jobs have only one, and so need no table.
     index: HashMap<JobId, usize>,
     /// Whether a row could not be read, so that the others may not be the whole story.
     incomplete: bool,
@@ -125,16 +126,25 @@ impl Outcome {
         self.add(id, JobSnapshot { state: state.clone(), exit, submit: None, queued: true });
     }
 
-    fn add(&mut self, id: &JobId, mut snapshot: JobSnapshot) {
-        let index = *self.index.entry(id.without_step()).or_insert_with_key(|id| {
-            self.parts.push(LatestAttempt {
-                id: id.clone(),
-                snapshot: None,
-                failed_steps: Vec::new(),
-            });
+    /// Returns the part with this id, and adds it if it is new.
+    fn part(&mut self, id: JobId) -> &mut LatestAttempt {
+        let new =
+            |id: &JobId| LatestAttempt { id: id.clone(), snapshot: None, failed_steps: Vec::new() };
+        if self.parts.is_empty() {
+            self.parts = vec![new(&id)];
+        }
+        if self.parts[0].id == id {
+            return &mut self.parts[0];
+        }
+        let index = *self.index.entry(id).or_insert_with_key(|id| {
+            self.parts.push(new(id));
             self.parts.len() - 1
         });
-        let part = &mut self.parts[index];
+        &mut self.parts[index]
+    }
+
+    fn add(&mut self, id: &JobId, mut snapshot: JobSnapshot) {
+        let part = self.part(id.without_step());
         if id.step().is_some() {
             let starts = snapshot
                 .submit
