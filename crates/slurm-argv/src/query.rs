@@ -105,12 +105,13 @@ pub struct QueueQuery {
     columns: Columns,
     names: Option<String>,
     cluster: Option<ClusterName>,
+    is_sorted_by_id: bool,
 }
 
 impl QueueQuery {
     /// Creates a query for all of the caller's jobs.
     pub fn new(columns: Columns) -> Self {
-        Self { columns, names: None, cluster: None }
+        Self { columns, names: None, cluster: None, is_sorted_by_id: false }
     }
 
     /// Queries `cluster` in place of the default cluster.
@@ -125,11 +126,18 @@ impl QueueQuery {
         self
     }
 
+    /// Lists the jobs in the order of their ids. That takes squeue less time than its default order,
+    /// which is by partition, state and priority.
+    pub fn sorted_by_id(self) -> Self {
+        Self { is_sorted_by_id: true, ..self }
+    }
+
     /// Returns the call to squeue.
     pub fn squeue(&self, env: &ToolEnv) -> Invocation {
         let mut call = Invocation::query(Tool::Squeue, env, self.cluster.as_ref());
         ["me", "all", "states=all"].into_iter().for_each(|flag| call.flag(flag));
         call.option_if_some("name", self.names.as_ref());
+        call.option_if_some("sort", self.is_sorted_by_id.then_some("i"));
         call.option("Format", self.columns.with_suffixes());
         call
     }

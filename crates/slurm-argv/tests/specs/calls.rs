@@ -80,6 +80,7 @@ fn queries_are_framed_uncut_and_need_no_time_zone() {
     let squeue = QueueQuery::new(columns()).squeue(&tools());
     let format = "--Format=State:~00000000000000ab,Comment:~00000000000000ab";
     assert_eq!(args(&squeue), ["--me", "--all", "--states=all", format]);
+    assert_has(&QueueQuery::new(columns()).sorted_by_id().squeue(&tools()), &["--sort=i"]);
     let sacct =
         AccountingQuery::recent(columns(), Duration::from_secs(600)).uid(1001).sacct(&tools());
     assert_has(&sacct, &["--uid=1001", "--starttime=now-600", "--delimiter=~00000000000000ab"]);
