@@ -16,13 +16,15 @@ mod site;
 mod step;
 mod submit;
 
-// The limits on the nodes that `site` lists.
+// What builds on those operations.
+mod begin_find;
 mod limits;
 
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
 
+pub use begin_find::PendingFind;
 pub use bounded_command::{Cancel, Captured, Stream};
 pub use broker::Broker;
 pub use error::Error;

@@ -52,7 +52,7 @@ impl Broker {
         let query = |columns| {
             Ok(QueueQuery::new(columns).cluster(job.cluster().cloned()).squeue(&self.env))
         };
-        self.rows((Tool::Squeue, &COLUMNS), query, cancel, |row| {
+        self.table((Tool::Squeue, &COLUMNS), query, cancel)?.for_each_row(|row| {
             found = PendingJob::read(row, &number).or(found.take());
         })?;
         Ok(found)

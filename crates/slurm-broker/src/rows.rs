@@ -2,26 +2,41 @@
 
 use std::time::{Duration, SystemTime};
 
-use bounded_command::Cancel;
-use slurm_argv::{Columns, Invocation, SpecError, Tool};
+use bounded_command::{Cancel, Output};
+use slurm_argv::{Columns, Invocation, Marker, SpecError, Tool};
 use slurm_parse::{ErrorClass, Reader, Row};
 
 use crate::broker::{Broker, random_marker};
 use crate::error::{Error, parser_tool};
 
+/// What a tool printed for a query.
+#[derive(Debug)]
+pub(crate) struct Table {
+    tool: Tool,
+    names: &'static [&'static str],
+    delimiter: Marker,
+    output: Output,
+}
+
 impl Broker {
-    /// Hands `each` every row, the header included. On an error, believe none of them.
-    pub(crate) fn rows(
+    /// Runs a query for these columns.
+    pub(crate) fn table(
         &self,
-        (tool, names): (Tool, &[&str]),
+        (tool, names): (Tool, &'static [&'static str]),
         render: impl FnOnce(Columns) -> Result<Invocation, SpecError>,
         cancel: &Cancel,
-        mut each: impl FnMut(&Row<'_>),
-    ) -> Result<(), Error> {
+    ) -> Result<Table, Error> {
         let delimiter = random_marker(tool)?;
         let call = Columns::new(names, delimiter.clone()).and_then(render);
         let call = call.map_err(|error| Error::io(tool, std::io::Error::other(error)))?;
-        let output = self.run(&call, cancel)?;
+        Ok(Table { tool, names, delimiter, output: self.run(&call, cancel)? })
+    }
+}
+
+impl Table {
+    /// Hands `each` every row, the header included. On an error, believe none of them.
+    pub(crate) fn for_each_row(self, mut each: impl FnMut(&Row<'_>)) -> Result<(), Error> {
+        let Self { tool, names, delimiter, output } = self;
         let stdout = output.stdout.bytes.as_slice();
 
         let unreadable = |error| Error::unreadable(tool, error);

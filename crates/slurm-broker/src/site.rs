@@ -130,7 +130,7 @@ impl Broker {
         let query =
             |columns| Ok(NodeQuery::new(columns).cluster(cluster.cloned()).sinfo(&self.env));
         let (mut partitions, mut unreadable) = (Vec::<Partition>::new(), false);
-        self.rows((Tool::Sinfo, &COLUMNS), query, cancel, |row| {
+        self.table((Tool::Sinfo, &COLUMNS), query, cancel)?.for_each_row(|row| {
             // The header, or a partition without nodes.
             if matches!(row.get("NodeList"), Some("NODELIST" | "")) {
                 return;
@@ -164,7 +164,9 @@ impl Broker {
             Ok(NodeQuery::new(columns).cluster(cluster.cloned()).with_hidden().sinfo(&self.env))
         };
         let mut nodes = Vec::new();
-        self.rows((Tool::Sinfo, &["NodeList", "Reason", "TimeStamp"]), query, cancel, |row| {
+        let table =
+            self.table((Tool::Sinfo, &["NodeList", "Reason", "TimeStamp"]), query, cancel)?;
+        table.for_each_row(|row| {
             let name = row.get("NodeList").filter(|name| !matches!(*name, "NODELIST" | ""));
             let reason = row.get("Reason").filter(|reason| !matches!(*reason, "none" | "Unknown"));
             nodes.extend(name.zip(reason).map(|(name, reason)| UnavailableNode {

@@ -80,6 +80,8 @@ pub(crate) struct MatchedRows {
 impl MatchedRows {
     pub(crate) fn add(&mut self, tool: Tool, row: Result<JobRow, Error>) {
         match (tool, row) {
+            // There is seldom a second row, and `push` would make room for four.
+            (Tool::Squeue, Ok(row)) if self.queued.is_empty() => self.queued = vec![row],
             (Tool::Squeue, Ok(row)) => self.queued.push(row),
             (Tool::Squeue, Err(error)) => self.queue_error = Some(error),
             (_, Ok(row)) => self.recorded.push(row),

@@ -6,6 +6,8 @@ mod types;
 pub(crate) mod merge;
 
 use std::collections::{BTreeMap, HashMap};
+use std::panic::resume_unwind;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use bounded_command::Cancel;
@@ -19,6 +21,7 @@ pub use types::{Found, Job, Status, Wanted};
 
 use crate::broker::Broker;
 use crate::error::Error;
+use crate::rows::Table;
 
 /// Twice the difference between clocks at which munge refuses to authenticate.
 const CLOCK_MARGIN: Duration = Duration::from_secs(600);
@@ -48,7 +51,7 @@ impl Broker {
         cancel: &Cancel,
     ) -> Vec<Status> {
         by_cluster(wanted, Wanted::target_cluster, |cluster, wanted| {
-            self.find_on(cluster, wanted, cancel)
+            self.find_on(cluster, wanted, None, cancel)
         })
     }
 
@@ -63,10 +66,12 @@ impl Broker {
         by_cluster(jobs, JobRef::cluster, |cluster, jobs| self.status_on(cluster, jobs, cancel))
     }
 
-    fn find_on(
+    /// `queue` is a call to squeue on `cluster` that has already been started, if there is one.
+    pub(crate) fn find_on(
         &self,
         cluster: ClusterChoice,
         wanted: &[&Wanted],
+        queue: Option<JoinHandle<Result<Table, Error>>>,
         cancel: &Cancel,
     ) -> Result<Vec<Status>, Error> {
         let matcher = Matcher::new(wanted);
@@ -75,7 +80,11 @@ impl Broker {
             wanted.iter().map(|_| MatchedRows::default()).collect();
 
         let names = matcher.name_filter().filter(|_| by_comment.is_empty());
-        self.queue(cluster, names, cancel, |row| {
+        let queue = match queue {
+            Some(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
+            None => self.queue(cluster, names, cancel),
+        };
+        queue?.for_each_row(self.filter_own_rows(|row| {
             let matches = matcher.matches(row);
             for at in matches.clone() {
                 searches[at].add(Tool::Squeue, JobRow::read(Tool::Squeue, row));
@@ -89,7 +98,7 @@ impl Broker {
                     searches[at].add(Tool::Squeue, Ok(seen));
                 }
             }
-        })?;
+        }))?;
 
         let open = wanted.iter().zip(&mut searches).filter(|(w, s)| s.needs_accounting(&w.known));
         self.find_recorded(cluster, open.map(|(w, s)| (*w, s)).collect(), cancel);
@@ -152,7 +161,8 @@ impl Broker {
                 }
             };
         let all = index(jobs.iter().map(|job| Some(job.number())));
-        self.queue(cluster, [], cancel, |row| take(Tool::Squeue, row, &all, &mut searches))?;
+        let queued = |row: &Row<'_>| take(Tool::Squeue, row, &all, &mut searches);
+        self.queue(cluster, [], cancel)?.for_each_row(self.filter_own_rows(queued))?;
 
         let needs_accounting = |at: usize| searches[at].needs_accounting(&[]);
         let open = index((0..jobs.len()).map(|at| needs_accounting(at).then(|| jobs[at].number())));
@@ -170,17 +180,17 @@ impl Broker {
             .collect())
     }
 
-    fn queue<'a>(
+    pub(crate) fn queue<'a>(
         &self,
         cluster: ClusterChoice,
         names: impl IntoIterator<Item = &'a JobName>,
         cancel: &Cancel,
-        each: impl FnMut(&Row<'_>),
-    ) -> Result<(), Error> {
+    ) -> Result<Table, Error> {
         let query = |columns| {
-            Ok(QueueQuery::new(columns).cluster(cluster.cloned()).names(names).squeue(&self.env))
+            let query = QueueQuery::new(columns).cluster(cluster.cloned()).names(names);
+            Ok(query.sorted_by_id().squeue(&self.env))
         };
-        self.rows((Tool::Squeue, &QUEUE), query, cancel, self.filter_own_rows(each))
+        self.table((Tool::Squeue, &QUEUE), query, cancel)
     }
 
     fn recorded_by_id(
@@ -201,7 +211,8 @@ impl Broker {
         each: impl FnMut(&Row<'_>),
     ) -> Result<(), Error> {
         let render = |columns| Ok(query(columns)?.uid(self.uid).sacct(&self.env));
-        self.rows((Tool::Sacct, &ACCOUNTING), render, cancel, self.filter_own_rows(each))
+        self.table((Tool::Sacct, &ACCOUNTING), render, cancel)?
+            .for_each_row(self.filter_own_rows(each))
     }
 
     /// Drops the header, and any row of another user's that the tool's own filter let through.
@@ -247,7 +258,7 @@ impl<'a> Matcher<'a> {
 
 /// The positions at which each key stands.
 fn index<K: Eq + std::hash::Hash>(keys: impl Iterator<Item = Option<K>>) -> HashMap<K, Vec<usize>> {
-    let mut positions = HashMap::<K, Vec<usize>>::new();
+    let mut positions = HashMap::<K, Vec<usize>>::with_capacity(keys.size_hint().0);
     for (at, key) in keys.enumerate() {
         if let Some(key) = key {
             positions.entry(key).or_default().push(at);
@@ -257,10 +268,10 @@ fn index<K: Eq + std::hash::Hash>(keys: impl Iterator<Item = Option<K>>) -> Hash
 }
 
 /// Asks each cluster its own questions, and puts the answers back in the questions' order.
-fn by_cluster<'a, Q: 'a>(
+pub(crate) fn by_cluster<'a, Q: 'a>(
     questions: impl IntoIterator<Item = &'a Q>,
     target_cluster: impl Fn(&Q) -> ClusterChoice,
-    ask: impl Fn(ClusterChoice, &[&Q]) -> Result<Vec<Status>, Error>,
+    mut ask: impl FnMut(ClusterChoice, &[&Q]) -> Result<Vec<Status>, Error>,
 ) -> Vec<Status> {
     let mut groups = BTreeMap::<ClusterChoice, (Vec<usize>, Vec<&Q>)>::new();
     for (at, question) in questions.into_iter().enumerate() {
@@ -268,10 +279,13 @@ fn by_cluster<'a, Q: 'a>(
         positions.push(at);
         group.push(question);
     }
-    let mut answers = Vec::new();
+    let (mut answers, is_one_cluster) = (Vec::new(), groups.len() == 1);
     for (cluster, (positions, group)) in groups {
         let statuses =
             ask(cluster, &group).unwrap_or_else(|e| vec![Status::Unknown(e); group.len()]);
+        if is_one_cluster {
+            return statuses;
+        }
         answers.extend(positions.into_iter().zip(statuses));
     }
     answers.sort_by_key(|(at, _)| *at);

@@ -55,7 +55,7 @@ impl Wanted {
         self
     }
 
-    pub(super) fn target_cluster(&self) -> Option<&ClusterName> {
+    pub(crate) fn target_cluster(&self) -> Option<&ClusterName> {
         self.cluster.as_ref().or_else(|| self.known.iter().find_map(JobRef::cluster))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use slurm_argv::{Array, JobRef, Targets};
+use slurm_argv::{Array, ClusterName, JobRef, Targets};
 use slurm_broker::{Broker, Status, Submission, Wanted};
 use slurm_lab::{Daemon, Lab, eventually};
 
@@ -70,6 +70,25 @@ fn a_known_job_that_was_renamed_is_found_by_its_comment() {
     let asked = wanted("before").known([id.clone()]).comment("token");
     assert_eq!(ids(find(&broker, asked)), std::slice::from_ref(&id));
     broker.cancel(&Targets::new([id, other]).unwrap(), &never()).unwrap();
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_lookup_that_was_begun_reads_the_queue_before_it_is_told_the_jobs() {
+    let lab = Lab::shared();
+    let id = submit(&broker(lab), held("begun"));
+    let stubs = Stubs::new().tool("squeue", r#"real "$@" && touch "$HERE/answered""#);
+    let counted = stubs.before(lab);
+    let lookup = counted.begin_find(None, &never());
+    eventually("squeue answers", || stubs.file("answered").exists().then_some(()));
+    assert_eq!(ids(lookup.finish([&wanted("begun")]).remove(0)), std::slice::from_ref(&id));
+    assert_eq!(stubs.calls(), ["squeue"]);
+
+    // That queue says nothing about a job on another cluster.
+    let elsewhere = wanted("begun").cluster("elsewhere".parse::<ClusterName>().unwrap());
+    let statuses = counted.begin_find(None, &never()).finish([&elsewhere, &wanted("begun")]);
+    assert!(matches!(statuses[..], [Status::Unknown(_), Status::Present(_)]), "{statuses:?}");
+    cancel(&counted, &id);
 }
 
 #[test]
