@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use compact_str::{CompactString, format_compact};
 use serde::{Deserialize, Serialize};
 
 /// The rule that a name broke.
@@ -11,12 +12,13 @@ pub(crate) struct NameRule {
     pub(crate) rule: &'static str,
 }
 
+// Ids are the keys of large maps, so the usual ones are stored inline and cost nothing to clone.
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident, $what:literal, $rule:literal, $valid:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "String")]
-        pub struct $name(String);
+        pub struct $name(CompactString);
 
         impl $name {
             /// Returns the name as text.
@@ -27,7 +29,7 @@ macro_rules! name {
 
             pub(crate) fn checked(text: String) -> Result<Self, NameRule> {
                 let valid: fn(&str) -> bool = $valid;
-                if valid(&text) { Ok(Self(text)) } else { Err(NameRule { what: $what, rule: $rule }) }
+                if valid(&text) { Ok(Self(text.into())) } else { Err(NameRule { what: $what, rule: $rule }) }
             }
         }
 
@@ -82,12 +84,12 @@ name!(
 
 impl RunId {
     pub(crate) fn from_random(random: u128) -> Self {
-        Self(format!("run_{:012x}", random >> 80))
+        Self(format_compact!("run_{:012x}", random >> 80))
     }
 
     /// Returns the id of one job of the sweep that has this id.
     pub(crate) fn of_sweep_job(&self, number: u32) -> Self {
-        Self(format!("{}-{number}", self.0))
+        Self(format_compact!("{}-{number}", self.0))
     }
 
     /// Returns `true` for the id of a sweep's job, so that a listing need not read its entry.
