@@ -50,6 +50,15 @@ pub trait Backend: Send + Sync + fmt::Debug {
     /// in order. The number of calls to the scheduler should not grow with the number of attempts.
     fn observe(&self, attempts: &[Attempt<'_>], cancel: &Cancel) -> Vec<Sighting>;
 
+    /// Starts to ask the scheduler about the cluster that `placement` is on, and returns without
+    /// waiting for the answer. A supervisor calls this before it reads the records of many runs,
+    /// so that the two overlap, and then calls the result in place of [`observe`](Self::observe).
+    ///
+    /// The default is `None`, which suits a scheduler that must be told which jobs are wanted.
+    fn begin_lookup(&self, _placement: &Placement, _cancel: &Cancel) -> Option<PendingLookup<'_>> {
+        None
+    }
+
     /// Asks the scheduler to end jobs. It need not wait for them, and must be safe to repeat.
     ///
     /// # Errors
@@ -165,6 +174,12 @@ pub trait Backend: Send + Sync + fmt::Debug {
     /// Fails if the scheduler could not be asked.
     fn nodes_are_this_host(&self, placement: &Placement) -> Result<bool, BackendError>;
 }
+
+/// A function that finishes a lookup that [`Backend::begin_lookup`] has started.
+///
+/// It answers as [`Backend::observe`] does, also for attempts that have another placement. It may
+/// miss a job that was submitted after the lookup began, and it may be dropped without being called.
+pub type PendingLookup<'a> = Box<dyn FnOnce(&[Attempt<'_>]) -> Vec<Sighting> + 'a>;
 
 /// The backend that a run uses, and that backend's settings for it. The journal keeps the placement,
 /// so a retry asks for the same resources again.

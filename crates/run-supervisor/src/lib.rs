@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod parallel;
 mod seconds;
 mod sync;
 
@@ -46,8 +47,8 @@ mod supervisor;
 mod simulation;
 
 pub use backend::{
-    Attempt, Backend, BackendError, JobEnd, JobRequest, JobState, Placement, QueueInfo, Sighting,
-    Step, StepOptions, Submission,
+    Attempt, Backend, BackendError, JobEnd, JobRequest, JobState, PendingLookup, Placement,
+    QueueInfo, Sighting, Step, StepOptions, Submission,
 };
 pub use bounded_command::{Cancel, Stream};
 pub use details::{AttemptDetails, RankDetails, RankState, ResourceUsage, RunDetails};

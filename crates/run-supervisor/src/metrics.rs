@@ -9,8 +9,8 @@ use bounded_command::{Cancel, Stream};
 use serde::{Serialize, Serializer};
 
 use crate::backend::{
-    Attempt, Backend, BackendError, JobRequest, Placement, QueueInfo, Sighting, Step, StepOptions,
-    Submission,
+    Attempt, Backend, BackendError, JobRequest, PendingLookup, Placement, QueueInfo, Sighting,
+    Step, StepOptions, Submission,
 };
 use crate::id::{JobId, RunId};
 use crate::status::Phase;
@@ -110,7 +110,11 @@ impl MeteredBackend {
     ) -> T {
         let began = Instant::now();
         let answer = make();
-        let (latency, failed) = (began.elapsed(), has_failed(&answer));
+        self.count(call, began.elapsed(), has_failed(&answer));
+        answer
+    }
+
+    fn count(&self, call: Call, latency: Duration, failed: bool) {
         tracing::debug!(backend = self.inner.name(), ?call, ?latency, failed, "scheduler call");
         let mut totals = lock(&self.counters.totals);
         let metrics = match call {
@@ -122,8 +126,11 @@ impl MeteredBackend {
         metrics.failures += u64::from(failed);
         metrics.total_latency += latency;
         metrics.max_latency = metrics.max_latency.max(latency);
-        answer
     }
+}
+
+fn lookup_failed(answers: &[Sighting], cancel: &Cancel) -> bool {
+    !cancel.is_cancelled() && answers.iter().any(|it| matches!(it, Sighting::Unanswered(_)))
 }
 
 #[deny(clippy::missing_trait_methods, reason = "a default would hide the inner backend's method")]
@@ -135,9 +142,17 @@ impl Backend for MeteredBackend {
 
     fn observe(&self, attempts: &[Attempt<'_>], cancel: &Cancel) -> Vec<Sighting> {
         let observe = || self.inner.observe(attempts, cancel);
-        self.measure(Call::Lookup, observe, |answers| {
-            !cancel.is_cancelled() && answers.iter().any(|it| matches!(it, Sighting::Unanswered(_)))
-        })
+        self.measure(Call::Lookup, observe, |answers| lookup_failed(answers, cancel))
+    }
+
+    fn begin_lookup(&self, placement: &Placement, cancel: &Cancel) -> Option<PendingLookup<'_>> {
+        let (began, cancel) = (Instant::now(), cancel.clone());
+        let finish = self.inner.begin_lookup(placement, &cancel)?;
+        Some(Box::new(move |attempts| {
+            let answers = finish(attempts);
+            self.count(Call::Lookup, began.elapsed(), lookup_failed(&answers, &cancel));
+            answers
+        }))
     }
 
     fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError> {

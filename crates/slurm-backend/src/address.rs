@@ -56,7 +56,7 @@ pub(crate) fn job_name(
     prefix: &str,
     token: &str,
 ) -> Result<JobName, SpecError> {
-    let Some(label) = label else { return format!("{prefix}-{token}").parse() };
+    let Some(label) = label else { return [prefix, token].join("-").parse() };
     let is_allowed = |c: &char| c.is_ascii_alphanumeric() || "_.:@-".contains(*c);
     let label = label.chars().take(MAX_LABEL).map(|c| if is_allowed(&c) { c } else { '_' });
     let room = MAX_JOB_NAME.saturating_sub(token.len() + 1);

@@ -9,8 +9,8 @@ use std::{fs, io};
 
 use cluster_profile::{Config, Profile};
 use run_supervisor::{
-    Attempt, Backend, BackendError, JobId, JobRequest, Placement, QueueInfo, Sighting, Step,
-    StepOptions, Stream, Submission,
+    Attempt, Backend, BackendError, JobId, JobRequest, PendingLookup, Placement, QueueInfo,
+    Sighting, Step, StepOptions, Stream, Submission,
 };
 use slurm_broker::slurm_argv::{
     ClusterName, Dependency, EnvPolicy, Environment, JobRef, JobSpec, JobSpecBuilder, Memory,
@@ -218,7 +218,21 @@ impl Backend for Slurm {
     }
 
     fn observe(&self, attempts: &[Attempt<'_>], cancel: &Cancel) -> Vec<Sighting> {
-        lookup::observe(&self.broker, attempts, |attempt| self.locate(attempt.placement), cancel)
+        lookup::observe(&self.broker, attempts, |it| self.locate(it.placement), None, cancel)
+    }
+
+    fn begin_lookup(&self, placement: &Placement, cancel: &Cancel) -> Option<PendingLookup<'_>> {
+        let begun = self.broker.begin_find(self.locate(placement).ok()?.cluster, cancel);
+        let cancel = cancel.clone();
+        Some(Box::new(move |attempts| {
+            lookup::observe(
+                &self.broker,
+                attempts,
+                |it| self.locate(it.placement),
+                Some(begun),
+                &cancel,
+            )
+        }))
     }
 
     fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError> {

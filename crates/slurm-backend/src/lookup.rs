@@ -1,7 +1,7 @@
 //! Asks the broker for many attempts' jobs at once, and converts its answers.
 
 use run_supervisor::{Attempt, BackendError, JobState, Sighting};
-use slurm_broker::{Broker, Cancel, Status, Wanted};
+use slurm_broker::{Broker, Cancel, PendingFind, Status, Wanted};
 
 use crate::address::{JobAddress, job_id};
 use crate::error::failed;
@@ -13,6 +13,7 @@ pub(crate) fn observe<'a>(
     broker: &Broker,
     attempts: &[Attempt<'a>],
     locate: impl Fn(&Attempt<'a>) -> Result<JobAddress<'a>, BackendError>,
+    begun: Option<PendingFind<'_>>,
     cancel: &Cancel,
 ) -> Vec<Sighting> {
     let question = |attempt| {
@@ -21,7 +22,11 @@ pub(crate) fn observe<'a>(
     };
     let questions: Vec<Result<_, BackendError>> = attempts.iter().map(question).collect();
     let valid = questions.iter().flatten().map(|(wanted, _)| wanted);
-    let mut statuses = broker.find(valid, cancel).into_iter();
+    let statuses = match begun {
+        Some(lookup) => lookup.finish(valid),
+        None => broker.find(valid, cancel),
+    };
+    let mut statuses = statuses.into_iter();
     let mut launches = LaunchCheck::new(broker, cancel);
     let answer = |(question, attempt): (Result<_, _>, &Attempt<'_>)| {
         let Ok((_, has_several_partitions)) = question else {

@@ -1,6 +1,7 @@
 //! What a run is, and the rules that move it on. Nothing here does I/O.
 
 pub(crate) mod paths;
+mod placement;
 pub(crate) mod time;
 
 pub(crate) mod progress_report;
@@ -18,3 +19,5 @@ pub(crate) mod run_end;
 pub(crate) mod sweep_end;
 
 pub(crate) mod decide;
+
+pub(crate) mod queued;

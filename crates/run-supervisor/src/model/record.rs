@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use gang_run::Outcome;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::continuation::{Allowance, MAX_RELAUNCHES};
 use super::manifest::job_args;
 use super::paths::{AttemptFolder, RunFolder};
 use super::result::{AttemptResult, NewAttemptCause, RunEnd};
-use super::spec::StoredSpec;
+use super::spec::{GangSpec, StoredSpec};
 use super::sweep::{Role, SweepJob};
 use super::time::{Millis, to_system_time};
 use crate::backend::{Attempt, JobEnd, JobRequest};
@@ -17,12 +18,12 @@ use crate::id::{JobId, RunId};
 use crate::status::{Phase, Reason, Status};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct RunRecord {
+pub(crate) struct RunRecord<G = GangSpec> {
     pub(crate) run: RunId,
     pub(crate) created: Millis,
     pub(crate) attached: bool,
     #[serde(rename = "terms")]
-    pub(crate) spec: StoredSpec,
+    pub(crate) spec: StoredSpec<G>,
     pub(crate) program: PathBuf,
     pub(crate) folder: RunFolder,
     pub(crate) retries_used: u32,
@@ -49,6 +50,10 @@ pub(crate) struct RunRecord {
     #[serde(default, skip_serializing_if = "Role::is_gang")]
     pub(crate) role: Role,
 }
+
+/// A record without its command and the gang's other settings, which take most of the time to
+/// decode. It is enough to give the run's status, and to look up its jobs.
+pub(crate) type RunOutline = RunRecord<IgnoredAny>;
 
 /// An attempt that another has followed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -183,6 +188,85 @@ impl AttemptRecord {
     }
 }
 
+impl<G> RunRecord<G> {
+    pub(crate) fn attempt_folder(&self) -> AttemptFolder {
+        self.folder.attempt(self.attempt.number)
+    }
+
+    /// Returns the folder that the current attempt's job was submitted with, which has its log.
+    pub(crate) fn job_folder(&self) -> AttemptFolder {
+        self.folder.attempt(self.attempt.submitted_for.unwrap_or(self.attempt.number))
+    }
+
+    /// Returns the current attempt as a backend sees it.
+    pub(crate) fn backend_attempt(&self) -> Attempt<'_> {
+        let folder = self.job_folder();
+        Attempt {
+            placement: &self.spec.placement,
+            token: &self.attempt.token,
+            since: to_system_time(self.attempt.since),
+            jobs: self.attempt.jobs.iter().map(|job| job.id.clone()).collect(),
+            log: folder.job_log(),
+            folder: folder.0,
+            name: self.spec.name.as_ref().map(AsRef::as_ref),
+        }
+    }
+
+    /// Returns how the run ended, if it has.
+    pub(crate) fn end(&self) -> Option<&RunEnd> {
+        if let Lifecycle::Ended { end, .. } = &self.lifecycle { Some(end) } else { None }
+    }
+
+    pub(crate) fn is_sweep(&self) -> bool {
+        matches!(self.role, Role::Sweep(_))
+    }
+
+    /// Returns `true` if we are ending the attempt, rather than it having ended by itself.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::Releasing { cut_short: Some(_), .. })
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        let end = self.end();
+        Status {
+            run: self.run.clone(),
+            key: self.spec.key.clone(),
+            profile: self.spec.profile.clone(),
+            phase: match &self.lifecycle {
+                Lifecycle::Submitting => Phase::Submitting,
+                Lifecycle::Pending => Phase::Pending,
+                Lifecycle::Active => Phase::Active,
+                Lifecycle::Releasing { .. } => Phase::Releasing,
+                Lifecycle::Ended { end, .. } => end.phase(),
+            },
+            reason: end.and_then(|end| end.reason),
+            epoch: self.attempt.number,
+            exit_code: end.and_then(|end| end.exit_code),
+            stale: false,
+            backend_id: self.attempt.main_job().map(|job| job.id.clone()),
+            message: match (&self.lifecycle, &self.spec.after) {
+                (Lifecycle::Submitting, _) => self.attempt.unanswered.clone(),
+                (Lifecycle::Pending, _) if self.is_sweep() => None,
+                (Lifecycle::Pending, Some(_)) if self.attempt.submissions == 0 => Some(format!(
+                    "it waits for {}, and is submitted when it is next checked after that",
+                    Vec::from_iter(self.spec.parents().map(RunId::as_str)).join(", ")
+                )),
+                _ => end.and_then(|end| end.message.clone()),
+            },
+            created: to_system_time(self.created),
+            name: self.spec.name.clone(),
+            tasks: if let Role::Sweep(sweep) = &self.role { Some(sweep.tasks) } else { None },
+            requeued: self.attempt.was_requeued && matches!(self.lifecycle, Lifecycle::Pending),
+            withheld_env: match end {
+                Some(RunEnd { reason: None, exit_code: Some(1..), .. }) => {
+                    self.spec.withheld_env.clone()
+                }
+                _ => Vec::new(),
+            },
+        }
+    }
+}
+
 impl RunRecord {
     pub(crate) fn new(
         run: RunId,
@@ -211,10 +295,6 @@ impl RunRecord {
         }
     }
 
-    pub(crate) fn is_sweep(&self) -> bool {
-        matches!(self.role, Role::Sweep(_))
-    }
-
     /// Returns the runs that are this sweep's jobs. Any other run has none.
     pub(crate) fn sweep_jobs(&self) -> &[RunId] {
         if let Role::Sweep(sweep) = &self.role { &sweep.jobs } else { &[] }
@@ -230,29 +310,6 @@ impl RunRecord {
         (&ours.backend, &ours.site) == (&theirs.backend, &theirs.site)
             && parent.attempt.main_job().is_some_and(|job| job.end.is_none())
             && !parent.release_has_begun()
-    }
-
-    pub(crate) fn attempt_folder(&self) -> AttemptFolder {
-        self.folder.attempt(self.attempt.number)
-    }
-
-    /// Returns the folder that the current attempt's job was submitted with, which has its log.
-    pub(crate) fn job_folder(&self) -> AttemptFolder {
-        self.folder.attempt(self.attempt.submitted_for.unwrap_or(self.attempt.number))
-    }
-
-    /// Returns the current attempt as a backend sees it.
-    pub(crate) fn backend_attempt(&self) -> Attempt<'_> {
-        let folder = self.job_folder();
-        Attempt {
-            placement: &self.spec.placement,
-            token: &self.attempt.token,
-            since: to_system_time(self.attempt.since),
-            jobs: self.attempt.jobs.iter().map(|job| job.id.clone()).collect(),
-            log: folder.job_log(),
-            folder: folder.0,
-            name: self.spec.name.as_ref().map(AsRef::as_ref),
-        }
     }
 
     /// Returns the request for a job of the current attempt, which waits for the parents' jobs.
@@ -272,19 +329,9 @@ impl RunRecord {
         }
     }
 
-    /// Returns how the run ended, if it has.
-    pub(crate) fn end(&self) -> Option<&RunEnd> {
-        if let Lifecycle::Ended { end, .. } = &self.lifecycle { Some(end) } else { None }
-    }
-
     /// Returns `true` once the release of the current attempt has begun.
     pub(crate) fn release_has_begun(&self) -> bool {
         matches!(self.lifecycle, Lifecycle::Releasing { .. } | Lifecycle::Ended { .. })
-    }
-
-    /// Returns `true` if we are ending the attempt, rather than it having ended by itself.
-    pub(crate) fn is_cut_short(&self) -> bool {
-        matches!(self.lifecycle, Lifecycle::Releasing { cut_short: Some(_), .. })
     }
 
     /// Returns `true` if no job has ever been requested for the run.
@@ -339,46 +386,6 @@ impl RunRecord {
             }
             Lifecycle::Releasing { .. } | Lifecycle::Ended { .. } => {}
             _ => self.lifecycle = Lifecycle::Releasing { since: now, cut_short },
-        }
-    }
-
-    pub(crate) fn status(&self) -> Status {
-        let end = self.end();
-        Status {
-            run: self.run.clone(),
-            key: self.spec.key.clone(),
-            profile: self.spec.profile.clone(),
-            phase: match &self.lifecycle {
-                Lifecycle::Submitting => Phase::Submitting,
-                Lifecycle::Pending => Phase::Pending,
-                Lifecycle::Active => Phase::Active,
-                Lifecycle::Releasing { .. } => Phase::Releasing,
-                Lifecycle::Ended { end, .. } => end.phase(),
-            },
-            reason: end.and_then(|end| end.reason),
-            epoch: self.attempt.number,
-            exit_code: end.and_then(|end| end.exit_code),
-            stale: false,
-            backend_id: self.attempt.main_job().map(|job| job.id.clone()),
-            message: match (&self.lifecycle, &self.spec.after) {
-                (Lifecycle::Submitting, _) => self.attempt.unanswered.clone(),
-                (Lifecycle::Pending, _) if self.is_sweep() => None,
-                (Lifecycle::Pending, Some(_)) if self.attempt.submissions == 0 => Some(format!(
-                    "it waits for {}, and is submitted when it is next checked after that",
-                    Vec::from_iter(self.spec.parents().map(RunId::as_str)).join(", ")
-                )),
-                _ => end.and_then(|end| end.message.clone()),
-            },
-            created: to_system_time(self.created),
-            name: self.spec.name.clone(),
-            tasks: if let Role::Sweep(sweep) = &self.role { Some(sweep.tasks) } else { None },
-            requeued: self.attempt.was_requeued && matches!(self.lifecycle, Lifecycle::Pending),
-            withheld_env: match end {
-                Some(RunEnd { reason: None, exit_code: Some(1..), .. }) => {
-                    self.spec.withheld_env.clone()
-                }
-                _ => Vec::new(),
-            },
         }
     }
 }

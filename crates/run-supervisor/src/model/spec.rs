@@ -8,7 +8,7 @@ use std::time::Duration;
 use gang_run::Plan;
 use serde::{Deserialize, Serialize};
 
-use crate::backend::Placement;
+use super::placement::SharedPlacement;
 use crate::id::{Key, RunId, RunName};
 
 /// The same as Slurm's usual `KillWait` and torchrun's shutdown timeout.
@@ -56,10 +56,10 @@ pub(crate) struct GangSpec {
 
 /// The part of an order that the journal keeps.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct StoredSpec {
+pub(crate) struct StoredSpec<G = GangSpec> {
     pub(crate) profile: String,
-    pub(crate) placement: Placement,
-    pub(crate) gang: GangSpec,
+    pub(crate) placement: SharedPlacement,
+    pub(crate) gang: G,
     pub(crate) retries: u32,
     pub(crate) key: Option<Key>,
     /// The digest that a repeat of the key must match.
@@ -95,7 +95,7 @@ pub(crate) struct StoredSpec {
     pub(crate) wrapper_words: usize,
 }
 
-impl StoredSpec {
+impl<G> StoredSpec<G> {
     /// Returns every run that this one waits for, each once.
     pub(crate) fn parents(&self) -> impl Iterator<Item = &RunId> {
         self.after.iter().chain(&self.also_after)

@@ -56,7 +56,7 @@ impl Order {
         let (profile, identity) = (profile.into(), String::new());
         let spec = StoredSpec {
             profile,
-            placement,
+            placement: placement.into(),
             gang,
             retries: 0,
             key: None,

@@ -16,6 +16,7 @@ use crate::model::record::{AttemptRecord, Lifecycle, RunRecord};
 use crate::model::result::{AttemptFiles, AttemptResult, NewAttemptCause, NextAttempt, RunEnd};
 use crate::model::run_end::reason_of_past_attempt;
 use crate::node::gang_host::allocation;
+use crate::parallel;
 use crate::status::{Phase, Reason};
 use crate::store::journal::{LockedRun, SaveError};
 
@@ -23,8 +24,23 @@ use crate::store::journal::{LockedRun, SaveError};
 const LOG_TAIL: usize = 1500;
 
 impl Engine {
-    /// Advances a run. `observation` must be no older than its record.
+    /// Advances a run, and cleans up after it if it has ended.
     pub(super) fn advance(
+        &self,
+        locked: &mut LockedRun,
+        observation: &Observation,
+        attachment: Attachment,
+    ) -> Result<Effects, Error> {
+        let effects = self.advance_without_clean_up(locked, observation, attachment)?;
+        if locked.record.end().is_some() {
+            self.clean_up(&[&locked.record])?;
+        }
+        Ok(effects)
+    }
+
+    /// Advances a run. `observation` must have been made for the attempt that the record is at. An
+    /// end is hidden from other processes, and must not be reported, until [`Self::clean_up`].
+    pub(super) fn advance_without_clean_up(
         &self,
         locked: &mut LockedRun,
         observation: &Observation,
@@ -46,9 +62,6 @@ impl Engine {
                 };
             }
             Err(SaveError::Failed(error)) => return Err(error),
-        }
-        if locked.record.end().is_some() {
-            self.clean_up(&locked.record)?;
         }
         Ok(effects)
     }
@@ -213,12 +226,14 @@ impl Engine {
         record.lifecycle = Lifecycle::Ended { at: self.system.now(), end };
     }
 
-    /// Removes an ended run's secrets and credentials, and archives it. It is safe to repeat.
-    pub(crate) fn clean_up(&self, record: &RunRecord) -> Result<(), Error> {
-        self.void_credentials(record);
-        record.folder.remove_secrets(&*self.system)?;
-        self.system.remove_if_there(&record.attempt_folder().credentials())?;
-        self.journal.archive(record)
+    /// Removes the secrets and credentials of ended runs, and archives them. It is safe to repeat.
+    pub(crate) fn clean_up(&self, records: &[&RunRecord]) -> Result<(), Error> {
+        parallel::try_for_each(records, self.batching.writers, |record| {
+            self.void_credentials(record);
+            record.folder.remove_secrets(&*self.system)?;
+            self.system.remove_if_there(&record.attempt_folder().credentials())
+        })?;
+        self.journal.archive(records, self.batching.writers)
     }
 
     /// Voids the credentials of the attempt, or of the whole run if it has ended. Those of a

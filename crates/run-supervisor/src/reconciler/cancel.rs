@@ -1,9 +1,11 @@
 //! Cancels jobs at the scheduler.
 
+use std::collections::BTreeMap;
+
 use bounded_command::Cancel;
 
 use super::engine::Engine;
-use super::observe::{by_backend, incomplete_answer};
+use super::observe::incomplete_answer;
 use crate::backend::{BackendError, Sighting};
 use crate::error::Error;
 use crate::id::{JobId, RunId};
@@ -100,4 +102,15 @@ impl Engine {
             None => "its job was told to end".to_owned(),
         }
     }
+}
+
+/// Groups the indexes of records by their backend. No group is empty.
+fn by_backend<'a>(
+    records: impl Iterator<Item = (usize, &'a RunRecord)>,
+) -> impl Iterator<Item = Vec<usize>> {
+    let mut groups = BTreeMap::<&str, Vec<usize>>::new();
+    for (index, record) in records {
+        groups.entry(&record.spec.placement.backend).or_default().push(index);
+    }
+    groups.into_values()
 }

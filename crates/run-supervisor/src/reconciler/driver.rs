@@ -10,6 +10,7 @@ use bounded_command::Cancel;
 
 use super::engine::Engine;
 use super::settle::Settler;
+use super::survey::Survey;
 use super::tick::{Reconciler, Tick};
 use super::update::{GangReport, Interest, Update};
 use crate::backend::BackendError;
@@ -65,6 +66,8 @@ pub(crate) struct Driver {
     pub(crate) engine: Arc<Engine>,
     queue: Mutex<MessageQueue>,
     queue_changed: Condvar,
+    /// Held by the one caller who is making a survey.
+    surveying: Mutex<()>,
 }
 
 impl fmt::Debug for Driver {
@@ -82,8 +85,25 @@ pub(crate) struct Subscription {
 
 impl Driver {
     pub(crate) fn new(engine: Engine) -> Arc<Self> {
-        let (queue, queue_changed) = Default::default();
-        Arc::new(Self { engine: Arc::new(engine), queue, queue_changed })
+        let (queue, queue_changed, surveying) = Default::default();
+        Arc::new(Self { engine: Arc::new(engine), queue, queue_changed, surveying })
+    }
+
+    /// Begins a survey on the caller's thread and passes it to `finish`, if there are many runs and
+    /// nobody else is asking about any. After `None`, the caller should subscribe instead.
+    pub(crate) fn try_survey<T>(
+        &self,
+        runs: &[RunId],
+        cancel: &Cancel,
+        finish: impl FnOnce(Survey<'_>) -> Option<T>,
+    ) -> Option<T> {
+        let engine = &self.engine;
+        if runs.len() < engine.batching.large || engine.is_fake || self.queue().thread_is_running {
+            return None;
+        }
+        let _only_survey = self.surveying.try_lock().ok()?;
+        // If a backend panics again on the driver's thread, the caller gets an error for it.
+        catch_unwind(AssertUnwindSafe(|| finish(Survey::begin(engine, runs, cancel)))).ok()?
     }
 
     pub(crate) fn subscribe(

@@ -13,6 +13,18 @@ use crate::model::record::RunRecord;
 use crate::store::journal::Journal;
 use crate::store::system::System;
 
+/// How work on many runs at once is spread out.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Batching {
+    /// From this many runs on, listing the journal once is cheaper than opening each run's files.
+    pub(crate) large: usize,
+    /// How many threads read the entries of a large batch for the first time.
+    pub(crate) readers: usize,
+    /// How many threads record a large batch of cancellations. They spend their time waiting for
+    /// the disk, which commits concurrent syncs together.
+    pub(crate) writers: usize,
+}
+
 /// Carries out decisions about single runs. It touches the machine only through `System` and the
 /// backends, so the simulation runs this same code.
 #[derive(Debug)]
@@ -23,6 +35,7 @@ pub(crate) struct Engine {
     pub(crate) state_folder: PathBuf,
     pub(crate) work_folder: PathBuf,
     pub(crate) poll_interval: Duration,
+    pub(crate) batching: Batching,
     pub(crate) counters: Arc<Counters>,
     /// Whether the clock is a test's, and the only backend a fake that takes every placement.
     pub(crate) is_fake: bool,
@@ -39,6 +52,7 @@ impl Engine {
             state_folder: state_folder.to_owned(),
             work_folder: work_folder.to_owned(),
             poll_interval: Duration::from_secs(10),
+            batching: Batching { large: 32, readers: 2, writers: 16 },
             counters: Arc::default(),
             is_fake: false,
             authority: Mutex::default(),

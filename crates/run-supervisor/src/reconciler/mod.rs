@@ -2,10 +2,9 @@
 //!
 //! The engine does the I/O for one run. The reconciler knows which runs are watched and when each
 //! is due, and looks all of those up in one call. The driver runs the reconciler on a thread, and
-//! passes its updates to subscribers.
+//! passes its updates to subscribers. A survey takes the same steps once, on the caller's thread.
 
 pub(crate) mod engine;
-mod parallel;
 pub(crate) mod schedule;
 pub(crate) mod update;
 
@@ -22,6 +21,9 @@ mod shared;
 mod settle;
 mod watched;
 
+mod watch_list;
+
+pub(crate) mod survey;
 pub(crate) mod tick;
 
 pub(crate) mod driver;

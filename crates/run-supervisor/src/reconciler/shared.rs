@@ -3,9 +3,9 @@
 use super::advance::stale_reason_of;
 use super::engine::Engine;
 use super::update::Effects;
-use crate::backend::{JobState, Sighting};
 use crate::error::Error;
 use crate::model::decide::{Attachment, NextAction, Observation, decide};
+use crate::model::queued::is_still_queued;
 use crate::model::record::{Lifecycle, RunRecord};
 use crate::model::time::Millis;
 use crate::store::journal::LockedRun;
@@ -17,6 +17,14 @@ pub(super) const HEARTBEAT_INTERVAL: Millis = 60_000;
 /// How long after its last heartbeat that process is believed dead.
 const HEARTBEAT_TIMEOUT: Millis = 5 * HEARTBEAT_INTERVAL;
 
+/// Who cleans up after a run that ends.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum CleanUp {
+    Now,
+    /// The caller does it for many runs together, so that they share its syncs.
+    ByCaller,
+}
+
 impl Engine {
     /// Advances a run that was looked up without its lock, so that one lookup serves any number of
     /// runs. Afterwards `record` is the newest that is known.
@@ -25,9 +33,10 @@ impl Engine {
         record: &mut RunRecord,
         observation: &Observation,
         cancel_requested: bool,
+        clean_up: CleanUp,
     ) -> Result<Effects, Error> {
         if record.is_sweep() {
-            return match self.lock_and_advance(record, observation, cancel_requested) {
+            return match self.lock_and_advance(record, observation, cancel_requested, clean_up) {
                 Err(error) if error.is_read_only() => {
                     Ok(Effects { stale_reason: Some(error.to_string()), ..held_elsewhere() })
                 }
@@ -46,7 +55,7 @@ impl Engine {
                 return Ok(effects);
             }
         }
-        match self.lock_and_advance(record, observation, cancel_requested) {
+        match self.lock_and_advance(record, observation, cancel_requested, clean_up) {
             // A caller who may only read is told what a writer would conclude.
             Err(error) if error.is_read_only() && !record.attached => {
                 let (decided, effects) = self.preview(record, observation, cancel_requested)?;
@@ -96,13 +105,14 @@ impl Engine {
         record: &mut RunRecord,
         observation: &Observation,
         cancel_requested: bool,
+        clean_up: CleanUp,
     ) -> Result<Effects, Error> {
         let lock = self.journal.try_lock(&record.run)?;
         let current = self.journal.load(&record.run)?;
         if current != *record {
             *record = current;
             if lock.is_some() && record.end().is_some() {
-                self.clean_up(record)?;
+                self.clean_up(&[record])?;
             }
             return Ok(Effects { was_outdated: true, ..Effects::default() });
         }
@@ -113,7 +123,12 @@ impl Engine {
         // An attached run's process holds the lock for as long as it lives.
         let attachment = if record.attached { Attachment::Orphaned } else { Attachment::Detached };
         let mut locked = LockedRun::new(current, lock);
-        let effects = self.advance(&mut locked, observation, attachment)?;
+        let effects = match clean_up {
+            CleanUp::Now => self.advance(&mut locked, observation, attachment)?,
+            CleanUp::ByCaller => {
+                self.advance_without_clean_up(&mut locked, observation, attachment)?
+            }
+        };
         *record = locked.record;
         Ok(effects)
     }
@@ -141,21 +156,6 @@ impl Engine {
         }
         Ok(!cancel_requested && age(self.journal.last_heartbeat(record)?) < HEARTBEAT_TIMEOUT)
     }
-}
-
-/// Returns `true` if the run's only job was waiting in the queue, and the lookup says that it still
-/// is. Most runs of a large sweep are in this state, so it is worth recognising cheaply.
-fn is_still_queued(record: &RunRecord, observation: &Observation) -> bool {
-    let (attempt, Sighting::Jobs(seen)) = (&record.attempt, &observation.sighting) else {
-        return false;
-    };
-    let ([known], [(id, JobState::Pending(_))]) = (&attempt.jobs[..], &seen[..]) else {
-        return false;
-    };
-    record.lifecycle == Lifecycle::Pending
-        && (known.id == *id && known.end.is_none())
-        && (attempt.submissions == 1 && attempt.winner.is_none() && !attempt.has_timer())
-        && record.spec.parents().next().is_none()
 }
 
 fn held_elsewhere() -> Effects {

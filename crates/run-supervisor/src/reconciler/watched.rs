@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::cancel::UnwantedJobs;
 use super::engine::Engine;
 use super::schedule::{PollSchedule, ReleaseTimeout};
-use super::shared::HEARTBEAT_INTERVAL;
+use super::shared::{CleanUp, HEARTBEAT_INTERVAL};
 use super::update::{Effects, GangReport, RunView, SweepEffects};
 use crate::backend::{BackendError, JobState, Sighting, Submission};
 use crate::error::Error;
@@ -95,6 +95,11 @@ impl WatchedRun {
         }
     }
 
+    pub(super) fn urgent(record: Box<RunRecord>, poll_interval: Duration, now: Millis) -> Self {
+        let entry = WatchedRecord::Shared(record);
+        Self { entry, has_subscribers: true, is_urgent: true, ..Self::new(poll_interval, now) }
+    }
+
     pub(super) fn own(&mut self, locked: LockedRun) {
         let last_heartbeat = locked.record.created;
         self.entry =
@@ -105,6 +110,13 @@ impl WatchedRun {
     pub(super) fn disown(&mut self) {
         if let WatchedRecord::Owned { locked, .. } = &self.entry {
             self.entry = WatchedRecord::Shared(Box::new(locked.record.clone()));
+        }
+    }
+
+    /// Forgets a shared record, so that the journal's is used again.
+    pub(super) fn forget_record(&mut self) {
+        if matches!(self.entry, WatchedRecord::Shared(_)) {
+            self.entry = WatchedRecord::Unread;
         }
     }
 
@@ -284,12 +296,13 @@ impl WatchedRun {
         engine: &Engine,
         observation: &Observation,
         cancel_requested: bool,
+        clean_up: CleanUp,
     ) -> Result<Option<RunView>, Error> {
         let token_before = self.record().map(|record| record.attempt.token.clone());
         let mut effects = match &mut self.entry {
             WatchedRecord::Unread => return Ok(None),
             WatchedRecord::Shared(record) => {
-                engine.advance_shared(record, observation, cancel_requested)?
+                engine.advance_shared(record, observation, cancel_requested, clean_up)?
             }
             WatchedRecord::Owned { locked, gang_is_open, .. } => {
                 if self.has_unwritten_cancel {
@@ -441,8 +454,8 @@ fn add_sweep_news(
 }
 
 /// Adds to a run's status what the journal does not keep: why it waits, or that it is stale.
-fn view_of(
-    record: &RunRecord,
+pub(super) fn view_of<G>(
+    record: &RunRecord<G>,
     observation: &Observation,
     effects: &Effects,
     is_same_job: bool,

@@ -1,5 +1,7 @@
 //! The simulated scheduler's answers, with the faults that real ones have.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::jobs::{JobStage, Scheduler, SimulatedJob};
 use super::world::State;
 use crate::backend::{Attempt, BackendError, JobRequest, JobState, Sighting, Submission};
@@ -68,14 +70,23 @@ pub(super) fn submit(state: &mut State, request: &JobRequest<'_>, recorded: Mill
     if lost { Submission::Unknown(no_answer()) } else { Submission::Created(id) }
 }
 
-pub(super) fn observe(state: &mut State, attempt: &Attempt<'_>) -> Sighting {
+/// Lists the whole queue, and returns what that shows of any token.
+pub(super) fn list_queue(state: &mut State) -> impl Fn(&str) -> Sighting + use<> {
+    state.note("early lookup");
+    let tokens = BTreeSet::from_iter(state.scheduler.jobs.iter().map(|job| job.token.clone()));
+    let seen = BTreeMap::from_iter(tokens.into_iter().map(|it| (it.clone(), observe(state, &it))));
+    let unseen = observe(state, "");
+    move |token| seen.get(token).unwrap_or(&unseen).clone()
+}
+
+pub(super) fn observe(state: &mut State, token: &str) -> Sighting {
     let Scheduler { jobs, down_until, accounting_down_until, forgets } = &state.scheduler;
     if state.now < *down_until {
         return Sighting::Unanswered(no_answer());
     }
     let (mut seen, mut notes, mut unsure) = (Vec::new(), Vec::new(), false);
     let accounting_is_down = state.now < *accounting_down_until;
-    for job in jobs.iter().filter(|job| job.token == attempt.token) {
+    for job in jobs.iter().filter(|job| job.token == token) {
         let age = state.now.saturating_sub(job.due);
         match job.life {
             JobStage::Landing => notes.push("lagging lookup"),

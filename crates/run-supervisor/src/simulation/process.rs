@@ -11,11 +11,12 @@ use bounded_command::{Cancel, Stream};
 use super::calls;
 use super::world::{State, World};
 use crate::backend::{
-    Attempt, Backend, BackendError, JobRequest, Placement, Sighting, Step, Submission,
+    Attempt, Backend, BackendError, JobRequest, PendingLookup, Placement, Sighting, Step,
+    Submission,
 };
 use crate::id::JobId;
 use crate::model::time::Millis;
-use crate::reconciler::engine::Engine;
+use crate::reconciler::engine::{Batching, Engine};
 use crate::store::system::{LockGuard, System};
 
 pub(super) struct Process {
@@ -60,6 +61,9 @@ impl Process {
         let mut engine = Engine::new(self.clone(), "/state".as_ref(), "/work".as_ref());
         engine.backends.push(self.clone());
         engine.authority = Some(self.world.authority.clone()).into();
+        // A schedule has few runs, and must not depend on the order in which threads run.
+        let large = if self.world.state().one_in(3) { 1 } else { usize::MAX };
+        engine.batching = Batching { large, readers: 1, writers: 1 };
         Arc::new(engine)
     }
 
@@ -213,9 +217,16 @@ impl Backend for Process {
     fn observe(&self, attempts: &[Attempt<'_>], _: &Cancel) -> Vec<Sighting> {
         self.stall(8);
         let seen = self.around(|state| {
-            attempts.iter().map(|attempt| calls::observe(state, attempt)).collect()
+            attempts.iter().map(|attempt| calls::observe(state, attempt.token)).collect()
         });
         seen.unwrap_or_else(|| vec![Sighting::Unanswered(dead()); attempts.len()])
+    }
+
+    /// The answer is taken at once, so others can change the journal before it is read.
+    fn begin_lookup(&self, _: &Placement, _: &Cancel) -> Option<PendingLookup<'_>> {
+        let sighting_of = self.around(calls::list_queue)?;
+        self.stall(3);
+        Some(Box::new(move |attempts| attempts.iter().map(|it| sighting_of(it.token)).collect()))
     }
 
     fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError> {

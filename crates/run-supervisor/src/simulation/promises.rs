@@ -2,6 +2,7 @@
 
 use super::world::State;
 use crate::id::RunId;
+use crate::model::record::RunRecord;
 use crate::status::{Phase, Reason, Status};
 use crate::store::entry::decode;
 
@@ -10,7 +11,7 @@ pub(super) const RESUMES: u32 = 2;
 
 pub(super) fn command_starts(state: &mut State, run: &RunId, epoch: u64) {
     let entry = state.disk.read(&format!("/state/runs/live/{run}")).ok();
-    let record = entry.and_then(|bytes| decode(&bytes).ok());
+    let record: Option<RunRecord> = entry.and_then(|bytes| decode(&bytes).ok());
     let parents = Vec::from_iter(record.iter().flat_map(|record| record.spec.parents()));
     let parent_completed = parents.iter().all(|parent| state.ledger.of(parent).own_exit == Some(0));
     if parents.len() > 1 {

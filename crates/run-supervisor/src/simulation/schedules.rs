@@ -70,7 +70,7 @@ fn no_schedule_breaks_a_promise() {
     let wanted = "crash, power cut, lost reply, late landing, lagging lookup, outage, \
         accounting outage, reused id, requeue, preemption, loser, retry, too early, forgotten, \
         dead controller, failed launch, graceful stop, stale read, stale writer, resume, \
-        two parents, same job, lost requeue";
+        two parents, same job, lost requeue, early lookup";
     for name in wanted.split(", ").filter(|_| count >= 400) {
         assert!(total.contains_key(name), "no schedule had a {name}");
     }

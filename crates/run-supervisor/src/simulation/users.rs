@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use crate::error::Error;
 use crate::id::RunId;
 use crate::order::Order;
 use crate::reconciler::engine::Engine;
+use crate::reconciler::survey::{Survey, SurveyResult};
 use crate::reconciler::tick::Reconciler;
 use crate::reconciler::update::{GangReport, Interest, RunView};
 use crate::status::{Phase, Status, SubmitOutcome};
@@ -66,7 +68,24 @@ fn watch(
 }
 
 fn statuses(process: &Arc<Process>, runs: &[RunId]) -> Result<Vec<Status>, Error> {
-    watch(process, runs, Interest::FreshStatus, |it, elapsed| !it.is_settling || elapsed > 10_000)
+    let settle = |runs: &[RunId]| {
+        watch(process, runs, Interest::FreshStatus, |it, elapsed| {
+            !it.is_settling || elapsed > 10_000
+        })
+    };
+    let engine = process.engine();
+    if runs.len() < engine.batching.large {
+        return settle(runs);
+    }
+    let survey = Survey::begin(&engine, runs, &process.death);
+    let results = survey.finish(runs, &engine.journal.list_live()?);
+    if process.is_dead() {
+        return Err(Error::Interrupted);
+    }
+    let complete = |(run, result): (&RunId, SurveyResult)| {
+        result.unwrap_or_else(|| Ok(settle(slice::from_ref(run))?.remove(0)))
+    };
+    runs.iter().zip(results).map(complete).collect()
 }
 
 /// Stages one user's command, or one misfortune.

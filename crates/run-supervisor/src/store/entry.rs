@@ -1,5 +1,11 @@
 //! The bytes of one journal entry: a header with a version and a checksum, and a record as JSON.
 
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+
+use crate::error::Error;
+use crate::id::RunId;
 use crate::model::record::RunRecord;
 
 const MAGIC: &str = "openai4s-run";
@@ -12,7 +18,28 @@ pub(crate) enum UnreadableEntry {
     TooNew(u32),
 }
 
-fn version_of(record: &RunRecord) -> u32 {
+/// An entry that has been read, but not decoded.
+pub(crate) struct Entry<'a> {
+    pub(super) run: &'a RunId,
+    pub(super) path: PathBuf,
+    pub(super) bytes: Vec<u8>,
+}
+
+impl Entry<'_> {
+    pub(super) fn record<G: DeserializeOwned>(&self) -> Result<RunRecord<G>, Error> {
+        let damaged = |cause: &str| Error::Damaged { path: self.path.clone(), cause: cause.into() };
+        match decode(&self.bytes) {
+            Ok(record) if record.run == *self.run => Ok(record),
+            Ok(_) => Err(damaged("it holds another run")),
+            Err(UnreadableEntry::Damaged(cause)) => Err(damaged(cause)),
+            Err(UnreadableEntry::TooNew(version)) => {
+                Err(Error::TooNew { path: self.path.clone(), version })
+            }
+        }
+    }
+}
+
+fn version_of<G>(record: &RunRecord<G>) -> u32 {
     if record.role.is_gang() { 1 } else { SWEEP_VERSION }
 }
 
@@ -22,7 +49,7 @@ pub(crate) fn encode(record: &RunRecord) -> serde_json::Result<Vec<u8>> {
     Ok(format!("{MAGIC} {version} {checksum:08x}\n{body}").into_bytes())
 }
 
-pub(crate) fn decode(bytes: &[u8]) -> Result<RunRecord, UnreadableEntry> {
+pub(crate) fn decode<G: DeserializeOwned>(bytes: &[u8]) -> Result<RunRecord<G>, UnreadableEntry> {
     use UnreadableEntry::{Damaged, TooNew};
     let text = str::from_utf8(bytes).map_err(|_| Damaged("it is not text"))?;
     let (header, body) = text.split_once('\n').ok_or(Damaged("it is cut short"))?;
@@ -51,8 +78,9 @@ mod tests {
 
     #[test]
     fn the_stored_entries_of_a_sweep_open() {
-        let sweep = decode(include_bytes!("../../tests/supervisor/fixtures/sweep-entry")).unwrap();
-        let job =
+        let sweep: RunRecord =
+            decode(include_bytes!("../../tests/supervisor/fixtures/sweep-entry")).unwrap();
+        let job: RunRecord =
             decode(include_bytes!("../../tests/supervisor/fixtures/sweep-job-entry")).unwrap();
         assert_eq!(sweep.status().tasks.unwrap().to_string(), "1 completed, 1 failed, 3 cancelled");
         assert_eq!(sweep.sweep_jobs(), std::slice::from_ref(&job.run));

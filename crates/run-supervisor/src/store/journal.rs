@@ -11,19 +11,23 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use super::entry::{UnreadableEntry, decode, encode};
+use super::entry::{Entry, encode};
 use super::system::{LockGuard, System};
 use crate::error::{At, Error};
 use crate::id::{Key, RunId};
 use crate::model::record::RunRecord;
 use crate::model::time::Millis;
+use crate::parallel;
 
 const LOCK: &str = "lock";
 const CANCEL: &str = "cancel";
 const HISTORY: &str = "history";
 const HEARTBEAT: &str = "heartbeat";
+/// The most names that a live run has in the journal: its entry, and the four above.
+const FILES_PER_RUN: usize = 5;
 
 #[derive(Debug)]
 pub(crate) struct Journal {
@@ -64,8 +68,8 @@ impl From<Error> for SaveError {
 /// The names in the folder of live runs, at one moment.
 #[derive(Debug, Default)]
 pub(crate) struct LiveListing {
-    entries: HashSet<String>,
-    cancellations: HashSet<String>,
+    entries: HashSet<RunId>,
+    cancellations: HashSet<RunId>,
 }
 
 impl LiveListing {
@@ -73,12 +77,16 @@ impl LiveListing {
         self.entries.len()
     }
 
+    pub(crate) fn runs(&self) -> impl Iterator<Item = &RunId> {
+        self.entries.iter()
+    }
+
     pub(crate) fn is_live(&self, run: &RunId) -> bool {
-        self.entries.contains(run.as_str())
+        self.entries.contains(run)
     }
 
     pub(crate) fn cancel_requested(&self, run: &RunId) -> bool {
-        self.cancellations.contains(run.as_str())
+        self.cancellations.contains(run)
     }
 }
 
@@ -101,27 +109,27 @@ impl Journal {
     }
 
     pub(crate) fn live_runs(&self) -> Result<Vec<RunId>, Error> {
-        self.runs_in(&self.live)
+        self.system.names_in(&self.live).map(runs_among)
     }
 
     pub(crate) fn ended_runs(&self) -> Result<Vec<RunId>, Error> {
-        self.runs_in(&self.done)
+        self.system.names_in(&self.done).map(runs_among)
     }
 
-    fn runs_in(&self, folder: &Path) -> Result<Vec<RunId>, Error> {
-        // Every other file has a dot in its name, which no id has.
-        let names = self.system.names_in(folder)?.into_iter();
-        Ok(names.filter_map(|name| RunId::checked(name).ok()).collect())
+    /// Returns a few of the live runs without listing them all: usually `count` or more, if there
+    /// are that many.
+    pub(crate) fn some_live_runs(&self, count: usize) -> Vec<RunId> {
+        runs_among(self.system.list_some(&self.live, count * FILES_PER_RUN).unwrap_or_default())
     }
 
     pub(crate) fn list_live(&self) -> Result<LiveListing, Error> {
         let mut listing = LiveListing::default();
         for name in self.system.names_in(&self.live)? {
             match name.split_once('.') {
-                None => listing.entries.insert(name),
-                Some((run, CANCEL)) => listing.cancellations.insert(run.to_owned()),
-                Some(_) => false,
-            };
+                None => listing.entries.extend(RunId::checked(name)),
+                Some((run, CANCEL)) => listing.cancellations.extend(RunId::checked(run.to_owned())),
+                Some(_) => {}
+            }
         }
         Ok(listing)
     }
@@ -133,6 +141,19 @@ impl Journal {
     }
 
     pub(crate) fn find(&self, run: &RunId) -> Result<Option<RunRecord>, Error> {
+        self.find_entry(run)?.map(|entry| self.decode(&entry)).transpose()
+    }
+
+    pub(crate) fn load(&self, run: &RunId) -> Result<RunRecord, Error> {
+        self.decode(&self.load_entry(run)?)
+    }
+
+    /// Reads a run's entry, and leaves it to the caller to [`decode`](Self::decode) what it needs.
+    pub(crate) fn load_entry<'a>(&self, run: &'a RunId) -> Result<Entry<'a>, Error> {
+        self.find_entry(run)?.ok_or_else(|| Error::UnknownRun { run: run.clone() })
+    }
+
+    fn find_entry<'a>(&self, run: &'a RunId) -> Result<Option<Entry<'a>>, Error> {
         // The entry may move from `live` to `done` while we look, and a network file system may
         // remember that it was once missing from either.
         for is_second_try in [false, true] {
@@ -141,32 +162,29 @@ impl Journal {
                     self.system.refresh(folder);
                 }
                 let path = folder.join(run.as_str());
-                let Some(record) = self.read_entry(&path, run)? else { continue };
-                // The first release could die before syncing this, and a reported end is final.
-                if record.end().is_some() && *folder == self.live {
-                    self.system.sync_name(&path)?;
+                if let Some(bytes) = self.system.read_if_there(&path)? {
+                    return Ok(Some(Entry { run, path, bytes }));
                 }
-                return Ok(Some(record));
             }
         }
         Ok(None)
     }
 
-    pub(crate) fn load(&self, run: &RunId) -> Result<RunRecord, Error> {
-        self.find(run)?.ok_or_else(|| Error::UnknownRun { run: run.clone() })
+    pub(crate) fn decode<G: DeserializeOwned>(
+        &self,
+        entry: &Entry<'_>,
+    ) -> Result<RunRecord<G>, Error> {
+        let record = entry.record()?;
+        // The first release could die before syncing this, and a reported end is final.
+        if record.end().is_some() && entry.path.starts_with(&self.live) {
+            self.system.sync_name(&entry.path)?;
+        }
+        Ok(record)
     }
 
-    fn read_entry(&self, path: &Path, run: &RunId) -> Result<Option<RunRecord>, Error> {
-        let Some(bytes) = self.system.read_if_there(path)? else { return Ok(None) };
-        let damaged = |cause: &str| Error::Damaged { path: path.into(), cause: cause.into() };
-        match decode(&bytes) {
-            Ok(record) if record.run == *run => Ok(Some(record)),
-            Ok(_) => Err(damaged("it holds another run")),
-            Err(UnreadableEntry::Damaged(cause)) => Err(damaged(cause)),
-            Err(UnreadableEntry::TooNew(version)) => {
-                Err(Error::TooNew { path: path.into(), version })
-            }
-        }
+    fn read_entry(&self, path: PathBuf, run: &RunId) -> Result<Option<RunRecord>, Error> {
+        let bytes = self.system.read_if_there(&path)?;
+        bytes.map(|bytes| Entry { run, path, bytes }.record()).transpose()
     }
 
     pub(crate) fn try_lock(&self, run: &RunId) -> Result<Option<LockGuard>, Error> {
@@ -254,7 +272,7 @@ impl Journal {
     fn catch_up(&self, locked: &mut LockedRun) -> Result<(), Error> {
         let mut newest = locked.saved.clone();
         self.system.refresh(&self.side_file(&newest.run, HISTORY));
-        while let Some(next) = self.read_entry(&self.revision_path(&newest, 1), &newest.run)?
+        while let Some(next) = self.read_entry(self.revision_path(&newest, 1), &newest.run)?
             && next.revision > newest.revision
         {
             newest = next;
@@ -274,28 +292,30 @@ impl Journal {
 
     fn find_archived(&self, record: &RunRecord) -> Result<Option<RunRecord>, Error> {
         self.system.refresh(&self.done);
-        self.read_entry(&self.done.join(record.run.as_str()), &record.run)
+        self.read_entry(self.done.join(record.run.as_str()), &record.run)
     }
 
-    /// Moves a run that has ended out of the way of the live ones. It is safe to repeat.
-    pub(crate) fn archive(&self, record: &RunRecord) -> Result<(), Error> {
-        let (run, to) = (&record.run, self.done.join(record.run.as_str()));
-        if self.system.link_if_free(&self.revision_path(record, 0), &to).is_ok() {
-            self.system.sync_name(&to)?;
-        } else {
-            self.system.replace(&to, &encode(record).at(&to)?)?;
-        }
-        // The history goes first, so that no stalled writer can bring the live entry back.
-        let history = self.side_file(run, HISTORY);
-        if let Err(error) = self.system.remove_if_there(&history) {
-            tracing::debug!(%run, %error, "another host is using the history");
-        }
-        let live = self.live.join(run.as_str());
-        self.system.remove_if_there(&live)?;
-        self.system.sync_name(&live)?;
-        let mut others = [CANCEL, HEARTBEAT, LOCK].into_iter();
-        others
-            .try_for_each(|extension| self.system.remove_if_there(&self.side_file(run, extension)))
+    /// Moves runs that have ended out of the way of the live ones. It is safe to repeat, and syncs
+    /// each of the two folders once however many runs there are.
+    pub(crate) fn archive(&self, records: &[&RunRecord], threads: usize) -> Result<(), Error> {
+        parallel::try_for_each(records, threads, |record| {
+            let to = self.done.join(record.run.as_str());
+            let linked = self.system.link_if_free(&self.revision_path(record, 0), &to);
+            linked.map(drop).or_else(|_| self.system.replace(&to, &encode(record).at(&to)?))
+        })?;
+        self.system.sync(&self.done).at(&self.done)?;
+        parallel::try_for_each(records, threads, |RunRecord { run, .. }| {
+            // The history goes first, so that no stalled writer can bring the live entry back.
+            if let Err(error) = self.system.remove_if_there(&self.side_file(run, HISTORY)) {
+                tracing::debug!(%run, %error, "another host is using the history");
+            }
+            self.system.remove_if_there(&self.live.join(run.as_str()))
+        })?;
+        self.system.sync(&self.live).at(&self.live)?;
+        parallel::try_for_each(records, threads, |RunRecord { run, .. }| {
+            let remove = |extension| self.system.remove_if_there(&self.side_file(run, extension));
+            [CANCEL, HEARTBEAT, LOCK].into_iter().try_for_each(remove)
+        })
     }
 
     /// Removes every trace of a run that has ended. The caller holds its lock.
@@ -385,6 +405,11 @@ impl Journal {
     fn side_file(&self, run: &RunId, extension: &str) -> PathBuf {
         self.live.join(format!("{run}.{extension}"))
     }
+}
+
+/// Every file that is not an entry has a dot in its name, which no id has.
+fn runs_among(names: Vec<String>) -> Vec<RunId> {
+    names.into_iter().filter_map(|name| RunId::checked(name).ok()).collect()
 }
 
 /// A chain is named after the content of its revision 0. So an entry that the first release has

@@ -29,6 +29,10 @@ pub(crate) trait System: Send + Sync + fmt::Debug {
     fn random(&self) -> io::Result<u128>;
     fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
+    /// Returns at most `count` of the names in a folder.
+    fn list_some(&self, folder: &Path, count: usize) -> io::Result<Vec<String>> {
+        Ok(self.list(folder)?.into_iter().take(count).collect())
+    }
     /// Makes a network file system forget what it has cached about the names in a folder.
     fn refresh(&self, folder: &Path);
     /// Writes a new file that only its owner can read.
@@ -196,7 +200,12 @@ impl System for Os {
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
-        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
+        self.list_some(folder, usize::MAX)
+    }
+
+    fn list_some(&self, folder: &Path, count: usize) -> io::Result<Vec<String>> {
+        let entries = fs::read_dir(folder)?.take(count);
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
     }
 
     fn refresh(&self, folder: &Path) {

@@ -15,5 +15,6 @@ pub(crate) mod logs;
 mod rerun;
 mod resolve;
 mod start;
+mod status;
 mod tasks;
 mod watch;

@@ -23,7 +23,7 @@ pub(super) fn prune(engine: &Engine, age: Duration) -> Result<Vec<RunId>, Error>
         journal.live_runs()?.iter().filter_map(|run| journal.load(run).ok()).collect();
     // A process may have died between recording a run's end and moving its entry.
     for record in live.iter().filter(|record| record.end().is_some()) {
-        engine.clean_up(record)?;
+        engine.clean_up(&[record])?;
     }
     let (mut pruned, mut snapshots) = (Vec::new(), Vec::new());
     for run in journal.ended_runs()? {

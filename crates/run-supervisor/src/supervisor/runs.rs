@@ -15,21 +15,20 @@ use crate::id::RunId;
 use crate::reconciler::driver::Driver;
 use crate::reconciler::engine::Engine;
 use crate::reconciler::inbox::{CANCEL_CHECK_INTERVAL, Inbox};
-use crate::reconciler::update::{Interest, RunView, Update};
+use crate::reconciler::update::{Interest, RunView};
 use crate::status::{Event, Status};
 
 /// How long a wait gives the scheduler to answer even if its deadline has passed.
 const FIRST_LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long a request for a status stays to see the jobs that it cancelled end.
-const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a call waits for the reconciler before it reads the journal for itself.
-const BUSY_TIMEOUT: Duration = Duration::from_millis(500);
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Starts, follows and ends the runs of one state folder.
 ///
 /// Any number of threads, processes and hosts may use the same folder at once. A supervisor is
 /// cheap to clone. All calls on it and its clones share one background thread, which exists only
-/// while some call waits, and which asks the scheduler about all their runs together.
+/// while some call waits, and which asks the scheduler about all their runs together. If no call is
+/// waiting, a request for many statuses asks the scheduler itself.
 ///
 /// ```standalone_crate
 /// use run_supervisor::gang_run::Plan;
@@ -69,7 +68,11 @@ impl Supervisor {
     /// # Errors
     /// Fails if the journal's folders cannot be listed.
     pub fn list(&self) -> Result<Vec<RunId>, Error> {
-        let mut runs = self.engine().journal.live_runs()?;
+        self.with_ended_runs(self.engine().journal.live_runs()?)
+    }
+
+    /// Turns the ids of the live runs into what [`list`](Self::list) returns.
+    pub(super) fn with_ended_runs(&self, mut runs: Vec<RunId>) -> Result<Vec<RunId>, Error> {
         runs.extend(self.engine().journal.ended_runs()?);
         runs.retain(|run| !run.is_sweep_job());
         runs.sort();
@@ -77,72 +80,11 @@ impl Supervisor {
         Ok(runs)
     }
 
-    /// Asks the scheduler about a run, and returns its status.
-    ///
-    /// This also moves the run on: it may submit it, retry it, or give its nodes back. If it cancels a job, it
-    /// waits up to 10 s to see the job end. If the scheduler cannot be asked, or `cancel` is
-    /// cancelled first, the status is the last one known and is marked [`stale`](Status::stale).
-    ///
-    /// # Errors
-    /// Fails if the run is unknown, or if its files cannot be used.
-    pub fn status(&self, run: &RunId, cancel: &Cancel) -> Result<Status, Error> {
-        only(run, self.status_all(slice::from_ref(run), cancel))?
-    }
-
-    /// Returns the [`status`](Self::status) of each run, in order, from one lookup for them all.
-    /// A run that cannot be read does not affect the others.
-    #[must_use]
-    pub fn status_all(&self, runs: &[RunId], cancel: &Cancel) -> Vec<Result<Status, Error>> {
-        let inbox = match Inbox::watch(&self.driver, runs, Interest::FreshStatus) {
-            Ok(inbox) => inbox,
-            Err(error) => return runs.iter().map(|_| Err(error.duplicate())).collect(),
-        };
-        let deadline = Instant::now() + STATUS_TIMEOUT;
-        let mut busy_at = Some(Instant::now() + BUSY_TIMEOUT);
-        let mut unsettled: HashSet<&RunId> = runs.iter().collect();
-        let (count, mut latest) = (unsettled.len(), HashMap::<RunId, Update>::new());
-        while !unsettled.is_empty() && (latest.len() < count || Instant::now() < deadline) {
-            match inbox.next(CANCEL_CHECK_INTERVAL) {
-                Some(update) => {
-                    if !update.result.as_ref().is_ok_and(|view| view.is_settling) {
-                        unsettled.remove(&update.run);
-                    }
-                    latest.insert(update.run.clone(), update);
-                }
-                None if cancel.is_cancelled() => break,
-                None if busy_at.take_if(|at| Instant::now() >= *at).is_some() => {
-                    for status in self.already_ended(runs) {
-                        unsettled.remove(&status.run);
-                        latest.insert(
-                            status.run.clone(),
-                            Update { run: status.run.clone(), result: Ok(status.into()) },
-                        );
-                    }
-                }
-                None => {}
-            }
-        }
-        let status = |run| match latest.get(run).map(|update| &update.result) {
-            Some(Ok(view)) => Ok(view.status.clone()),
-            Some(Err(error)) => Err(error.duplicate()),
-            None => self.last_known_status(run),
-        };
-        runs.iter().map(status).collect()
-    }
-
     /// Returns the statuses of those runs that the journal shows as ended. They need no lookup, so
     /// they need not wait while the reconciler is busy with a slow scheduler.
-    fn already_ended(&self, runs: &[RunId]) -> Vec<Status> {
+    pub(super) fn already_ended(&self, runs: &[RunId]) -> Vec<Status> {
         let records = runs.iter().filter_map(|run| self.engine().journal.load(run).ok());
         records.filter(|record| record.end().is_some()).map(|record| record.status()).collect()
-    }
-
-    fn last_known_status(&self, run: &RunId) -> Result<Status, Error> {
-        let mut status = self.engine().journal.load(run)?.status();
-        if !status.phase.is_terminal() {
-            (status.stale, status.message) = (true, Some("the lookup was cancelled".to_owned()));
-        }
-        Ok(status)
     }
 
     /// Waits until a run has ended, and returns its final status.
@@ -279,6 +221,6 @@ impl Supervisor {
 }
 
 /// Returns the answer for the one run that was asked about.
-fn only<T>(run: &RunId, mut answers: Vec<T>) -> Result<T, Error> {
+pub(super) fn only<T>(run: &RunId, mut answers: Vec<T>) -> Result<T, Error> {
     answers.pop().ok_or_else(|| Error::UnknownRun { run: run.clone() })
 }

@@ -7,6 +7,7 @@ mod setup;
 
 mod addresses;
 mod inspect;
+mod many_runs;
 mod runs;
 mod waiting;
 
@@ -31,6 +32,11 @@ fn main() -> ExitCode {
         inspect::a_run_that_has_not_started_has_no_measurements,
         inspect::a_rerun_has_the_same_snapshot_and_needs_the_secrets_again,
         inspect::a_submission_that_fails_after_the_copy_removes_the_copy,
+        many_runs::one_lookup_gives_each_run_the_status_that_it_has_alone,
+        many_runs::a_damaged_unknown_or_repeated_run_affects_no_other,
+        many_runs::a_queued_run_is_released_if_it_was_cancelled_or_has_been_requeued,
+        many_runs::a_job_that_is_submitted_during_the_lookup_is_looked_up_again,
+        many_runs::an_outage_makes_every_status_stale_and_a_panic_reaches_no_caller,
         runs::a_detached_run_keeps_its_output_exit_code_and_name,
         runs::an_attached_run_reports_each_phase_in_order,
         runs::a_key_gives_one_run_until_it_is_pruned,

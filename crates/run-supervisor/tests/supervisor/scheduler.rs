@@ -6,8 +6,8 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use run_supervisor::{
-    Attempt, Backend, BackendError, Cancel, JobEnd, JobId, JobRequest, JobState, Placement, Reason,
-    Sighting, Step, Stream, Submission,
+    Attempt, Backend, BackendError, Cancel, JobEnd, JobId, JobRequest, JobState, PendingLookup,
+    Placement, Reason, Sighting, Step, Stream, Submission,
 };
 
 /// Starts the words after its first argument that many times, each with its own `NODE`.
@@ -28,11 +28,17 @@ pub(crate) struct Queue {
     pub(crate) is_down: bool,
     pub(crate) panics: bool,
     pub(crate) hangs: bool,
+    /// Whether a lookup that is begun early comes before the newest job is in the queue.
+    pub(crate) misses_newest_job_early: bool,
     pub(crate) lookups: u32,
     pub(crate) cancellations: u32,
 }
 
 impl Queue {
+    pub(crate) fn cancel_job(&mut self, id: usize) {
+        self.jobs[id].1 = Job::Cancelled;
+    }
+
     pub(crate) fn cancel_every_job(&mut self) {
         self.jobs.iter_mut().for_each(|(_, job)| *job = Job::Cancelled);
     }
@@ -98,6 +104,17 @@ impl Backend for Scheduler {
             )
         };
         attempts.iter().map(sighting).collect()
+    }
+
+    fn begin_lookup(&self, _: &Placement, cancel: &Cancel) -> Option<PendingLookup<'_>> {
+        let (queue, cancel) = (self.queue(), cancel.clone());
+        let missed = queue.jobs.last().filter(|_| queue.misses_newest_job_early)?.0.clone();
+        Some(Box::new(move |attempts| {
+            let mut sightings = self.observe(attempts, &cancel);
+            let index = attempts.iter().position(|attempt| attempt.token == missed).unwrap();
+            sightings[index] = Sighting::NotQueued(BackendError::new("behind", "it is behind"));
+            sightings
+        }))
     }
 
     fn cancel(&self, attempt: &Attempt<'_>, jobs: &[JobId]) -> Result<(), BackendError> {

@@ -1,7 +1,7 @@
 //! What waiting and cancelling ask of the scheduler.
 
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use run_supervisor::{Cancel, Phase};
 
@@ -29,6 +29,7 @@ pub(crate) fn many_runs_are_cancelled_in_one_call() {
     let statuses = setup.runs.cancel_all(&setup.held(40), &Cancel::new()).unwrap();
     assert_eq!(Vec::from_iter(statuses.iter().map(|it| it.phase)), [Phase::Cancelled; 40]);
     assert_eq!(setup.scheduler.queue().cancellations, 1);
+    assert_eq!(fs::read_dir(setup.path("state/runs/live")).unwrap().count(), 0);
 }
 
 pub(crate) fn an_outage_makes_a_status_stale_and_ends_no_wait() {
