@@ -29,7 +29,7 @@ pub(crate) fn json(value: &impl serde::Serialize) -> Result<(), Failure> {
 pub(crate) fn json_lines(
     values: impl IntoIterator<Item = impl serde::Serialize>,
 ) -> Result<(), Failure> {
-    let mut stdout = io::BufWriter::new(io::stdout().lock());
+    let mut stdout = io::BufWriter::with_capacity(64 << 10, io::stdout().lock());
     let written = values.into_iter().try_for_each(|value| {
         value.serialize(&mut json_to(&mut stdout))?;
         stdout.write_all(b"\n")

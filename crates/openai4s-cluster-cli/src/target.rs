@@ -75,6 +75,16 @@ impl Target {
         })
     }
 
+    pub(crate) fn list_statuses(&self) -> Result<Vec<Result<Status, Failure>>, Failure> {
+        if let Self::Local(cluster) = self {
+            return Ok(each(cluster.runs().list_statuses(&Cancel::new())?).collect());
+        }
+        let mut statuses = self.status_all(&self.list()?)?;
+        // Such a run was pruned after it was listed.
+        statuses.retain(|status| !status.as_ref().is_err_and(|it| it.code() == "unknown_run"));
+        Ok(statuses)
+    }
+
     pub(crate) fn details(&self, run: &RunId) -> Result<RunDetails, Failure> {
         Ok(match self {
             Self::Local(cluster) => cluster.runs().details(run, &Cancel::new())?,

@@ -38,24 +38,26 @@ pub(super) fn list(
     global: &Global,
 ) -> Result<ExitCode, Failure> {
     let all = args.runs.is_empty();
-    let runs = if all { target.list()? } else { target.run_ids(&args.runs)? };
+    let results = if all {
+        target.list_statuses()?
+    } else {
+        target.status_all(&target.run_ids(&args.runs)?)?
+    };
     let filter = StatusFilter::default()
         .phases(args.phase.iter().copied())
         .name(args.name.clone())
         .since(args.since.and_then(|age| SystemTime::now().checked_sub(age)));
-    let (mut statuses, mut failures) = (Vec::new(), Vec::new());
-    for found in target.status_all(&runs)? {
+    let (mut statuses, mut failures) = (Vec::with_capacity(results.len()), Vec::new());
+    for found in results {
         match found {
             Ok(status) => statuses.push(status),
-            // The run was pruned after it was listed.
-            Err(error) if all && error.code() == "unknown_run" => {}
             Err(error) => failures.push(error),
         }
     }
     let has_runs = !statuses.is_empty();
     statuses.retain(|status| filter.matches(status));
     if all {
-        statuses.sort_by_key(|status| status.created);
+        statuses.sort_by_cached_key(|status| status.created);
     }
     if global.json && args.verbose {
         for status in &mut statuses {
