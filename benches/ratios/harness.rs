@@ -75,6 +75,12 @@ pub fn folder_on_disk() -> TempDir {
 /// Builds the optimised program, and returns its path.
 pub fn build_program() -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
+    // ring's build script watches these, so inheriting them would rebuild the program on every run.
+    let describes_us =
+        |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in env::vars_os().filter(|(name, _)| describes_us(&name.to_string_lossy())) {
+        cargo.env_remove(name);
+    }
     assert!(
         cargo
             .args(["build", "--quiet", "--release", "--package", "openai4s-cluster-cli"])

@@ -48,7 +48,16 @@ pub fn run(bench: &Bench) {
         status(bench, &HeldRuns::submit(&new_lab(), &program, scaled(1000)));
     }
     if bench.wants(CANCEL) {
-        let ours = || cancel(&HeldRuns::submit(&new_lab(), &program, scaled(1000)));
+        // The folders are removed only at the end. For a minute after thousands of files have been
+        // deleted, ext4 can be slow to create others, and that would be charged to the next round.
+        let mut folders = Vec::new();
+        let ours = || {
+            let lab = new_lab();
+            let runs = HeldRuns::submit(&lab, &program, scaled(1000));
+            let seconds = cancel(&runs);
+            folders.push(runs.folder);
+            seconds
+        };
         bench.compare(CANCEL, 7, ours, || scancel(&new_lab(), scaled(1000)));
     }
     if bench.wants(OPENS) {
@@ -107,7 +116,7 @@ fn status(bench: &Bench, runs: &HeldRuns<'_>) {
         squeue.args(["--noheader", "--format=%i %T"]);
         time(squeue, "PENDING")
     };
-    bench.compare(STATUS, 31, || time(runs.command(&["--json", "status"]), "\"pending\""), squeue);
+    bench.compare(STATUS, 201, || time(runs.command(&["--json", "status"]), "\"pending\""), squeue);
 }
 
 fn cancel(runs: &HeldRuns<'_>) -> f64 {
