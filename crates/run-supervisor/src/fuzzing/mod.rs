@@ -10,6 +10,7 @@ use std::fs;
 use std::sync::Arc;
 
 use crate::error::Error;
+use crate::model::record::{RunOutline, RunRecord};
 use crate::store::entry::{decode, encode};
 use crate::store::journal::Journal;
 use crate::store::system::Os;
@@ -17,7 +18,7 @@ use crate::store::system::Os;
 /// Reads `bytes` as a key's file and as a heartbeat. A key never names a path outside the journal,
 /// and a damaged heartbeat is no error.
 pub fn check_side_files(entry: &[u8], bytes: &[u8]) {
-    let record = decode(entry).unwrap();
+    let record: RunRecord = decode(entry).unwrap();
     let (folder, key) = (tempfile::tempdir().unwrap(), "k".parse().unwrap());
     let journal = Journal::new(Arc::new(Os), folder.path());
     journal.create_folders().unwrap();
@@ -36,5 +37,8 @@ pub fn check_side_files(entry: &[u8], bytes: &[u8]) {
 
 /// Reads a journal entry, and writes it again.
 pub fn rewrite_entry(bytes: &[u8]) -> Option<Vec<u8>> {
-    encode(&decode(bytes).ok()?).ok()
+    let record: RunRecord = decode(bytes).ok()?;
+    let outline: RunOutline = decode(bytes).unwrap();
+    assert_eq!(outline.status(), record.status());
+    encode(&record).ok()
 }
