@@ -334,6 +334,15 @@ impl RunRecord {
         matches!(self.lifecycle, Lifecycle::Releasing { .. } | Lifecycle::Ended { .. })
     }
 
+    /// Returns `true` if the release has begun, and nobody asked for that. A job that starts late
+    /// can still make it unnecessary.
+    pub(crate) fn is_releasing_for_want_of_a_job(&self) -> bool {
+        let Lifecycle::Releasing { cut_short, .. } = &self.lifecycle else { return false };
+        let is_refusal =
+            |end: &RunEnd| matches!(end.reason, Some(Reason::Rejected | Reason::Unschedulable));
+        cut_short.as_ref().is_none_or(is_refusal)
+    }
+
     /// Returns `true` if no job has ever been requested for the run.
     pub(crate) fn is_new(&self) -> bool {
         self.attempt.number == 0 && self.attempt.submissions == 0

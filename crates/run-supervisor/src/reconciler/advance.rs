@@ -92,7 +92,11 @@ impl Engine {
                 self.inputs(&locked.record, observation, cancel_requested, attachment)?;
             effects.progress = Some((&inputs.files).into());
             match decide(&mut locked.record, &inputs) {
-                NextAction::Close | NextAction::Adopted => continue,
+                NextAction::Close => {
+                    self.yield_to_late_job(&mut locked.record)?;
+                    continue;
+                }
+                NextAction::Adopted => continue,
                 NextAction::Wait => {}
                 NextAction::WaitStale => effects.stale_reason = stale_reason_of(observation),
                 NextAction::Submit if self.lacks_secrets(&locked.record)? => {

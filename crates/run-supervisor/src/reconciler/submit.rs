@@ -52,12 +52,37 @@ impl Engine {
                 break;
             }
             let applied = record_submission(&mut locked.record, answer.clone(), self.system.now());
+            let applied = match applied {
+                Submission::Rejected(error) if self.yield_to_late_job(&mut locked.record)? => {
+                    Submission::Unknown(error)
+                }
+                applied => applied,
+            };
             match self.journal.save(locked) {
                 Err(SaveError::Superseded) => {}
                 saved => return saved.map(|()| applied),
             }
         }
         Err(SaveError::Superseded)
+    }
+
+    /// Takes the claim of an attached run that is being given up for want of a job. If a job that
+    /// landed late has just taken it, this calls the release off and returns `true`.
+    ///
+    /// It comes before the release is saved, because the job's credentials are then voided for good.
+    /// If this process dies in between, its run is released anyway.
+    pub(super) fn yield_to_late_job(&self, record: &mut RunRecord) -> Result<bool, Error> {
+        let may_have_late_job = record.attempt.submissions > 0 && record.attempt.winner.is_none();
+        if !(record.attached && may_have_late_job && record.is_releasing_for_want_of_a_job()) {
+            return Ok(false);
+        }
+        let folder = record.attempt_folder();
+        folder.close(&*self.system)?;
+        let has_job = folder.files(&*self.system)?.winner.is_some();
+        if has_job {
+            record.lifecycle = Lifecycle::Active;
+        }
+        Ok(has_job)
     }
 
     /// Cancels a job by the id from its submission or, if that may have been reused, by a lookup.

@@ -85,6 +85,10 @@ impl Process {
 
     /// Takes a step that changes these names. A process on a login host may stand still first.
     fn change(&self, paths: &[&Path]) -> io::Result<MutexGuard<'_, State>> {
+        let racing_claim = self.world.state().racing_claim.take();
+        if let Some((folder, job)) = racing_claim {
+            assert!(folder.claim(self, &job).unwrap());
+        }
         if self.host < 2 && !self.is_dead() {
             self.stall(80);
         }

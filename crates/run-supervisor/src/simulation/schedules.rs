@@ -4,9 +4,15 @@ use std::collections::BTreeMap;
 use std::env;
 
 use super::disk::Sabotage;
+use super::jobs::JobStage;
 use super::process::Process;
 use super::world::World;
 use super::{scheduler, users};
+use crate::backend::JobEnd;
+use crate::reconciler::tick::Reconciler;
+use crate::reconciler::update::GangReport;
+use crate::status::Phase;
+use crate::store::system::System;
 
 /// Returns the promises that were broken, and how often each situation arose.
 fn schedule(seed: u64, sabotage: Option<Sabotage>) -> (Vec<String>, BTreeMap<&'static str, u64>) {
@@ -54,6 +60,27 @@ fn the_revisions_that_show_an_entry_to_be_behind_survive_a_power_cut() {
         world.state().cut_power();
         assert!(world.state().is_entry_behind(&put_back), "SEED={seed}");
     }
+}
+
+#[test]
+fn an_attached_run_follows_a_late_job_that_takes_the_claim_as_its_release_begins() {
+    let world = World::new(0, None, users::act, scheduler::pass);
+    world.state().hostile = false;
+    let process = Process::new(&world, 0, u32::MAX);
+    let (engine, order) = (process.engine(), users::order(None, Vec::new()));
+    let locked = engine.register_attached(&order, "/worker".as_ref()).unwrap();
+    let (run, folder) = (locked.record.run.clone(), locked.record.attempt_folder());
+    let mut reconciler = Reconciler::new(engine.clone());
+    reconciler.own(locked, process.now());
+    reconciler.apply_gang_report(&run, GangReport::Opened, process.now());
+    reconciler.tick(process.now(), &process.death);
+
+    world.state().scheduler.jobs[0].life = JobStage::Ended(JobEnd::LaunchFailed);
+    scheduler::pass(&world, 15_000);
+    world.state().racing_claim = Some((folder, "late".parse().unwrap()));
+    reconciler.tick(process.now(), &process.death);
+    let status = engine.journal.load(&run).unwrap().status();
+    assert_eq!((status.phase, status.backend_id), (Phase::Active, "late".parse().ok()));
 }
 
 #[test]

@@ -10,7 +10,8 @@ use super::cache::ReadCache;
 use super::disk::{Disk, Sabotage};
 use super::jobs::Scheduler;
 use super::truth::Ledger;
-use crate::id::RunId;
+use crate::id::{JobId, RunId};
+use crate::model::paths::AttemptFolder;
 use crate::model::record::RunRecord;
 use crate::model::time::Millis;
 use crate::reconciler::engine::Engine;
@@ -29,6 +30,8 @@ pub(super) struct State {
     pub(super) commands: u32,
     /// How long a process stands still after each call to the scheduler.
     pub(super) pause_after_call: Millis,
+    /// A job that takes the claim of this attempt just before any process next changes a file.
+    pub(super) racing_claim: Option<(AttemptFolder, JobId)>,
     pub(super) disk: Disk,
     pub(super) cache: ReadCache,
     pub(super) scheduler: Scheduler,
@@ -129,6 +132,7 @@ impl World {
             depth: 0,
             commands: 0,
             pause_after_call: 0,
+            racing_claim: None,
             disk: Disk::new(sabotage),
             cache: ReadCache::default(),
             scheduler: Scheduler::default(),

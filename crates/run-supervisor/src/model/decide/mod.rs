@@ -151,16 +151,14 @@ fn has_started_after_all(
     is_new_claim: bool,
     live: Option<&LiveJobs<'_>>,
 ) -> bool {
-    let Lifecycle::Releasing { cut_short, .. } = &record.lifecycle else { return false };
-    let lacked_a_job = cut_short
-        .as_ref()
-        .is_none_or(|end| matches!(end.reason, Some(Reason::Rejected | Reason::Unschedulable)));
     let attempt = &record.attempt;
     let mut seen = live.into_iter().flat_map(|live| &live.seen);
     let winner_runs = seen.any(|(id, _)| attempt.winner.as_ref() == Some(id))
         && attempt.result.is_none()
         && !attempt.was_requeued;
-    lacked_a_job && !record.attached && (winner_runs || (is_new_claim && cut_short.is_some()))
+    record.is_releasing_for_want_of_a_job()
+        && !record.attached
+        && (winner_runs || (is_new_claim && record.is_cut_short()))
 }
 
 fn update_jobs<'a>(record: &mut RunRecord, inputs: &DecisionInputs<'a>) -> Option<LiveJobs<'a>> {
