@@ -1,11 +1,9 @@
 //! Cancels jobs at the scheduler.
 
-use std::collections::BTreeMap;
-
 use bounded_command::Cancel;
 
 use super::engine::Engine;
-use super::observe::incomplete_answer;
+use super::observe::{by_backend, incomplete_answer};
 use crate::backend::{BackendError, Sighting};
 use crate::error::Error;
 use crate::id::{JobId, RunId};
@@ -29,7 +27,8 @@ impl Engine {
     ) -> Vec<Result<(), BackendError>> {
         let too_old = BackendError::new("stale", "its id was looked up too long ago to be used");
         let mut results = vec![Err(too_old); targets.len()];
-        for mut indexes in by_backend(targets.iter().map(|(record, _)| *record).enumerate()) {
+        let backends = targets.iter().map(|(record, _)| record.spec.placement.backend.as_str());
+        for mut indexes in by_backend(backends.zip(0..)).into_values() {
             let now = self.system.now();
             indexes
                 .retain(|&index| now.abs_diff(targets[index].1.observed) <= OBSERVATION_LIFETIME);
@@ -102,15 +101,4 @@ impl Engine {
             None => "its job was told to end".to_owned(),
         }
     }
-}
-
-/// Groups the indexes of records by their backend. No group is empty.
-fn by_backend<'a>(
-    records: impl Iterator<Item = (usize, &'a RunRecord)>,
-) -> impl Iterator<Item = Vec<usize>> {
-    let mut groups = BTreeMap::<&str, Vec<usize>>::new();
-    for (index, record) in records {
-        groups.entry(&record.spec.placement.backend).or_default().push(index);
-    }
-    groups.into_values()
 }

@@ -43,15 +43,12 @@ impl Engine {
         cancel: &Cancel,
     ) -> Vec<Observation> {
         let (now, mut observations) = (self.system.now(), Vec::new());
-        let mut groups = BTreeMap::<&str, (Vec<usize>, Vec<Attempt<'_>>)>::new();
-        for (index, attempt) in attempts.enumerate() {
+        let submitted = attempts.enumerate().filter_map(|(index, attempt)| {
             observations.push(Observation::empty(now));
-            let Some(attempt) = attempt else { continue };
-            let (indexes, group) = groups.entry(&attempt.placement.backend).or_default();
-            indexes.push(index);
-            group.push(attempt);
-        }
-        for (name, (indexes, attempts)) in groups {
+            attempt.map(|it| (it.placement.backend.as_str(), (index, it)))
+        });
+        for (name, group) in by_backend(submitted) {
+            let (indexes, attempts): (Vec<_>, Vec<_>) = group.into_iter().unzip();
             let early = early.take_if(|early| early.backend == name);
             let began = early.as_ref().map_or(now, |early| early.began);
             let (sightings, otherwise) = match (early, self.backend(attempts[0].placement)) {
@@ -66,6 +63,17 @@ impl Engine {
         }
         observations
     }
+}
+
+/// Groups items by the name of their backend. No group is empty.
+pub(super) fn by_backend<'a, T>(
+    items: impl Iterator<Item = (&'a str, T)>,
+) -> BTreeMap<&'a str, Vec<T>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (backend, item) in items {
+        groups.entry(backend).or_default().push(item);
+    }
+    groups
 }
 
 pub(super) fn submitted_attempt<G>(record: &RunRecord<G>) -> Option<Attempt<'_>> {
