@@ -56,13 +56,6 @@ impl Target {
         run.ok_or_else(|| Failure::new("protocol", "the other host named no run"))
     }
 
-    pub(crate) fn list(&self) -> Result<Vec<RunId>, Failure> {
-        Ok(match self {
-            Self::Local(cluster) => cluster.runs().list()?,
-            Self::Remote(remote) => remote.list().blocking(&Cancel::new())?,
-        })
-    }
-
     pub(crate) fn status_all(
         &self,
         runs: &[RunId],
@@ -76,13 +69,16 @@ impl Target {
     }
 
     pub(crate) fn list_statuses(&self) -> Result<Vec<Result<Status, Failure>>, Failure> {
-        if let Self::Local(cluster) = self {
-            return Ok(each(cluster.runs().list_statuses(&Cancel::new())?).collect());
-        }
-        let mut statuses = self.status_all(&self.list()?)?;
-        // Such a run was pruned after it was listed.
-        statuses.retain(|status| !status.as_ref().is_err_and(|it| it.code() == "unknown_run"));
-        Ok(statuses)
+        Ok(match self {
+            Self::Local(cluster) => each(cluster.runs().list_statuses(&Cancel::new())?).collect(),
+            Self::Remote(remote) => {
+                let mut statuses = self.status_all(&remote.list().blocking(&Cancel::new())?)?;
+                // Such a run was pruned after it was listed.
+                statuses
+                    .retain(|it| !it.as_ref().is_err_and(|error| error.code() == "unknown_run"));
+                statuses
+            }
+        })
     }
 
     pub(crate) fn details(&self, run: &RunId) -> Result<RunDetails, Failure> {
