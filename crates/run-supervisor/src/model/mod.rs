@@ -16,6 +16,7 @@ pub(crate) mod record;
 pub(crate) mod time_limit;
 
 pub(crate) mod run_end;
+pub(crate) mod submission;
 pub(crate) mod sweep_end;
 
 pub(crate) mod decide;

@@ -6,7 +6,7 @@ use super::record::{Lifecycle, RunRecord};
 use super::result::{AttemptFiles, AttemptResult, NewAttemptCause, NextAttempt, RunEnd};
 use super::run_end;
 use super::time::{FILE_LAG, Millis, millis};
-use crate::backend::{JobEnd, JobState, Sighting, Submission};
+use crate::backend::{JobEnd, JobState, Sighting};
 use crate::id::JobId;
 use crate::status::Reason;
 
@@ -21,8 +21,6 @@ pub(crate) const DEAD_NODE_TIMEOUT: Millis = 360_000;
 /// A job is cancelled by its id, which a reset of the scheduler can give to another job. So a
 /// process that was stopped for this long after its lookup began must look again.
 pub(crate) const OBSERVATION_LIFETIME: Millis = 120_000;
-/// How long a submission that the scheduler refuses for the time being is repeated.
-const REFUSAL_TIMEOUT: Millis = 24 * 3600 * 1000;
 /// How many submissions of one attempt may go unanswered.
 const MAX_SUBMISSIONS: u32 = 3;
 
@@ -455,50 +453,6 @@ fn cancel(
         jobs.iter().for_each(|id| record.attempt.job(id).cancelled_by_us = true);
     }
     if jobs.is_empty() { NextAction::Wait } else { NextAction::Cancel(jobs) }
-}
-
-/// Records the answer to a submission, and returns it as it applies to this run: a refusal that
-/// the run waits out becomes `Unavailable`, and any other becomes `Rejected`.
-pub(crate) fn record_submission(
-    record: &mut RunRecord,
-    answer: Submission,
-    now: Millis,
-) -> Submission {
-    // Nobody is there to be told about a later attempt, or a run that waited for another.
-    let is_unattended = record.attempt.number > 0 || record.spec.after.is_some();
-    let (error, may_pass) = match answer {
-        Submission::Created(ref job) => {
-            record.attempt.job(job);
-            if record.lifecycle == Lifecycle::Submitting {
-                record.lifecycle = Lifecycle::Pending;
-            }
-            return answer;
-        }
-        Submission::Unknown(ref error) => {
-            record.attempt.unanswered = Some(error.to_string());
-            return answer;
-        }
-        Submission::Unavailable(_) => {
-            record.attempt.submissions = record.attempt.submissions.saturating_sub(1);
-            return answer;
-        }
-        Submission::NotNow(error) => (error, is_unattended),
-        // The same job was accepted before, so the likely cause is the maintenance that ended it.
-        Submission::Rejected(error) => {
-            (error, record.retries_used + record.resumes_used + record.relaunches > 0)
-        }
-    };
-    record.attempt.submissions = record.attempt.submissions.saturating_sub(1);
-    let message = if !may_pass {
-        error.to_string()
-    } else if now.abs_diff(*record.attempt.refused_since.get_or_insert(now)) < REFUSAL_TIMEOUT {
-        return Submission::Unavailable(error);
-    } else {
-        let hours = REFUSAL_TIMEOUT / 3_600_000;
-        format!("the scheduler has refused the job for {hours} hours, so the run gave up: {error}")
-    };
-    record.begin_release(Some(RunEnd::with_message(Reason::Rejected, message)), now);
-    Submission::Rejected(error)
 }
 
 #[cfg(test)]

@@ -181,22 +181,6 @@ fn a_late_result_is_waited_for_unless_the_jobs_end_says_all() {
 }
 
 #[test]
-fn a_submission_that_is_told_not_now_gives_up_a_day_after_the_first_refusal() {
-    let mut record = pending();
-    record.spec.after = Some("other".parse().unwrap());
-    let not_now = || Submission::NotNow(BackendError::new("quota", "the quota is full"));
-    let first = 5 * REFUSAL_TIMEOUT;
-    for now in [first, first + REFUSAL_TIMEOUT - 1] {
-        let answer = record_submission(&mut record, not_now(), now);
-        assert!(matches!(answer, Submission::Unavailable(_)) && !record.release_has_begun());
-    }
-    record_submission(&mut record, not_now(), first + REFUSAL_TIMEOUT);
-    let Lifecycle::Releasing { cut_short: Some(end), .. } = record.lifecycle else { panic!() };
-    assert_eq!(end.reason, Some(Reason::Rejected));
-    assert!(end.message.unwrap().contains("for 24 hours"));
-}
-
-#[test]
 fn a_requeued_job_that_has_left_the_queue_is_not_judged_while_accounting_is_down() {
     let mut record = pending();
     record.spec.gang.resumes = 1;
