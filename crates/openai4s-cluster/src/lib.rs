@@ -18,6 +18,7 @@ mod request_serde;
 
 mod cluster;
 
+mod order;
 mod sessions;
 
 pub use bounded_command::{Cancel, Stream};
