@@ -60,7 +60,11 @@ fn command_lines() -> Vec<(&'static str, String)> {
     let mut calls = vec![
         Invocation::version(Tool::Sbatch, &tools),
         step.build().unwrap().srun(&tools, None),
-        QueueQuery::new(columns()).cluster(beta.cluster().cloned()).names(&names).squeue(&tools),
+        QueueQuery::new(columns())
+            .cluster(beta.cluster().cloned())
+            .names(&names)
+            .sorted_by_id()
+            .squeue(&tools),
         AccountingQuery::recent(columns(), Duration::ZERO).uid(1).names(&names).sacct(&tools),
         AccountingQuery::jobs(columns(), [&beta]).unwrap().sacct(&tools),
         NodeQuery::new(columns()).cluster(beta.cluster().cloned()).with_hidden().sinfo(&tools),
